@@ -1,1 +1,11 @@
-fn main() {}
+//! kube-hush keeps a Kubernetes operator's no-op writes away from the apiserver.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod cli;
+mod listener;
+mod pki;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,3 @@
+//! The Kubernetes wire format. No I/O.
+
+pub mod resource;

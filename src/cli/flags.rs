@@ -1,0 +1,151 @@
+//! The flags of `proxy` and `run`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser};
+
+use super::{logging::LogFlags, values};
+use crate::api::resource::ResourcePattern;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    /// Answer proven no-ops locally
+    Enforce,
+    /// Forward everything, and count what would have been saved
+    Observe,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum AuditProfile {
+    Eks,
+    Metadata,
+    RequestResponse,
+}
+
+#[derive(Args)]
+pub struct ProxyFlags {
+    /// The upstream cluster [default: in-cluster, else the usual kubeconfig]
+    #[arg(long, env = "KUBE_HUSH_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Loopback address that the operator talks to [default: 127.0.0.1:6444; a free port for run]
+    #[arg(long, env = "KUBE_HUSH_LISTEN", value_name = "ADDRESS", value_parser = values::loopback_address)]
+    pub listen: Option<SocketAddr>,
+
+    /// Address of the probes, metrics and report [default: 127.0.0.1:9444; a free port for run]
+    #[arg(long, env = "KUBE_HUSH_ADMIN_LISTEN", value_name = "ADDRESS", value_parser = values::address)]
+    pub admin_listen: Option<SocketAddr>,
+
+    /// Holds the CA, the token and the kubeconfig [default: ~/.local/state/kube-hush; temporary for run]
+    #[arg(long, env = "KUBE_HUSH_STATE_DIR", value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+
+    /// Receives what the operator may read: the kubeconfig and a mirror of the service account
+    #[arg(long, env = "KUBE_HUSH_PUBLISH_DIR", value_name = "DIR")]
+    pub publish_dir: Option<PathBuf>,
+
+    /// Whether to answer locally
+    #[arg(
+        long,
+        env = "KUBE_HUSH_MODE",
+        default_value = "enforce",
+        ignore_case = true
+    )]
+    pub mode: Mode,
+
+    /// How long a proof holds before the request is forwarded again
+    #[arg(long, env = "KUBE_HUSH_MAX_AGE", value_name = "DURATION", default_value = "6h", value_parser = values::duration)]
+    pub max_age: Duration,
+
+    /// Also answer repeated GETs of one object
+    #[arg(
+        long, env = "KUBE_HUSH_CACHE_READS", value_name = "BOOL", action = ArgAction::Set,
+        num_args = 0..=1, require_equals = true, default_value = "false",
+        default_missing_value = "true", value_parser = BoolishValueParser::new(),
+    )]
+    pub cache_reads: bool,
+
+    /// Always forward requests on these resources (repeatable, or comma-separated)
+    #[arg(
+        long,
+        env = "KUBE_HUSH_EXCLUDE",
+        value_name = "RESOURCE[.GROUP]",
+        value_delimiter = ','
+    )]
+    pub exclude: Vec<ResourcePattern>,
+
+    /// Thin an object's relayed MODIFIED events to one a window (repeatable, or comma-separated)
+    #[arg(long, env = "KUBE_HUSH_COALESCE", value_name = "RESOURCE[.GROUP]=WINDOW", value_delimiter = ',', value_parser = values::coalesce_rule)]
+    pub coalesce: Vec<(ResourcePattern, Duration)>,
+
+    /// Bound on the ledger of proofs
+    #[arg(long, env = "KUBE_HUSH_MAX_MEMORY", value_name = "SIZE", default_value = "32MiB", value_parser = values::memory)]
+    pub max_memory: usize,
+
+    /// Bound on the proxy's own watches
+    #[arg(
+        long,
+        env = "KUBE_HUSH_MAX_WATCHES",
+        value_name = "COUNT",
+        default_value = "256"
+    )]
+    pub max_watches: usize,
+
+    /// Stop a watch after this long without a request [default: --max-age]
+    #[arg(long, env = "KUBE_HUSH_WATCH_IDLE", value_name = "DURATION", value_parser = values::duration)]
+    pub watch_idle: Option<Duration>,
+
+    /// Give up on an upstream connection that has been silent for this long
+    #[arg(long, env = "KUBE_HUSH_LINK_TIMEOUT", value_name = "DURATION", default_value = "45s", value_parser = values::duration)]
+    pub link_timeout: Duration,
+
+    /// Least time between checks of the apiserver's health
+    #[arg(long, env = "KUBE_HUSH_HEALTH_INTERVAL", value_name = "DURATION", default_value = "5m", value_parser = values::duration)]
+    pub health_interval: Duration,
+
+    /// Time that a client gets for its handshake, and for a request's headers
+    #[arg(long, env = "KUBE_HUSH_HEADER_TIMEOUT", value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
+    pub header_timeout: Duration,
+
+    /// Time that requests in flight get to finish after SIGTERM
+    #[arg(long, env = "KUBE_HUSH_DRAIN_TIMEOUT", value_name = "DURATION", default_value = "20s", value_parser = values::duration)]
+    pub drain_timeout: Duration,
+
+    /// Lifetime of the serving certificate, which is renewed halfway
+    #[arg(long, env = "KUBE_HUSH_CERT_LIFETIME", value_name = "DURATION", default_value = "30d", value_parser = values::duration)]
+    pub cert_lifetime: Duration,
+
+    /// Sign with this CA certificate (PEM) instead of a generated one
+    #[arg(
+        long,
+        env = "KUBE_HUSH_CA_CERT",
+        value_name = "FILE",
+        requires = "ca_key"
+    )]
+    pub ca_cert: Option<PathBuf>,
+
+    /// The private key of --ca-cert (PEM, PKCS#8)
+    #[arg(
+        long,
+        env = "KUBE_HUSH_CA_KEY",
+        value_name = "FILE",
+        requires = "ca_cert"
+    )]
+    pub ca_key: Option<PathBuf>,
+
+    /// The audit policy that estimates of audit bytes follow
+    #[arg(
+        long,
+        env = "KUBE_HUSH_AUDIT_PROFILE",
+        default_value = "eks",
+        ignore_case = true
+    )]
+    pub audit_profile: AuditProfile,
+
+    /// Warn when no request has arrived this long after start
+    #[arg(long, env = "KUBE_HUSH_BYPASS_WARNING", value_name = "DURATION", default_value = "5m", value_parser = values::duration)]
+    pub bypass_warning: Duration,
+
+    #[command(flatten)]
+    pub log: LogFlags,
+}

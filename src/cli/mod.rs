@@ -1,0 +1,49 @@
+//! Flags, and wiring the parts together.
+
+mod flags;
+mod logging;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::listener::BoxError;
+
+/// Keeps a Kubernetes operator's no-op writes away from the apiserver.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve as the operator's apiserver
+    Proxy(Box<flags::ProxyFlags>),
+}
+
+pub fn main() -> ExitCode {
+    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("kube-hush: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
+    match command {
+        Command::Proxy(_) => Err("the proxy is not built yet".into()),
+    }
+}
+
+/// Runs on one thread: a sidecar has a fraction of a core, and threads cost memory and wake-ups.
+fn block_on(task: impl Future<Output = Result<ExitCode, BoxError>>) -> Result<ExitCode, BoxError> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(task);
+    // A credential plugin or a name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,137 @@
+//! One accepted connection, from its handshake to its end.
+
+use std::{
+    convert::Infallible,
+    pin::{Pin, pin},
+    sync::Arc,
+};
+
+use hyper::{
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    BoxError, Handler, Limits, Peer,
+    activity::{Activity, Noticed, OpenBody, Stall},
+};
+
+/// Bounds a request's headers, and what is buffered for a slow reader.
+const MAX_BUFFER: usize = 128 * 1024;
+const MAX_STREAMS: u32 = 1000;
+
+pub async fn serve<H: Handler>(
+    stream: TcpStream,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    limits: Limits,
+    shutdown: CancellationToken,
+    handler: Arc<H>,
+) -> Result<(), BoxError> {
+    stream.set_nodelay(true)?;
+    let peer = Peer {
+        remote: stream.peer_addr()?,
+        local: stream.local_addr()?,
+    };
+    let connection = Connection {
+        limits,
+        shutdown,
+        activity: Arc::default(),
+    };
+    let Some(tls) = tls else {
+        return connection.speak(stream, false, peer, handler).await;
+    };
+    let stream = timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(stream)).await??;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    connection.speak(stream, is_http2, peer, handler).await
+}
+
+struct Connection {
+    limits: Limits,
+    shutdown: CancellationToken,
+    activity: Arc<Activity>,
+}
+
+impl Connection {
+    async fn speak<H: Handler>(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        is_http2: bool,
+        peer: Peer,
+        handler: Arc<H>,
+    ) -> Result<(), BoxError> {
+        let activity = self.activity.clone();
+        let io = TokioIo::new(Noticed {
+            stream,
+            activity: activity.clone(),
+        });
+        let service = service_fn(move |request| {
+            let (open, handler) = (activity.begin(), handler.clone());
+            async move {
+                let reply = handler.handle(request, peer).await;
+                Ok::<_, Infallible>(reply.map(|body| OpenBody {
+                    body,
+                    _request: open,
+                }))
+            }
+        });
+        if is_http2 {
+            let connection = http2::Builder::new(TokioExecutor::new())
+                .max_concurrent_streams(MAX_STREAMS)
+                .max_pending_accept_reset_streams(MAX_STREAMS as usize)
+                .max_header_list_size(MAX_BUFFER as u32)
+                .max_send_buf_size(MAX_BUFFER)
+                .serve_connection(io, service);
+            self.drive(connection, false, |connection| {
+                connection.graceful_shutdown()
+            })
+            .await
+        } else {
+            let connection = http1::Builder::new()
+                .header_read_timeout(None)
+                .max_buf_size(MAX_BUFFER)
+                .serve_connection(io, service)
+                .with_upgrades();
+            self.drive(connection, true, |connection| {
+                connection.graceful_shutdown()
+            })
+            .await
+        }
+    }
+
+    async fn drive<C: Future<Output = hyper::Result<()>>>(
+        &self,
+        connection: C,
+        is_http1: bool,
+        close: fn(Pin<&mut C>),
+    ) -> Result<(), BoxError> {
+        let mut connection = pin!(connection);
+        tokio::select! {
+            biased;
+            ended = &mut connection => return Ok(ended?),
+            () = self.shutdown.cancelled() => {}
+            stall = self.activity.stalled(self.limits, is_http1) => {
+                if let Stall::SlowHeaders = stall {
+                    return Err("the request's headers took too long".into());
+                }
+            }
+        }
+        close(connection.as_mut());
+        // A request that crossed the goodbye is still served; a client that ignores it is cut off.
+        let last_call = Limits {
+            idle_timeout: self.limits.header_timeout / 2,
+            ..self.limits
+        };
+        tokio::select! {
+            ended = &mut connection => Ok(ended?),
+            _ = self.activity.stalled(last_call, is_http1) => Ok(()),
+        }
+    }
+}

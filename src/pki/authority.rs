@@ -1,0 +1,179 @@
+//! A certificate authority that signs serving certificates.
+
+use std::time::{Duration, SystemTime};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
+};
+use rustls::{
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
+};
+
+/// Clients read a CA once, at start, so it has to outlive any pod.
+const CA_LIFETIME: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
+/// Certificates are backdated for clients whose clock is behind.
+const CLOCK_SKEW: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error("there is no readable PEM certificate")]
+    NoCertificate,
+    #[error("there is no usable private key (expected an unencrypted PEM key in PKCS#8 form)")]
+    NoKey,
+    #[error("the certificate is not a CA's")]
+    NotAuthority,
+    #[error("the private key does not belong to the certificate")]
+    KeyMismatch,
+    #[error("the certificate has expired")]
+    Expired,
+    #[error("cannot make a certificate: {0}")]
+    Signing(#[from] rcgen::Error),
+    #[error("cannot serve with the certificate: {0}")]
+    Tls(#[from] rustls::Error),
+}
+
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    cert_pem: String,
+    not_after: SystemTime,
+}
+
+/// A serving certificate and its key.
+pub struct Issued {
+    pub cert_pem: String,
+    pub key_pem: String,
+}
+
+impl Authority {
+    pub fn generate(common_name: &str) -> Result<Self, CertificateError> {
+        let mut params = params(common_name, Vec::new(), CA_LIFETIME)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let key = KeyPair::generate()?;
+        Self::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())
+    }
+
+    /// Loads a CA. Its own certificate comes first in `cert_pem`; its chain may follow.
+    pub fn from_pem(cert_pem: &str, key_pem: &str) -> Result<Self, CertificateError> {
+        let der = CertificateDer::from_pem_slice(cert_pem.as_bytes())
+            .map_err(|_| CertificateError::NoCertificate)?;
+        let (_, cert) = x509_parser::parse_x509_certificate(&der)
+            .map_err(|_| CertificateError::NoCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())
+            .ok()
+            .and_then(|key| KeyPair::try_from(&key).ok())
+            .ok_or(CertificateError::NoKey)?;
+        let not_after = SystemTime::from(cert.validity().not_after.to_datetime());
+        if !cert.is_ca() {
+            return Err(CertificateError::NotAuthority);
+        }
+        if cert.public_key().subject_public_key.data != key.der_bytes() {
+            return Err(CertificateError::KeyMismatch);
+        }
+        if not_after < SystemTime::now() {
+            return Err(CertificateError::Expired);
+        }
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_der(&der, key)?,
+            cert_pem: certificates_only(cert_pem),
+            not_after,
+        })
+    }
+
+    pub fn cert_pem(&self) -> &str {
+        &self.cert_pem
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.issuer.key().serialize_pem()
+    }
+
+    pub fn not_after(&self) -> SystemTime {
+        self.not_after
+    }
+
+    /// Signs a new key for `names`, which are DNS names or IP addresses.
+    pub fn issue(&self, names: &[String], lifetime: Duration) -> Result<Issued, CertificateError> {
+        let mut params = params("kube-hush", names.to_vec(), lifetime)?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        // Strict verifiers, such as Python's, demand it.
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Issued {
+            cert_pem: params.signed_by(&key, &self.issuer)?.pem(),
+            key_pem: key.serialize_pem(),
+        })
+    }
+}
+
+impl Issued {
+    pub fn certified_key(&self) -> Result<CertifiedKey, CertificateError> {
+        let chain = CertificateDer::pem_slice_iter(self.cert_pem.as_bytes())
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|_| CertificateError::NoCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())
+            .map_err(|_| CertificateError::NoKey)?;
+        let provider = super::crypto();
+        Ok(CertifiedKey::from_der(chain, key, &provider)?)
+    }
+}
+
+fn params(
+    common_name: &str,
+    names: Vec<String>,
+    lifetime: Duration,
+) -> Result<CertificateParams, rcgen::Error> {
+    let now = SystemTime::now();
+    let mut params = CertificateParams::new(names)?;
+    params.distinguished_name = DistinguishedName::new();
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
+    params.not_before = (now - CLOCK_SKEW).into();
+    params.not_after = (now + lifetime).into();
+    Ok(params)
+}
+
+/// The certificate text is handed to clients, and a combined PEM file also holds the key.
+fn certificates_only(pem: &str) -> String {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    pem.split(BEGIN)
+        .skip(1)
+        .filter_map(|rest| rest.split_once(END))
+        .map(|(body, _)| format!("{BEGIN}{body}{END}\n"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_in_the_certificate_file_is_not_handed_on() {
+        let made = Authority::generate("test").unwrap();
+        let combined = format!("{}{}", made.key_pem(), made.cert_pem());
+        let loaded = Authority::from_pem(&combined, &combined).unwrap();
+        assert_eq!(loaded.cert_pem(), made.cert_pem());
+    }
+
+    #[test]
+    fn unusable_material_is_named() {
+        let ca = Authority::generate("one").unwrap();
+        let other = Authority::generate("two").unwrap();
+        let leaf = ca.issue(&["localhost".into()], CLOCK_SKEW).unwrap();
+        let error = |cert: &str, key: &str| Authority::from_pem(cert, key).err().unwrap();
+        use CertificateError::*;
+        assert!(matches!(error("text", &ca.key_pem()), NoCertificate));
+        assert!(matches!(error(ca.cert_pem(), "text"), NoKey));
+        assert!(matches!(
+            error(ca.cert_pem(), &other.key_pem()),
+            KeyMismatch
+        ));
+        assert!(matches!(error(&leaf.cert_pem, &leaf.key_pem), NotAuthority));
+    }
+}
