@@ -1,0 +1,4 @@
+//! The test bed's own promises, on which every other test rests.
+
+mod control_plane;
+mod relays;

@@ -1,0 +1,6 @@
+//! kube-hush against a real kube-apiserver. One binary, so that all tests share a control plane.
+
+#[path = "../testbed/mod.rs"]
+mod testbed;
+
+mod harness;

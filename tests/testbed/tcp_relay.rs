@@ -1,0 +1,170 @@
+//! A TCP relay that fails as a network does.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::port::Port;
+use super::server::listen;
+
+/// Runs on the runtime that started it, until it is dropped.
+pub struct TcpRelay {
+    address: SocketAddr,
+    state: Arc<State>,
+    acceptor: Mutex<Option<JoinHandle<()>>>,
+    _port: Port,
+}
+
+struct State {
+    target: SocketAddr,
+    silent: watch::Sender<bool>,
+    links: Mutex<Vec<Link>>,
+}
+
+struct Link {
+    task: JoinHandle<io::Result<()>>,
+    silent: watch::Sender<bool>,
+}
+
+impl TcpRelay {
+    pub fn start(target: SocketAddr) -> Self {
+        Self::start_on("127.0.0.1", target)
+    }
+
+    /// Listens on another loopback address, such as `::1`.
+    pub fn start_on(ip: &str, target: SocketAddr) -> Self {
+        let port = Port::reserve();
+        let relay = Self {
+            address: SocketAddr::new(ip.parse().unwrap(), port.number),
+            state: Arc::new(State {
+                target,
+                silent: watch::Sender::new(false),
+                links: Mutex::default(),
+            }),
+            acceptor: Mutex::default(),
+            _port: port,
+        };
+        relay.resume();
+        relay
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// Connections, new ones too, stay open but carry nothing, not even a close.
+    pub fn go_silent(&self) {
+        self.state.silent.send_replace(true);
+        self.silence_open_connections();
+    }
+
+    /// As [`TcpRelay::go_silent`], but new connections work, as after a NAT lost its table.
+    pub fn silence_open_connections(&self) {
+        for link in self.state.links.lock().iter() {
+            link.silent.send_replace(true);
+        }
+    }
+
+    /// Closes every open connection.
+    pub fn cut(&self) {
+        for link in self.state.links.lock().iter() {
+            link.task.abort();
+        }
+    }
+
+    /// Closes the listener, so that new connections are refused. Open ones carry on.
+    pub async fn refuse(&self) {
+        let acceptor = self.acceptor.lock().take();
+        if let Some(acceptor) = acceptor {
+            acceptor.abort();
+            let _ = acceptor.await;
+        }
+    }
+
+    /// Ends silence and refusal. What was held back is delivered.
+    pub fn resume(&self) {
+        self.state.silent.send_replace(false);
+        for link in self.state.links.lock().iter() {
+            link.silent.send_replace(false);
+        }
+        let start = || tokio::spawn(accept(listen(self.address), self.state.clone()));
+        self.acceptor.lock().get_or_insert_with(start);
+    }
+
+    /// How many connections it has ever accepted.
+    pub fn accepted(&self) -> usize {
+        self.state.links.lock().len()
+    }
+
+    pub fn open(&self) -> usize {
+        self.state
+            .links
+            .lock()
+            .iter()
+            .filter(|link| !link.task.is_finished())
+            .count()
+    }
+}
+
+impl Drop for TcpRelay {
+    fn drop(&mut self) {
+        if let Some(acceptor) = self.acceptor.get_mut() {
+            acceptor.abort();
+        }
+        self.cut();
+    }
+}
+
+async fn accept(listener: TcpListener, state: Arc<State>) {
+    while let Ok((inbound, _)) = listener.accept().await {
+        let (silent, gate) = watch::channel(*state.silent.borrow());
+        let task = tokio::spawn(link(inbound, state.target, gate));
+        state.links.lock().push(Link { task, silent });
+    }
+}
+
+async fn link(
+    mut inbound: TcpStream,
+    target: SocketAddr,
+    gate: watch::Receiver<bool>,
+) -> io::Result<()> {
+    let mut outbound = TcpStream::connect(target).await?;
+    inbound.set_nodelay(true)?;
+    outbound.set_nodelay(true)?;
+    let (from_client, to_client) = inbound.split();
+    let (from_server, to_server) = outbound.split();
+    tokio::try_join!(
+        pump(from_client, to_server, gate.clone()),
+        pump(from_server, to_client, gate)
+    )?;
+    Ok(())
+}
+
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut gate: watch::Receiver<bool>,
+) -> io::Result<()> {
+    let mut buffer = vec![0; 64 * 1024];
+    loop {
+        let read = from.read(&mut buffer).await;
+        gate.wait_for(|silent| !silent)
+            .await
+            .map_err(io::Error::other)?;
+        match read? {
+            0 => return to.shutdown().await,
+            length => to.write_all(&buffer[..length]).await?,
+        }
+    }
+}
