@@ -18,6 +18,36 @@ rules:
   - {level: Metadata}
 ";
 
+/// The levels at which EKS logs the resources that operators use.
+pub const EKS_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: ['system:apiserver']}
+  - {level: None, nonResourceURLs: ['/healthz*', /version]}
+  - {level: None, resources: [{group: '', resources: [events]}]}
+  - level: Metadata
+    resources:
+      - {group: '', resources: [secrets, configmaps]}
+      - {group: authentication.k8s.io, resources: [tokenreviews]}
+  - level: Request
+    verbs: [get, list, watch]
+    resources: &built-in
+      - {group: ''}
+      - {group: admissionregistration.k8s.io}
+      - {group: apiextensions.k8s.io}
+      - {group: apps}
+      - {group: autoscaling}
+      - {group: batch}
+      - {group: networking.k8s.io}
+      - {group: policy}
+      - {group: rbac.authorization.k8s.io}
+      - {group: storage.k8s.io}
+  - {level: RequestResponse, resources: *built-in}
+  - {level: Metadata}
+";
+
 /// One line of the log. Absent fields are empty.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

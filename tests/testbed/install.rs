@@ -18,6 +18,8 @@ pub struct Installer {
     pub cache: PathBuf,
     pub search_path: Vec<PathBuf>,
     pub envtest_releases: String,
+    /// Explains a pause on standard error, past the test harness's capture.
+    pub announce: bool,
 }
 
 impl Installer {
@@ -32,6 +34,7 @@ impl Installer {
             cache: cache.join("kube-hush"),
             search_path: std::env::split_paths(&path).collect(),
             envtest_releases: ENVTEST_RELEASES.into(),
+            announce: true,
         }
     }
 
@@ -73,12 +76,9 @@ impl Installer {
                 .with_context(|| format!("cannot write to {}", self.cache.display()))?;
             lock.lock()?;
             if !marker.exists() {
-                // Written past the test harness's capture, to explain the pause.
-                writeln!(
-                    std::io::stderr(),
-                    "Installing {name} into {}",
-                    prefix.display()
-                )?;
+                if self.announce {
+                    writeln!(std::io::stderr(), "Installing {}", prefix.display())?;
+                }
                 let _ = fs::remove_dir_all(&prefix);
                 install(&prefix)?;
                 File::create(&marker)?;
@@ -92,11 +92,13 @@ impl Installer {
             .iter()
             .find_map(|name| self.find(name))
             .context("none of micromamba, mamba and conda is on PATH")?;
-        run(Command::new(conda)
-            .args(["create", "--yes", "--quiet", "--override-channels"])
-            .args(["--channel", "conda-forge", "--prefix"])
-            .arg(prefix)
-            .args(packages))?;
+        run_to_end(
+            Command::new(conda)
+                .args(["create", "--yes", "--quiet", "--override-channels"])
+                .args(["--channel", "conda-forge", "--prefix"])
+                .arg(prefix)
+                .args(packages),
+        )?;
         Ok(())
     }
 
@@ -125,18 +127,19 @@ impl Installer {
             );
             let expected = fs::read_to_string(checksum)?;
             ensure!(
-                self.sha512(&archive)?.split_whitespace().next()
-                    == expected.split_whitespace().next(),
+                sha512(&archive)?.split_whitespace().next() == expected.split_whitespace().next(),
                 "{url} does not match its checksum"
             );
             let bin = prefix.join("bin");
             let _ = fs::remove_dir_all(prefix);
             fs::create_dir_all(&bin)?;
-            run(Command::new("tar")
-                .arg("-xzf")
-                .arg(&archive)
-                .args(["--strip-components=2", "-C"])
-                .arg(bin))?;
+            run_to_end(
+                Command::new("tar")
+                    .arg("-xzf")
+                    .arg(&archive)
+                    .args(["--strip-components=2", "-C"])
+                    .arg(bin),
+            )?;
             return Ok(());
         }
         bail!(
@@ -144,27 +147,29 @@ impl Installer {
             self.envtest_releases
         )
     }
+}
 
-    fn sha512(&self, file: &Path) -> Result<String> {
-        match self.find("sha512sum") {
-            Some(program) => run(Command::new(program).arg(file)),
-            None => run(Command::new("shasum").args(["-a", "512"]).arg(file)),
-        }
-    }
+/// Linux has `sha512sum`, and macOS `shasum`.
+fn sha512(file: &Path) -> Result<String> {
+    run_to_end(Command::new("sha512sum").arg(file))
+        .or_else(|_| run_to_end(Command::new("shasum").args(["-a", "512"]).arg(file)))
 }
 
 /// False if there is no such file.
 fn download(url: &str, to: &Path) -> Result<bool> {
-    let status = run(Command::new("curl")
-        .args([
-            "--silent",
-            "--show-error",
-            "--location",
-            "--connect-timeout",
-            "20",
-        ])
-        .args(["--write-out", "%{http_code}", url, "--output"])
-        .arg(to))?;
+    let status = run_to_end(
+        Command::new("curl")
+            .args([
+                "--silent",
+                "--show-error",
+                "--location",
+                "--connect-timeout",
+                "20",
+            ])
+            .args(["--noproxy", "127.0.0.1"])
+            .args(["--write-out", "%{http_code}", url, "--output"])
+            .arg(to),
+    )?;
     ensure!(
         status == "200" || status == "404",
         "{url} gave HTTP {status}"
@@ -172,14 +177,20 @@ fn download(url: &str, to: &Path) -> Result<bool> {
     Ok(status == "200")
 }
 
-/// Has no deadline, because a download takes as long as the link makes it.
-fn run(command: &mut Command) -> Result<String> {
+/// Has no deadline, because a download or a build takes as long as it takes.
+pub fn run_to_end(command: &Command) -> Result<String> {
     // Through sh, a missing program is a failed command and not a panic.
     let mut shell = Command::new("sh");
     shell
         .args(["-c", r#"exec "$0" "$@""#])
         .arg(command.get_program())
         .args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
     let process = Process::spawn(&mut shell);
     loop {
         match process.exit_status() {
