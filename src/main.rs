@@ -3,6 +3,7 @@
 
 mod api;
 mod cli;
+mod inject;
 mod listener;
 mod pki;
 

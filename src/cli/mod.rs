@@ -1,8 +1,10 @@
 //! Flags, and wiring the parts together.
 
 mod flags;
+mod inject;
 mod logging;
 mod values;
+mod webhook;
 
 use std::process::ExitCode;
 
@@ -22,6 +24,12 @@ struct Cli {
 enum Command {
     /// Serve as the operator's apiserver
     Proxy(Box<flags::ProxyFlags>),
+    /// Add the sidecar to the workloads in manifests, and print them
+    Inject(inject::InjectFlags),
+    /// Take the sidecar out of the workloads in manifests, and print them
+    Uninject(inject::InputFlags),
+    /// Serve an admission webhook that adds the sidecar to labelled pods
+    Webhook(Box<webhook::WebhookFlags>),
 }
 
 pub fn main() -> ExitCode {
@@ -34,6 +42,9 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
     match command {
         Command::Proxy(_) => Err("the proxy is not built yet".into()),
+        Command::Inject(flags) => inject::inject(flags),
+        Command::Uninject(flags) => inject::uninject(flags),
+        Command::Webhook(flags) => block_on(webhook::serve(*flags)),
     }
 }
 

@@ -1,0 +1,173 @@
+//! Injecting and uninjecting the workloads of a file, and leaving the rest of its bytes alone.
+
+mod encoding;
+mod split;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::{
+    pod::{self, Injector, Refusal, TokenMounts},
+    yaml::{Document, Rewritten, line_starts},
+};
+use encoding::Encoding;
+use workloads::Object;
+
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    Inject(&'a Injector),
+    Uninject,
+}
+
+/// The file cannot be read as manifests.
+#[derive(Debug)]
+pub struct Broken {
+    pub line: usize,
+    pub message: String,
+}
+
+pub struct Rewrite {
+    pub output: Vec<u8>,
+    /// The selected workloads.
+    pub workloads: Vec<Workload>,
+    /// The selectors that name no workload.
+    pub unmatched: Vec<String>,
+    /// The first lines of the documents that lost their comments and layout.
+    pub reformatted: Vec<usize>,
+}
+
+pub struct Workload {
+    pub line: usize,
+    pub kind: String,
+    pub name: String,
+    pub outcome: Outcome,
+}
+
+pub enum Outcome {
+    Changed,
+    Unchanged,
+    Refused(Refusal),
+}
+
+struct Parsed<'a> {
+    range: Range<usize>,
+    document: Document<'a>,
+    value: Value,
+}
+
+/// Applies `action` to the workloads that `selectors` name, or to all if there are none.
+pub fn rewrite(input: &[u8], action: Action, selectors: &[String]) -> Result<Rewrite, Broken> {
+    let encoding = Encoding::of(input);
+    let text = encoding.decode(input).map_err(|readable| Broken {
+        line: line_starts(&readable).count(),
+        message: "the text is neither UTF-8 nor UTF-16".into(),
+    })?;
+    let lines: Vec<_> = line_starts(&text).collect();
+    let line_at = |offset| lines.partition_point(|start| *start <= offset);
+    let broken = |(offset, message)| Broken {
+        line: line_at(offset),
+        message,
+    };
+    let documents = parse(&text).map_err(broken)?;
+    let objects: Vec<_> = documents
+        .iter()
+        .map(|it| workloads::objects(&it.value))
+        .collect();
+    let accounts: Vec<_> = objects
+        .iter()
+        .flatten()
+        .filter(|it| it.kind == "ServiceAccount")
+        .collect();
+
+    let (mut output, mut copied) = (String::new(), 0);
+    let (mut workloads, mut reformatted) = (Vec::new(), Vec::new());
+    let mut unmatched = selectors.to_vec();
+    for (parsed, objects) in documents.iter().zip(&objects) {
+        let mut wanted = None;
+        for object in objects {
+            let is_selected =
+                selectors.is_empty() || selectors.iter().any(|it| object.is_named(it));
+            let Some(pod_pointer) = object.pod_pointer().filter(|_| is_selected) else {
+                continue;
+            };
+            unmatched.retain(|selector| !object.is_named(selector));
+            let pod = object.value.pointer(pod_pointer).unwrap_or(&Value::Null);
+            let outcome = match act(action, object, pod, &accounts) {
+                Err(refusal) => Outcome::Refused(refusal),
+                Ok(patched) if patched == *pod => Outcome::Unchanged,
+                Ok(patched) => {
+                    let wanted = wanted.get_or_insert_with(|| parsed.value.clone());
+                    let place = wanted.pointer_mut(&format!("{}{pod_pointer}", object.pointer));
+                    *place.expect("only a pod that exists can change") = patched;
+                    Outcome::Changed
+                }
+            };
+            workloads.push(Workload {
+                line: line_at(parsed.range.start + parsed.document.offset_of(&object.pointer)),
+                kind: object.kind.to_owned(),
+                name: object.name().to_owned(),
+                outcome,
+            });
+        }
+        let Some(wanted) = wanted else { continue };
+        let start = parsed.range.start;
+        output += &text[copied..start];
+        output += &match parsed.document.rewrite(&wanted) {
+            Some(Rewritten::InPlace(text)) => text,
+            Some(Rewritten::Reformatted(text)) => {
+                reformatted.push(line_at(start));
+                text
+            }
+            None => return Err(broken((start, "cannot write this document back".into()))),
+        };
+        copied = parsed.range.end;
+    }
+    Ok(Rewrite {
+        output: encoding.encode(output + &text[copied..]),
+        workloads,
+        unmatched,
+        reformatted,
+    })
+}
+
+/// The error is an offset in `text` and a message.
+fn parse(text: &str) -> Result<Vec<Parsed<'_>>, (usize, String)> {
+    let mut documents = Vec::new();
+    for range in split::documents(text) {
+        let parsed = Document::parse(&text[range.clone()]);
+        let parsed = parsed.map_err(|error| (range.start + error.offset, error.message))?;
+        let Some(document) = parsed else { continue };
+        let value = document.value();
+        if !value.is_object() && !value.is_null() {
+            let message = "expected a Kubernetes object, with apiVersion and kind";
+            return Err((range.start + document.offset_of(""), message.into()));
+        }
+        documents.push(Parsed {
+            range,
+            document,
+            value,
+        });
+    }
+    Ok(documents)
+}
+
+fn act(
+    action: Action,
+    owner: &Object,
+    pod: &Value,
+    accounts: &[&Object],
+) -> Result<Value, Refusal> {
+    let Action::Inject(injector) = action else {
+        return pod::uninject(pod);
+    };
+    if !std::ptr::eq(owner.value, pod) {
+        pod::check_owner(owner.value)?;
+    }
+    let withholds = |account: &&Object| account.withholds_token_from(pod, owner.namespace());
+    let account_automounts = !accounts.iter().any(withholds);
+    injector.inject(pod, TokenMounts::Pending { account_automounts })
+}

@@ -1,0 +1,84 @@
+//! The sidecar's container and volumes.
+
+use serde_json::{Value, json};
+
+use super::{
+    ACCOUNT_DIR, METRICS_PORT, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME, SIDECAR, STATE_VOLUME,
+    Settings, Targets,
+};
+
+/// The image's user.
+const NON_ROOT: u32 = 65532;
+
+pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Value {
+    // The kubelet would expand `$(NAME)` into something that was never checked.
+    let flags = settings.arguments.iter().map(|it| it.replace('$', "$$"));
+    let arguments: Vec<_> = ["proxy".to_owned()].into_iter().chain(flags).collect();
+    let mut container = json!({
+        "name": SIDECAR,
+        "image": settings.image,
+        "restartPolicy": "Always",
+        "args": arguments,
+        "ports": [{"name": METRICS_PORT, "containerPort": settings.admin_listen.port()}],
+        "startupProbe": probe("/readyz", 1, 120),
+        "livenessProbe": probe("/livez", 10, 3),
+        "resources": settings.resources,
+        "securityContext": security_context(pod),
+        "volumeMounts": mounts(settings, targets),
+    });
+    if !targets.apiserver_variables.is_empty() {
+        container["env"] = json!(targets.apiserver_variables);
+    }
+    container
+}
+
+pub fn volumes(settings: &Settings) -> Vec<Value> {
+    // In memory, so that keys and tokens never reach the node's disk.
+    let in_memory =
+        |name| json!({"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": "4Mi"}});
+    let secret = |name| json!({"name": SECRET_VOLUME, "secret": {"secretName": name}});
+    [in_memory(STATE_VOLUME), in_memory(SHARED_VOLUME)]
+        .into_iter()
+        .chain(settings.secret.as_ref().map(secret))
+        .collect()
+}
+
+fn probe(path: &str, period: u32, failures: u32) -> Value {
+    json!({
+        "httpGet": {"path": path, "port": METRICS_PORT},
+        "periodSeconds": period,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    })
+}
+
+/// Names no user where it can, because some platforms assign one and reject any other.
+fn security_context(pod: &Value) -> Value {
+    let mut context = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    if pod["spec"]["securityContext"]["runAsUser"] == 0 {
+        context["runAsUser"] = NON_ROOT.into();
+    }
+    context
+}
+
+fn mounts(settings: &Settings, targets: &Targets) -> Vec<Value> {
+    let mut mounts = vec![
+        json!({"name": STATE_VOLUME, "mountPath": settings.state_dir}),
+        json!({"name": SHARED_VOLUME, "mountPath": settings.publish_dir}),
+    ];
+    if settings.secret.is_some() {
+        mounts.push(json!({"name": SECRET_VOLUME, "mountPath": SECRET_DIR, "readOnly": true}));
+    }
+    if let Some(mut token) = targets.token_mount.clone() {
+        // Admission recognises only this spelling, and would add a second mount beside another.
+        token["mountPath"] = ACCOUNT_DIR.into();
+        mounts.push(token);
+    }
+    mounts
+}
