@@ -1,0 +1,17 @@
+# The admission webhook. It adds the sidecar to pods labelled kube-hush/inject: enabled.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: kube-hush
+resources:
+  - webhook/namespace.yaml
+  - webhook/account.yaml
+  - webhook/own-certificate.yaml
+  - webhook/deployment.yaml
+  - webhook/configuration.yaml
+configurations:
+  - webhook/image-fields.yaml
+# Put your image here, or in an overlay. The webhook runs it and injects it.
+images:
+  - name: kube-hush
+    newName: kube-hush
+    newTag: 0.1.0
