@@ -1,0 +1,11 @@
+//! Reading JSON in place, without building a tree.
+
+mod canonical;
+mod layout;
+mod members;
+mod scan;
+
+pub use canonical::canonical;
+pub use layout::{compact, indent};
+pub use members::{Members, elements, string};
+pub use scan::{Scanner, value};

@@ -1,0 +1,61 @@
+//! Digests of an object's state: all of it but `resourceVersion` and the managed fields' times.
+
+pub type Digest = blake3::Hash;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digests {
+    /// Everything but the status and who manages it.
+    pub main: Digest,
+    pub status: Digest,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Main,
+    Status,
+}
+
+/// Collects an object's pieces, which must be self-delimiting.
+#[derive(Default)]
+pub(super) struct Digester {
+    content: [Vec<u8>; 2],
+    managers: [Vec<Vec<u8>>; 2],
+}
+
+impl Digester {
+    pub fn add(&mut self, part: Part, pieces: &[&[u8]]) {
+        for piece in pieces {
+            self.content[part as usize].extend_from_slice(piece);
+        }
+    }
+
+    pub fn add_manager(&mut self, subresource: &str, entry_without_time: Vec<u8>) {
+        let part = if subresource == "status" {
+            Part::Status
+        } else {
+            Part::Main
+        };
+        self.managers[part as usize].push(entry_without_time);
+    }
+
+    pub fn finish(mut self) -> Digests {
+        Digests {
+            main: self.digest(Part::Main),
+            status: self.digest(Part::Status),
+        }
+    }
+
+    fn digest(&mut self, part: Part) -> Digest {
+        let (content, managers) = (
+            &mut self.content[part as usize],
+            &mut self.managers[part as usize],
+        );
+        // The apiserver orders the entries by time, which is no part of the state.
+        managers.sort_unstable();
+        for entry in managers {
+            content.extend_from_slice(&entry.len().to_le_bytes());
+            content.extend_from_slice(entry);
+        }
+        blake3::hash(content)
+    }
+}

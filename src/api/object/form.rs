@@ -1,0 +1,105 @@
+//! The forms that one object takes on the wire. Only objects of one form can be compared.
+
+use std::hash::BuildHasher;
+
+use super::{META_GROUP, METADATA_TYPE};
+use crate::api::media::Encoding;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Full,
+    /// A `meta.k8s.io/v1` PartialObjectMetadata.
+    Metadata,
+    /// What a subresource such as `/scale` shows. Only its version is sure to be the object's.
+    Subresource,
+    /// Another view that has the object's metadata.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Form {
+    pub encoding: Encoding,
+    pub shape: Shape,
+    /// Tells API versions apart, and the types within a shape that has several.
+    variant: u64,
+}
+
+impl Form {
+    /// Whether `other` is the metadata of this form.
+    pub(super) fn yields(self, other: Self) -> bool {
+        self.shape == Shape::Full
+            && other
+                == Self {
+                    shape: Shape::Metadata,
+                    ..self
+                }
+    }
+
+    pub(super) fn in_yaml(self) -> Self {
+        let shape = if self.shape == Shape::Subresource {
+            Shape::Subresource
+        } else {
+            Shape::Other
+        };
+        Self {
+            encoding: Encoding::Yaml,
+            shape,
+            variant: hash((self.variant, self.shape as u8)),
+        }
+    }
+}
+
+/// What the request says about the objects in its reply.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    api_version: u64,
+    is_view: bool,
+}
+
+impl Origin {
+    pub fn new(api_version: &str, subresource: &str) -> Self {
+        Self {
+            api_version: hash(api_version),
+            is_view: !matches!(subresource, "" | "status"),
+        }
+    }
+
+    pub fn form(&self, encoding: Encoding, shape: Shape) -> Form {
+        Form {
+            encoding,
+            shape,
+            variant: self.api_version,
+        }
+    }
+
+    pub(super) fn form_of_type(&self, encoding: Encoding, api_version: &str, kind: &str) -> Form {
+        let typed = |shape| Form {
+            encoding,
+            shape,
+            variant: hash((self.api_version, api_version, kind)),
+        };
+        if self.is_view {
+            typed(Shape::Subresource)
+        } else if (api_version, kind) == METADATA_TYPE {
+            self.form(encoding, Shape::Metadata)
+        } else if api_version.starts_with(META_GROUP) || kind.is_empty() {
+            typed(Shape::Other)
+        } else {
+            self.form(encoding, Shape::Full)
+        }
+    }
+}
+
+impl Shape {
+    /// The shape of the items in a list of `kind`.
+    pub fn of_items(kind: &str) -> Self {
+        match kind.strip_suffix("List") {
+            None | Some("" | "PartialObjectMetadata") => Self::Other,
+            Some(_) => Self::Full,
+        }
+    }
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}

@@ -1,0 +1,95 @@
+//! A whole reply to a request on one object.
+
+use std::borrow::Cow;
+
+use http::{HeaderMap, StatusCode};
+
+use super::{
+    MAX_OBJECT, Unreadable,
+    gzip::Inflater,
+    json,
+    media::{Encoding, Framing},
+    object::{Origin, Shown},
+    status::Status,
+};
+
+pub struct Reply<'a> {
+    pub code: StatusCode,
+    pub headers: &'a HeaderMap,
+    body: Result<(Encoding, Cow<'a, [u8]>), Unreadable>,
+    /// The body as compact JSON, where it came indented or as YAML.
+    converted: Option<Vec<u8>>,
+}
+
+impl<'a> Reply<'a> {
+    /// `body` is `None` when it was too large to hold.
+    pub fn new(code: StatusCode, headers: &'a HeaderMap, body: Option<&'a [u8]>) -> Self {
+        let body = body
+            .ok_or(Unreadable)
+            .and_then(|body| inflate(headers, body));
+        let converted = match &body {
+            Ok((Encoding::Json, text)) if text.starts_with(b"{\n") => Some(json::compact(text)),
+            Ok((Encoding::Yaml, text)) => super::yaml::<serde_json::Value>(text)
+                .ok()
+                .map(|tree| tree.to_string().into_bytes()),
+            _ => None,
+        };
+        Self {
+            code,
+            headers,
+            body,
+            converted,
+        }
+    }
+
+    /// The body without its content coding.
+    pub fn body(&self) -> Option<&[u8]> {
+        self.body.as_ref().ok().map(|(_, body)| &**body)
+    }
+
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.body.as_ref().ok().map(|(encoding, _)| *encoding)
+    }
+
+    pub fn is_indented(&self) -> bool {
+        self.encoding() == Some(Encoding::Json) && self.converted.is_some()
+    }
+
+    pub fn status(&self) -> Result<Status, Unreadable> {
+        let (encoding, body) = self.body.as_ref().map_err(|error| *error)?;
+        Status::read(body, *encoding)
+    }
+
+    pub fn shown(&self, origin: &Origin) -> Result<Shown<'_>, Unreadable> {
+        let (encoding, body) = self.body.as_ref().map_err(|error| *error)?;
+        let Some(converted) = &self.converted else {
+            return Shown::read(body, *encoding, origin);
+        };
+        Ok(match Shown::read(converted, Encoding::Json, origin)? {
+            Shown::Object(object) if *encoding == Encoding::Yaml => {
+                Shown::Object(object.sent_as_yaml(body))
+            }
+            shown => shown,
+        })
+    }
+}
+
+fn inflate<'a>(
+    headers: &HeaderMap,
+    body: &'a [u8],
+) -> Result<(Encoding, Cow<'a, [u8]>), Unreadable> {
+    let framing = Framing::of(headers).ok_or(Unreadable)?;
+    if !framing.gzip {
+        return Ok((framing.encoding, Cow::Borrowed(body)));
+    }
+    let mut plain = Vec::new();
+    Inflater::default().feed(body, |piece| {
+        plain.extend_from_slice(piece);
+        if plain.len() > MAX_OBJECT {
+            Err(Unreadable)
+        } else {
+            Ok(())
+        }
+    })?;
+    Ok((framing.encoding, Cow::Owned(plain)))
+}

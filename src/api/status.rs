@@ -1,0 +1,68 @@
+//! The `Status` object, in which the apiserver reports failures.
+
+use http::StatusCode;
+use serde::Deserialize;
+
+use super::{
+    Unreadable,
+    media::Encoding,
+    protobuf::{self, Envelope},
+    resource::Resource,
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    kind: String,
+    message: String,
+    reason: String,
+}
+
+impl Status {
+    pub fn read(bytes: &[u8], encoding: Encoding) -> Result<Self, Unreadable> {
+        let status: Self = match encoding {
+            Encoding::Json => serde_json::from_slice(bytes).map_err(|_| Unreadable)?,
+            Encoding::Yaml => super::yaml(bytes)?,
+            Encoding::Protobuf => {
+                let Envelope { kind, message, .. } = Envelope::open(bytes)?;
+                Self {
+                    kind: kind.to_owned(),
+                    message: protobuf::find_text(message, 3)?.to_owned(),
+                    reason: protobuf::find_text(message, 4)?.to_owned(),
+                }
+            }
+        };
+        if status.kind == "Status" {
+            Ok(status)
+        } else {
+            Err(Unreadable)
+        }
+    }
+
+    /// Whether storage itself reported the object absent. A webhook's refusal can borrow the code
+    /// and the reason, but the apiserver prefixes its message.
+    pub fn says_absent(&self, resource: Resource<'_>, name: &str) -> bool {
+        self.reason == "NotFound" && self.message == format!("{resource} \"{name}\" not found")
+    }
+
+    /// Whether storage itself reported the name taken, by an object that is not being deleted.
+    pub fn says_exists(&self, resource: Resource<'_>, name: &str) -> bool {
+        self.reason == "AlreadyExists"
+            && self.message == format!("{resource} \"{name}\" already exists")
+    }
+}
+
+/// The body of a failure that the proxy itself reports.
+pub fn failure(code: StatusCode, message: &str) -> String {
+    let reason = match code {
+        StatusCode::BAD_REQUEST => "BadRequest",
+        StatusCode::FORBIDDEN => "Forbidden",
+        StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
+        _ => "InternalError",
+    };
+    let status = serde_json::json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": format!("kube-hush: {message}"), "reason": reason, "code": code.as_u16(),
+    });
+    format!("{status}\n")
+}
