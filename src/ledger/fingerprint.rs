@@ -1,0 +1,148 @@
+//! When two requests are the same, and how much may change under one.
+
+use std::cell::OnceCell;
+
+use bytes::Bytes;
+use http::header;
+
+use super::{
+    history::Tolerance,
+    request::{Effect, Incoming},
+};
+use crate::api::{
+    body::{self, Target},
+    media::{self, Media},
+    route::Verb,
+};
+
+pub type Fingerprint = [u8; 32];
+
+/// A request that a proof could answer.
+pub struct Claim<'a> {
+    incoming: Incoming<'a>,
+    body: &'a Bytes,
+    media: Media,
+    effect: Effect,
+    literal: OnceCell<Fingerprint>,
+    meaning: OnceCell<Option<Fingerprint>>,
+}
+
+impl<'a> Claim<'a> {
+    pub(super) fn new(incoming: Incoming<'a>, effect: Effect) -> Option<Self> {
+        if incoming.headers.contains_key(header::CONTENT_ENCODING) {
+            return None;
+        }
+        Some(Self {
+            incoming,
+            body: incoming.body?,
+            media: Media::of(incoming.headers)?,
+            effect,
+            literal: OnceCell::new(),
+            meaning: OnceCell::new(),
+        })
+    }
+
+    /// Shared by byte-identical requests, which are thus recognised without being parsed.
+    pub fn literal(&self) -> Fingerprint {
+        *self
+            .literal
+            .get_or_init(|| self.hash(self.incoming.route.query.0, self.body))
+    }
+
+    /// Shared by requests that differ only in the order of keys and parameters, or in `timeout`.
+    pub fn meaning(&self) -> Option<Fingerprint> {
+        *self.meaning.get_or_init(|| {
+            let body = body::spelling(self.body, self.media).ok()?;
+            Some(self.hash(&canonical_query(self.incoming.route.query.0), &body))
+        })
+    }
+
+    pub fn terms(&self) -> Terms {
+        let route = self.incoming.route;
+        let is_patch = matches!(self.media, Media::Apply | Media::Merge);
+        let tolerance = match route.verb {
+            _ if self.effect == Effect::DryRun => Tolerance::Nothing,
+            Verb::Get | Verb::Delete => return Terms::Fixed(Tolerance::Version),
+            Verb::Create => return Terms::Fixed(Tolerance::Status),
+            Verb::Patch if is_patch && route.subresource.is_empty() => Tolerance::Status,
+            _ => Tolerance::Version,
+        };
+        Terms::AtMost(tolerance, self.body.clone(), self.media)
+    }
+
+    fn hash(&self, query: &str, body: &[u8]) -> Fingerprint {
+        let Incoming {
+            method,
+            path,
+            headers,
+            ..
+        } = self.incoming;
+        let mut hasher = blake3::Hasher::new();
+        // None of these can hold a newline or a zero byte.
+        for part in [method.as_str(), path, query] {
+            hasher.update(part.as_bytes()).update(b"\n");
+        }
+        for name in [header::CONTENT_TYPE, header::ACCEPT] {
+            for value in headers.get_all(name) {
+                hasher.update(value.as_bytes()).update(b"\0");
+            }
+            hasher.update(b"\n");
+        }
+        hasher.update(&[media::gets_indented_json(headers).into()]);
+        hasher.update(body).finalize().into()
+    }
+}
+
+/// A request's tolerance. Settling it takes a parse, which most forwards never need.
+pub enum Terms {
+    Fixed(Tolerance),
+    AtMost(Tolerance, Bytes, Media),
+}
+
+impl Terms {
+    pub fn tolerance(&mut self) -> Tolerance {
+        let tolerance = match self {
+            Self::Fixed(tolerance) => *tolerance,
+            // A JSON patch is unreadable here, and rightly so: it can test or copy any field.
+            Self::AtMost(most, body, media) => match Target::read(body, *media) {
+                Ok(target) if !target.is_tied_to_a_version() => *most,
+                _ => Tolerance::Nothing,
+            },
+        };
+        *self = Self::Fixed(tolerance);
+        tolerance
+    }
+}
+
+fn canonical_query(query: &str) -> String {
+    let mut pairs: Vec<_> = query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !is_timeout(pair))
+        .collect();
+    fn name(pair: &str) -> &str {
+        pair.split('=').next().unwrap_or_default()
+    }
+    // The first of two equal names wins, so the sort is stable and an escaped name prevents it.
+    if !pairs.iter().any(|pair| name(pair).contains('%')) {
+        pairs.sort_by_key(|pair| name(pair));
+    }
+    pairs.join("&")
+}
+
+/// A malformed timeout makes the apiserver refuse the request, so it counts.
+fn is_timeout(pair: &str) -> bool {
+    let Some(mut rest) = pair.strip_prefix("timeout=") else {
+        return false;
+    };
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(char::is_alphabetic).unwrap_or(rest.len()));
+        let unit = ["ms", "s", "m", "h"]
+            .iter()
+            .find_map(|unit| tail.strip_prefix(unit));
+        match (number.parse::<f32>(), unit) {
+            (Ok(0.0..1e6), Some(tail)) if !number.contains(['+', '-']) => rest = tail,
+            _ => return false,
+        }
+    }
+    true
+}

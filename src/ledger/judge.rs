@@ -1,0 +1,265 @@
+//! Whether a forward proved that its request changes nothing.
+
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::{
+    Change, Ledger, ResourceKey,
+    entry::{Entry, Presence, Source},
+    finding::Finding,
+    history::{Span, Tolerance},
+    proof::{Content, Proof},
+    request::{Effect, Subject},
+    sightings::Sighting,
+    ticket::{Attempt, Trial},
+};
+use crate::api::{Version, object::Object, reply::Reply};
+
+/// Proofs expire up to this much early, so that they do not all expire together.
+const JITTER: f64 = 0.1;
+
+enum Ruling {
+    Unproven,
+    Proven,
+    /// Proven if the watch confirms the span.
+    Pending(Span),
+}
+
+impl Ledger {
+    /// Takes in the reply to a trial, and makes, renews or drops the request's proof.
+    pub(super) fn judge(
+        &mut self,
+        subject: &Subject,
+        trial: &mut Trial,
+        finding: &Finding<'_>,
+        reply: &Reply<'_>,
+        sighting: &Sighting,
+    ) -> Option<Change> {
+        let key = subject.key.as_str();
+        let entry = self.objects.get(&subject.key);
+        let attempt = trial
+            .attempt
+            .take()
+            .filter(|attempt| entry.is_some_and(|entry| attempt.is_undisturbed(entry)));
+        if let (Some(attempt), Finding::Object(_, revision)) = (&attempt, finding)
+            && revision.version < attempt.before
+        {
+            // Versions go backwards only when etcd has been restored.
+            self.objects.remove_resource(subject.key.resource());
+            self.sightings.distrust_versions();
+            return None;
+        }
+        self.take_in(
+            subject,
+            finding,
+            if attempt.is_some() {
+                Source::Attempt
+            } else {
+                Source::Elsewhere
+            },
+        );
+        let is_wrong = trial.withheld.is_some()
+            && !self.withheld_answer_agrees(subject, trial, attempt.as_ref(), finding, reply);
+        if is_wrong {
+            self.mismatches
+                .push(ResourceKey::new(subject.key.parts().0));
+        }
+        if is_wrong || sighting.obstacle.is_some() {
+            self.update(key, |entry| {
+                entry.proofs.retain(|proof| proof.meaning != trial.meaning)
+            });
+            return None;
+        }
+        // An enforcing proxy would not have had this forward to renew its proof with.
+        let attempt = attempt.filter(|_| trial.withheld.is_none())?;
+        let ruling = self.update(key, |entry| {
+            rule(entry, subject, trial, &attempt, finding, reply, sighting)
+        })?;
+        let pending = match ruling {
+            Ruling::Unproven => return change(subject, trial, &attempt, finding),
+            Ruling::Proven => None,
+            Ruling::Pending(span) => Some(span),
+        };
+        let shown = stored_object(subject, finding);
+        let proof = Proof {
+            meaning: trial.meaning,
+            literal: attempt.literal,
+            tolerance: trial.terms.tolerance(),
+            expires: sighting.at
+                + self
+                    .settings
+                    .max_age
+                    .mul_f64(1.0 - JITTER * self.jitter.f64()),
+            pending,
+            head: self.heads.of(reply),
+            content: match shown {
+                Some((object, _)) => Content::Current {
+                    form: object.form,
+                    indent: reply.is_indented(),
+                },
+                None => Content::Fixed(Bytes::copy_from_slice(reply.body()?)),
+            },
+        };
+        self.update(key, |entry| {
+            entry.proofs.add(proof);
+            if let Some((object, version)) = shown {
+                entry.proofs.offer(object, version);
+            }
+            entry.settle();
+        });
+        None
+    }
+
+    /// Compares in observe mode. A reply with a newer version is only decided by the watch.
+    fn withheld_answer_agrees(
+        &mut self,
+        subject: &Subject,
+        trial: &mut Trial,
+        attempt: Option<&Attempt>,
+        finding: &Finding<'_>,
+        reply: &Reply<'_>,
+    ) -> bool {
+        let is_overloaded =
+            reply.code.is_server_error() || reply.code == StatusCode::TOO_MANY_REQUESTS;
+        let Some(answer) = trial.withheld.as_ref().filter(|_| !is_overloaded) else {
+            return true;
+        };
+        let Some(body) = reply.body().filter(|_| answer.head.matches(reply)) else {
+            return false;
+        };
+        if answer.body() == body {
+            return true;
+        }
+        let Some(((_, after), attempt)) = stored_object(subject, finding).zip(attempt) else {
+            return false;
+        };
+        if after == attempt.before {
+            // Metadata that was cut from a whole object can have its keys in another order.
+            let canonical = crate::api::json::canonical;
+            return canonical(body).is_ok_and(|body| canonical(&answer.stored) == Ok(body));
+        }
+        let span = Span {
+            before: attempt.before,
+            after,
+            tolerance: trial.terms.tolerance(),
+        };
+        self.update(subject.key.as_str(), |entry| {
+            entry.observed = Some(span);
+            entry.settle();
+        });
+        span.tolerance != Tolerance::Nothing
+    }
+}
+
+/// The reply's object, unless it is a dry run's.
+fn stored_object<'f, 'a>(
+    subject: &Subject,
+    finding: &'f Finding<'a>,
+) -> Option<(&'f Object<'a>, Version)> {
+    match finding {
+        Finding::Object(object, revision) if subject.effect != Effect::DryRun => {
+            Some((object, revision.version))
+        }
+        _ => None,
+    }
+}
+
+fn rule(
+    entry: &mut Entry,
+    subject: &Subject,
+    trial: &mut Trial,
+    attempt: &Attempt,
+    finding: &Finding<'_>,
+    reply: &Reply<'_>,
+    sighting: &Sighting,
+) -> Ruling {
+    let repeats_its_reply = || {
+        trial
+            .previous
+            .as_ref()
+            .is_some_and(|previous| previous.detail == sighting.detail)
+    };
+    match finding {
+        Finding::Absent { .. } if entry.newest == attempt.before => {
+            entry.presence = Presence::Absent;
+            Ruling::Proven
+        }
+        Finding::Exists => {
+            let is_overtaken = entry.newest != attempt.before
+                && (!attempt.was_settled
+                    || !entry.is_settled()
+                    || entry.history.last_change(Tolerance::Status) > attempt.before);
+            if is_overtaken {
+                return Ruling::Unproven;
+            }
+            entry.presence = Presence::Present;
+            if !entry.is_settled() {
+                entry.rebase(entry.newest);
+            }
+            Ruling::Proven
+        }
+        Finding::Object(object, revision)
+            if reply.code == StatusCode::OK
+                && (subject.effect != Effect::DryRun || repeats_its_reply()) =>
+        {
+            let after = revision.version;
+            if entry.known < after && after == attempt.before && after == entry.newest {
+                // Nothing that has arrived links this version to the known state.
+                entry.rebase(after);
+                entry.saw(
+                    *revision,
+                    Some(object).filter(|_| subject.effect != Effect::DryRun),
+                    Source::Attempt,
+                );
+            }
+            if after == attempt.before && after == entry.known {
+                return Ruling::Proven;
+            }
+            // The cheap test first: most forwards that get here changed their object.
+            if !attempt.was_settled || entry.history.last_change(Tolerance::Status) > attempt.before
+            {
+                return Ruling::Unproven;
+            }
+            let span = Span {
+                before: attempt.before,
+                after,
+                tolerance: trial.terms.tolerance(),
+            };
+            match entry.history.held(span, entry.known) {
+                Some(false) => Ruling::Unproven,
+                _ if after == attempt.before => Ruling::Proven,
+                _ if attempt.was_covered => Ruling::Pending(span),
+                _ => Ruling::Unproven,
+            }
+        }
+        _ => Ruling::Unproven,
+    }
+}
+
+fn change(
+    subject: &Subject,
+    trial: &mut Trial,
+    attempt: &Attempt,
+    finding: &Finding<'_>,
+) -> Option<Change> {
+    let last_reply = trial
+        .previous
+        .as_ref()
+        .map(|previous| previous.version)
+        .filter(|version| *version > 0)?;
+    let (_, after) = stored_object(subject, finding)?;
+    if subject.effect != Effect::Write || after == attempt.before {
+        return None;
+    }
+    let tolerance = trial.terms.tolerance().max(Tolerance::Version);
+    if !attempt.was_settled || attempt.history.last_change(tolerance) > last_reply {
+        let rivals = attempt
+            .writers
+            .iter()
+            .filter(|writer| writer.is_of_status == subject.is_status);
+        return Some(Change::Undone(
+            rivals.map(|writer| writer.name.clone()).collect(),
+        ));
+    }
+    attempt.was_covered.then_some(Change::Rewritten)
+}
