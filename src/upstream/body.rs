@@ -1,0 +1,124 @@
+//! The bodies that travel to and from the apiserver.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::http2::{Link, Place};
+
+/// A request's body: what has been read of it, and the rest if it was too large to hold.
+#[derive(Default)]
+pub struct Payload {
+    pub start: Bytes,
+    pub rest: Option<Incoming>,
+}
+
+impl Payload {
+    /// Only a body that is held whole can be sent again.
+    pub(super) fn copy(&self) -> Option<Self> {
+        self.rest.is_none().then(|| Self {
+            start: self.start.clone(),
+            rest: None,
+        })
+    }
+}
+
+impl Body for Payload {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+        if !self.start.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
+        }
+        self.rest
+            .as_mut()
+            .map_or(Poll::Ready(None), |rest| Pin::new(rest).poll_frame(cx))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.start.is_empty() && self.rest.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.rest {
+            None => SizeHint::with_exact(self.start.len() as u64),
+            Some(_) => SizeHint::default(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the connection went silent")]
+    Silent,
+    #[error(transparent)]
+    Http1(#[from] hyper::Error),
+    #[error("{0}")]
+    Http2(h2::Error),
+}
+
+pub enum ReplyBody {
+    Http1(Incoming),
+    /// Dropping it resets the stream, and frees its place on the connection.
+    Http2(h2::RecvStream, Place),
+}
+
+impl ReplyBody {
+    /// The shared connection that it arrives on.
+    pub fn link(&self) -> Option<&Arc<Link>> {
+        match self {
+            Self::Http1(_) => None,
+            Self::Http2(_, place) => Some(place.link()),
+        }
+    }
+}
+
+impl Body for ReplyBody {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let (stream, place) = match self.get_mut() {
+            Self::Http1(body) => return Pin::new(body).poll_frame(cx).map_err(BodyError::from),
+            Self::Http2(stream, place) => (stream, place),
+        };
+        let frame = match ready!(stream.poll_data(cx)) {
+            Some(Ok(data)) => {
+                // Only what has been taken is granted again, so a slow reader slows its sender.
+                let _ = stream.flow_control().release_capacity(data.len());
+                Some(Ok(Frame::data(data)))
+            }
+            // A server that has replied in full declines the rest of the request this way.
+            Some(Err(error))
+                if error.is_reset() && error.reason() == Some(h2::Reason::NO_ERROR) =>
+            {
+                None
+            }
+            Some(Err(error)) => Some(Err(error)),
+            None => ready!(stream.poll_trailers(cx))
+                .transpose()
+                .map(|trailers| trailers.map(Frame::trailers)),
+        };
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| place.link().explain(error))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http1(body) => body.is_end_stream(),
+            Self::Http2(stream, _) => stream.is_end_stream(),
+        }
+    }
+}

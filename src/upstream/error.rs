@@ -1,0 +1,83 @@
+//! What can go wrong on the way to the apiserver, in words that hold no secret.
+
+use std::{error::Error, path::PathBuf};
+
+use crate::pki::FileError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot use the kubeconfig {}: {cause}", path.display())]
+    Kubeconfig { path: PathBuf, cause: String },
+    #[error(
+        "found no cluster: this is not a pod, and the usual kubeconfig is not usable ({0}). Name one with --kubeconfig"
+    )]
+    NoCluster(String),
+    #[error("cannot use the pod's service account: {0}")]
+    InCluster(String),
+    #[error("the upstream server {0} is not an http or https URL")]
+    Server(String),
+    #[error("the upstream's proxy URL has the scheme {0:?}; only http and socks5 are supported")]
+    ProxyScheme(String),
+    #[error("{0:?} is not a valid TLS server name")]
+    ServerName(String),
+    #[error("the token file {} is empty, or holds more than a token", .0.display())]
+    Token(PathBuf),
+    #[error("cannot get credentials for the upstream: {0}")]
+    Credentials(String),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+impl From<kube::Error> for ConfigError {
+    fn from(error: kube::Error) -> Self {
+        use kube::client::AuthError;
+        // kube's own messages for these quote what the plugin printed.
+        Self::Credentials(match error {
+            kube::Error::Auth(AuthError::AuthExecParse(_)) => {
+                "the plugin did not print an ExecCredential".into()
+            }
+            kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
+                format!("the plugin {cmd:?} failed with {}", out.status)
+            }
+            other => first_line(&other),
+        })
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SendError {
+    /// The apiserver provably did not process the request.
+    #[error("cannot reach the apiserver: {0}")]
+    NotSent(String),
+    #[error(
+        "lost the apiserver before its reply, so the request may or may not have taken effect: {0}"
+    )]
+    Unknown(String),
+}
+
+impl SendError {
+    pub(super) fn not_sent(error: impl Error) -> Self {
+        Self::NotSent(causes(&error))
+    }
+
+    pub(super) fn unknown(error: impl Error) -> Self {
+        Self::Unknown(causes(&error))
+    }
+}
+
+/// An error with all of its sources, since the innermost is usually the one to act on.
+pub(super) fn causes(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |error| (*error).source()) {
+        let source = source.to_string();
+        if !text.contains(&source) {
+            text = format!("{text}: {source}");
+        }
+    }
+    text
+}
+
+/// A YAML error goes on to quote the lines around it, which may hold a token.
+pub(super) fn first_line(error: &dyn Error) -> String {
+    causes(error).lines().next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,167 @@
+//! Reaching the apiserver: credentials, connections, forwarding and tunnels.
+
+mod body;
+mod cluster;
+mod credentials;
+mod dial;
+mod error;
+mod headers;
+mod http1;
+mod http2;
+mod pool;
+mod token_file;
+mod tunnel;
+
+use std::{sync::Arc, time::Duration};
+
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header, request::Parts, uri};
+
+pub use body::{BodyError, Payload, ReplyBody};
+pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
+pub use credentials::Credentials;
+pub use error::{ConfigError, SendError};
+pub use headers::{impersonates, is_upgrade};
+pub use http2::Link;
+pub use token_file::bearer_token;
+pub use tunnel::splice;
+
+use dial::{Dialer, Identity};
+use pool::Pool;
+
+pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
+
+/// Whose credentials a forwarded request goes out with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    /// The caller has the proxy's local token, for which the proxy's credentials stand in.
+    Proxy,
+    /// The caller has a token from the proxy's own token file, and keeps it.
+    SharedToken,
+    /// The caller keeps its credentials, or has none, and gets no client certificate.
+    Stranger,
+}
+
+pub struct Upstream {
+    server: uri::Parts,
+    path_prefix: String,
+    credentials: Arc<Credentials>,
+    operator: Pool,
+    strangers: Pool,
+    /// Apart from the operator's, so that neither's load or faults reach the other.
+    own: Pool,
+}
+
+impl Upstream {
+    pub async fn new(cluster: &Cluster, link_timeout: Duration) -> Result<Self, ConfigError> {
+        let credentials = Arc::new(Credentials::load(cluster).await?);
+        let dialer = Arc::new(Dialer::new(cluster, credentials.clone(), link_timeout)?);
+        let url = &cluster.config.cluster_url;
+        Ok(Self {
+            server: url.clone().into_parts(),
+            path_prefix: url.path().trim_end_matches('/').to_owned(),
+            credentials,
+            operator: Pool::new(dialer.clone(), Identity::Own, 0),
+            strangers: Pool::new(dialer.clone(), Identity::None, 0),
+            // One stream on each connection stays free for the health check.
+            own: Pool::new(dialer, Identity::Own, 1),
+        })
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    /// Whether the last connection for the proxy's own requests got no better than HTTP/1.1.
+    pub fn speaks_http1(&self) -> bool {
+        self.own.speaks_http1()
+    }
+
+    /// Sends a caller's request, with nothing changed but its hop-by-hop headers and credentials.
+    pub async fn forward(
+        &self,
+        head: &Parts,
+        payload: Payload,
+        sender: Sender,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let is_upgrade = is_upgrade(&head.headers);
+        let uri = self.locate(head.uri.clone())?;
+        let authorization = match sender {
+            Sender::Proxy => Some(self.credentials.authorization().await?),
+            Sender::SharedToken | Sender::Stranger => None,
+        };
+        let request = || {
+            let mut request = Request::new(());
+            (*request.method_mut(), *request.uri_mut()) = (head.method.clone(), uri.clone());
+            *request.headers_mut() = head.headers.clone();
+            headers::strip_hop_by_hop(request.headers_mut(), is_upgrade);
+            if let Some(authorization) = &authorization {
+                self.credentials
+                    .sign(request.headers_mut(), authorization.as_ref());
+            }
+            request
+        };
+        let pool = if sender == Sender::Stranger {
+            &self.strangers
+        } else {
+            &self.operator
+        };
+        let mut reply = match is_upgrade {
+            true => Box::pin(pool.upgrade(request(), payload)).await?,
+            false => pool.send(request, payload).await?,
+        };
+        if sender == Sender::Proxy {
+            self.note(reply.status());
+        }
+        let has_switched = reply.status() == StatusCode::SWITCHING_PROTOCOLS;
+        headers::strip_hop_by_hop(reply.headers_mut(), has_switched);
+        Ok(reply)
+    }
+
+    /// A GET of the proxy's own. It goes over `link` if that still takes requests.
+    pub async fn get(
+        &self,
+        target: &str,
+        accept: &'static str,
+        link: Option<&Arc<Link>>,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let uri = self.locate(target.parse().map_err(SendError::not_sent)?)?;
+        let authorization = self.credentials.authorization().await?;
+        let request = || {
+            let mut request = Request::new(());
+            *request.uri_mut() = uri.clone();
+            let headers = request.headers_mut();
+            headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+            headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+            self.credentials.sign(headers, authorization.as_ref());
+            request
+        };
+        let reply = match link {
+            Some(link) => self.own.send_over(link, request).await?,
+            None => self.own.send(request, Payload::default()).await?,
+        };
+        self.note(reply.status());
+        Ok(reply)
+    }
+
+    fn note(&self, code: StatusCode) {
+        if code == StatusCode::UNAUTHORIZED {
+            self.credentials.were_refused();
+        }
+    }
+
+    /// Only the path and query of `target` count, so a caller cannot choose the host.
+    fn locate(&self, target: Uri) -> Result<Uri, SendError> {
+        let mut parts = uri::Parts::default();
+        (parts.scheme, parts.authority) =
+            (self.server.scheme.clone(), self.server.authority.clone());
+        parts.path_and_query = match target.into_parts().path_and_query {
+            Some(target) if !self.path_prefix.is_empty() => Some(
+                format!("{}{target}", self.path_prefix)
+                    .try_into()
+                    .map_err(SendError::not_sent)?,
+            ),
+            target => target,
+        };
+        Uri::from_parts(parts).map_err(SendError::not_sent)
+    }
+}

@@ -1,0 +1,168 @@
+//! The connections of one identity. It dials again instead of waiting at the stream limit.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use http::{Request, Response};
+use parking_lot::Mutex;
+
+use super::{
+    Payload, ReplyBody, SendError,
+    dial::{Dialer, Identity, Protocol},
+    http1,
+    http2::{Link, Place},
+};
+
+/// A server that keeps sending requests away must not keep the caller waiting for ever.
+const MAX_SENDS: usize = 16;
+
+pub enum Failure {
+    /// The server provably did not act on it. The payload is there if it can be sent again.
+    Unprocessed(SendError, Option<Payload>),
+    Final(SendError),
+}
+
+impl Failure {
+    fn into_error(self) -> SendError {
+        let (Self::Unprocessed(error, _) | Self::Final(error)) = self;
+        error
+    }
+}
+
+enum Carrier {
+    Http1(http1::Connection),
+    Http2(Place),
+}
+
+pub struct Pool {
+    dialer: Arc<Dialer>,
+    identity: Identity,
+    spare_streams: usize,
+    links: Mutex<Vec<Arc<Link>>>,
+    idle: http1::Idle,
+    /// HTTP/1.1 needs a connection for each request, so those are dialled side by side.
+    speaks_http1: AtomicBool,
+    /// Held while dialling. It keeps the last failure, which then answers all who were waiting.
+    dialling: tokio::sync::Mutex<Option<(Instant, SendError)>>,
+}
+
+impl Pool {
+    pub fn new(dialer: Arc<Dialer>, identity: Identity, spare_streams: usize) -> Self {
+        Self {
+            dialer,
+            identity,
+            spare_streams,
+            links: Mutex::default(),
+            idle: http1::Idle::default(),
+            speaks_http1: AtomicBool::new(false),
+            dialling: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub fn speaks_http1(&self) -> bool {
+        self.speaks_http1.load(Relaxed)
+    }
+
+    pub async fn send(
+        &self,
+        request: impl Fn() -> Request<()>,
+        mut payload: Payload,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let mut sends = 0;
+        loop {
+            sends += 1;
+            let carrier = match self.free_carrier() {
+                Some(carrier) => carrier,
+                None => Box::pin(self.new_carrier()).await?,
+            };
+            let sent = match carrier {
+                Carrier::Http1(connection) => {
+                    Box::pin(connection.send(request(), payload, Some(&self.idle))).await
+                }
+                Carrier::Http2(place) => place.send(request(), payload).await,
+            };
+            match sent {
+                Err(Failure::Unprocessed(_, Some(again))) if sends < MAX_SENDS => payload = again,
+                sent => return sent.map_err(Failure::into_error),
+            }
+        }
+    }
+
+    /// Uses the link's spare stream, or any other connection once that link is closing.
+    pub async fn send_over(
+        &self,
+        link: &Arc<Link>,
+        request: impl Fn() -> Request<()>,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        match link.place().send(request(), Payload::default()).await {
+            Err(Failure::Unprocessed(..)) => self.send(request, Payload::default()).await,
+            sent => sent.map_err(Failure::into_error),
+        }
+    }
+
+    /// An upgrade needs HTTP/1.1, and keeps its connection.
+    pub async fn upgrade(
+        &self,
+        request: Request<()>,
+        payload: Payload,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let (stream, _) = self.dialer.dial(self.identity, Protocol::Http1).await?;
+        let connection = http1::Connection::open(stream, 0).await?;
+        connection
+            .send(request, payload, None)
+            .await
+            .map_err(Failure::into_error)
+    }
+
+    fn free_carrier(&self) -> Option<Carrier> {
+        let generation = self.dialer.credentials.generation();
+        let mut links = self.links.lock();
+        links.retain(|link| !link.is_closing() && link.generation == generation);
+        let place = links
+            .iter()
+            .find_map(|link| link.reserve(self.spare_streams));
+        place
+            .map(Carrier::Http2)
+            .or_else(|| self.idle.take(generation).map(Carrier::Http1))
+    }
+
+    async fn new_carrier(&self) -> Result<Carrier, SendError> {
+        if !self.speaks_http1() {
+            let asked = Instant::now();
+            let mut last_failure = self.dialling.lock().await;
+            if let Some(carrier) = self.free_carrier() {
+                return Ok(carrier);
+            }
+            if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked) {
+                return Err(error.clone());
+            }
+            if !self.speaks_http1() {
+                return self
+                    .dial()
+                    .await
+                    .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())));
+            }
+        }
+        self.dial().await
+    }
+
+    async fn dial(&self) -> Result<Carrier, SendError> {
+        let generation = self.dialer.credentials.generation();
+        let (stream, protocol) = self.dialer.dial(self.identity, Protocol::Http2).await?;
+        self.speaks_http1
+            .store(protocol == Protocol::Http1, Relaxed);
+        if protocol == Protocol::Http1 {
+            return http1::Connection::open(stream, generation)
+                .await
+                .map(Carrier::Http1);
+        }
+        let link = Link::open(stream, self.dialer.link_timeout, generation).await?;
+        self.links.lock().push(link.clone());
+        Ok(Carrier::Http2(link.place()))
+    }
+}
