@@ -1,11 +1,16 @@
 //! kube-hush keeps a Kubernetes operator's no-op writes away from the apiserver.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code)]
 
 mod api;
 mod cli;
 mod inject;
+mod ledger;
 mod listener;
 mod pki;
+mod proxy;
+mod telemetry;
+mod upstream;
+mod watch;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -3,6 +3,9 @@
 mod flags;
 mod inject;
 mod logging;
+mod proxy;
+mod run;
+mod server;
 mod values;
 mod webhook;
 
@@ -24,6 +27,8 @@ struct Cli {
 enum Command {
     /// Serve as the operator's apiserver
     Proxy(Box<flags::ProxyFlags>),
+    /// Run a command with KUBECONFIG pointed at a proxy, and print what was saved
+    Run(Box<run::RunFlags>),
     /// Add the sidecar to the workloads in manifests, and print them
     Inject(inject::InjectFlags),
     /// Take the sidecar out of the workloads in manifests, and print them
@@ -41,7 +46,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
     match command {
-        Command::Proxy(_) => Err("the proxy is not built yet".into()),
+        Command::Proxy(flags) => block_on(proxy::main(*flags)),
+        Command::Run(flags) => block_on(run::main(*flags)),
         Command::Inject(flags) => inject::inject(flags),
         Command::Uninject(flags) => inject::uninject(flags),
         Command::Webhook(flags) => block_on(webhook::serve(*flags)),

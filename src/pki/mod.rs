@@ -3,14 +3,16 @@
 mod authority;
 mod files;
 mod kubeconfig;
+mod publish;
 mod serving;
 mod state;
 
-pub use authority::{Authority, CertificateError, Issued};
+pub use authority::{Authority, CertificateError};
 pub use files::{Access, FileError, write_atomically};
 pub use kubeconfig::kubeconfig;
+pub use publish::Publisher;
 pub use serving::{RenewingCertificate, server_config};
-pub use state::{StateDir, StateError};
+pub use state::StateDir;
 
 /// The tree's one crypto provider. ring builds anywhere with a C compiler and keeps the binary
 /// small, at the price of post-quantum key exchange, which is why rustls deprecates it.

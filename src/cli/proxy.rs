@@ -1,0 +1,53 @@
+//! `kube-hush proxy`.
+
+use std::{env, net::Ipv4Addr, path::PathBuf, process::ExitCode};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{
+    flags::ProxyFlags,
+    server::{Places, Server},
+};
+use crate::listener::BoxError;
+
+pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
+    flags.log.start();
+    let places = Places {
+        listen: flags.listen.unwrap_or((Ipv4Addr::LOCALHOST, 6444).into()),
+        admin: flags
+            .admin_listen
+            .unwrap_or((Ipv4Addr::LOCALHOST, 9444).into()),
+        state_dir: flags
+            .state_dir
+            .clone()
+            .or_else(default_state_dir)
+            .ok_or("there is no home directory; set --state-dir")?,
+    };
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut stop = std::pin::pin!(async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
+    let server = tokio::select! {
+        server = Server::start(flags, places) => server?,
+        () = &mut stop => return Ok(ExitCode::SUCCESS),
+    };
+    stop.await;
+    tracing::info!("stopping");
+    server.drain().await;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn default_state_dir() -> Option<PathBuf> {
+    let chosen = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|dir| dir.is_absolute());
+    chosen
+        .or_else(|| Some(env::home_dir()?.join(".local/state")))
+        .map(|dir| dir.join("kube-hush"))
+}

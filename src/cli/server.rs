@@ -1,0 +1,211 @@
+//! Putting the proxy together: validate, bind, serve, drain.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::flags::{Mode, ProxyFlags};
+use crate::{
+    ledger::{self, Ledger, Policy},
+    listener::{self, BoxError, Limits},
+    pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
+    proxy::{Budget, Proxy},
+    telemetry::{Admin, Telemetry},
+    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
+    watch::{self, Registry},
+};
+
+/// Longer than clients keep an idle connection, so that it is they who close it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_CONNECTIONS: usize = 4096;
+const MAX_ADMIN_CONNECTIONS: usize = 256;
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Where to serve and keep state. `proxy` and `run` differ in their defaults for these.
+pub struct Places {
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+    pub state_dir: PathBuf,
+}
+
+pub struct Server {
+    pub kubeconfig: PathBuf,
+    pub telemetry: Arc<Telemetry>,
+    serving: JoinHandle<()>,
+    shutdown: CancellationToken,
+    drain_timeout: Duration,
+    _state: StateDir,
+}
+
+impl Server {
+    pub async fn start(flags: ProxyFlags, places: Places) -> Result<Self, BoxError> {
+        let cluster = Cluster::find(flags.kubeconfig.as_deref()).await?;
+        let state = StateDir::open(&places.state_dir)?;
+        let (generated, token) = state.identity()?;
+        if cluster.is_proxy(places.listen, &token) {
+            let server = cluster.address();
+            return Err(format!("the upstream kubeconfig points back at this proxy ({server}); give --kubeconfig the real cluster's").into());
+        }
+        let authority = own_authority(&flags)?.unwrap_or(generated);
+        let ca_pem = authority.cert_pem().to_owned();
+        let certificate =
+            RenewingCertificate::new(authority, places.listen.ip(), flags.cert_lifetime)?;
+        let tls = pki::server_config(Arc::new(certificate))?;
+        let upstream = Arc::new(Upstream::new(&cluster, flags.link_timeout).await?);
+
+        let (socket, admin_socket) = (
+            listener::bind(places.listen)?,
+            listener::bind(places.admin)?,
+        );
+        let (listen, admin) = (socket.local_addr()?, admin_socket.local_addr()?);
+        let kubeconfig = pki::kubeconfig(listen, &ca_pem, &token, cluster.default_namespace());
+        let service_account = cluster
+            .is_in_cluster
+            .then_some(Path::new(SERVICE_ACCOUNT_DIR));
+        let publish = |dir: &PathBuf| Publisher::start(dir, &kubeconfig, &ca_pem, service_account);
+        state.write("ca.crt", &ca_pem, Access::Everyone)?;
+        let kubeconfig_path = state.write("kubeconfig", &kubeconfig, Access::Owner)?;
+        let publisher = flags.publish_dir.as_ref().map(publish).transpose()?;
+
+        let proxy = assemble(&flags, token, upstream)?;
+        let (telemetry, shutdown) = (proxy.telemetry.clone(), proxy.shutdown.clone());
+        tokio::spawn(keep_fresh(proxy.clone(), publisher));
+        let limits = Limits {
+            header_timeout: flags.header_timeout,
+            idle_timeout: IDLE_TIMEOUT,
+            connections: MAX_CONNECTIONS,
+        };
+        // Anyone in the cluster can reach this port, and must not be able to crowd out the probes.
+        let admin_limits = Limits {
+            idle_timeout: flags.header_timeout,
+            connections: MAX_ADMIN_CONNECTIONS,
+            ..limits
+        };
+        let routes = Arc::new(Admin {
+            telemetry: telemetry.clone(),
+            shutdown: shutdown.clone(),
+        });
+        tokio::spawn(listener::serve(
+            admin_socket,
+            None,
+            admin_limits,
+            CancellationToken::new(),
+            routes,
+        ));
+        let serving = tokio::spawn(listener::serve(
+            socket,
+            Some(tls),
+            limits,
+            shutdown.clone(),
+            proxy,
+        ));
+        tracing::info!(%listen, %admin, upstream = %cluster.address(), kubeconfig = ?kubeconfig_path, "listening");
+        Ok(Self {
+            kubeconfig: kubeconfig_path,
+            telemetry,
+            serving,
+            shutdown,
+            drain_timeout: flags.drain_timeout,
+            _state: state,
+        })
+    }
+
+    /// Lets the requests in flight finish, up to the deadline.
+    pub async fn drain(self) {
+        self.shutdown.cancel();
+        if tokio::time::timeout(self.drain_timeout, self.serving)
+            .await
+            .is_err()
+        {
+            tracing::warn!("cutting off the requests that outlasted --drain-timeout");
+        }
+    }
+}
+
+fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {
+    let Some((cert, key)) = flags.ca_cert.as_ref().zip(flags.ca_key.as_ref()) else {
+        return Ok(None);
+    };
+    let read = |path| fs::read_to_string(path).map_err(FileError::on("read", path));
+    let authority = Authority::from_pem(&read(cert)?, &read(key)?);
+    let describe = |error| {
+        format!(
+            "cannot use --ca-cert {} with --ca-key {}: {error}",
+            cert.display(),
+            key.display()
+        )
+    };
+    Ok(Some(authority.map_err(describe)?))
+}
+
+fn assemble(
+    flags: &ProxyFlags,
+    token: String,
+    upstream: Arc<Upstream>,
+) -> Result<Arc<Proxy>, BoxError> {
+    let ledger = Arc::new(Mutex::new(Ledger::new(ledger::Settings {
+        max_age: flags.max_age,
+        max_bytes: flags.max_memory,
+        observe_only: flags.mode == Mode::Observe,
+        seed: fastrand::u64(..),
+    })));
+    let telemetry = Arc::new(Telemetry::new(ledger.clone())?);
+    let client = watch::Client {
+        upstream: upstream.clone(),
+        telemetry: telemetry.clone(),
+    };
+    let excluded = flags
+        .exclude
+        .iter()
+        .map(|pattern| ("--exclude", pattern.clone()));
+    let coalesced = flags
+        .coalesce
+        .iter()
+        .map(|(pattern, _)| ("--coalesce", pattern.clone()));
+    tokio::spawn(watch::warn_of_unserved(
+        client.clone(),
+        excluded.chain(coalesced).collect(),
+    ));
+    let settings = watch::Settings {
+        max_watches: flags.max_watches,
+        idle: flags.watch_idle.unwrap_or(flags.max_age),
+        link_timeout: flags.link_timeout,
+        health_interval: flags.health_interval,
+    };
+    Ok(Arc::new(Proxy {
+        token,
+        policy: Policy {
+            cache_reads: flags.cache_reads,
+            exclude: flags.exclude.clone(),
+        },
+        watches: Registry::start(settings, client, ledger.clone()),
+        ledger,
+        upstream,
+        telemetry,
+        budget: Budget::default(),
+        shutdown: CancellationToken::new(),
+    }))
+}
+
+async fn keep_fresh(proxy: Arc<Proxy>, publisher: Option<Publisher>) {
+    let mut was_failing = false;
+    loop {
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+        // First, so that the operator never holds a token that the proxy does not know.
+        proxy.upstream.credentials().refresh().await;
+        let published = publisher.as_ref().map_or(Ok(()), Publisher::refresh);
+        if let (Err(error), false) = (&published, was_failing) {
+            tracing::error!(%error, "the operator's copy of its token will go stale");
+        }
+        was_failing = published.is_err();
+        proxy.telemetry.collect();
+    }
+}

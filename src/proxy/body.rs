@@ -1,0 +1,103 @@
+//! The body of a reply to the operator.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+use super::inspect::Inspector;
+use crate::upstream::{BodyError, ReplyBody};
+
+type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
+
+pub enum Body {
+    Whole(Bytes),
+    Relayed(Box<Relay>),
+}
+
+/// An upstream body, passed on only as fast as the operator reads it.
+pub struct Relay {
+    /// What was read before it turned out too large to hold.
+    start: Bytes,
+    rest: ReplyBody,
+    pub inspector: Option<Inspector>,
+    pub stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+}
+
+impl Relay {
+    pub fn new(start: Bytes, rest: ReplyBody) -> Self {
+        Self {
+            start,
+            rest,
+            inspector: None,
+            stop: None,
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Polled {
+        if !self.start.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
+        }
+        let is_between_events = self
+            .inspector
+            .as_ref()
+            .is_some_and(Inspector::is_between_events);
+        match http_body::Body::poll_frame(Pin::new(&mut self.rest), cx) {
+            Poll::Ready(Some(Ok(frame))) => {
+                if let (Some(inspector), Some(data)) = (&mut self.inspector, frame.data_ref()) {
+                    inspector.inspect(data);
+                }
+                Poll::Ready(Some(Ok(frame)))
+            }
+            // Every client takes the plain end of a watch as its cue to open another.
+            Poll::Ready(Some(Err(_))) if is_between_events => Poll::Ready(None),
+            Poll::Pending
+                if is_between_events
+                    || self.inspector.as_ref().is_none_or(Inspector::is_opaque) =>
+            {
+                match &mut self.stop {
+                    Some(stop) => stop.as_mut().poll(cx).map(|()| None),
+                    None => Poll::Pending,
+                }
+            }
+            other => other,
+        }
+    }
+}
+
+impl From<Relay> for Body {
+    fn from(relay: Relay) -> Self {
+        Self::Relayed(Box::new(relay))
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        match self.get_mut() {
+            Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Relayed(relay) => relay.poll(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Whole(bytes) => bytes.is_empty(),
+            Self::Relayed(relay) => relay.start.is_empty() && relay.rest.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Relayed(_) => SizeHint::default(),
+        }
+    }
+}

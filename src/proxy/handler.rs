@@ -1,0 +1,85 @@
+//! A request from top to bottom: classify, ask the ledger, answer or forward, record.
+
+use std::{sync::Arc, time::Instant};
+
+use http::{Request, Response, StatusCode};
+use http_body::Body as _;
+
+use super::{Proxy, body::Body, buffer::Held, forward::Forward, local};
+use crate::{
+    api::{
+        body::MAX_BODY,
+        route::{Route, decode_path},
+    },
+    ledger::{Incoming, Verdict},
+    listener::{Handler, Peer},
+    telemetry::Exchange,
+    upstream::Payload,
+};
+
+impl Handler for Proxy {
+    type Body = Body;
+
+    async fn handle(
+        self: Arc<Self>,
+        request: Request<hyper::body::Incoming>,
+        _: Peer,
+    ) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        let path = decode_path(head.uri.path());
+        let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
+        let (sender, caller) = match self.identify(&head.headers) {
+            Ok(identity) => identity,
+            Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
+        };
+        // What goes to a container or a service may be a conversation, and is not waited for.
+        let limit = if route.is_stream() { 0 } else { MAX_BODY };
+        let Held {
+            start,
+            rest,
+            charge: _charge,
+        } = match self.budget.hold(body, limit).await {
+            Ok(held) => held,
+            Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
+        };
+        let body = rest.is_none().then_some(&start);
+        let incoming = Incoming {
+            method: &head.method,
+            path: head.uri.path(),
+            route: &route,
+            headers: &head.headers,
+            body,
+            caller,
+        };
+        let now = Instant::now();
+        let verdict = self
+            .ledger
+            .lock()
+            .decide(&self.policy.classify(incoming), now);
+        match verdict {
+            Verdict::Answer(answer) => {
+                let reply = local::answer(&answer);
+                let sent = Some((reply.status(), reply.body().size_hint().lower() as usize));
+                self.telemetry.saved(&Exchange {
+                    request: incoming,
+                    reply: sent,
+                    elapsed: now.elapsed(),
+                });
+                self.watches.note_local_answer();
+                reply
+            }
+            Verdict::Forward(reason, ticket) => {
+                let forward = Forward::new(&self, incoming, reason, ticket, now);
+                Box::pin(forward.run(
+                    &head,
+                    Payload {
+                        start: start.clone(),
+                        rest,
+                    },
+                    sender,
+                ))
+                .await
+            }
+        }
+    }
+}
