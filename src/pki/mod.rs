@@ -7,7 +7,7 @@ mod publish;
 mod serving;
 mod state;
 
-pub use authority::{Authority, CertificateError};
+pub use authority::{Authority, CertificateError, Issued};
 pub use files::{Access, FileError, write_atomically};
 pub use kubeconfig::kubeconfig;
 pub use publish::Publisher;
