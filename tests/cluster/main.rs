@@ -4,3 +4,4 @@
 mod testbed;
 
 mod harness;
+mod inject;

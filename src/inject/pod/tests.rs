@@ -195,6 +195,18 @@ fn a_secret_is_mounted_in_the_sidecar_only() {
 }
 
 #[test]
+fn an_upstream_kubeconfig_needs_no_token_and_allows_no_mirror() {
+    let upstream = [("secret", "far"), ("kubeconfig", "/etc/kube-hush/config")];
+    let pod = annotated(pod(), &upstream);
+    let refusal = injector().inject(&pod, PENDING).unwrap_err();
+    assert!(refusal.to_string().contains("expected kubeconfig"));
+    let pod = annotated(pod, &[("wiring", "kubeconfig")]);
+    assert!(is_injected(
+        &injector().inject(&pod, TokenMounts::Final).unwrap()
+    ));
+}
+
+#[test]
 fn every_refusal_names_its_cause() {
     let spec = |change| with(pod(), json!({"spec": change}));
     let operator = |change| operator_with(pod(), change);

@@ -1,0 +1,179 @@
+//! `inject` and `uninject` as people run them.
+
+use serde_json::json;
+
+use super::support::*;
+use crate::testbed::*;
+
+const OPERATOR: &str = include_str!("fixtures/operator.yaml");
+/// `OPERATOR` as release 0.1 injected it. Never regenerate it.
+const FORMAT_1: &str = include_str!("fixtures/format-1.yaml");
+
+fn annotated(name: &str, value: &str) -> String {
+    let annotations = json!({format!("kube-hush/{name}"): value});
+    with(
+        labelled_pod(),
+        json!({"metadata": {"annotations": annotations}}),
+    )
+    .to_string()
+}
+
+#[tokio::test]
+async fn format_1_can_be_uninjected_and_injected_again() {
+    assert_eq!(uninject(FORMAT_1).await, OPERATOR);
+    let again = inject(FORMAT_1, &["--set=image=hush:2"]).await.success();
+    let afresh = inject(OPERATOR, &["--set=image=hush:2"]).await.success();
+    assert_eq!(documents(&again), documents(&afresh));
+    assert!(again.contains("hush:2") && !again.contains(IMAGE));
+}
+
+#[tokio::test]
+async fn a_live_deployment_gets_the_sidecar_and_goes_back_to_its_old_template() {
+    let test = Fixture::new().await;
+    let run = async |args: &[&str], input: &str| {
+        let mut kubectl = kubectl(&test).await;
+        piped(kubectl.args(["-n", &test.namespace]).args(args), input)
+            .await
+            .success()
+    };
+    let get = async || run(&["get", "deployment,cronjob", "-o", "yaml"], "").await;
+    let specs = |yaml: &str| -> Vec<_> {
+        list(&documents(yaml)[0]["items"])
+            .iter()
+            .map(|it| it["spec"].clone())
+            .collect()
+    };
+    run(&["apply", "-f", "-"], OPERATOR).await;
+    let original = get().await;
+
+    run(
+        &["replace", "-f", "-"],
+        &inject(&original, &[]).await.success(),
+    )
+    .await;
+    let injected = get().await;
+    assert!(has_sidecar(&specs(&injected)[0]["template"]));
+    run(
+        &["replace", "-f", "-"],
+        &inject(&injected, &[]).await.success(),
+    )
+    .await;
+    assert_eq!(
+        specs(&get().await),
+        specs(&injected),
+        "injecting again must not start a rollout"
+    );
+
+    run(&["replace", "-f", "-"], &uninject(&get().await).await).await;
+    assert_eq!(specs(&get().await), specs(&original));
+    run(&["apply", "-f", "-"], OPERATOR).await;
+    assert_eq!(specs(&get().await), specs(&original));
+}
+
+#[tokio::test]
+async fn every_flag_of_the_proxy_and_every_documented_name_is_a_checked_annotation() {
+    let help = Process::run(kube_hush().args(["proxy", "--help"]))
+        .await
+        .success();
+    let flags = help
+        .lines()
+        .filter_map(|line| line.strip_prefix("      --"));
+    let flags: Vec<_> = flags
+        .filter_map(|line| line.split([' ', '[']).next())
+        .collect();
+    assert!(
+        flags.contains(&"max-age") && flags.contains(&"log-level"),
+        "{flags:?}"
+    );
+    for flag in &flags {
+        let refused = inject(&annotated(flag, "?"), &[]).await;
+        let names_it = [
+            format!("'--{flag}"),
+            format!("kube-hush/{flag} is"),
+            "required".into(),
+        ];
+        assert!(!refused.status.success(), "{flag} takes anything");
+        assert!(
+            names_it.iter().any(|it| refused.stderr.contains(it)),
+            "{flag}: {}",
+            refused.stderr
+        );
+    }
+    let page = shipped("docs/annotations.md");
+    let rows = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `kube-hush/"));
+    for name in rows.filter_map(|row| row.split('`').next()) {
+        let message = inject(&annotated(name, "?"), &[]).await.stderr;
+        assert!(
+            message.contains("left as it was") && !message.contains("unknown"),
+            "{name}: {message}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_annotation_wins_over_set_and_the_injector_s_variables_do_not_count() {
+    let mut command = kube_hush();
+    command
+        .env("KUBE_HUSH_IMAGE", IMAGE)
+        .env("KUBE_HUSH_MODE", "nonsense")
+        .args([
+            "inject",
+            "-f-",
+            "--set=max-age=1h",
+            "--set=cache-reads=true",
+        ]);
+    let injected = piped(&mut command, &annotated("max-age", "2h"))
+        .await
+        .success();
+    let pod = &documents(&injected)[0];
+    let args = list(&pod["spec"]["initContainers"][0]["args"]);
+    assert_eq!(args[5..], ["--max-age=2h", "--cache-reads=true"]);
+}
+
+#[tokio::test]
+async fn a_refused_workload_stays_as_it_was_and_the_others_are_injected() {
+    let input = OPERATOR.replace("serviceAccountName: operator", "hostNetwork: yes");
+    let finished = inject(&input, &[]).await;
+    assert_eq!(finished.status.code(), Some(1));
+    let message = "<stdin>:10: Deployment/operator left as it was: the pod uses hostNetwork";
+    assert!(finished.stderr.contains(message), "{}", finished.stderr);
+    let (deployment, sweeper) = finished.stdout.split_once("kind: CronJob").unwrap();
+    assert!(input.starts_with(deployment) && sweeper.contains(IMAGE));
+}
+
+#[tokio::test]
+async fn bad_input_is_named() {
+    let dir = scratch_dir();
+    std::fs::write(
+        dir.path().join("broken.yaml"),
+        format!("{OPERATOR}\t- tab\n"),
+    )
+    .unwrap();
+    let last_line = OPERATOR.lines().count() + 1;
+    for (flags, cause) in [
+        (
+            &["-f", "broken.yaml"][..],
+            format!("broken.yaml:{last_line}: "),
+        ),
+        (&["-f", "absent.yaml"], "cannot read absent.yaml".into()),
+        (
+            &["-f-", "--set=wirng=env"],
+            "did you mean \"kube-hush/wiring\"".into(),
+        ),
+        (
+            &["-f-", "--name=typo"],
+            "no workload is named \"typo\"".into(),
+        ),
+    ] {
+        let mut command = kube_hush();
+        command
+            .current_dir(dir.path())
+            .args(["inject", "--image", IMAGE])
+            .args(flags);
+        let finished = Process::run(&mut command).await;
+        assert_eq!((finished.status.code(), &*finished.stdout), (Some(1), ""));
+        assert!(finished.stderr.contains(&cause), "{}", finished.stderr);
+    }
+}
