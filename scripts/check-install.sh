@@ -6,12 +6,15 @@ cd "$(dirname "$0")/.."
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target/install-check}
 sample=tests/cluster/inject/fixtures/operator.yaml
 
 install_and_try() {
   local route=$1
   shift
+  # The routes share their dependencies' builds, but Cargo would also reuse the last route's binary.
+  cargo clean --quiet --package kube-hush
+  cargo clean --quiet --package kube-hush --release
   cargo install --locked --root "$work/$route" "$@"
   local binary=$work/$route/bin/kube-hush
   "$binary" proxy --help >/dev/null
