@@ -3,5 +3,10 @@
 #[path = "../testbed/mod.rs"]
 mod testbed;
 
+mod answers;
+mod example;
 mod harness;
 mod inject;
+mod safety;
+mod startup;
+mod transparency;

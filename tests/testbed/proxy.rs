@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -14,7 +15,7 @@ use super::metrics::Metrics;
 use super::port::Port;
 use super::process::{Finished, Process, Signal, scratch_dir};
 use super::tools::isolated_command;
-use super::wait::{eventually, eventually_some};
+use super::wait::{PATIENCE, eventually, eventually_some};
 
 /// The binary that was built with this program.
 pub fn kube_hush_path() -> PathBuf {
@@ -207,8 +208,13 @@ impl Proxy {
 
     /// Repeats `call` until the answer is local, and gives that answer.
     pub async fn until_local(&self, call: &Call) -> Reply {
+        let deadline = Instant::now() + PATIENCE / 2;
+        let probe = async || {
+            let reply = self.send(call).await;
+            // Giving up here, not in `eventually_some`, shows what the apiserver said.
+            (reply.is_local() || Instant::now() > deadline).then_some(reply)
+        };
         let what = format!("a local answer to {} {}", call.method, call.target);
-        let probe = async || Some(self.send(call).await).filter(Reply::is_local);
         eventually_some(&what, probe).await.local()
     }
 

@@ -21,8 +21,8 @@ pub enum Tool {
     Helm,
     /// With the official Kubernetes client.
     Python,
+    /// The server alone: conda-forge's package has no promtool.
     Prometheus,
-    Promtool,
     Bubblewrap,
     Openssl,
 }
@@ -48,7 +48,6 @@ impl Tool {
             Self::Helm => "helm",
             Self::Python => "python",
             Self::Prometheus => "prometheus",
-            Self::Promtool => "promtool",
             Self::Bubblewrap => "bwrap",
             Self::Openssl => "openssl",
         }
@@ -88,7 +87,7 @@ impl Tool {
             }
             Self::Helm => conda("helm-4", &["kubernetes-helm=4"])?,
             Self::Python => conda("python", &["python=3.12", "python-kubernetes"])?,
-            Self::Prometheus | Self::Promtool => conda("prometheus", &["prometheus"])?,
+            Self::Prometheus => conda("prometheus", &["prometheus"])?,
             Self::Bubblewrap => conda("bubblewrap", &["bubblewrap"])?,
             Self::Openssl => conda("openssl", &["openssl=3"])?,
         };

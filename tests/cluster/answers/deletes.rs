@@ -1,0 +1,117 @@
+use serde_json::json;
+
+use crate::testbed::{Call, Crd, Fixture, eventually};
+
+async fn assert_soon_saved(t: &Fixture, delete: &Call) {
+    let proxy = t.proxy(&[]).await;
+    assert!(
+        proxy.forwards_before_local(delete, 5).await.is_some(),
+        "{} took over four sends",
+        delete.target
+    );
+    let answer = t.assert_saved(&proxy, delete).await;
+    assert_eq!(answer.status, 404);
+    assert!(answer.json()["details"]["name"].is_string());
+}
+
+#[tokio::test]
+async fn of_absent_built_in_objects() {
+    let t = Fixture::new().await;
+    for path in [
+        t.config_map_path("absent"),
+        t.path("apps/v1", "deployments", "absent"),
+        "/api/v1/namespaces/absent".into(),
+        "/api/v1/namespaces/absent/secrets/absent".into(),
+        "/apis/rbac.authorization.k8s.io/v1/clusterroles/absent".into(),
+    ] {
+        assert_soon_saved(&t, &Call::delete(&path)).await;
+    }
+}
+
+#[tokio::test]
+async fn of_absent_custom_objects() {
+    let t = Fixture::new().await;
+    for crd in [Crd::namespaced().with_status(), Crd::cluster_scoped()] {
+        let crd = crd.install(&t.admin).await;
+        assert_soon_saved(&t, &Call::delete(&crd.path(&t.namespace, "absent"))).await;
+    }
+}
+
+#[tokio::test]
+async fn with_options_in_the_body() {
+    let t = Fixture::new().await;
+    let delete = Call::delete(&t.config_map_path("absent")).query("");
+    assert_soon_saved(
+        &t,
+        &delete.body("application/json", r#"{"propagationPolicy":"Foreground"}"#),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn of_an_object_that_the_first_one_removed() {
+    let t = Fixture::new().await;
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    assert_soon_saved(&t, &Call::delete(&t.config_map_path("a"))).await;
+}
+
+#[tokio::test]
+async fn bad_options_get_their_error_though_the_object_is_known_to_be_absent() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let delete = Call::delete(&t.config_map_path("absent"));
+    proxy.until_local(&delete).await;
+    let bad = delete.body("application/json", r#"{"propagationPolicy":"Sideways"}"#);
+    t.assert_always_forwarded(&proxy, &bad).await;
+    assert_eq!(proxy.send(&bad).await.status, 422);
+}
+
+#[tokio::test]
+async fn a_missing_right_gets_its_403_though_the_object_is_absent() {
+    let mut t = Fixture::new().await;
+    t.user = t.plane.new_unprivileged_user();
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
+    t.grant(&t.user, Some(&t.namespace), rules).await;
+    let proxy = t.proxy(&[]).await;
+    let delete = Call::delete(&t.config_map_path("absent"));
+    t.assert_always_forwarded(&proxy, &delete).await;
+    assert_eq!(proxy.send(&delete).await.status, 403);
+}
+
+#[tokio::test]
+async fn a_resource_that_is_not_served_proves_nothing() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let crd = Crd::namespaced();
+    let delete = Call::delete(&crd.path(&t.namespace, "a"));
+    for _ in 0..8 {
+        assert_eq!(
+            proxy.send(&delete).await.forwarded().text(),
+            "404 page not found\n"
+        );
+    }
+
+    let crd = crd.install(&t.admin).await;
+    t.admin
+        .send(&Call::apply(delete.path(), &crd.object("a", json!({}))))
+        .await
+        .ok();
+    proxy.send(&delete).await.forwarded().ok();
+}
+
+#[tokio::test]
+async fn the_answer_follows_the_apiservers_when_the_definition_is_deleted() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let crd = Crd::namespaced().install(&t.admin).await;
+    let delete = Call::delete(&crd.path(&t.namespace, "absent"));
+    proxy.until_local(&delete).await;
+    t.admin
+        .send(&Call::delete(&crd.definition_path()))
+        .await
+        .ok();
+    eventually("the plain 404", async || {
+        proxy.send(&delete).await.text() == "404 page not found\n"
+    })
+    .await;
+}

@@ -1,0 +1,8 @@
+//! Which applies and deletes are answered locally, and what the answers look like.
+
+mod always_forwarded;
+mod applies;
+mod deletes;
+mod fidelity;
+mod metrics;
+mod same_request;

@@ -1,0 +1,9 @@
+//! A write that matters is never answered locally.
+
+mod callers;
+mod drift;
+mod false_no_ops;
+mod lagging;
+mod own_writes;
+mod race;
+mod seen_drift;
