@@ -12,6 +12,8 @@ mod holds;
 mod judge;
 mod key;
 mod listing;
+#[cfg(test)]
+mod model;
 mod objects;
 mod observe;
 mod proof;
