@@ -14,6 +14,8 @@ const GRACE: u64 = super::MAX_OBJECT as u64;
 pub struct Inflater {
     stream: Decompress,
     piece: Box<[u8]>,
+    /// How much more output the input so far has earned.
+    allowance: u64,
 }
 
 impl Default for Inflater {
@@ -21,6 +23,7 @@ impl Default for Inflater {
         Self {
             stream: Decompress::new_gzip(WINDOW_BITS),
             piece: vec![0; PIECE].into(),
+            allowance: GRACE,
         }
     }
 }
@@ -40,9 +43,8 @@ impl Inflater {
             let status = status.map_err(|_| Unreadable)?;
             let read = (self.stream.total_in() - read) as usize;
             let written = (self.stream.total_out() - written) as usize;
-            if self.stream.total_out() > GRACE + MAX_RATIO * self.stream.total_in() {
-                return Err(Unreadable);
-            }
+            let earned = self.allowance.saturating_add(MAX_RATIO * read as u64);
+            self.allowance = earned.checked_sub(written as u64).ok_or(Unreadable)?;
             input = &input[read..];
             emit(&self.piece[..written])?;
             match status {

@@ -14,6 +14,8 @@ pub mod resource;
 pub mod route;
 pub mod selector;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 /// A resourceVersion. Those of one resource type are ordered.
 pub type Version = u64;

@@ -146,3 +146,109 @@ fn is_timeout(pair: &str) -> bool {
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderMap, Method};
+
+    use super::*;
+    use crate::{api::route::Route, ledger::Caller};
+
+    const PATH: &str = "/api/v1/namespaces/a/services/b";
+    const MERGE: (&str, &str) = ("content-type", "application/merge-patch+json");
+
+    fn examine(
+        query: &str,
+        header: (&'static str, &str),
+        body: &str,
+    ) -> (Option<Fingerprint>, Tolerance) {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [MERGE, header] {
+            headers.insert(name, value.parse().unwrap());
+        }
+        let (route, body) = (
+            Route::parse(&Method::PATCH, PATH, query),
+            Bytes::from(body.to_owned()),
+        );
+        let incoming = Incoming {
+            method: &Method::PATCH,
+            path: PATH,
+            route: &route,
+            headers: &headers,
+            body: Some(&body),
+            caller: Caller::Own,
+        };
+        let claim = Claim::new(incoming, Effect::Write).unwrap();
+        (claim.meaning(), claim.terms().tolerance())
+    }
+
+    #[test]
+    fn order_and_a_valid_timeout_do_not_count() {
+        let plain = examine("a=1&b=2", MERGE, r#"{"x":1,"y":2}"#);
+        assert_eq!(
+            plain,
+            examine(
+                "&b=2&timeout=1m0.5s&a=1",
+                ("user-agent", "other"),
+                r#"{"y":2, "x":1}"#
+            )
+        );
+    }
+
+    #[test]
+    fn all_else_does() {
+        let meanings = [
+            examine("a=1&a=2", MERGE, "{}"),
+            examine("a=2&a=1", MERGE, "{}"),
+            examine("a=1&a=2&timeout=soon", MERGE, "{}"),
+            examine("a=1&a=2", ("accept", "*/*"), "{}"),
+            examine("a=1&a=2", ("user-agent", "curl/8"), "{}"),
+            examine(
+                "a=1&a=2",
+                ("content-type", "application/apply-patch+yaml"),
+                "{}",
+            ),
+            examine("a=1&a=2", MERGE, r#"{"a":null}"#),
+        ];
+        let distinct: std::collections::HashSet<_> = meanings
+            .iter()
+            .map(|(meaning, _)| meaning.unwrap())
+            .collect();
+        assert_eq!(distinct.len(), meanings.len());
+    }
+
+    #[test]
+    fn a_body_that_can_tell_versions_apart_tolerates_nothing() {
+        let apply = ("content-type", "application/apply-patch+yaml");
+        for (header, body, tolerance) in [
+            (
+                MERGE,
+                r#"{"spec":{"resourceVersion":"1"}}"#,
+                Tolerance::Status,
+            ),
+            (apply, "metadata:\n  name: b\n", Tolerance::Status),
+            (
+                MERGE,
+                r#"{"metadata":{"resource\u0056ersion":"1"}}"#,
+                Tolerance::Nothing,
+            ),
+            (
+                MERGE,
+                r#"{"metadata":{"managedFields":[]}}"#,
+                Tolerance::Nothing,
+            ),
+            (
+                apply,
+                "metadata:\n  resourceVersion: '1'\n",
+                Tolerance::Nothing,
+            ),
+            (
+                ("content-type", "application/json-patch+json"),
+                "[]",
+                Tolerance::Nothing,
+            ),
+        ] {
+            assert_eq!(examine("", header, body).1, tolerance, "{body}");
+        }
+    }
+}

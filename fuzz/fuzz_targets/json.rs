@@ -1,0 +1,26 @@
+//! The JSON scanner and the canonical form, with serde_json as the reference.
+#![no_main]
+
+#[path = "../../src/api/mod.rs"]
+mod api;
+mod facts;
+
+use api::{
+    json,
+    media::Encoding,
+    object::{Origin, Shown},
+};
+use serde_json::Value;
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    if let Ok(shown) = Shown::read(text, Encoding::Json, &Origin::new("v1", "")) {
+        shown.objects().iter().map(facts::read_all).for_each(drop);
+    }
+    let (canonical, compact) = (json::canonical(text), json::compact(text));
+    let parse = |text: &[u8]| serde_json::from_slice::<Value>(text).ok();
+    if let Some(tree) = parse(text) {
+        assert_eq!(json::value(text.trim_ascii_start()), Ok(text.trim_ascii()));
+        assert_eq!(parse(&json::indent(&compact)).as_ref(), Some(&tree));
+        assert_eq!(canonical.ok().and_then(|text| parse(&text)), Some(tree));
+    }
+});
