@@ -66,13 +66,18 @@ impl Server {
             listener::bind(places.admin)?,
         );
         let (listen, admin) = (socket.local_addr()?, admin_socket.local_addr()?);
-        let kubeconfig = pki::kubeconfig(listen, &ca_pem, &token, cluster.default_namespace());
+        let kubeconfig = pki::Kubeconfig {
+            server: listen,
+            ca_pem: &ca_pem,
+            token: &token,
+            namespace: cluster.default_namespace(),
+        };
         let service_account = cluster
             .is_in_cluster
             .then_some(Path::new(SERVICE_ACCOUNT_DIR));
-        let publish = |dir: &PathBuf| Publisher::start(dir, &kubeconfig, &ca_pem, service_account);
-        state.write("ca.crt", &ca_pem, Access::Everyone)?;
-        let kubeconfig_path = state.write("kubeconfig", &kubeconfig, Access::Owner)?;
+        let publish = |dir: &PathBuf| Publisher::start(dir, &kubeconfig, service_account);
+        state.write(pki::CA_FILE, &ca_pem, Access::Everyone)?;
+        let kubeconfig_path = state.write("kubeconfig", &kubeconfig.standalone(), Access::Owner)?;
         let publisher = flags.publish_dir.as_ref().map(publish).transpose()?;
 
         let proxy = assemble(&flags, token, upstream)?;

@@ -9,7 +9,7 @@ mod state;
 
 pub use authority::{Authority, CertificateError, Issued};
 pub use files::{Access, FileError, write_atomically};
-pub use kubeconfig::kubeconfig;
+pub use kubeconfig::{CA_FILE, Kubeconfig};
 pub use publish::Publisher;
 pub use serving::{RenewingCertificate, server_config};
 pub use state::StateDir;

@@ -5,9 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Access, FileError, write_atomically};
+use super::{Access, CA_FILE, FileError, Kubeconfig, write_atomically};
 
-const CA_FILE: &str = "ca.crt";
 const MIRRORED: [&str; 3] = [CA_FILE, "namespace", "token"];
 
 pub struct Publisher {
@@ -21,22 +20,21 @@ impl Publisher {
     /// `service_account` is mirrored.
     pub fn start(
         dir: &Path,
-        kubeconfig: &str,
-        ca_pem: &str,
+        kubeconfig: &Kubeconfig<'_>,
         service_account: Option<&Path>,
     ) -> Result<Self, FileError> {
         fs::create_dir_all(dir).map_err(FileError::on("create", dir))?;
-        write_atomically(
-            &dir.join("kubeconfig"),
-            kubeconfig.as_bytes(),
-            Access::Everyone,
-        )?;
         let publisher = Self {
             dir: dir.to_owned(),
-            ca_pem: ca_pem.to_owned(),
+            ca_pem: kubeconfig.ca_pem.to_owned(),
             service_account: service_account.map(Path::to_owned),
         };
-        publisher.refresh().map(|()| publisher)
+        match service_account {
+            Some(_) => publisher.refresh()?,
+            None => publisher.publish(CA_FILE, kubeconfig.ca_pem.as_bytes())?,
+        }
+        publisher.publish("kubeconfig", kubeconfig.beside_ca_file().as_bytes())?;
+        Ok(publisher)
     }
 
     /// Copies what has changed. A source that is briefly missing leaves its last copy in place.
@@ -54,11 +52,16 @@ impl Publisher {
             if name == CA_FILE {
                 content = [content.trim_ascii_end(), b"\n", self.ca_pem.as_bytes()].concat();
             }
-            let copy = self.dir.join(name);
-            if fs::read(&copy).ok().is_none_or(|copied| copied != content) {
-                write_atomically(&copy, &content, Access::Everyone)?;
-            }
+            self.publish(name, &content)?;
         }
         Ok(())
+    }
+
+    fn publish(&self, name: &str, content: &[u8]) -> Result<(), FileError> {
+        let path = self.dir.join(name);
+        if fs::read(&path).is_ok_and(|published| published == content) {
+            return Ok(());
+        }
+        write_atomically(&path, content, Access::Everyone)
     }
 }
