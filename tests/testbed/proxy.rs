@@ -17,8 +17,11 @@ use super::process::{Finished, Process, Signal, scratch_dir};
 use super::tools::isolated_command;
 use super::wait::{PATIENCE, eventually, eventually_some};
 
-/// The binary that was built with this program.
+/// `KUBE_HUSH_TEST_BINARY`, else the binary that was built with this program.
 pub fn kube_hush_path() -> PathBuf {
+    if let Some(path) = std::env::var_os("KUBE_HUSH_TEST_BINARY") {
+        return path.into();
+    }
     option_env!("CARGO_BIN_EXE_kube-hush").map_or_else(|| build_dir().join("kube-hush"), Into::into)
 }
 

@@ -1,0 +1,106 @@
+//! HAProxy on one thread: the yardstick, and the fast upstream.
+
+use std::net::SocketAddr;
+
+use crate::{
+    load::Target,
+    testbed::{Fixture, Port, Process, eventually, tools::isolated_command},
+};
+
+const TLS_UPSTREAM: &str = "ssl verify none alpn h2 ciphersuites TLS_AES_128_GCM_SHA256";
+
+pub struct Haproxy {
+    pub target: Target,
+    pub address: SocketAddr,
+    _process: (Process, Port),
+}
+
+impl Haproxy {
+    /// Reads each request's body, and answers with `reply`.
+    pub async fn fixed(t: &Fixture, reply: &[u8]) -> Self {
+        let reply = t.write("fixed.json", reply);
+        Self::start(
+            t,
+            &format!(
+                "option http-buffer-request\n{}",
+                respond("file", &reply.to_string_lossy())
+            ),
+        )
+        .await
+    }
+
+    pub async fn relay(t: &Fixture, upstream: SocketAddr) -> Self {
+        Self::start(t, &format!("server upstream {upstream} {TLS_UPSTREAM}")).await
+    }
+
+    /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`:
+    /// `fixed` gets `fixed`, `changed` gets `changed` with `%rt` as a rising number, and
+    /// `list` and `watch` go to `replay`.
+    pub async fn upstream(t: &Fixture, fixed: &[u8], changed: &str, replay: SocketAddr) -> Self {
+        let (fixed, changed) = (
+            t.write("fixed.json", fixed),
+            t.write("changed.json", changed),
+        );
+        let rules = format!(
+            "option http-buffer-request
+            {} if {{ hdr(x-reply) fixed }}
+            {} if {{ hdr(x-reply) changed }}
+            use_backend replay if {{ hdr(x-reply) list watch }}
+            server apiserver {} {TLS_UPSTREAM}
+            backend replay
+            server replay {replay}",
+            respond("file", &fixed.to_string_lossy()),
+            respond("lf-file", &changed.to_string_lossy()),
+            t.plane.address(),
+        );
+        Self::start(t, &rules).await
+    }
+
+    async fn start(t: &Fixture, rules: &str) -> Self {
+        let (port, pair) = (Port::reserve(), t.plane.ca.loopback_cert());
+        let address = port.address();
+        let certificate = t.write(&format!("{}.pem", port.number), pair.cert + &pair.key);
+        let config = format!(
+            "global
+            nbthread 1
+            maxconn 256
+            ssl-default-bind-ciphersuites TLS_AES_128_GCM_SHA256
+            defaults
+            mode http
+            http-reuse always
+            timeout connect 5s
+            timeout client 1h
+            timeout server 1h
+            listen main
+            bind {address} ssl crt {} alpn h2,http/1.1
+            {rules}\n",
+            certificate.display(),
+        );
+        let config = t.write(&format!("{}.cfg", port.number), config);
+        let process = Process::spawn(isolated_command("haproxy").arg("-db").arg("-f").arg(config));
+        wait_until_listening(&process, address).await;
+        let target = Target {
+            url: format!("https://{address}"),
+            token: t.user.token.clone(),
+            pid: process.pid(),
+            requests: 0,
+        };
+        Self {
+            target,
+            address,
+            _process: (process, port),
+        }
+    }
+}
+
+fn respond(kind: &str, file: &str) -> String {
+    format!("http-request return status 200 content-type application/json {kind} {file}")
+}
+
+pub async fn wait_until_listening(process: &Process, address: SocketAddr) {
+    eventually("a relay to listen", async || {
+        process.assert_running();
+        tokio::net::TcpStream::connect(address).await.is_ok()
+    })
+    .await;
+}

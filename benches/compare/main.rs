@@ -1,0 +1,72 @@
+//! Measures kube-hush beside the apiserver, HAProxy and `kubectl proxy`, all on loopback.
+//! `scripts/bench` builds and starts it; `docs/performance.md` explains the figures.
+
+mod footprint;
+mod haproxy;
+mod idle;
+mod load;
+mod replay;
+mod speed;
+#[path = "../../tests/testbed/mod.rs"]
+mod testbed;
+#[allow(dead_code)]
+#[path = "../usage/mod.rs"]
+mod usage;
+mod workload;
+
+use testbed::{ControlPlane, PlaneOptions, audit::EKS_POLICY};
+
+const SECTIONS: [&str; 3] = ["speed", "footprint", "idle"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
+    if let Some(unknown) = chosen
+        .iter()
+        .find(|word| !SECTIONS.contains(&word.as_str()))
+    {
+        eprintln!("there is no section {unknown:?}; choose from {SECTIONS:?}");
+        std::process::exit(2);
+    }
+    let wants = |section: &str| chosen.is_empty() || chosen.iter().any(|word| word == section);
+    let options = PlaneOptions {
+        audit_policy: Some(EKS_POLICY.into()),
+        ..Default::default()
+    };
+    let plane = ControlPlane::start(options).await;
+    println!("| Measure | kube-hush | Beside | Ratio |\n|---|---|---|---|");
+    if wants("speed") {
+        speed::measure(&plane).await;
+    }
+    if wants("idle") {
+        idle::measure(&plane).await;
+    }
+    // Last, since its objects would weigh on the apiserver in the others.
+    if wants("footprint") {
+        footprint::measure(&plane).await;
+    }
+}
+
+/// Prints a row of the table.
+fn compare(measure: &str, own: f64, other: &str, theirs: f64) {
+    let show = |value: f64| {
+        if value < 100.0 {
+            format!("{value:.1}")
+        } else {
+            format!("{value:.0}")
+        }
+    };
+    println!(
+        "| {measure} | {} | {other}: {} | {:.3}× |",
+        show(own),
+        show(theirs),
+        own / theirs
+    );
+}
+
+fn report(measure: &str, own: f64) {
+    println!("| {measure} | {own:.1} | | |");
+}

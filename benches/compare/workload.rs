@@ -1,0 +1,71 @@
+//! The Deployments that are applied over and over.
+
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::{
+    load::{Load, Target},
+    testbed::{Call, Fixture, Protocol, Proxy},
+};
+
+/// About 1.6 KB as the apiserver returns it. It has no name, so one body suits every path.
+fn deployment() -> Value {
+    let labels = json!({"app": "web"});
+    let container = json!({"name": "web", "image": "example.invalid/web:1", "ports": [{"containerPort": 8080}]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"labels": labels},
+        "spec": {
+            "replicas": 2,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+        },
+    })
+}
+
+pub fn path(t: &Fixture, number: usize) -> String {
+    t.path("apps/v1", "deployments", &format!("web-{number:05}"))
+}
+
+/// Creates `count` Deployments, and gives the load that applies each again in turn.
+pub async fn create(t: &Fixture, count: usize) -> Load {
+    let apply = async |number| {
+        let mut object = deployment();
+        object["metadata"]["name"] = format!("web-{number:05}").into();
+        let call = Call::apply(&path(t, number), &object);
+        t.admin.send(&call).await.ok();
+        call.target
+    };
+    Load {
+        paths: stream::iter(0..count)
+            .map(apply)
+            .buffered(8)
+            .collect()
+            .await,
+        body: Some(t.write("body.json", deployment().to_string())),
+        reply: "real",
+        protocol: Protocol::Http2,
+        connections: 1,
+    }
+}
+
+/// Repeats the load until a whole pass is answered locally.
+pub async fn prove(proxy: &Proxy, load: &Load) {
+    let pass = Target::from(proxy).with_requests(load.paths.len());
+    for _ in 0..8 {
+        let saved = proxy.metrics().await.saved();
+        load.run(&pass).await;
+        if proxy.metrics().await.saved() == saved + load.paths.len() {
+            return;
+        }
+    }
+    panic!("some of {} objects are still forwarded", load.paths.len());
+}
+
+pub async fn forwarded(proxy: &Proxy) -> usize {
+    proxy
+        .metrics()
+        .await
+        .count("kube_hush_forwarded_requests_total", &[])
+}
