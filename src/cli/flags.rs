@@ -149,3 +149,34 @@ pub struct ProxyFlags {
     #[command(flatten)]
     pub log: LogFlags,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_has_its_variable_and_its_row_in_the_manual() {
+        let manual = include_str!("../../docs/configuration.md");
+        for flag in ProxyFlags::augment_args(clap::Command::new("proxy")).get_arguments() {
+            let name = flag.get_long().unwrap();
+            let variable = format!("KUBE_HUSH_{}", name.to_uppercase().replace('-', "_"));
+            assert_eq!(flag.get_env(), Some(variable.as_ref()));
+            let row = manual.lines().find(|line| {
+                line.split('|')
+                    .nth(1)
+                    .is_some_and(|cell| cell.contains(&format!("`--{name}`")))
+            });
+            let row = row.unwrap_or_else(|| panic!("--{name} is not in the manual"));
+            for default in flag
+                .get_default_values()
+                .iter()
+                .filter(|value| *value != "false")
+            {
+                assert!(
+                    row.contains(&format!("| `{}` |", default.display())),
+                    "{row}"
+                );
+            }
+        }
+    }
+}

@@ -28,17 +28,14 @@ async fn operator_pod(test: &Fixture, ports: &[Port; 2]) -> (Value, User) {
             name,
             &test.namespace,
         ];
-        with(
-            restricted_container(name),
-            json!({"args": args, "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}]}),
-        )
+        with(restricted_container(name), json!({"args": args}))
     };
     let change = json!({
         "metadata": {"annotations": {
             "kube-hush/listen": ports[0].address(),
             "kube-hush/admin-listen": format!("[::]:{}", ports[1].number),
         }},
-        "spec": {"serviceAccountName": "operator", "containers": CLIENTS.map(container), "volumes": [{"name": "tmp", "emptyDir": {}}]},
+        "spec": {"serviceAccountName": "operator", "containers": CLIENTS.map(container)},
     });
     (with(labelled_pod(), change), account)
 }
