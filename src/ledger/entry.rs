@@ -112,6 +112,11 @@ impl Entry {
         self.presence == Presence::Absent || self.known == self.newest
     }
 
+    /// Whether a whole object has been seen, with which a later one can be compared.
+    pub fn has_state(&self) -> bool {
+        !self.states.is_empty()
+    }
+
     /// Something may have happened to the object.
     pub fn doubt(&mut self) {
         self.shocks += 1;
@@ -216,7 +221,7 @@ impl Entry {
             None if self.known == 0 && version <= self.floor => {
                 self.advance(version, Tolerance::Version)
             }
-            None if !self.states.is_empty() => {
+            None if self.has_state() => {
                 if source == Source::OwnWatch {
                     self.history.leave_unexplained(version);
                 }

@@ -7,6 +7,7 @@ use super::{
     request::{Effect, Subject},
 };
 use crate::api::{
+    Version,
     object::{Object, Revision, Shown},
     reply::Reply,
     route::Verb,
@@ -66,6 +67,16 @@ impl<'a> Finding<'a> {
             Ok(_) if subject.effect == Effect::DryRun => Self::Doubt,
             Ok(shown) => Self::Others(shown),
             Err(_) => Self::DoubtAll,
+        }
+    }
+
+    /// The reply's object, unless it is a dry run's.
+    pub fn stored_object(&self, subject: &Subject) -> Option<(&Object<'a>, Version)> {
+        match self {
+            Self::Object(object, revision) if subject.effect != Effect::DryRun => {
+                Some((object, revision.version))
+            }
+            _ => None,
         }
     }
 

@@ -13,7 +13,7 @@ use super::{
     sightings::Sighting,
     ticket::{Attempt, Trial},
 };
-use crate::api::{Version, object::Object, reply::Reply};
+use crate::api::reply::Reply;
 
 /// Proofs expire up to this much early, so that they do not all expire together.
 const JITTER: f64 = 0.1;
@@ -80,7 +80,7 @@ impl Ledger {
             Ruling::Proven => None,
             Ruling::Pending(span) => Some(span),
         };
-        let shown = stored_object(subject, finding);
+        let shown = finding.stored_object(subject);
         let proof = Proof {
             meaning: trial.meaning,
             literal: attempt.literal,
@@ -108,59 +108,6 @@ impl Ledger {
             entry.settle();
         });
         None
-    }
-
-    /// Compares in observe mode. A reply with a newer version is only decided by the watch.
-    fn withheld_answer_agrees(
-        &mut self,
-        subject: &Subject,
-        trial: &mut Trial,
-        attempt: Option<&Attempt>,
-        finding: &Finding<'_>,
-        reply: &Reply<'_>,
-    ) -> bool {
-        let is_overloaded =
-            reply.code.is_server_error() || reply.code == StatusCode::TOO_MANY_REQUESTS;
-        let Some(answer) = trial.withheld.as_ref().filter(|_| !is_overloaded) else {
-            return true;
-        };
-        let Some(body) = reply.body().filter(|_| answer.head.matches(reply)) else {
-            return false;
-        };
-        if answer.body() == body {
-            return true;
-        }
-        let Some(((_, after), attempt)) = stored_object(subject, finding).zip(attempt) else {
-            return false;
-        };
-        if after == attempt.before {
-            // Metadata that was cut from a whole object can have its keys in another order.
-            let canonical = crate::api::json::canonical;
-            return canonical(body).is_ok_and(|body| canonical(&answer.stored) == Ok(body));
-        }
-        let span = Span {
-            before: attempt.before,
-            after,
-            tolerance: trial.terms.tolerance(),
-        };
-        self.update(subject.key.as_str(), |entry| {
-            entry.observed = Some(span);
-            entry.settle();
-        });
-        span.tolerance != Tolerance::Nothing
-    }
-}
-
-/// The reply's object, unless it is a dry run's.
-fn stored_object<'f, 'a>(
-    subject: &Subject,
-    finding: &'f Finding<'a>,
-) -> Option<(&'f Object<'a>, Version)> {
-    match finding {
-        Finding::Object(object, revision) if subject.effect != Effect::DryRun => {
-            Some((object, revision.version))
-        }
-        _ => None,
     }
 }
 
@@ -247,7 +194,7 @@ fn change(
         .as_ref()
         .map(|previous| previous.version)
         .filter(|version| *version > 0)?;
-    let (_, after) = stored_object(subject, finding)?;
+    let (_, after) = finding.stored_object(subject)?;
     if subject.effect != Effect::Write || after == attempt.before {
         return None;
     }

@@ -12,6 +12,7 @@ mod holds;
 mod judge;
 mod key;
 mod listing;
+mod mismatch;
 #[cfg(test)]
 mod model;
 mod objects;
@@ -70,7 +71,7 @@ impl Ledger {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            objects: objects::Objects::new(),
+            objects: objects::Objects::new(settings.max_bytes / 2),
             // One-off requests get a fixed share, so that they cannot crowd out proofs.
             sightings: sightings::Sightings::new(settings.max_bytes / 8),
             holds: holds::Holds::default(),

@@ -12,6 +12,8 @@ pub struct Objects {
     /// Lets traffic on other resources pass without being read.
     per_resource: HashMap<ResourceKey, usize>,
     bytes: usize,
+    /// A larger entry loses its own proofs, instead of evicting all others on each repeat.
+    max_entry_bytes: usize,
     evictions: u64,
     last_id: u64,
 }
@@ -21,11 +23,12 @@ fn weight(key: &Key, entry: &Entry) -> usize {
 }
 
 impl Objects {
-    pub fn new() -> Self {
+    pub fn new(max_entry_bytes: usize) -> Self {
         Self {
             entries: LruCache::unbounded(),
             per_resource: HashMap::default(),
             bytes: 0,
+            max_entry_bytes,
             evictions: 0,
             last_id: 0,
         }
@@ -79,7 +82,12 @@ impl Objects {
         let entry = self.entries.peek_mut(key)?;
         self.bytes -= entry.bytes();
         let result = change(entry);
-        self.bytes += entry.bytes();
+        let mut bytes = entry.bytes();
+        if bytes > self.max_entry_bytes {
+            entry.proofs = Default::default();
+            (bytes, self.evictions) = (entry.bytes(), self.evictions + 1);
+        }
+        self.bytes += bytes;
         Some(result)
     }
 

@@ -42,6 +42,7 @@ pub(super) struct Attempt {
     /// The known state was that of `before`.
     pub was_settled: bool,
     pub was_covered: bool,
+    pub had_state: bool,
     pub history: History,
     pub writers: Arc<[Manager]>,
 }
@@ -55,6 +56,7 @@ impl Attempt {
             before: entry.newest,
             was_settled: entry.presence == Presence::Present && entry.is_settled(),
             was_covered: entry.is_covered,
+            had_state: entry.has_state(),
             history: entry.history,
             writers: entry.writers.clone(),
         }
