@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser};
 
 use super::{logging::LogFlags, values};
-use crate::api::resource::ResourcePattern;
+use crate::{api::resource::ResourcePattern, telemetry::AuditProfile};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Mode {
@@ -13,13 +13,6 @@ pub enum Mode {
     Enforce,
     /// Forward everything, and count what would have been saved
     Observe,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum AuditProfile {
-    Eks,
-    Metadata,
-    RequestResponse,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ mod flags;
 mod inject;
 mod logging;
 mod proxy;
+mod report;
 mod run;
 mod server;
 mod values;
@@ -29,6 +30,8 @@ enum Command {
     Proxy(Box<flags::ProxyFlags>),
     /// Run a command with KUBECONFIG pointed at a proxy, and print what was saved
     Run(Box<run::RunFlags>),
+    /// Print what a running proxy has saved, and why the rest is still forwarded
+    Report(report::ReportFlags),
     /// Add the sidecar to the workloads in manifests, and print them
     Inject(inject::InjectFlags),
     /// Take the sidecar out of the workloads in manifests, and print them
@@ -48,6 +51,7 @@ fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
     match command {
         Command::Proxy(flags) => block_on(proxy::main(*flags)),
         Command::Run(flags) => block_on(run::main(*flags)),
+        Command::Report(flags) => block_on(report::main(flags)),
         Command::Inject(flags) => inject::inject(flags),
         Command::Uninject(flags) => inject::uninject(flags),
         Command::Webhook(flags) => block_on(webhook::serve(*flags)),

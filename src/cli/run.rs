@@ -23,6 +23,7 @@ use tokio::{process::Command, sync::mpsc};
 
 use super::{
     flags::ProxyFlags,
+    report::PriceFlag,
     server::{Places, Server},
 };
 use crate::listener::BoxError;
@@ -32,6 +33,9 @@ pub struct RunFlags {
     #[command(flatten)]
     proxy: ProxyFlags,
 
+    #[command(flatten)]
+    price: PriceFlag,
+
     /// The command to run, with its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -40,6 +44,7 @@ pub struct RunFlags {
 pub async fn main(
     RunFlags {
         proxy: flags,
+        price,
         command,
     }: RunFlags,
 ) -> Result<ExitCode, BoxError> {
@@ -69,8 +74,9 @@ pub async fn main(
     };
     let telemetry = server.telemetry.clone();
     server.drain().await;
+    let report = telemetry.report().priced(price.price_per_gb).to_string();
     // A closed standard error must not change the exit code.
-    let _ = writeln!(io::stderr(), "kube-hush {}", telemetry.summary());
+    let _ = io::stderr().write_all(report.as_bytes());
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code
         .and_then(|code| u8::try_from(code).ok())

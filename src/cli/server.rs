@@ -18,8 +18,8 @@ use crate::{
     listener::{self, BoxError, Limits},
     pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
     proxy::{Budget, Proxy},
-    telemetry::{Admin, Telemetry},
-    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
+    telemetry::{self, Admin, Estimator, Telemetry},
+    upstream::{Cluster, SERVICE_ACCOUNT_DIR, USER_AGENT, Upstream},
     watch::{self, Registry},
 };
 
@@ -80,7 +80,7 @@ impl Server {
         let kubeconfig_path = state.write("kubeconfig", &kubeconfig.standalone(), Access::Owner)?;
         let publisher = flags.publish_dir.as_ref().map(publish).transpose()?;
 
-        let proxy = assemble(&flags, token, upstream)?;
+        let proxy = assemble(&flags, &cluster, token, upstream)?;
         let (telemetry, shutdown) = (proxy.telemetry.clone(), proxy.shutdown.clone());
         tokio::spawn(keep_fresh(proxy.clone(), publisher));
         let limits = Limits {
@@ -153,6 +153,7 @@ fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {
 
 fn assemble(
     flags: &ProxyFlags,
+    cluster: &Cluster,
     token: String,
     upstream: Arc<Upstream>,
 ) -> Result<Arc<Proxy>, BoxError> {
@@ -162,7 +163,15 @@ fn assemble(
         observe_only: flags.mode == Mode::Observe,
         seed: fastrand::u64(..),
     })));
-    let telemetry = Arc::new(Telemetry::new(ledger.clone())?);
+    let settings = telemetry::Settings {
+        audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
+        observe_only: flags.mode == Mode::Observe,
+        cache_reads: flags.cache_reads,
+        max_memory: flags.max_memory,
+        user_agent: USER_AGENT,
+    };
+    let telemetry = Arc::new(Telemetry::new(ledger.clone(), settings)?);
+    tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
     let client = watch::Client {
         upstream: upstream.clone(),
         telemetry: telemetry.clone(),
@@ -191,6 +200,7 @@ fn assemble(
             cache_reads: flags.cache_reads,
             exclude: flags.exclude.clone(),
         },
+        coalesce: flags.coalesce.clone(),
         watches: Registry::start(settings, client, ledger.clone()),
         ledger,
         upstream,

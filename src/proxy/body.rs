@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::inspect::Inspector;
+use super::{coalesce::Coalesced, inspect::Inspector};
 use crate::upstream::{BodyError, ReplyBody};
 
 type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
@@ -17,6 +17,7 @@ type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 pub enum Body {
     Whole(Bytes),
     Relayed(Box<Relay>),
+    Coalesced(Box<Coalesced<Body>>),
 }
 
 /// An upstream body, passed on only as fast as the operator reads it.
@@ -84,6 +85,7 @@ impl http_body::Body for Body {
             Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Self::Relayed(relay) => relay.poll(cx),
+            Self::Coalesced(watch) => watch.poll(cx),
         }
     }
 
@@ -91,13 +93,14 @@ impl http_body::Body for Body {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
             Self::Relayed(relay) => relay.start.is_empty() && relay.rest.is_end_stream(),
+            Self::Coalesced(_) => false,
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Relayed(_) => SizeHint::default(),
+            Self::Relayed(_) | Self::Coalesced(_) => SizeHint::default(),
         }
     }
 }

@@ -9,13 +9,14 @@ use super::{
     Proxy,
     body::{Body, Relay},
     buffer::Held,
+    coalesce,
     inspect::Inspector,
     local,
 };
 use crate::{
     api::{MAX_OBJECT, reply::Reply, route::Verb},
     ledger::{Incoming, Outcome, Reason, Ticket},
-    telemetry::Exchange,
+    telemetry::{Exchange, UpstreamError},
     upstream::{self, Payload, ReplyBody, SendError, Sender},
 };
 
@@ -52,12 +53,20 @@ impl<'a> Forward<'a> {
             Err(error) => Err(error),
         };
         relayed.unwrap_or_else(|error| {
-            let (outcome, code) = match error {
-                SendError::NotSent(_) => (Outcome::NotSent, StatusCode::SERVICE_UNAVAILABLE),
-                SendError::Unknown(_) => (Outcome::Unknown, StatusCode::BAD_GATEWAY),
+            let (outcome, kind, code) = match error {
+                SendError::NotSent(_) => (
+                    Outcome::NotSent,
+                    UpstreamError::NotSent,
+                    StatusCode::SERVICE_UNAVAILABLE,
+                ),
+                SendError::Unknown(_) => (
+                    Outcome::Unknown,
+                    UpstreamError::OutcomeUnknown,
+                    StatusCode::BAD_GATEWAY,
+                ),
             };
             self.finish(outcome);
-            self.proxy.telemetry.upstream_failed(&error);
+            self.proxy.telemetry.upstream_failed(kind, &error);
             local::failure(code, error)
         })
     }
@@ -109,13 +118,14 @@ impl<'a> Forward<'a> {
         }
         let is_endless =
             route.verb == Verb::Watch || route.subresource == "log" && route.query.is_set("follow");
-        reply.map(|body| {
+        let relayed = reply.map(|body| {
             let mut relay = Relay::new(Default::default(), body);
             relay.inspector = inspector;
             relay.stop =
                 is_endless.then(|| Box::pin(self.proxy.shutdown.clone().cancelled_owned()));
             relay.into()
-        })
+        });
+        coalesce::apply(self.proxy, route, relayed)
     }
 
     fn finish(&mut self, outcome: Outcome<'_>) {

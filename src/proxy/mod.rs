@@ -3,17 +3,19 @@
 mod body;
 mod buffer;
 mod caller;
+mod coalesce;
 mod forward;
 mod handler;
 mod inspect;
 mod local;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    api::resource::ResourcePattern,
     ledger::{Ledger, Policy},
     telemetry::Telemetry,
     upstream::Upstream,
@@ -26,6 +28,8 @@ pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
     pub token: String,
     pub policy: Policy,
+    /// The window for each resource whose relayed events are thinned.
+    pub coalesce: Vec<(ResourcePattern, Duration)>,
     pub ledger: Arc<Mutex<Ledger>>,
     pub upstream: Arc<Upstream>,
     pub watches: Arc<Registry>,

@@ -1,183 +1,256 @@
-//! The counters.
+//! The Prometheus metrics. Most are made from the tally at each scrape.
 
-use std::{sync::Arc, time::Duration};
-
-use http::StatusCode;
-use parking_lot::Mutex;
-use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
-
-use super::labels::ResourceLabels;
-use crate::{
-    api::{resource::Resource, route::Verb},
-    ledger::{Caller, Change, Incoming, Ledger, Reason},
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, Result, TextEncoder, core::Collector,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WatchState {
-    Starting,
-    Running,
-    Down,
-    Forbidden,
-}
+use super::{
+    Settings,
+    tally::{Counts, Tally, Volume},
+};
+use crate::{
+    api::route::Verb,
+    ledger::{Reason, Usage},
+};
 
-impl WatchState {
-    pub const ALL: [Self; 4] = [Self::Starting, Self::Running, Self::Down, Self::Forbidden];
+/// From a local answer's microseconds to the apiserver's timeout.
+const SECONDS: [f64; 20] = [
+    0.00001, 0.000025, 0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
+    0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
+];
 
-    fn label(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Running => "running",
-            Self::Down => "down",
-            Self::Forbidden => "forbidden",
+/// An enum whose variants are the values of one label.
+macro_rules! label {
+    ($type:ident { $($(#[$doc:meta])* $name:ident = $label:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $type {
+            $($(#[$doc])* $name,)*
         }
-    }
+
+        impl $type {
+            pub(super) const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub(super) fn label(self) -> &'static str {
+                match self {
+                    $(Self::$name => $label,)*
+                }
+            }
+        }
+    };
 }
 
-/// A request and what came of it.
-pub struct Exchange<'a> {
-    pub request: Incoming<'a>,
-    /// The code and the body's length (0 if streamed). `None` when no reply came.
-    pub reply: Option<(StatusCode, usize)>,
-    /// Until the reply's headers.
-    pub elapsed: Duration,
-}
+label!(WatchState {
+    Starting = "starting",
+    Running = "running",
+    Down = "down",
+    Forbidden = "forbidden",
+});
 
-pub struct Telemetry {
+label!(WatchEnding {
+    /// Its timeout had passed.
+    Planned = "planned",
+    Early = "early",
+    /// Events may have been missed.
+    Broken = "broken",
+});
+
+label!(UpstreamError {
+    NotSent = "not_sent",
+    OutcomeUnknown = "outcome_unknown",
+    /// A reply with a 5xx code.
+    ServerError = "server_error",
+});
+
+pub struct Metrics {
     registry: Registry,
-    ledger: Arc<Mutex<Ledger>>,
-    labels: Mutex<ResourceLabels>,
-    saved: IntCounterVec,
-    saveable: IntCounterVec,
-    forwarded: IntCounterVec,
-    own: IntCounterVec,
-    mismatches: IntCounterVec,
-    watches: IntGaugeVec,
+    pub local_latency: Histogram,
+    pub forwarded_latency: Histogram,
+    pub watches: IntGaugeVec,
+    pub watch_restarts: IntCounterVec,
+    pub upstream_errors: IntCounterVec,
 }
 
-impl Telemetry {
-    pub fn new(ledger: Arc<Mutex<Ledger>>) -> prometheus::Result<Self> {
+impl Metrics {
+    pub fn new(settings: &Settings) -> Result<Self> {
         let registry = Registry::new();
-        let counter = |name: &str, help: &str, labels: &[&str]| {
-            let counter = IntCounterVec::new(Opts::new(name, help), labels)?;
-            registry
-                .register(Box::new(counter.clone()))
-                .map(|()| counter)
-        };
-        let by_request = ["verb", "group", "resource"];
-        let watches = IntGaugeVec::new(
-            Opts::new("kube_hush_watches", "The proxy's own watches."),
-            &["state"],
-        )?;
-        registry.register(Box::new(watches.clone()))?;
-        let telemetry = Self {
-            saved: counter(
-                "kube_hush_saved_requests_total",
-                "Requests answered locally.",
-                &by_request,
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(
+            prometheus::process_collector::ProcessCollector::for_self(),
+        ))?;
+        let build = Opts::new("kube_hush_build_info", "The version and the settings.")
+            .const_label("version", env!("CARGO_PKG_VERSION"))
+            .const_label("mode", settings.mode())
+            .const_label("audit_profile", settings.audit.profile.label());
+        add(&registry, IntGauge::with_opts(build))?.set(1);
+        let limit = IntGauge::new("kube_hush_ledger_limit_bytes", "The value of --max-memory.");
+        add(&registry, limit)?.set(settings.max_memory as i64);
+
+        let latency = HistogramOpts::new(
+            "kube_hush_request_duration_seconds",
+            "Time from a request's last byte until its reply can be sent.",
+        );
+        let latency = HistogramVec::new(latency.buckets(SECONDS.into()), &["outcome"]);
+        let latency = add(&registry, latency)?;
+        let watches = Opts::new("kube_hush_watches", "The proxy's own watches.");
+        let metrics = Self {
+            local_latency: latency.with_label_values(&["local"]),
+            forwarded_latency: latency.with_label_values(&["forwarded"]),
+            watches: add(&registry, IntGaugeVec::new(watches, &["state"]))?,
+            watch_restarts: counters(
+                &registry,
+                "kube_hush_watch_restarts_total",
+                "Ends of the streams of the proxy's own watches.",
+                &["cause"],
             )?,
-            saveable: counter(
-                "kube_hush_saveable_requests_total",
-                "Requests that --mode enforce would have answered locally.",
-                &by_request,
+            upstream_errors: counters(
+                &registry,
+                "kube_hush_upstream_errors_total",
+                "Forwards that failed, or got a 5xx reply.",
+                &["kind"],
             )?,
-            forwarded: counter(
-                "kube_hush_forwarded_requests_total",
-                "Requests sent on to the apiserver.",
-                &["verb", "group", "resource", "reason"],
-            )?,
-            own: counter(
-                "kube_hush_own_requests_total",
-                "Requests that the proxy made for itself.",
-                &by_request,
-            )?,
-            mismatches: counter(
-                "kube_hush_mismatches_total",
-                "Answers in --mode observe that differed from the apiserver's.",
-                &["group", "resource"],
-            )?,
-            watches,
-            labels: Mutex::default(),
             registry,
-            ledger,
         };
-        telemetry.count_watches(|_| 0);
-        Ok(telemetry)
-    }
-
-    pub fn saved(&self, exchange: &Exchange<'_>) {
-        self.saved
-            .with_label_values(&self.request_labels(exchange))
-            .inc();
-    }
-
-    /// For a request that reached the apiserver, or may have.
-    pub fn forwarded(&self, exchange: &Exchange<'_>, reason: Reason, _change: Option<Change>) {
-        let labels @ [verb, group, resource] = self.request_labels(exchange);
-        self.forwarded
-            .with_label_values(&[verb, group, resource, reason.label()])
-            .inc();
-        if reason == Reason::Observed {
-            self.saveable.with_label_values(&labels).inc();
-        }
-    }
-
-    pub fn upstream_failed(&self, error: &dyn std::error::Error) {
-        tracing::debug!(%error, "a forward failed");
-    }
-
-    pub fn own_request(&self, verb: Verb, resource: Resource<'_>) {
-        let resource = self.labels.lock().bounded(resource, Caller::Own);
-        self.own
-            .with_label_values(&[verb.as_str(), resource.group, resource.plural])
-            .inc();
-    }
-
-    pub fn count_watches(&self, count: impl Fn(WatchState) -> usize) {
+        // A series that appears with its first event hides that event from `increase`.
         for state in WatchState::ALL {
-            self.watches
-                .with_label_values(&[state.label()])
-                .set(count(state) as i64);
+            metrics.watches.with_label_values(&[state.label()]);
+        }
+        for ending in WatchEnding::ALL {
+            metrics.watch_restarts.with_label_values(&[ending.label()]);
+        }
+        for kind in UpstreamError::ALL {
+            metrics.upstream_errors.with_label_values(&[kind.label()]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn render(&self, tally: &Tally, usage: Usage) -> Result<String> {
+        let scrape = Registry::new();
+        add_volumes(&scrape, tally)?;
+        add_reasons(&scrape, tally)?;
+        add_resources(&scrape, tally)?;
+        add_ledger(&scrape, usage)?;
+        let mut families = scrape.gather();
+        families.extend(self.registry.gather());
+        TextEncoder::new().encode_to_string(&families)
+    }
+}
+
+fn add_volumes(scrape: &Registry, tally: &Tally) -> Result<()> {
+    type Pick = fn(&Counts) -> Volume;
+    let volumes: [(&str, &str, Pick); 4] = [
+        ("saved", "answered locally", |counts| counts.saved),
+        (
+            "saveable",
+            "that --mode enforce would have answered locally",
+            |counts| counts.saveable,
+        ),
+        ("forwarded", "sent on to the apiserver", |counts| {
+            counts.forwarded
+        }),
+        ("own", "that the proxy made for itself", |counts| counts.own),
+    ];
+    for (name, what, pick) in volumes {
+        let family = |unit: &str, help: String| {
+            let name = format!("kube_hush_{name}_{unit}_total");
+            counters(scrape, &name, &help, &["verb", "group", "resource"])
+        };
+        let bytes = family(
+            "audit_bytes",
+            format!("Estimated audit log of the requests {what}."),
+        )?;
+        // Forwards are counted by their reason.
+        let requests = (name != "forwarded")
+            .then(|| family("requests", format!("Requests {what}.")))
+            .transpose()?;
+        for (labels @ [.., plural], verb, counts) in labelled(tally) {
+            let volume = pick(counts);
+            // A write is forwarded before it is saved, so its savings are seen to start from zero.
+            let is_expected = plural.is_empty() || name == "saved" && verb.is_write();
+            if volume.requests > 0 || is_expected {
+                bytes.with_label_values(&labels).inc_by(volume.audit_bytes);
+                if let Some(requests) = &requests {
+                    requests.with_label_values(&labels).inc_by(volume.requests);
+                }
+            }
         }
     }
+    Ok(())
+}
 
-    /// Moves what the ledger has counted into the metrics.
-    pub fn collect(&self) {
-        for key in self.ledger.lock().take_mismatches() {
-            let resource = self.labels.lock().bounded(key.resource(), Caller::Own);
-            tracing::warn!(resource = ?resource.to_string(), "a local answer would have differed from the apiserver's");
-            self.mismatches
-                .with_label_values(&[resource.group, resource.plural])
-                .inc();
+fn add_reasons(scrape: &Registry, tally: &Tally) -> Result<()> {
+    let forwarded = counters(
+        scrape,
+        "kube_hush_forwarded_requests_total",
+        "Requests sent on to the apiserver.",
+        &["verb", "group", "resource", "reason"],
+    )?;
+    forwarded.with_label_values(&[Verb::Get.as_str(), "", "", Reason::NonResource.label()]);
+    for ([verb, group, plural], _, counts) in labelled(tally) {
+        for (reason, count) in counts.reasons() {
+            let labels = [verb, group, plural, reason.label()];
+            forwarded.with_label_values(&labels).inc_by(count);
         }
     }
+    Ok(())
+}
 
-    pub fn summary(&self) -> String {
-        let [saved, forwarded, own] = [&self.saved, &self.forwarded, &self.own].map(|counter| {
-            let families = prometheus::core::Collector::collect(counter);
-            families
-                .iter()
-                .flat_map(|family| family.get_metric())
-                .map(|metric| metric.get_counter().get_value())
-                .sum::<f64>()
-                + 0.0
-        });
-        format!("saved {saved} requests, forwarded {forwarded}, and made {own} of its own")
+fn add_resources(scrape: &Registry, tally: &Tally) -> Result<()> {
+    let mismatches = counters(
+        scrape,
+        "kube_hush_mismatches_total",
+        "Answers in --mode observe that differed from the apiserver's.",
+        &["group", "resource"],
+    )?;
+    let coalesced = counters(
+        scrape,
+        "kube_hush_coalesced_events_total",
+        "Relayed MODIFIED events that a later one replaced.",
+        &["group", "resource"],
+    )?;
+    for row in tally.rows() {
+        let labels = [row.resource().group, row.resource().plural];
+        mismatches.with_label_values(&labels).inc_by(row.mismatches);
+        coalesced.with_label_values(&labels).inc_by(row.coalesced);
     }
+    Ok(())
+}
 
-    pub fn render(&self) -> prometheus::Result<String> {
-        self.collect();
-        TextEncoder::new().encode_to_string(&self.registry.gather())
-    }
+fn add_ledger(scrape: &Registry, usage: Usage) -> Result<()> {
+    let objects = IntGauge::new(
+        "kube_hush_ledger_objects",
+        "Objects that the ledger tracks.",
+    );
+    add(scrape, objects)?.set(usage.objects as i64);
+    let bytes = IntGauge::new("kube_hush_ledger_bytes", "Memory that the ledger holds.");
+    add(scrape, bytes)?.set(usage.bytes as i64);
+    let evictions = IntCounter::new(
+        "kube_hush_ledger_evictions_total",
+        "Objects dropped to stay within --max-memory.",
+    );
+    add(scrape, evictions)?.inc_by(usage.evictions);
+    Ok(())
+}
 
-    fn request_labels<'a>(&self, exchange: &Exchange<'a>) -> [&'a str; 3] {
-        let resource = self
-            .labels
-            .lock()
-            .bounded(exchange.request.route.resource, exchange.request.caller);
-        [
-            exchange.request.route.verb.as_str(),
-            resource.group,
-            resource.plural,
-        ]
-    }
+fn labelled(tally: &Tally) -> impl Iterator<Item = ([&str; 3], Verb, &Counts)> {
+    tally.rows().iter().flat_map(|row| {
+        let resource = row.resource();
+        row.verbs.iter().map(move |(verb, counts)| {
+            (
+                [verb.as_str(), resource.group, resource.plural],
+                *verb,
+                counts,
+            )
+        })
+    })
+}
+
+fn counters(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
+    add(registry, IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
 }

@@ -1,8 +1,15 @@
 //! Metrics, the report, and the admin listener that serves them.
 
 mod admin;
-mod labels;
+mod audit;
+mod identity;
 mod metrics;
+mod recorder;
+mod report;
+mod tally;
 
 pub use admin::Admin;
-pub use metrics::{Exchange, Telemetry, WatchState};
+pub use audit::{AuditProfile, Estimator};
+pub use metrics::{UpstreamError, WatchEnding, WatchState};
+pub use recorder::{Exchange, Settings, Telemetry};
+pub use report::Report;

@@ -61,6 +61,15 @@ impl Cluster {
         &self.config.default_namespace
     }
 
+    /// The token as it is now, unless a plugin or a certificate stands in for one.
+    pub fn bearer_token(&self) -> Option<String> {
+        let user = &self.config.auth_info;
+        match &user.token_file {
+            Some(path) => fs::read_to_string(path).ok(),
+            None => Some(secrecy::ExposeSecret::expose_secret(user.token.as_ref()?).into()),
+        }
+    }
+
     /// The server's host and port, without any credentials that its URL holds.
     pub fn address(&self) -> String {
         format!(

@@ -59,11 +59,10 @@ impl Client {
         accept: &'static str,
         link: Option<&Arc<Link>>,
     ) -> Result<Response<ReplyBody>, CallError> {
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let route = Route::parse(&Method::GET, path, query);
+        let (path, route) = route_of(target);
         let sent = tokio::time::timeout(TIMEOUT, self.upstream.get(target, accept, link)).await;
         if !matches!(sent, Ok(Err(SendError::NotSent(_)))) {
-            self.telemetry.own_request(route.verb, route.resource);
+            self.telemetry.own_request(&route, path);
         }
         let reply = sent.map_err(|_| CallError::Incomplete)??;
         if reply.status() == StatusCode::OK {
@@ -92,8 +91,17 @@ impl Client {
             .map_err(drop::<crate::listener::BoxError>)
             .boxed_unsync();
         match tokio::time::timeout(TIMEOUT, body.collect()).await {
-            Ok(Ok(body)) => Ok(body.to_bytes()),
+            Ok(Ok(body)) => {
+                let (body, (path, route)) = (body.to_bytes(), route_of(target));
+                self.telemetry.own_reply(&route, path, &body);
+                Ok(body)
+            }
             _ => Err(CallError::Incomplete),
         }
     }
+}
+
+fn route_of(target: &str) -> (&str, Route<'_>) {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    (path, Route::parse(&Method::GET, path, query))
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::route::Verb,
     ledger::{ResourceKey, Scope, WatchId},
-    telemetry::WatchState,
+    telemetry::{WatchEnding, WatchState},
     upstream::SendError,
 };
 
@@ -160,6 +160,11 @@ impl Watch {
 
     fn after_ending(&mut self, stream: Box<Stream>, ending: Ending) -> State {
         self.set_running(None);
+        self.registry.client.telemetry.watch_ended(match ending {
+            Ending::Planned => WatchEnding::Planned,
+            Ending::Early => WatchEnding::Early,
+            Ending::Broken(_) => WatchEnding::Broken,
+        });
         if stream.opened.elapsed() >= STEADY {
             self.setbacks = Setbacks::default();
         }

@@ -1,0 +1,80 @@
+//! From a watch's bytes to the queue's events. What cannot be read passes through unchanged.
+
+use std::time::Instant;
+
+use super::queue::{Queue, Role};
+use crate::api::{
+    Unreadable,
+    event::{Event, EventKind},
+    frames::Frames,
+    media::Encoding,
+    object::{Origin, Shown},
+};
+
+pub struct Thinner {
+    pub queue: Queue,
+    encoding: Encoding,
+    /// `None` once the stream has turned out unreadable, or has ended.
+    frames: Option<Frames>,
+}
+
+impl Thinner {
+    pub fn new(encoding: Encoding, queue: Queue) -> Self {
+        Self {
+            queue,
+            encoding,
+            frames: Some(Frames::new(encoding)),
+        }
+    }
+
+    pub fn feed(&mut self, chunk: &[u8], now: Instant, out: &mut Vec<u8>) {
+        let Some(frames) = &mut self.frames else {
+            return out.extend_from_slice(chunk);
+        };
+        let (carried, mut framed, mut is_readable) = (frames.partial().len(), 0, true);
+        let cut = frames.feed(chunk, |frame| {
+            framed += frame.len();
+            let role = role(frame, self.encoding).ok().filter(|_| is_readable);
+            is_readable = role.is_some();
+            self.queue
+                .push(role.unwrap_or(Role::Other), frame, now, out);
+            Ok(())
+        });
+        if cut.is_err() || !is_readable {
+            self.finish(now, out);
+        }
+        if cut.is_err() {
+            // The bytes that made it fail were neither emitted nor kept.
+            out.extend_from_slice(&chunk[framed.saturating_sub(carried)..]);
+        }
+    }
+
+    /// Lets out everything, the start of an unfinished event too.
+    pub fn finish(&mut self, now: Instant, out: &mut Vec<u8>) {
+        self.queue.flush(now, out);
+        if let Some(frames) = self.frames.take() {
+            out.extend_from_slice(frames.partial());
+        }
+    }
+}
+
+fn role(frame: &[u8], encoding: Encoding) -> Result<Role, Unreadable> {
+    let event = Event::read(frame, encoding)?;
+    let role_of = match event.kind {
+        EventKind::Modified => Role::Modified,
+        EventKind::Deleted => Role::Deleted,
+        EventKind::Bookmark => return Ok(Role::Bookmark),
+        EventKind::Added | EventKind::Error => return Ok(Role::Other),
+    };
+    Ok(match event.shown(&Origin::new("", ""))? {
+        Shown::Object(object) if !object.name.is_empty() => {
+            let mut id = blake3::Hasher::new();
+            id.update(object.namespace.as_bytes())
+                .update(b"/")
+                .update(object.name.as_bytes());
+            role_of(id.finalize().into())
+        }
+        // A table is for a person, who wants every line.
+        _ => Role::Other,
+    })
+}

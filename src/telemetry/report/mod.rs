@@ -1,0 +1,170 @@
+//! What was saved, and why the rest was not. The types here are the JSON of `report --json`.
+
+mod causes;
+mod changes;
+mod protobuf;
+mod shelf;
+mod table;
+mod targets;
+
+use std::{cmp::Reverse, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Settings,
+    tally::{Tally, Volume},
+};
+use crate::ledger::Reason;
+
+pub(super) use targets::Targets;
+
+const SECONDS_A_DAY: f64 = 86_400.0;
+const DAYS_A_MONTH: f64 = 30.0;
+/// As AWS bills it.
+const BYTES_A_GB: f64 = (1u64 << 30) as f64;
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Report {
+    version: String,
+    mode: String,
+    audit_profile: String,
+    uptime_seconds: f64,
+    /// In observe mode, what would have been saved. It is then left out of `forwarded`.
+    saved: Amount,
+    forwarded: Amount,
+    own: Amount,
+    net_requests_per_day: f64,
+    net_audit_bytes_per_day: f64,
+    mismatches: u64,
+    coalesced_events: u64,
+    resources: Vec<ResourceLine>,
+    #[serde(flatten)]
+    causes: Causes,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PricedReport {
+    price_per_gb: f64,
+    net_dollars_per_month: f64,
+    #[serde(flatten)]
+    report: Report,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+struct Amount {
+    requests: u64,
+    audit_bytes: u64,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+struct ResourceLine {
+    verb: String,
+    resource: String,
+    saved: u64,
+    forwarded: u64,
+    saved_audit_bytes: u64,
+    /// The most frequent reason for a forward.
+    top_reason: Option<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(super) struct Causes {
+    still_forwarded: Vec<CauseLine>,
+    /// Not every object had room, so the counts in `still_forwarded` are lower bounds.
+    sampled: bool,
+}
+
+/// The requests of one verb on one resource that were forwarded for the same cause.
+#[derive(Debug, Deserialize, Serialize)]
+struct CauseLine {
+    verb: String,
+    /// With its subresource.
+    resource: String,
+    requests: u64,
+    audit_bytes: u64,
+    objects: u64,
+    /// The object that got the most of them.
+    namespace: String,
+    name: String,
+    cause: String,
+    explanation: String,
+    /// The paths of the fields that change.
+    fields: Vec<String>,
+}
+
+impl Amount {
+    fn add(&mut self, volume: Volume) {
+        self.requests += volume.requests;
+        self.audit_bytes += volume.audit_bytes;
+    }
+}
+
+impl Report {
+    pub(super) fn new(
+        settings: &Settings,
+        uptime: Duration,
+        tally: &Tally,
+        causes: Causes,
+    ) -> Self {
+        let [mut saved, mut forwarded, mut own] = [Amount::default(); 3];
+        let mut resources = Vec::new();
+        for row in tally.rows() {
+            for (verb, counts) in &row.verbs {
+                let spared = if settings.observe_only {
+                    counts.saveable
+                } else {
+                    counts.saved
+                };
+                let rest = Volume {
+                    requests: counts.forwarded.requests - counts.saveable.requests,
+                    audit_bytes: counts.forwarded.audit_bytes - counts.saveable.audit_bytes,
+                };
+                saved.add(spared);
+                forwarded.add(rest);
+                own.add(counts.own);
+                let reasons = counts
+                    .reasons()
+                    .filter(|(reason, _)| *reason != Reason::Observed);
+                let top_reason = reasons.max_by_key(|(_, count)| *count);
+                resources.push(ResourceLine {
+                    verb: verb.as_str().into(),
+                    resource: row.resource().to_string(),
+                    saved: spared.requests,
+                    forwarded: rest.requests,
+                    saved_audit_bytes: spared.audit_bytes,
+                    top_reason: top_reason.map(|(reason, _)| reason.label().into()),
+                });
+            }
+        }
+        resources.retain(|line| line.saved + line.forwarded > 0);
+        resources.sort_by_key(|line| Reverse(line.saved + line.forwarded));
+        let uptime_seconds = uptime.as_secs_f64().max(f64::EPSILON);
+        let net_a_day =
+            |saved: u64, own: u64| (saved as f64 - own as f64) * SECONDS_A_DAY / uptime_seconds;
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            mode: settings.mode().into(),
+            audit_profile: settings.audit.profile.label().into(),
+            uptime_seconds,
+            saved,
+            forwarded,
+            own,
+            net_requests_per_day: net_a_day(saved.requests, own.requests),
+            net_audit_bytes_per_day: net_a_day(saved.audit_bytes, own.audit_bytes),
+            mismatches: tally.rows().iter().map(|row| row.mismatches).sum(),
+            coalesced_events: tally.rows().iter().map(|row| row.coalesced).sum(),
+            resources,
+            causes,
+        }
+    }
+
+    pub fn priced(self, price_per_gb: f64) -> PricedReport {
+        let gb_a_month = self.net_audit_bytes_per_day * DAYS_A_MONTH / BYTES_A_GB;
+        PricedReport {
+            price_per_gb,
+            net_dollars_per_month: gb_a_month * price_per_gb,
+            report: self,
+        }
+    }
+}
