@@ -359,6 +359,8 @@ const APISERVER_FLAGS: &[&str] = &[
     "--audit-log-maxsize=1000000",
     // etcd 3.4.16 can't serve it, and every watch that names no version would fail.
     "--feature-gates=WatchList=false",
+    // On by default in 1.30 alone, where it logs a watch's end at its start, and its start twice.
+    "--feature-gates=APIServingWithRoutine=false",
 ];
 
 async fn copy_dir(from: &Path, to: &Path) {

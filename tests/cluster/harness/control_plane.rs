@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Protocol};
+use crate::testbed::{Call, ControlPlane, Crd, Fixture, Protocol, eventually};
 
 #[tokio::test]
 async fn the_audit_log_has_each_request_once_its_reply_has_arrived() {
@@ -44,4 +44,18 @@ async fn restoring_etcd_takes_objects_and_versions_back() {
     t.admin.send(&t.apply_config_map("a", "new")).await.ok();
     t.plane.restore_etcd(&snapshot).await;
     assert_eq!(t.admin.get(&t.config_map_path("a")).await, old);
+}
+
+#[tokio::test]
+async fn the_audit_log_shows_a_watch_as_one_request_that_is_open_until_it_ends() {
+    let t = Fixture::new().await;
+    let client = t.plane.client(&t.user);
+    let watch = client
+        .watch_from(&t.collection("v1", "configmaps"), "0")
+        .await;
+    let open = || t.plane.audit.open_watches(&t.user.name).len();
+    assert_eq!((open(), t.plane.audit.records(&t.user.name).len()), (1, 1));
+    drop(watch);
+    eventually("the watch to end", async || open() == 0).await;
+    assert_eq!(t.forwarded().len(), 1);
 }
