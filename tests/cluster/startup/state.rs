@@ -59,20 +59,25 @@ async fn secrets_in_the_state_directory_are_for_its_owner_alone() {
 async fn the_publish_directory_gets_a_readable_kubeconfig_and_no_key() {
     let t = Fixture::new().await;
     let published = t.dir.path().join("published");
-    let proxy = t
+    let _proxy = t
         .proxy(&["--publish-dir", published.to_str().unwrap()])
         .await;
-    let names: Vec<_> = fs::read_dir(&published)
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name())
-        .collect();
-    assert_eq!(names, ["kubeconfig"]);
-    let path = published.join("kubeconfig");
-    assert_eq!(mode(&path), 0o644);
-    assert_eq!(
-        fs::read(path).unwrap(),
-        fs::read(proxy.kubeconfig_path()).unwrap()
-    );
+    assert_eq!(fs::read_dir(&published).unwrap().count(), 2);
+    for path in ["ca.crt", "kubeconfig"].map(|name| published.join(name)) {
+        assert_eq!(mode(&path), 0o644);
+        assert!(!fs::read_to_string(path).unwrap().contains("PRIVATE KEY"));
+    }
+
+    // The operator's container mounts the directory at another path.
+    let mounted = t.dir.path().join("mounted");
+    fs::rename(published, &mounted).unwrap();
+    let mut kubectl = Tool::Kubectl.command().await;
+    kubectl
+        .env("KUBECONFIG", mounted.join("kubeconfig"))
+        .env("HOME", t.dir.path());
+    Process::run(kubectl.args(["get", "--raw", "/api"]))
+        .await
+        .success();
 }
 
 #[tokio::test]
