@@ -4,9 +4,13 @@
 mod testbed;
 
 mod answers;
+mod encodings;
 mod example;
 mod harness;
 mod inject;
+mod modes;
+mod reads;
 mod safety;
 mod startup;
 mod transparency;
+mod writes;

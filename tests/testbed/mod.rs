@@ -22,9 +22,11 @@ pub mod process;
 pub mod proxy;
 pub mod relay;
 pub mod server;
+pub mod specimen;
 pub mod tcp_relay;
 pub mod tools;
 pub mod wait;
+pub mod wire;
 
 pub use audit::{AuditLog, Record};
 pub use call::{Call, Reply};

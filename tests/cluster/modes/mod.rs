@@ -1,0 +1,4 @@
+//! The flags that keep the proxy from answering.
+
+mod exclude;
+mod observe;

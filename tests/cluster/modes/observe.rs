@@ -1,0 +1,179 @@
+use serde_json::json;
+
+use crate::testbed::specimen::{Kind, Specimen};
+use crate::testbed::wire::{JSON, PROTOBUF};
+use crate::testbed::{
+    Call, Fixture, Proxy, ProxyBuilder, Relay, Reply, assert_same_reply, eventually, next_second,
+};
+use crate::writes::relayed_proxy;
+use crate::writes::ways::WAYS;
+
+const OBSERVE: &str = "--mode=observe";
+
+async fn saveable(proxy: &Proxy) -> usize {
+    let metrics = proxy.metrics().await;
+    metrics.count("kube_hush_saveable_requests_total", &[])
+}
+
+async fn mismatches(proxy: &Proxy) -> usize {
+    let metrics = proxy.metrics().await;
+    metrics.count("kube_hush_mismatches_total", &[])
+}
+
+/// The apiserver's reply, and whether the proxy says that it could have answered.
+async fn observe(proxy: &Proxy, call: &Call) -> (Reply, bool) {
+    let before = saveable(proxy).await;
+    let reply = proxy.send(call).await.forwarded();
+    (reply, saveable(proxy).await > before)
+}
+
+async fn until_saveable(proxy: &Proxy, call: &Call) {
+    let what = format!("{} {} to be saveable", call.method, call.target);
+    eventually(&what, async || observe(proxy, call).await.1).await;
+}
+
+/// Asserts that there is no mismatch, not even one that the proxy's watch has yet to reveal. To
+/// know when that watch has caught up, it provokes one that only the watch can show.
+async fn assert_no_mismatch(t: &Fixture, relay: &Relay, proxy: &Proxy, kind: Kind, form: &str) {
+    relay.release_own_watches();
+    let marker = Specimen::create(t, kind, "marker").await;
+    let apply = marker.apply().accept(form);
+    until_saveable(proxy, &apply).await;
+    assert_eq!(mismatches(proxy).await, 0, "{form}");
+
+    provoke_mismatch(t, relay, proxy, &apply, &marker.set_spec(7)).await;
+    until_saveable(proxy, &apply).await;
+    assert_eq!(mismatches(proxy).await, 1, "{form}");
+}
+
+/// Sends a saveable `request` after `drift` that the proxy has not heard of.
+async fn provoke_mismatch(t: &Fixture, relay: &Relay, proxy: &Proxy, request: &Call, drift: &Call) {
+    let before = mismatches(proxy).await;
+    relay.hold_own_watches();
+    t.admin.send(drift).await.ok();
+    assert!(observe(proxy, request).await.1);
+    relay.release_own_watches();
+    let what = format!("a mismatch of {} {}", request.method, request.target);
+    eventually(&what, async || mismatches(proxy).await > before).await;
+}
+
+#[tokio::test]
+async fn everything_that_could_be_saved_is_forwarded_counted_and_found_right() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[OBSERVE, "--cache-reads"]).await;
+    let mut replies = Vec::new();
+    for way in WAYS {
+        let (_, request) = way.prepare(&t).await;
+        until_saveable(&proxy, &request).await;
+        replies.push((way.name, observe(&proxy, &request).await.0, request));
+    }
+    next_second().await;
+    for (name, earlier, request) in replies {
+        let (reply, is_saveable) = observe(&proxy, &request).await;
+        assert!(is_saveable, "{name}");
+        assert_same_reply(&reply, &earlier);
+        assert_eq!(mismatches(&proxy).await, 0, "{name}");
+    }
+    let metrics = proxy.metrics().await;
+    assert_eq!(metrics.saved(), 0);
+    assert_eq!(saveable(&proxy).await, 3 * WAYS.len());
+    let forwarded = metrics.count("kube_hush_forwarded_requests_total", &[]);
+    assert_eq!(forwarded, t.forwarded().len());
+}
+
+#[tokio::test]
+async fn a_write_that_only_raises_the_version_is_no_mismatch() {
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+    let o = Specimen::create(&t, Kind::Widget, "a").await;
+    let apply = Call::apply(&o.path, &o.with(&json!({"metadata": {"annotations": {}}})));
+    until_saveable(&proxy, &apply).await;
+
+    let mut version = t.admin.send(&o.get()).await.resource_version();
+    for _ in 0..2 {
+        next_second().await;
+        let (reply, is_saveable) = observe(&proxy, &apply).await;
+        assert!(is_saveable);
+        assert_ne!(reply.resource_version(), version);
+        version = reply.resource_version();
+    }
+    assert_no_mismatch(&t, &relay, &proxy, Kind::Widget, JSON).await;
+}
+
+#[tokio::test]
+async fn a_busy_status_is_no_mismatch_even_when_the_watch_lags() {
+    for form in [JSON, PROTOBUF] {
+        let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+        let o = Specimen::create(&t, Kind::Deployment, "a").await;
+        let requests = [o.apply().accept(form), o.post()];
+        for request in &requests {
+            until_saveable(&proxy, request).await;
+        }
+
+        for status in 10..16 {
+            if status == 13 {
+                relay.hold_own_watches();
+            }
+            t.admin.send(&o.set_status(status)).await.ok();
+            for request in &requests {
+                assert!(observe(&proxy, request).await.1, "{status} in {form}");
+            }
+        }
+        assert_no_mismatch(&t, &relay, &proxy, Kind::Deployment, form).await;
+    }
+}
+
+#[tokio::test]
+async fn drift_that_the_operator_saw_is_neither_saveable_nor_a_mismatch() {
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    until_saveable(&proxy, &o.put()).await;
+
+    relay.hold_own_watches();
+    t.admin.send(&o.set_spec(7)).await.ok();
+    proxy.client.get(&o.path).await;
+    assert!(!observe(&proxy, &o.put()).await.1);
+    assert_no_mismatch(&t, &relay, &proxy, Kind::ConfigMap, JSON).await;
+}
+
+#[tokio::test]
+async fn drift_that_nobody_saw_is_a_mismatch() {
+    type Case = (Kind, fn(&Specimen) -> Call, fn(&Specimen) -> Call);
+    let edit = |o: &Specimen| o.set_spec(7);
+    let cases: [Case; 7] = [
+        (Kind::ConfigMap, Specimen::put, edit),
+        (Kind::ConfigMap, Specimen::post, Specimen::delete),
+        (Kind::ConfigMap, Specimen::get, edit),
+        (Kind::Deployment, Specimen::apply, edit),
+        (Kind::Deployment, |o| o.apply().accept(PROTOBUF), edit),
+        (Kind::Deployment, |o| o.set_status(1), |o| o.set_status(7)),
+        (Kind::Widget, |o| Call::put(&o.path, &o.stored), edit),
+    ];
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE, "--cache-reads"]).await;
+    for (earlier, (kind, request, drift)) in cases.into_iter().enumerate() {
+        let o = Specimen::create(&t, kind, &format!("a{earlier}")).await;
+        until_saveable(&proxy, &request(&o)).await;
+        provoke_mismatch(&t, &relay, &proxy, &request(&o), &drift(&o)).await;
+        assert_eq!(mismatches(&proxy).await, earlier + 1);
+    }
+    let labels = [("group", "apps"), ("resource", "deployments")];
+    let metrics = proxy.metrics().await;
+    assert_eq!(metrics.count("kube_hush_mismatches_total", &labels), 3);
+}
+
+#[tokio::test]
+async fn a_revoked_role_is_a_mismatch() {
+    let t = Fixture::new().await;
+    let user = t.plane.new_unprivileged_user();
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]);
+    let binding = t.grant(&user, Some(&t.namespace), rules).await;
+    let builder = ProxyBuilder::new(&t.plane.kubeconfig(&user)).flags(&[OBSERVE]);
+    let proxy = builder.start().await;
+    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    until_saveable(&proxy, &o.put()).await;
+
+    t.admin.send(&Call::delete(&binding)).await.ok();
+    let is_refused = async || proxy.send(&o.put()).await.forwarded().status == 403;
+    eventually("the role to be revoked", is_refused).await;
+    assert_eq!(mismatches(&proxy).await, 1);
+    assert!(!observe(&proxy, &o.put()).await.1);
+}
