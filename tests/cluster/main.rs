@@ -4,6 +4,8 @@
 mod testbed;
 
 mod answers;
+mod clients;
+mod differential;
 mod encodings;
 mod example;
 mod harness;
