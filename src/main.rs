@@ -9,6 +9,7 @@ mod listener;
 mod pki;
 mod proxy;
 mod telemetry;
+mod throttle;
 mod upstream;
 mod watch;
 

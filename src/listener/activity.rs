@@ -41,6 +41,10 @@ impl Activity {
         OpenRequest(self.clone())
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.begun.load(Relaxed) == self.ended.load(Relaxed)
+    }
+
     /// Resolves when the connection has outstayed a limit. HTTP/2 has chatter between requests,
     /// so there `bytes_start_a_request` is false.
     pub async fn stalled(&self, limits: Limits, bytes_start_a_request: bool) -> Stall {
@@ -49,7 +53,7 @@ impl Activity {
         loop {
             tokio::time::sleep(tick).await;
             let begun = self.begun.load(Relaxed);
-            if begun != seen || begun != self.ended.load(Relaxed) {
+            if begun != seen || !self.is_idle() {
                 (seen, idle, waiting) = (begun, Duration::ZERO, Duration::ZERO);
                 continue;
             }
@@ -57,7 +61,9 @@ impl Activity {
             if begun == 0 || bytes_start_a_request && self.unclaimed_bytes.load(Relaxed) {
                 waiting += tick;
             }
-            if waiting > tick {
+            // A later request may have begun just before the first tick that saw it.
+            let allowed = if begun == 0 { tick } else { 2 * tick };
+            if waiting > allowed {
                 return if begun == 0 && !bytes_start_a_request {
                     Stall::Idle
                 } else {

@@ -32,6 +32,7 @@ pub async fn serve<H: Handler>(
     stream: TcpStream,
     tls: Option<Arc<rustls::ServerConfig>>,
     limits: Limits,
+    activity: Arc<Activity>,
     shutdown: CancellationToken,
     handler: Arc<H>,
 ) -> Result<(), BoxError> {
@@ -43,7 +44,7 @@ pub async fn serve<H: Handler>(
     let connection = Connection {
         limits,
         shutdown,
-        activity: Arc::default(),
+        activity,
     };
     let Some(tls) = tls else {
         return connection.speak(stream, false, peer, handler).await;

@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod room;
 
 use std::{
     io,
@@ -14,8 +15,12 @@ use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use socket2::{Domain, Socket, Type};
-use tokio::{net::TcpListener, sync::Semaphore};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::throttle::Throttle;
+use activity::Activity;
+use room::Room;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -25,7 +30,7 @@ pub struct Limits {
     pub header_timeout: Duration,
     /// For a connection that has served requests and has none open.
     pub idle_timeout: Duration,
-    /// Further connections wait in the kernel's backlog.
+    /// A further one replaces the oldest that is idle, or else waits.
     pub connections: usize,
 }
 
@@ -96,36 +101,51 @@ pub async fn serve<H: Handler>(
     shutdown: CancellationToken,
     handler: Arc<H>,
 ) {
-    let room = Arc::new(Semaphore::new(limits.connections));
-    let connections = TaskTracker::new();
+    let mut room = Room::new(limits.connections);
+    let (failing, handshakes): (Throttle, Arc<Throttle>) = Default::default();
     let accept = async {
-        while let Ok(place) = room.clone().acquire_owned().await {
+        loop {
             let stream = match socket.accept().await {
                 Ok((stream, _)) => stream,
                 Err(error) => {
                     // Usually out of file descriptors: retrying at once would spin.
-                    tracing::warn!(%error, "cannot accept a connection");
+                    if let Some(suppressed) = failing.admit() {
+                        tracing::warn!(%error, suppressed, "cannot accept a connection");
+                    }
                     tokio::time::sleep(Duration::from_millis(200)).await;
                     continue;
                 }
             };
+            let (activity, handshakes) = (Arc::<Activity>::default(), handshakes.clone());
             let served = connection::serve(
                 stream,
                 tls.clone(),
                 limits,
+                activity.clone(),
                 shutdown.clone(),
                 handler.clone(),
             );
-            connections.spawn(async move {
+            let reported = async move {
                 if let Err(error) = Box::pin(served).await {
-                    tracing::debug!(%error, "a client's connection failed");
+                    report(&error, &handshakes);
                 }
-                drop(place);
-            });
+            };
+            room.admit(activity, reported).await;
         }
     };
     shutdown.run_until_cancelled(accept).await;
     drop(socket);
-    connections.close();
-    connections.wait().await;
+    room.wait_until_empty().await;
+}
+
+/// Clients come and go, but one that fails at TLS is set up wrongly, usually with another CA.
+fn report(error: &BoxError, handshakes: &Throttle) {
+    let cause = error.downcast_ref().and_then(io::Error::get_ref);
+    if cause.is_some_and(|cause| cause.is::<rustls::Error>())
+        && let Some(suppressed) = handshakes.admit()
+    {
+        tracing::warn!(%error, suppressed, "a client's TLS handshake failed");
+    } else {
+        tracing::debug!(%error, "a client's connection failed");
+    }
 }
