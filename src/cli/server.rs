@@ -47,7 +47,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(flags: ProxyFlags, places: Places) -> Result<Self, BoxError> {
-        let cluster = Cluster::find(flags.kubeconfig.as_deref()).await?;
+        let cluster = Cluster::find(flags.kubeconfig.as_deref())?;
         let state = StateDir::open(&places.state_dir)?;
         let (generated, token) = state.identity()?;
         if cluster.is_proxy(places.listen, &token) {

@@ -6,10 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Config, Kubeconfig, KubeconfigError};
 use serde_json::json;
 
-use super::error::{ConfigError, first_line};
+use super::{
+    context,
+    error::{ConfigError, first_line},
+};
 
 pub const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -22,36 +25,29 @@ pub struct Cluster {
 
 impl Cluster {
     /// The pod's own cluster comes before `KUBECONFIG`, which in a pod may well point at the proxy.
-    pub async fn find(explicit: Option<&Path>) -> Result<Self, ConfigError> {
+    pub fn find(explicit: Option<&Path>) -> Result<Self, ConfigError> {
         if let Some(path) = explicit {
             let failed = |cause| ConfigError::Kubeconfig {
                 path: path.to_owned(),
                 cause,
             };
-            return Self::load(Kubeconfig::read_from(path), false)
-                .await
-                .map_err(failed);
+            return Self::load(Kubeconfig::read_from(path), false).map_err(failed);
         }
         match in_cluster() {
-            Some(kubeconfig) => Self::load(Ok(kubeconfig?), true)
-                .await
-                .map_err(ConfigError::InCluster),
-            None => Self::load(Kubeconfig::read(), false)
-                .await
-                .map_err(ConfigError::NoCluster),
+            Some(kubeconfig) => Self::load(Ok(kubeconfig?), true).map_err(ConfigError::InCluster),
+            None => Self::load(Kubeconfig::read(), false).map_err(ConfigError::NoCluster),
         }
     }
 
-    async fn load(
+    fn load(
         kubeconfig: Result<Kubeconfig, KubeconfigError>,
         is_in_cluster: bool,
     ) -> Result<Self, String> {
-        let kubeconfig = kubeconfig.map_err(|error| first_line(&error))?;
-        let ca_file = ca_file(&kubeconfig);
-        let config =
-            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        let (config, ca_file) = kubeconfig
+            .and_then(context::current)
+            .map_err(|error| first_line(&error))?;
         Ok(Self {
-            config: config.map_err(|error| first_line(&error))?,
+            config,
             ca_file,
             is_in_cluster,
         })
@@ -112,27 +108,6 @@ impl Cluster {
             || upstream_token
                 .is_some_and(|theirs| secrecy::ExposeSecret::expose_secret(theirs) == token)
     }
-}
-
-fn ca_file(kubeconfig: &Kubeconfig) -> Option<PathBuf> {
-    let current = kubeconfig.current_context.as_ref()?;
-    let context = kubeconfig
-        .contexts
-        .iter()
-        .find(|named| named.name == *current)?
-        .context
-        .as_ref()?;
-    let cluster = kubeconfig
-        .clusters
-        .iter()
-        .find(|named| named.name == context.cluster)?
-        .cluster
-        .as_ref()?;
-    let file = cluster
-        .certificate_authority
-        .as_ref()
-        .filter(|_| cluster.certificate_authority_data.is_none());
-    file.map(PathBuf::from)
 }
 
 /// The pod's service account as a kubeconfig, so that one code path serves both.

@@ -18,13 +18,11 @@ use kube::{
     config::AuthInfo,
 };
 use parking_lot::Mutex;
-use rustls::{
-    ClientConfig,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::ClientConfig;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
-use super::{Cluster, ConfigError, SendError, dial::Identity, token_file::TokenFile};
+use super::{Cluster, ConfigError, SendError, context, dial::Identity, token_file::TokenFile};
+use crate::throttle::Throttle;
 
 /// How often a plugin may be run again because the apiserver refused what it gave.
 const PLUGIN_RETRY: Duration = Duration::from_secs(10);
@@ -53,6 +51,7 @@ pub struct Credentials {
     material: Mutex<Arc<Material>>,
     was_refused: AtomicBool,
     generation: AtomicU64,
+    unusable: Throttle,
 }
 
 impl Credentials {
@@ -76,6 +75,7 @@ impl Credentials {
             token_file: token_file.map(Mutex::new),
             was_refused: AtomicBool::new(false),
             generation: AtomicU64::new(0),
+            unusable: Throttle::default(),
         })
     }
 
@@ -95,8 +95,10 @@ impl Credentials {
 
     /// Picks up rotated files. Call it about every second.
     pub async fn refresh(&self) {
-        if let Some(file) = &self.token_file {
-            file.lock().reread(SystemTime::now());
+        if let Some(file) = &self.token_file
+            && let Err(error) = file.lock().reread(SystemTime::now())
+        {
+            self.keep_despite(&error);
         }
         let material = self.material();
         let files = certificate_files(&self.config, self.ca_file.as_ref());
@@ -112,7 +114,13 @@ impl Credentials {
                 tracing::info!("reloaded the upstream's certificates and credentials");
             }
             // Files that are replaced one by one disagree for a moment.
-            Err(error) => tracing::debug!(%error, "keeping the last usable upstream credentials"),
+            Err(error) => self.keep_despite(&error),
+        }
+    }
+
+    fn keep_despite(&self, error: &ConfigError) {
+        if self.unusable.admit().is_some() {
+            tracing::warn!(%error, "keeping the last usable upstream credentials");
         }
     }
 
@@ -162,19 +170,14 @@ impl Credentials {
 impl Material {
     async fn make(mut config: Config, ca_file: Option<PathBuf>) -> Result<Self, ConfigError> {
         let files = certificate_files(&config, ca_file.as_ref());
-        if let Some(path) = &ca_file {
+        if ca_file.is_some() {
             let pem = files.first().and_then(Option::as_deref).unwrap_or_default();
-            let roots: Vec<_> = CertificateDer::pem_slice_iter(pem)
-                .flatten()
-                .map(|der| der.to_vec())
-                .collect();
-            if roots.is_empty() {
-                return Err(ConfigError::Credentials(format!(
-                    "{} holds no certificate",
-                    path.display()
-                )));
-            }
-            config.root_cert = Some(roots);
+            config.root_cert = Some(context::roots(pem));
+        }
+        if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
+            let source = ca_file.unwrap_or_else(|| "certificate-authority-data".into());
+            let cause = format!("{} holds no certificate", source.display());
+            return Err(ConfigError::Credentials(cause));
         }
         let has_plugin =
             config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();

@@ -45,6 +45,8 @@ pub struct Dialer {
     /// `None` for a plain-text upstream.
     server_name: Option<ServerName<'static>>,
     path: Path,
+    /// The server and any forward proxy, for messages.
+    description: String,
     pub credentials: Arc<Credentials>,
     pub link_timeout: Duration,
 }
@@ -73,7 +75,14 @@ impl Dialer {
             .parse()
             .map_err(|_| bad_server())?;
         let path = Path::new(config.proxy_url.as_ref(), tcp(link_timeout))?;
+        let through = config.proxy_url.as_ref().and_then(Uri::authority);
+        // What comes before an `@` is a user and a password.
+        let description = match through.and_then(|proxy| proxy.as_str().rsplit('@').next()) {
+            Some(proxy) => format!("{} through the proxy {proxy}", cluster.address()),
+            None => cluster.address(),
+        };
         Ok(Self {
+            description,
             server,
             server_name,
             path,
@@ -90,12 +99,8 @@ impl Dialer {
     ) -> Result<(Stream, Protocol), SendError> {
         let dialled =
             tokio::time::timeout(self.link_timeout, self.connect(identity, highest)).await;
-        let server = self
-            .server
-            .authority()
-            .map_or("", |authority| authority.as_str());
         let dialled = dialled.unwrap_or_else(|_| Err("the handshake timed out".into()));
-        dialled.map_err(|cause| SendError::NotSent(format!("{server}: {cause}")))
+        dialled.map_err(|cause| SendError::NotSent(format!("{}: {cause}", self.description)))
     }
 
     async fn connect(

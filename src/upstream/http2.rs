@@ -16,6 +16,7 @@ use http::{Request, Response};
 use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{BodyError, Payload, ReplyBody, SendError, dial::Stream, pool::Failure};
 
@@ -33,6 +34,8 @@ pub struct Link {
     /// Shared with the task that drives the connection, which must not keep it open.
     state: Arc<State>,
     pub(super) generation: u64,
+    /// Cancelled when a request that was meant for this very link had to take another.
+    pub bypassed: CancellationToken,
 }
 
 #[derive(Default)]
@@ -75,6 +78,7 @@ impl Link {
             streams: AtomicUsize::new(0),
             state: state.clone(),
             generation,
+            bypassed: CancellationToken::new(),
         });
         tokio::spawn(async move {
             tokio::select! {

@@ -2,6 +2,7 @@
 
 mod body;
 mod cluster;
+mod context;
 mod credentials;
 mod dial;
 mod error;
@@ -9,6 +10,7 @@ mod headers;
 mod http1;
 mod http2;
 mod pool;
+mod proxy_env;
 mod token_file;
 mod tunnel;
 
@@ -25,6 +27,7 @@ pub use http2::Link;
 pub use token_file::bearer_token;
 pub use tunnel::splice;
 
+use crate::throttle::Throttle;
 use dial::{Dialer, Identity};
 use pool::Pool;
 
@@ -49,6 +52,7 @@ pub struct Upstream {
     strangers: Pool,
     /// Apart from the operator's, so that neither's load or faults reach the other.
     own: Pool,
+    refusals: Throttle,
 }
 
 impl Upstream {
@@ -64,6 +68,7 @@ impl Upstream {
             strangers: Pool::new(dialer.clone(), Identity::None, 0),
             // One stream on each connection stays free for the health check.
             own: Pool::new(dialer, Identity::Own, 1),
+            refusals: Throttle::default(),
         })
     }
 
@@ -146,6 +151,12 @@ impl Upstream {
     fn note(&self, code: StatusCode) {
         if code == StatusCode::UNAUTHORIZED {
             self.credentials.were_refused();
+            if let Some(suppressed) = self.refusals.admit() {
+                tracing::warn!(
+                    suppressed,
+                    "the apiserver refuses the proxy's credentials with 401"
+                );
+            }
         }
     }
 

@@ -100,7 +100,10 @@ impl Pool {
         request: impl Fn() -> Request<()>,
     ) -> Result<Response<ReplyBody>, SendError> {
         match link.place().send(request(), Payload::default()).await {
-            Err(Failure::Unprocessed(..)) => self.send(request, Payload::default()).await,
+            Err(Failure::Unprocessed(..)) => {
+                link.bypassed.cancel();
+                self.send(request, Payload::default()).await
+            }
             sent => sent.map_err(Failure::into_error),
         }
     }

@@ -78,13 +78,11 @@ impl TokenFile {
     }
 
     /// A file that is briefly missing or empty leaves the last token in use.
-    pub fn reread(&mut self, now: SystemTime) {
-        let Some(token) = Token::read(&self.path)
-            .ok()
-            .filter(|token| token.header != self.current.header)
-        else {
-            return;
-        };
+    pub fn reread(&mut self, now: SystemTime) -> Result<(), ConfigError> {
+        let token = Token::read(&self.path)?;
+        if token.header == self.current.header {
+            return Ok(());
+        }
         let mut replaced = std::mem::replace(&mut self.current, token);
         replaced.expires.get_or_insert(now + GRACE);
         self.earlier.push_front(replaced);
@@ -92,6 +90,7 @@ impl TokenFile {
         self.earlier
             .retain(|earlier| earlier.subject == self.current.subject);
         tracing::debug!("the token has rotated");
+        Ok(())
     }
 
     /// Whether `authorization` carries an unexpired token from this file.
@@ -134,7 +133,7 @@ mod tests {
         let mut file = TokenFile::open(path.clone()).unwrap();
         for token in tokens {
             fs::write(&path, format!("{token}\n")).unwrap();
-            file.reread(at(0));
+            assert_eq!(file.reread(at(0)).is_ok(), !token.is_empty());
         }
         file
     }

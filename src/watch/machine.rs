@@ -70,6 +70,7 @@ pub struct Watch {
 struct Setbacks {
     refusals: u32,
     resumes: u32,
+    has_failed: bool,
     /// Attempts that never reach the apiserver cost it nothing, so they are paced apart.
     unreachable: ExponentialBackoff,
     failed: ExponentialBackoff,
@@ -87,6 +88,7 @@ impl Default for Setbacks {
         Self {
             refusals: 0,
             resumes: 0,
+            has_failed: false,
             unreachable: up_to(15),
             failed: up_to(300),
         }
@@ -117,13 +119,15 @@ impl Watch {
                     .unwrap_or_else(|error| self.after_failure(error)),
                 State::Streaming(mut stream) => {
                     self.set_running(Some(&stream));
-                    let ending = stream.follow(self).await;
+                    let ending = self.follow(&mut stream).await;
                     self.after_ending(stream, ending)
                 }
                 State::Resuming { ended, was_planned } => self
                     .resume(*ended, was_planned)
                     .await
-                    .unwrap_or_else(|error| self.lose(Some(error))),
+                    .unwrap_or_else(|error| {
+                        self.give_up(&format!("it cannot resume: {error}"), Some(error))
+                    }),
                 State::Failed(error) => {
                     self.wait(error).await;
                     State::Starting
@@ -158,6 +162,22 @@ impl Watch {
         Ok(State::Streaming(stream.into()))
     }
 
+    /// After a GOAWAY, health checks cannot reach the apiserver behind the stream, so it moves.
+    async fn follow(&self, stream: &mut Stream) -> Ending {
+        let Some(link) = stream.link() else {
+            return stream.follow(self).await;
+        };
+        let moving = async {
+            link.bypassed.cancelled().await;
+            sleep(self.spread().mul_f64(fastrand::f64())).await;
+        };
+        tokio::select! {
+            biased;
+            ending = stream.follow(self) => ending,
+            () = moving => Ending::Planned,
+        }
+    }
+
     fn after_ending(&mut self, stream: Box<Stream>, ending: Ending) -> State {
         self.set_running(None);
         self.registry.client.telemetry.watch_ended(match ending {
@@ -188,8 +208,7 @@ impl Watch {
             Ending::Early => "it ended early",
             Ending::Broken(cause) => cause,
         };
-        tracing::info!(resource = ?self.resource.resource().to_string(), "dropping a watch's proofs: {cause}");
-        self.lose(None)
+        self.give_up(cause, None)
     }
 
     /// Tries once. An apiserver that is unreachable even briefly may come back on an older etcd.
@@ -200,12 +219,12 @@ impl Watch {
             sleep(self.spread().min(MAX_RESUME_DELAY).mul_f64(fastrand::f64())).await;
             // A watch from a version that does not exist yet is accepted, and stays silent.
             if self.current_version().await? < version {
-                return Ok(self.lose(None));
+                return Ok(self.give_up("the apiserver's versions have gone back", None));
             }
         }
         let mut stream = Box::new(self.open(version, has_status).await?);
         if stream.encoding() != encoding {
-            return Ok(self.lose(None));
+            return Ok(self.give_up("its encoding has changed", None));
         }
         Ok(match timeout(CATCH_UP, stream.follow(self)).await {
             Ok(ending) => self.after_ending(stream, ending),
@@ -213,7 +232,8 @@ impl Watch {
         })
     }
 
-    fn lose(&self, error: Option<CallError>) -> State {
+    fn give_up(&self, cause: &str, error: Option<CallError>) -> State {
+        self.registry.notices.broken(&self.resource, cause);
         self.registry.last_needed(&self.resource, self.id);
         self.registry.ledger.lock().watch_lost(self.id);
         State::Failed(error)
@@ -227,14 +247,23 @@ impl Watch {
         match error {
             // Its CRD was deleted. A repeat on a new one starts a new watch.
             _ if is_gone && self.has_run => State::Ended(End::Unneeded),
-            _ if is_gone || is_unwatchable => State::Ended(End::Unwatchable),
+            _ if is_gone || is_unwatchable => {
+                self.registry.notices.unwatchable(&self.resource, &error);
+                State::Ended(End::Unwatchable)
+            }
             CallError::Refused { verb, .. }
                 if error.code() == Some(403)
                     && (!self.has_run || self.setbacks.refusals > FORGIVEN_REFUSALS) =>
             {
                 State::Ended(End::Forbidden(verb))
             }
-            error => State::Failed(Some(error)),
+            error => {
+                // One failure is usual: a new CRD's first watch gets a 429.
+                if std::mem::replace(&mut self.setbacks.has_failed, true) {
+                    self.registry.notices.failing(&self.resource, &error);
+                }
+                State::Failed(Some(error))
+            }
         }
     }
 

@@ -4,6 +4,7 @@ mod client;
 mod discovery;
 mod health;
 mod machine;
+mod notices;
 mod plan;
 mod registry;
 mod stream;

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::media::Encoding,
+    api::{media::Encoding, route::Verb},
     ledger::{Reason, Scope, WatchId},
     telemetry::WatchState,
     upstream::Link,
@@ -18,8 +18,9 @@ use crate::{
 
 /// From this many namespaces on, one watch of the whole cluster is cheaper.
 const MANY_NAMESPACES: usize = 3;
-/// Each refusal is an audit record, so only a few scopes are tried unless some are granted.
-const TRIES: usize = 6;
+/// Each refusal is an audit record, so only this many names, and as many wider scopes, are tried
+/// unless some are granted.
+const TRIES: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REFUSALS: usize = 1024;
 
@@ -82,7 +83,8 @@ pub struct Plan {
     pub slots: Vec<Slot>,
     forbidden: HashMap<Scope, Refusal>,
     unwatchable: Option<Refusal>,
-    pub has_warned: bool,
+    /// The verbs that the log has named as missing.
+    reported: Vec<Verb>,
 }
 
 impl Plan {
@@ -114,28 +116,40 @@ impl Plan {
                 name: Some(need.name.clone()),
             }),
         ];
-        let is_open = |scope: &Scope| match self.forbidden.get(scope) {
-            Some(refusal) => now >= refusal.until,
-            None => self.may_try_another(now),
-        };
-        ladder
-            .into_iter()
-            .flatten()
-            .find(is_open)
-            .map_or(Choice::Refuse(Reason::WatchForbidden), Choice::Start)
+        for scope in ladder.into_iter().flatten() {
+            match self.forbidden.get(&scope) {
+                Some(refusal) if now < refusal.until => {}
+                Some(_) => return Choice::Start(scope),
+                None => match self.tries_left(&scope, now) {
+                    0 => {}
+                    // Those under way may be granted, and then this one need not be narrower.
+                    left if left <= self.starting(&scope) && !self.forbidden.is_empty() => {
+                        return Choice::Refuse(Reason::NoWatch);
+                    }
+                    _ => return Choice::Start(scope),
+                },
+            }
+        }
+        Choice::Refuse(Reason::WatchForbidden)
     }
 
-    fn may_try_another(&self, now: Instant) -> bool {
-        let count = |state| self.slots.iter().filter(|slot| slot.state == state).count();
-        let recent = self
-            .forbidden
-            .values()
-            .filter(|refusal| now < refusal.until + LONGEST_WAIT)
-            .count();
-        match count(WatchState::Running) {
-            0 => recent == 0 || recent + count(WatchState::Starting) < TRIES,
-            granted => recent < TRIES + 2 * granted,
-        }
+    /// How many more scopes of this width may be refused. Names are counted apart, since a role
+    /// with `resourceNames` is refused every namespace.
+    fn tries_left(&self, scope: &Scope, now: Instant) -> usize {
+        let granted = self
+            .slots
+            .iter()
+            .filter(|slot| slot.state == WatchState::Running);
+        let recent = self.forbidden.iter().filter(|(refused, refusal)| {
+            are_alike(refused, scope) && now < refusal.until + LONGEST_WAIT
+        });
+        (TRIES + 2 * granted.count()).saturating_sub(recent.count())
+    }
+
+    fn starting(&self, scope: &Scope) -> usize {
+        let is_starting =
+            |slot: &&Slot| slot.state == WatchState::Starting && are_alike(&slot.scope, scope);
+        self.slots.iter().filter(is_starting).count()
     }
 
     pub fn forbid(&mut self, scope: Scope, now: Instant) {
@@ -144,6 +158,13 @@ impl Plan {
         }
         let refusal = Refusal::after(self.forbidden.get(&scope), Duration::from_secs(5), now);
         self.forbidden.insert(scope, refusal);
+    }
+
+    /// Whether `verb` is found missing for the first time. One who grants `list` learns of `watch`.
+    pub fn is_news(&mut self, verb: Verb) -> bool {
+        let is_news = !self.reported.contains(&verb);
+        self.reported.extend(is_news.then_some(verb));
+        is_news
     }
 
     pub fn set_unwatchable(&mut self, now: Instant) {
@@ -166,6 +187,10 @@ impl Plan {
             .filter(|scope| scope.name.is_some())
             .count()
     }
+}
+
+fn are_alike(one: &Scope, other: &Scope) -> bool {
+    one.name.is_some() == other.name.is_some()
 }
 
 #[cfg(test)]
@@ -230,6 +255,32 @@ mod tests {
     }
 
     #[test]
+    fn refused_namespaces_do_not_use_up_the_tries_for_names() {
+        let (mut plan, now) = (Plan::default(), Instant::now());
+        for namespace in 0..20 {
+            plan.forbid(scope(&namespace.to_string(), ""), now);
+        }
+        assert_eq!(
+            plan.choose(&need("0", "x"), now),
+            Choice::Start(scope("0", "x"))
+        );
+    }
+
+    #[test]
+    fn a_namespace_waits_its_turn_instead_of_narrowing() {
+        let (mut plan, now) = (Plan::default(), Instant::now());
+        plan.forbid(scope("", ""), now);
+        plan.slots.extend((1..TRIES).map(|namespace| Slot {
+            state: WatchState::Starting,
+            ..running(scope(&namespace.to_string(), ""))
+        }));
+        let next = need("next", "x");
+        assert_eq!(plan.choose(&next, now), Choice::Refuse(Reason::NoWatch));
+        plan.slots[0].state = WatchState::Running;
+        assert_eq!(plan.choose(&next, now), Choice::Start(scope("next", "")));
+    }
+
+    #[test]
     fn a_day_without_the_right_to_watch_costs_few_requests() {
         let (mut plan, start, mut asked) = (Plan::default(), Instant::now(), 0);
         for second in (0..86_400).step_by(30) {
@@ -241,6 +292,6 @@ mod tests {
                 }
             }
         }
-        assert!((24..=TRIES * 30).contains(&asked), "{asked}");
+        assert!((24..=180).contains(&asked), "{asked}");
     }
 }

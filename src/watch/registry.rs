@@ -17,6 +17,7 @@ use super::{
     client::Client,
     health::Health,
     machine::{End, Watch},
+    notices::Notices,
     plan::{Choice, Flavor, Need, Plan, Slot},
 };
 use crate::{
@@ -31,18 +32,20 @@ pub struct Registry {
     pub(super) client: Client,
     pub(super) ledger: Arc<Mutex<Ledger>>,
     pub(super) health: Health,
+    pub(super) notices: Notices,
     plans: Mutex<HashMap<ResourceKey, Plan>>,
     next_id: AtomicU64,
 }
 
 impl Registry {
     pub fn start(settings: Settings, client: Client, ledger: Arc<Mutex<Ledger>>) -> Arc<Self> {
-        let (health, plans, next_id) = Default::default();
+        let (health, notices, plans, next_id) = Default::default();
         let registry = Arc::new(Self {
             settings,
             client,
             ledger,
             health,
+            notices,
             plans,
             next_id,
         });
@@ -70,7 +73,10 @@ impl Registry {
         let plan = plans.entry(resource.clone()).or_default();
         match plan.choose(&need, now) {
             Choice::Refuse(reason) => return reason,
-            Choice::Start(_) if is_full => return Reason::WatchLimit,
+            Choice::Start(_) if is_full => {
+                self.notices.full(&resource);
+                return Reason::WatchLimit;
+            }
             Choice::Wait(index) => {
                 plan.slots[index].last_needed = now;
                 plan.slots[index].needed.notify_waiters();
@@ -112,7 +118,7 @@ impl Registry {
                 End::Unneeded => {}
                 End::Unwatchable => plan.set_unwatchable(Instant::now()),
                 End::Forbidden(verb) => {
-                    if scope.name.is_some() && !std::mem::replace(&mut plan.has_warned, true) {
+                    if scope.name.is_some() && plan.is_news(verb) {
                         let (verb, namespace) = (verb.as_str(), &need.namespace);
                         tracing::warn!(resource = ?name, ?namespace, "forwarding every request: RBAC does not allow the verb {verb} on this resource");
                     }

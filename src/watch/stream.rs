@@ -29,7 +29,7 @@ const SECONDS: std::ops::Range<u64> = 6 * 3600..12 * 3600;
 const SECONDS_ON_HTTP1: std::ops::Range<u64> = 600..1200;
 
 pub enum Ending {
-    /// Its timeout has passed.
+    /// Its timeout has passed, or it moves to another connection.
     Planned,
     Early,
     /// Events may have been missed.
@@ -162,11 +162,9 @@ impl Stream {
         loop {
             match tokio::time::timeout_at(overdue, self.body.frame()).await {
                 Ok(Some(Ok(frame))) => {
-                    if self
-                        .take_in(&frame.into_data().unwrap_or_default(), watch)
-                        .is_err()
+                    if let Err(cause) = self.take_in(&frame.into_data().unwrap_or_default(), watch)
                     {
-                        return Ending::Broken("it sent an error, or an unreadable event");
+                        return Ending::Broken(cause);
                     }
                 }
                 Ok(None) if Instant::now() + Duration::from_secs(5) >= due => {
@@ -180,11 +178,13 @@ impl Stream {
         }
     }
 
-    fn take_in(&mut self, chunk: &[u8], watch: &Watch) -> Result<(), Unreadable> {
+    fn take_in(&mut self, chunk: &[u8], watch: &Watch) -> Result<(), &'static str> {
+        let mut cause = "it sent an unreadable event";
         let mut ledger = watch.registry.ledger.lock();
-        self.frames.feed(chunk, |frame| {
+        let fed = self.frames.feed(chunk, |frame| {
             let event = Event::read(frame, self.encoding)?;
             if event.kind == EventKind::Error {
+                cause = "the apiserver ended it with an error, such as 410 Gone";
                 return Err(Unreadable);
             }
             let version = event.version()?;
@@ -194,6 +194,7 @@ impl Stream {
             self.version = self.version.max(version);
             ledger.watch_progressed(watch.id, version);
             Ok(())
-        })
+        });
+        fed.map_err(|Unreadable| cause)
     }
 }
