@@ -8,6 +8,7 @@ mod clients;
 mod differential;
 mod encodings;
 mod example;
+mod faults;
 mod harness;
 mod inject;
 mod modes;

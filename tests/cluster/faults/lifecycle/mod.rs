@@ -1,0 +1,4 @@
+mod outages;
+mod rbac;
+mod starting;
+mod stopping;

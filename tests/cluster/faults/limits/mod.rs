@@ -1,0 +1,4 @@
+mod bodies;
+mod concurrency;
+mod headers;
+mod memory;

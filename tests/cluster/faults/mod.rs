@@ -1,0 +1,6 @@
+//! A fault may cost savings. It may never cost a write, a leader lease or the pod's memory.
+
+mod lifecycle;
+mod limits;
+mod support;
+mod transport;

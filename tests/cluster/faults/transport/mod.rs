@@ -1,0 +1,7 @@
+mod connections;
+mod errors;
+mod process;
+mod rotation;
+mod routes;
+mod silence;
+mod upgrades;

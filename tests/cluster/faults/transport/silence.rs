@@ -1,0 +1,96 @@
+//! Links that go silent, and streams that are merely quiet.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use crate::faults::support::{
+    Gate, assert_no_complaints, assert_ready, drift, logged, own_failure, send_later, stored_value,
+    wait_for_running,
+};
+use crate::testbed::{Call, Fixture, Protocol, TcpRelay, eventually};
+
+/// A pong gets two fifths of it, which a loaded machine must be able to meet.
+const LINK_TIMEOUT: [&str; 2] = ["--link-timeout", "6s"];
+
+#[tokio::test]
+async fn no_timeout_cuts_a_quiet_watch_or_a_slow_reply() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let flags = [LINK_TIMEOUT, ["--header-timeout", "3s"]].concat();
+    let proxy = t.proxy_via(&relay.url(), &flags).await;
+    let apply = t.apply_config_map("a", "1");
+    proxy.until_local(&apply).await;
+    let collection = t.collection("v1", "configmaps");
+    let http2 = proxy.client.with_protocol(Protocol::Http2);
+    let watches = [
+        proxy.client.watch(&collection).await,
+        http2.watch(&collection).await,
+    ];
+    let gate = Gate::hold(&relay, |call| call.path().ends_with("/slow"));
+    let slow = send_later(&proxy, &t.apply_config_map("slow", "1"));
+
+    sleep(Duration::from_secs(8)).await;
+
+    proxy.send(&apply).await.local();
+    gate.open();
+    slow.await.unwrap().unwrap().ok();
+    for mut watch in watches {
+        watch.event_where(|event| event["type"] == "ADDED").await;
+    }
+    assert_no_complaints(&proxy);
+}
+
+#[tokio::test]
+async fn a_silent_link_ends_local_answers_and_the_operators_watches() {
+    let t = Fixture::new().await;
+    let link = TcpRelay::start(t.plane.address());
+    let proxy = t.proxy_via(&link.url(), &LINK_TIMEOUT).await;
+    let apply = t.apply_config_map("a", "1");
+    proxy.until_local(&apply).await;
+    let collection = t.collection("v1", "configmaps");
+    let mut watch = proxy.client.watch(&collection).await;
+
+    let silenced = Instant::now();
+    link.go_silent();
+    drift(&t, "a").await;
+    let lost = send_later(&proxy, &t.apply_config_map("b", "1"));
+    watch.wait_for_end().await;
+    wait_for_running(&proxy, 0).await;
+    // Room for a loaded machine, and yet well under the default.
+    assert!(silenced.elapsed() < Duration::from_secs(25));
+
+    let message = own_failure(&lost.await.unwrap().unwrap(), 502);
+    assert!(message.contains("went silent"), "{message}");
+    let message = own_failure(&proxy.send(&apply).await, 503);
+    assert!(message.contains("timed out"), "{message}");
+    assert!(!logged(&proxy, "gone silent").is_empty());
+    assert_ready(&proxy).await;
+
+    link.resume();
+    proxy.send(&apply).await.forwarded().ok();
+    assert_eq!(stored_value(&t, "a").await, "1");
+    proxy.until_local(&apply).await;
+}
+
+#[tokio::test]
+async fn connections_that_a_nat_forgot_are_replaced() {
+    let t = Fixture::new().await;
+    let link = TcpRelay::start(t.plane.address());
+    let proxy = t.proxy_via(&link.url(), &LINK_TIMEOUT).await;
+    let apply = t.apply_config_map("a", "1");
+    proxy.until_local(&apply).await;
+
+    link.silence_open_connections();
+    drift(&t, "a").await;
+    // One line for the operator's connection, which is idle, and one for the watch's.
+    eventually("both connections to be given up", async || {
+        logged(&proxy, "gone silent").len() >= 2
+    })
+    .await;
+
+    proxy.send(&Call::get("/version")).await.ok();
+    proxy.send(&apply).await.forwarded().ok();
+    assert_eq!(stored_value(&t, "a").await, "1");
+    proxy.until_local(&apply).await;
+}
