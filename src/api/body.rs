@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::{
     Unreadable, json,
@@ -13,51 +14,77 @@ use super::{
 /// The apiserver refuses a larger body.
 pub const MAX_BODY: usize = 3 << 20;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Target {
-    pub name: Option<String>,
+    /// Empty when the body has none.
+    pub name: String,
+    /// It holds what differs between two versions of one state.
+    pub is_tied_to_a_version: bool,
+    pub sets_status: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
     resource_version: Option<String>,
     managed_fields: Option<IgnoredAny>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Document {
-    metadata: Option<Target>,
+    metadata: Option<Metadata>,
+    /// An absent status differs from a null one, which a merge patch removes.
+    #[serde(default = "no_status")]
+    status: Value,
+}
+
+fn no_status() -> Value {
+    Value::Object(Default::default())
 }
 
 impl Target {
     pub fn read(body: &[u8], media: Media) -> Result<Self, Unreadable> {
         let from_json = || serde_json::from_slice::<Document>(body).map_err(|_| Unreadable);
-        let document = match media {
+        let Document { metadata, status } = match media {
             Media::Document(Encoding::Json) | Media::Merge => from_json()?,
             Media::Document(Encoding::Yaml) | Media::Apply => {
                 from_json().or_else(|_| super::yaml(body))?
             }
-            Media::Document(Encoding::Protobuf) => {
-                let metadata = find(Envelope::open(body)?.message, field::METADATA)?;
-                let managed_fields = find(metadata, field::MANAGED_FIELDS)?;
-                return Ok(Self {
-                    managed_fields: (!managed_fields.is_empty()).then_some(IgnoredAny),
-                    name: Some(find_text(metadata, field::NAME)?.to_owned()),
-                    resource_version: Some(
-                        find_text(metadata, field::RESOURCE_VERSION)?.to_owned(),
-                    ),
-                });
-            }
+            Media::Document(Encoding::Protobuf) => return Self::from_protobuf(body),
             Media::JsonPatch => return Err(Unreadable),
         };
-        Ok(document.metadata.unwrap_or_default())
+        let Metadata {
+            name,
+            resource_version,
+            managed_fields,
+        } = metadata.unwrap_or_default();
+        Ok(Self {
+            name: name.unwrap_or_default(),
+            is_tied_to_a_version: managed_fields.is_some()
+                || resource_version.is_some_and(|version| !version.is_empty()),
+            sets_status: !is_blank(&status, media),
+        })
     }
 
-    /// Whether the body holds what differs between two versions of one state.
-    pub fn is_tied_to_a_version(&self) -> bool {
-        let names_version = self
-            .resource_version
-            .as_ref()
-            .is_some_and(|version| !version.is_empty());
-        names_version || self.managed_fields.is_some()
+    fn from_protobuf(body: &[u8]) -> Result<Self, Unreadable> {
+        let metadata = find(Envelope::open(body)?.message, field::METADATA)?;
+        let has = |number| find(metadata, number).map(|value| !value.is_empty());
+        Ok(Self {
+            name: find_text(metadata, field::NAME)?.to_owned(),
+            is_tied_to_a_version: has(field::RESOURCE_VERSION)? || has(field::MANAGED_FIELDS)?,
+            sets_status: true,
+        })
+    }
+}
+
+/// Whether it is no more than what Go writes for a struct that nobody filled in.
+fn is_blank(value: &Value, media: Media) -> bool {
+    match value {
+        Value::Object(members) => members.values().all(|member| is_blank(member, media)),
+        Value::Null => media == Media::Apply,
+        Value::Array(elements) => elements.is_empty() && media == Media::Apply,
+        scalar => *scalar == 0 || *scalar == "" || *scalar == false,
     }
 }
 

@@ -4,6 +4,15 @@
 
 use super::route::Query;
 
+const PAGING: [&str; 6] = [
+    "continue",
+    "limit",
+    "resourceVersion",
+    "resourceVersionMatch",
+    "timeout",
+    "timeoutSeconds",
+];
+
 /// An object's labels as `key=value,` pairs. Neither part can hold those two marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Labels(String);
@@ -96,13 +105,29 @@ fn requirements(query: Query<'_>, parameter: &str) -> Vec<Requirement> {
 
 #[derive(Debug)]
 pub struct Selector {
+    /// Equal for lists that differ only in their paging and their version.
+    pub id: blake3::Hash,
     labels: Vec<Requirement>,
     fields: Vec<Requirement>,
 }
 
 impl Selector {
     pub fn of(query: Query<'_>) -> Self {
+        let selects = |pair: &&str| {
+            pair.split('=')
+                .next()
+                .is_some_and(|name| !PAGING.contains(&name))
+        };
         Self {
+            id: blake3::hash(
+                query
+                    .0
+                    .split('&')
+                    .filter(selects)
+                    .collect::<Vec<_>>()
+                    .join("&")
+                    .as_bytes(),
+            ),
             labels: requirements(query, "labelSelector"),
             fields: requirements(query, "fieldSelector"),
         }

@@ -26,13 +26,15 @@ impl Ledger {
                 found => self.begin_trial(&subject.key, claim, found, now),
             },
         };
-        if let Some(subject) = &request.subject {
+        for subject in request.subject.iter().chain(&request.side_effect) {
             self.holds.take(subject);
         }
+        let (subject, side_effect) = (request.subject.clone(), request.side_effect.clone());
         Verdict::Forward(
             reason,
             Ticket {
-                subject: request.subject.clone(),
+                subject,
+                side_effect,
                 trial,
             },
         )
@@ -101,12 +103,13 @@ impl Ledger {
             (None, Some(previous)) => (why_unproven(previous, entry), None),
         };
         let attempt = entry.map(|entry| Attempt::new(entry, claim.literal()));
+        let terms = claim.terms(entry.and_then(|entry| entry.status_form));
         let era = self.sightings.era();
         (
             reason,
             Some(Box::new(Trial {
                 meaning,
-                terms: claim.terms(),
+                terms,
                 previous,
                 era,
                 attempt,
@@ -124,13 +127,7 @@ impl Ledger {
             return;
         };
         self.objects.insert(key, |entry_id| {
-            let mut entry = Entry::new(
-                entry_id,
-                id,
-                watch.coverage.form.is_some(),
-                watch.progress,
-                now,
-            );
+            let mut entry = Entry::new(entry_id, id, watch.coverage.form, watch.progress, now);
             match previous.detail.as_deref() {
                 _ if previous.version == 0 => {}
                 Some(Detail::Created(form, digests)) => {

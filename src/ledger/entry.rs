@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Instant};
 use super::{
     WatchId,
     history::{History, Span, Tolerance},
+    misses::Misses,
     proof::{ALLOCATION, Proofs},
 };
 use crate::api::{
@@ -44,7 +45,8 @@ pub struct Entry {
     pub id: u64,
     pub watch: WatchId,
     pub last_request: Instant,
-    has_status_subresource: bool,
+    /// The form of that watch's objects, if the kind has a status subresource at its API version.
+    pub status_form: Option<Form>,
     /// How far the watch had come when the entry was made.
     floor: Version,
 
@@ -63,6 +65,7 @@ pub struct Entry {
 
     /// Those of `newest`.
     pub labels: Option<Labels>,
+    pub misses: Misses,
     /// The most recent field managers, as of the last change from outside.
     pub writers: Arc<[Manager]>,
     /// In observe mode: an answer that was right only if this span held.
@@ -74,7 +77,7 @@ impl Entry {
     pub fn new(
         id: u64,
         watch: WatchId,
-        has_status_subresource: bool,
+        status_form: Option<Form>,
         floor: Version,
         now: Instant,
     ) -> Self {
@@ -82,7 +85,7 @@ impl Entry {
             id,
             watch,
             last_request: now,
-            has_status_subresource,
+            status_form,
             floor,
             presence: Presence::Unknown,
             shocks: 0,
@@ -93,6 +96,7 @@ impl Entry {
             history: History::default(),
             proofs: Proofs::default(),
             labels: None,
+            misses: Misses::default(),
             writers: Arc::default(),
             observed: None,
             found_mismatch: false,
@@ -130,12 +134,18 @@ impl Entry {
         if self.presence == presence {
             self.shocks += 1;
         } else {
+            // Without labels, every list with a selector would seem to lack the object.
+            let labels = self.labels.take();
             self.doubt();
+            self.labels = labels;
         }
     }
 
     /// A DELETED event, whose object may only have left a selector.
     pub fn saw_deleted(&mut self, version: Version, source: Source) {
+        if version > self.newest {
+            self.labels = None;
+        }
         if source == Source::OwnWatch && self.presence == Presence::Absent {
             self.shocks += 1;
         } else if version > self.newest
@@ -151,6 +161,9 @@ impl Entry {
         let version = revision.version;
         let is_news = version > self.newest;
         self.newest = self.newest.max(version);
+        if is_news || version == self.newest && self.labels.is_none() {
+            self.labels = object.and_then(Object::labels);
+        }
         if revision.deleting && version == self.newest {
             return self.doubt();
         }
@@ -160,8 +173,8 @@ impl Entry {
             }
             (self.presence, self.proofs) = (Presence::Present, Proofs::default());
         }
-        if is_news || version == self.newest && self.labels.is_none() {
-            self.labels = object.and_then(Object::labels);
+        if source == Source::Attempt {
+            self.misses.confirm(version);
         }
         let difference = self.absorb(version, object, source);
         if let Some(object) = object {
@@ -203,7 +216,7 @@ impl Entry {
                 _ if state.main != digests.main => Tolerance::Anything,
                 Some(status) if status == digests.status => Tolerance::Version,
                 None if version == self.known => Tolerance::Version,
-                _ if self.has_status_subresource => Tolerance::Status,
+                _ if self.status_form.is_some() => Tolerance::Status,
                 _ => Tolerance::Anything,
             });
         if source == Source::OwnWatch {
@@ -286,6 +299,7 @@ impl Entry {
             + 2 * ALLOCATION
             + self.states.capacity() * size_of::<State>()
             + self.proofs.bytes()
+            + self.misses.bytes()
             + self.labels.as_ref().map_or(0, Labels::bytes)
             + writers.sum::<usize>()
     }

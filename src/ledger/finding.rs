@@ -4,10 +4,12 @@ use http::StatusCode;
 
 use super::{
     Reason,
+    key::Key,
     request::{Effect, Subject},
 };
 use crate::api::{
     Version,
+    list::{ListReader, Listed},
     object::{Object, Revision, Shown},
     reply::Reply,
     route::Verb,
@@ -26,6 +28,8 @@ pub enum Finding<'a> {
     Exists,
     /// The object may differ from what is known.
     Doubt,
+    /// So may these, which a delete of a collection has named.
+    Swept(Vec<Key>),
     /// So may any object of the resource.
     DoubtAll,
 }
@@ -38,20 +42,27 @@ impl<'a> Finding<'a> {
         match (code.as_u16(), subject.effect) {
             (401, _) => Self::Nothing,
             // Even a refusal can come after some of the objects are gone.
-            (_, Effect::Sweep) => Self::DoubtAll,
+            (_, Effect::Sweep) => {
+                let is_deletion = subject.verb == Verb::DeleteCollection && code.is_success();
+                reply
+                    .filter(|_| is_deletion)
+                    .and_then(|reply| deleted(subject, reply))
+                    .map_or(Self::DoubtAll, Self::Swept)
+            }
             (404, _) => Self::Absent {
                 is_from_storage: status().is_some_and(|s| s.says_absent(resource, name)),
             },
             (409, _) if status().is_some_and(|s| s.says_exists(resource, name)) => Self::Exists,
             // The caller may take these to mean that the object is not as it thought.
             (409 | 410 | 422, _) => Self::Doubt,
-            (400..500, _) | (_, Effect::Glance) | (500.., Effect::Read | Effect::DryRun) => {
+            (403 | 429, _) | (_, Effect::Glance) | (400.., Effect::Read | Effect::DryRun) => {
                 Self::Nothing
             }
             (200..300, effect) if effect != Effect::BlindWrite => match reply {
                 Some(reply) => Self::of_success(subject, reply),
                 None => Self::Doubt,
             },
+            // Even a 406 can come after the write was stored.
             _ => Self::Doubt,
         }
     }
@@ -94,4 +105,18 @@ impl<'a> Finding<'a> {
             _ => Some(Reason::Failing),
         }
     }
+}
+
+/// A delete of a collection replies with the list of what it deleted.
+fn deleted(subject: &Subject, reply: &Reply<'_>) -> Option<Vec<Key>> {
+    let (resource, mut keys, mut is_whole) = (subject.key.parts().0, Vec::new(), false);
+    let mut note = |listed: Listed<'_>| match listed {
+        Listed::Item(object) => keys.push(Key::new(resource, &object.namespace, &object.name)),
+        Listed::End(_) => is_whole = true,
+    };
+    ListReader::new(reply.encoding()?, subject.origin)
+        .ok()?
+        .feed(reply.body()?, &mut note)
+        .ok()?;
+    is_whole.then_some(keys)
 }

@@ -12,6 +12,7 @@ use super::{
 use crate::api::{
     body::{self, Target},
     media::{self, Media},
+    object::{Form, Origin},
     route::Verb,
 };
 
@@ -57,14 +58,21 @@ impl<'a> Claim<'a> {
         })
     }
 
-    pub fn terms(&self) -> Terms {
+    /// `status_form` is the form in which the kind is known to have a status subresource.
+    pub fn terms(&self, status_form: Option<Form>) -> Terms {
         let route = self.incoming.route;
         let is_patch = matches!(self.media, Media::Apply | Media::Merge);
+        // A CRD can have the subresource at one API version and not at another.
+        let origin = Origin::new(route.version, "");
+        let spares_status =
+            status_form.is_some_and(|form| form == origin.form(form.encoding, form.shape));
         let tolerance = match route.verb {
             _ if self.effect == Effect::DryRun => Tolerance::Nothing,
             Verb::Get | Verb::Delete => return Terms::Fixed(Tolerance::Version),
             Verb::Create => return Terms::Fixed(Tolerance::Status),
-            Verb::Patch if is_patch && route.subresource.is_empty() => Tolerance::Status,
+            Verb::Patch if is_patch && spares_status && route.subresource.is_empty() => {
+                Tolerance::Status
+            }
             _ => Tolerance::Version,
         };
         Terms::AtMost(tolerance, self.body.clone(), self.media)
@@ -105,8 +113,11 @@ impl Terms {
             Self::Fixed(tolerance) => *tolerance,
             // A JSON patch is unreadable here, and rightly so: it can test or copy any field.
             Self::AtMost(most, body, media) => match Target::read(body, *media) {
-                Ok(target) if !target.is_tied_to_a_version() => *most,
-                _ => Tolerance::Nothing,
+                Ok(target) if target.is_tied_to_a_version => Tolerance::Nothing,
+                // Not every kind ignores the status in a write to its main resource.
+                Ok(target) if target.sets_status => Tolerance::Version.min(*most),
+                Ok(_) => *most,
+                Err(_) => Tolerance::Nothing,
             },
         };
         *self = Self::Fixed(tolerance);
@@ -152,7 +163,10 @@ mod tests {
     use http::{HeaderMap, Method};
 
     use super::*;
-    use crate::{api::route::Route, ledger::Caller};
+    use crate::{
+        api::{media::Encoding, object::Shape, route::Route},
+        ledger::Caller,
+    };
 
     const PATH: &str = "/api/v1/namespaces/a/services/b";
     const MERGE: (&str, &str) = ("content-type", "application/merge-patch+json");
@@ -179,7 +193,14 @@ mod tests {
             caller: Caller::Own,
         };
         let claim = Claim::new(incoming, Effect::Write).unwrap();
-        (claim.meaning(), claim.terms().tolerance())
+        (
+            claim.meaning(),
+            claim
+                .terms(Some(
+                    Origin::new("v1", "").form(Encoding::Json, Shape::Full),
+                ))
+                .tolerance(),
+        )
     }
 
     #[test]
@@ -218,7 +239,7 @@ mod tests {
     }
 
     #[test]
-    fn a_body_that_can_tell_versions_apart_tolerates_nothing() {
+    fn a_body_tolerates_no_change_to_what_it_holds() {
         let apply = ("content-type", "application/apply-patch+yaml");
         for (header, body, tolerance) in [
             (
@@ -227,6 +248,22 @@ mod tests {
                 Tolerance::Status,
             ),
             (apply, "metadata:\n  name: b\n", Tolerance::Status),
+            (
+                apply,
+                "status: {loadBalancer: {}, replicas: 0, conditions: null}",
+                Tolerance::Status,
+            ),
+            (
+                MERGE,
+                r#"{"status":{"conditions":null}}"#,
+                Tolerance::Version,
+            ),
+            (MERGE, r#"{"status":null}"#, Tolerance::Version),
+            (
+                apply,
+                r#"{"status":{"conditions":[{}]}}"#,
+                Tolerance::Version,
+            ),
             (
                 MERGE,
                 r#"{"metadata":{"resource\u0056ersion":"1"}}"#,

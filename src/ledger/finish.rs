@@ -64,17 +64,17 @@ impl Ledger {
             .is_some_and(|subject| match subject.effect {
                 _ if ticket.trial.is_some() => true,
                 Effect::Read | Effect::DryRun => self.objects.get(&subject.key).is_some(),
-                Effect::Write | Effect::Generate => self.objects.tracks(subject.key.resource()),
-                Effect::BlindWrite | Effect::Sweep | Effect::Glance => false,
+                Effect::Write | Effect::Generate | Effect::Sweep => {
+                    self.objects.tracks(subject.key.resource())
+                }
+                Effect::BlindWrite | Effect::Glance => false,
             })
     }
 
     /// Call before the caller gets the reply.
     pub fn finish(&mut self, ticket: Ticket, outcome: Outcome<'_>, now: Instant) -> Lesson {
-        let Some(subject) = &ticket.subject else {
-            return Lesson::default();
-        };
-        self.holds.release(subject);
+        let subjects = || ticket.subject.iter().chain(&ticket.side_effect);
+        subjects().for_each(|subject| self.holds.release(subject));
         let (code, reply) = match outcome {
             Outcome::NotSent => return Lesson::default(),
             Outcome::Unknown => (StatusCode::BAD_GATEWAY, None),
@@ -82,8 +82,19 @@ impl Ledger {
             Outcome::Replied(reply) => (reply.code, Some(reply)),
         };
         if code.is_server_error() {
-            self.holds.extend_for_unknown_outcome(subject, now);
+            subjects().for_each(|subject| self.holds.extend_for_unknown_outcome(subject, now));
         }
+        // A 404 is about the object that was named, and then nothing else was written.
+        if let Some(other) = ticket
+            .side_effect
+            .as_ref()
+            .filter(|_| code != StatusCode::NOT_FOUND)
+        {
+            self.take_in(other, &Finding::of(other, code, None), Source::Elsewhere);
+        }
+        let Some(subject) = &ticket.subject else {
+            return Lesson::default();
+        };
         let finding = Finding::of(subject, code, reply);
         let lesson = match ticket.trial.zip(reply) {
             Some((trial, reply)) => self.finish_trial(subject, *trial, &finding, reply, now),
@@ -119,6 +130,11 @@ impl Ledger {
         match finding {
             Finding::Nothing => {}
             Finding::DoubtAll => self.objects.remove_resource(key.resource()),
+            Finding::Swept(keys) => {
+                for key in keys {
+                    self.update(key.as_str(), |entry| entry.doubt());
+                }
+            }
             Finding::Others(shown) => {
                 if subject.effect == Effect::Write {
                     self.objects.update(key.as_str(), |entry| entry.doubt());

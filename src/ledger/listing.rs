@@ -25,6 +25,8 @@ pub struct Listing {
     shown: HashSet<u64>,
     /// Later entries are proven by replies that are newer than the list.
     last_entry: u64,
+    /// `shown` lacks nothing that the list held, so a miss says something about the selector.
+    is_whole: bool,
 }
 
 /// Lists between two pages, by the token of the next.
@@ -40,6 +42,7 @@ impl Ledger {
             name: route.name.to_owned(),
             selector: Selector::of(route.query),
             shown: HashSet::default(),
+            is_whole: route.verb == Verb::List,
             // A watch may send its headers before it takes its snapshot.
             last_entry: if route.verb == Verb::Watch {
                 u64::MAX
@@ -48,7 +51,12 @@ impl Ledger {
             },
         };
         // Without the earlier pages their objects count as missing, which only costs forwards.
-        if let Some(token) = route.query.get("continue") {
+        if let Some(token) = route
+            .query
+            .get("continue")
+            .filter(|token| !token.is_empty())
+        {
+            listing.is_whole = false;
             let token = blake3::hash(token.as_bytes());
             let continues = |(next, earlier): &(_, Listing)| {
                 *next == token && earlier.resource == listing.resource
@@ -56,6 +64,7 @@ impl Ledger {
             let at = self.pages.0.iter().position(continues);
             if let Some((_, earlier)) = at.and_then(|at| self.pages.0.remove(at)) {
                 (listing.shown, listing.last_entry) = (earlier.shown, earlier.last_entry);
+                listing.is_whole = earlier.is_whole;
             }
         }
         listing
@@ -82,6 +91,7 @@ impl Ledger {
                 && entry.id <= listing.last_entry
                 && entry.newest <= end.version.unwrap_or(Version::MAX)
                 && !listing.shown.contains(&entry.id)
+                && !entry.misses.expects(listing.selector.id, entry.newest)
                 && {
                     let (_, namespace, name) = key.parts();
                     (listing.namespace.is_empty() || listing.namespace == namespace)
@@ -92,7 +102,12 @@ impl Ledger {
                 }
         });
         for key in missing {
-            self.update(key.as_str(), |entry| entry.heard(Presence::Absent));
+            self.update(key.as_str(), |entry| {
+                entry.heard(Presence::Absent);
+                if listing.is_whole && end.version.is_some() && entry.newest > 0 {
+                    entry.misses.note(listing.selector.id, entry.newest);
+                }
+            });
         }
     }
 }

@@ -13,6 +13,7 @@ mod judge;
 mod key;
 mod listing;
 mod mismatch;
+mod misses;
 #[cfg(test)]
 mod model;
 mod objects;

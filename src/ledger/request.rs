@@ -67,15 +67,19 @@ pub(super) struct Subject {
 pub struct Request<'a> {
     /// `None` when the request is of no interest to the ledger, or its reply is a stream.
     pub(super) subject: Option<Subject>,
+    /// What it also writes, in another resource.
+    pub(super) side_effect: Option<Subject>,
     pub(super) claim: Result<Claim<'a>, Reason>,
 }
 
 impl Policy {
     pub fn classify<'a>(&self, incoming: Incoming<'a>) -> Request<'a> {
         let route = incoming.route;
+        let side_effect = side_effect(route);
         if let Some(reason) = self.bypass(route) {
             return Request {
-                subject: binding(route),
+                subject: None,
+                side_effect,
                 claim: Err(reason),
             };
         }
@@ -86,6 +90,7 @@ impl Policy {
         };
         Request {
             subject: Some(subject),
+            side_effect,
             claim,
         }
     }
@@ -135,6 +140,9 @@ fn subject(incoming: &Incoming<'_>) -> Subject {
     let mut created = None;
     let effect = match route.verb {
         _ if route.is_stream() => Effect::Glance,
+        Verb::Create if route.resource.group.is_empty() && route.subresource == "token" => {
+            Effect::Glance
+        }
         Verb::Get if incoming.method == Method::GET => Effect::Read,
         verb if !verb.is_write() => Effect::Glance,
         Verb::Create if route.name.is_empty() => match created_name(incoming) {
@@ -171,27 +179,23 @@ fn subject(incoming: &Incoming<'_>) -> Subject {
 /// Empty when the apiserver picks the name.
 fn created_name(incoming: &Incoming<'_>) -> Option<String> {
     let target = Target::read(incoming.body?, Media::of(incoming.headers)?).ok()?;
-    Some(target.name.unwrap_or_default())
+    Some(target.name)
 }
 
-/// Creating a binding is the one write that lands on another resource than it names.
-fn binding(route: &Route<'_>) -> Option<Subject> {
-    let is_binding = route.resource
-        == Resource {
-            group: "",
-            plural: "bindings",
-        };
-    (is_binding && route.verb.is_write()).then(|| Subject {
-        key: Key::new(
-            Resource {
-                group: "",
-                plural: "pods",
-            },
-            route.namespace,
-            "",
-        ),
+/// The few requests for which the apiserver, before it replies, writes another resource.
+fn side_effect(route: &Route<'_>) -> Option<Subject> {
+    let (plural, name, effect) = match (route.resource.group, route.resource.plural, route.verb) {
+        ("", "bindings", Verb::Create) => ("pods", "", Effect::Sweep),
+        ("", "services", Verb::DeleteCollection) => ("endpoints", "", Effect::Sweep),
+        ("", "services", Verb::Delete) if !route.is_stream() => {
+            ("endpoints", route.name, Effect::BlindWrite)
+        }
+        _ => return None,
+    };
+    Some(Subject {
+        key: Key::new(Resource { group: "", plural }, route.namespace, name),
         verb: route.verb,
-        effect: Effect::Sweep,
+        effect,
         is_status: false,
         origin: Origin::new(route.version, ""),
     })

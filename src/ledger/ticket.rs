@@ -17,6 +17,7 @@ use crate::api::{Version, object::Manager};
 #[must_use]
 pub struct Ticket {
     pub(super) subject: Option<Subject>,
+    pub(super) side_effect: Option<Subject>,
     pub(super) trial: Option<Box<Trial>>,
 }
 

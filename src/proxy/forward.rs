@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use http::{Response, StatusCode, request::Parts};
+use http::{HeaderValue, Method, Response, StatusCode, header, request::Parts};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
@@ -67,7 +67,14 @@ impl<'a> Forward<'a> {
             };
             self.finish(outcome);
             self.proxy.telemetry.upstream_failed(kind, &error);
-            local::failure(code, error)
+            let mut reply = local::failure(code, error);
+            // client-go sends a GET again after a lost connection, but after a 5xx only if asked to.
+            if matches!(outcome, Outcome::Unknown) && head.method == Method::GET {
+                reply
+                    .headers_mut()
+                    .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            }
+            reply
         })
     }
 

@@ -480,14 +480,14 @@ impl World {
         );
         self.steps
             .push(format!("a list at {at}, with a selector: {has_selector}"));
+        // The ledger can evaluate the first of these, and has to learn what the second leaves out.
+        let selector = self
+            .rng
+            .choice(["labelSelector=mine%3Dtrue", "fieldSelector=mine%3Dtrue"]);
         let route = Route::parse(
             &Method::GET,
             COLLECTION,
-            if has_selector {
-                "labelSelector=mine%3Dtrue"
-            } else {
-                ""
-            },
+            selector.filter(|_| has_selector).unwrap_or_default(),
         );
         let mut listing = self.ledger.begin_list(&route);
         for (name, knowledge) in self.knowledge.iter_mut().enumerate() {

@@ -2,6 +2,7 @@
 
 mod always_forwarded;
 mod applies;
+mod beside_other_traffic;
 mod deletes;
 mod fidelity;
 mod metrics;

@@ -1,6 +1,8 @@
+use std::sync::{Arc, Mutex};
+
 use super::{client_command, writes_to};
 use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Finished, Fixture, Process, Proxy, Tool, eventually_some};
+use crate::testbed::{Finished, Fixture, Process, Proxy, TcpRelay, Tool, eventually_some};
 use crate::writes::relayed_proxy;
 
 async fn kubectl(t: &Fixture, proxy: &Proxy, line: &str) -> Finished {
@@ -55,4 +57,37 @@ async fn an_apply_is_saved_until_a_table_shows_drift() {
     assert!(table.contains("0/7"), "{table}");
     kubectl(&t, &proxy, apply).await.success();
     assert_eq!(o.stored_spec(&t.admin).await, DESIRED);
+}
+
+#[tokio::test]
+async fn kubectl_still_retries_a_read_whose_connection_was_lost() {
+    let t = Fixture::new().await;
+    let apply = t.apply_config_map("a", "1");
+    t.admin.send(&apply).await.ok();
+    let relay = t.relay();
+    let link = Arc::new(TcpRelay::start(relay.server.address));
+    let proxy = t.proxy_via(&link.url(), &[]).await;
+    let link_to_cut = Mutex::new(Some(link.clone()));
+    relay.intercept(move |call, upstream| {
+        let link = link_to_cut.lock().unwrap().take();
+        async move {
+            if let Some(link) = link {
+                link.cut();
+                std::future::pending::<()>().await;
+            }
+            upstream.forward(call).await
+        }
+    });
+
+    let mut kubectl = Tool::Kubectl.command().await;
+    kubectl
+        .env("KUBECONFIG", proxy.kubeconfig_path())
+        .args(["get", "--raw", apply.path()]);
+    assert!(
+        Process::run(&mut kubectl)
+            .await
+            .success()
+            .contains("ConfigMap")
+    );
+    assert_eq!(relay.seen().len(), 2);
 }

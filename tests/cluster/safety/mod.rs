@@ -3,6 +3,7 @@
 mod callers;
 mod drift;
 mod false_no_ops;
+mod hidden_writes;
 mod lagging;
 mod own_writes;
 mod race;
