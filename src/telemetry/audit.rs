@@ -24,7 +24,9 @@ const BODIES: &str = r#"RequestResponse"requestObject":,"responseObject":,"#;
 /// The part of a `Status` reply that the record's `responseStatus` does not repeat.
 const STATUS_FRAME: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"code":404}"#;
 /// The log is JSON, which spells out the field names that protobuf numbers.
-const JSON_PER_100_PROTOBUF_BYTES: usize = 160;
+const JSON_PER_100_PROTOBUF_BYTES: usize = 180;
+/// A create is logged with its defaults filled in, and a pod has many.
+const POD_DEFAULTS: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum AuditProfile {
@@ -110,6 +112,9 @@ impl Estimator {
             bytes += BODIES.len()
                 + as_json(body.len(), body.starts_with(protobuf::MAGIC))
                 + as_json(reply, gets_protobuf);
+            if creates_pod_spec(request.route) {
+                bytes += POD_DEFAULTS;
+            }
         }
         bytes as u64
     }
@@ -152,6 +157,13 @@ impl Estimator {
         }
         bytes
     }
+}
+
+fn creates_pod_spec(route: &Route<'_>) -> bool {
+    let resource = (route.resource.group, route.resource.plural);
+    route.verb == Verb::Create
+        && route.subresource.is_empty()
+        && matches!(resource, ("apps" | "batch", _) | ("", "pods"))
 }
 
 fn as_json(length: usize, is_protobuf: bool) -> usize {

@@ -254,3 +254,29 @@ fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_each_reason_with_what_to_do() {
+        let manual = include_str!("../../docs/metrics.md");
+        let mut sections = manual.split("\n## ");
+        let section = sections.find(|section| section.starts_with("Reasons"));
+        let rows = section
+            .unwrap()
+            .lines()
+            .filter(|line| line.starts_with("| `"));
+        let label = |row: &'static str| {
+            let cells: Vec<_> = row.trim_matches('|').split('|').map(str::trim).collect();
+            assert!(cells.len() == 3 && !cells.contains(&""), "{row}");
+            cells[0].trim_matches('`')
+        };
+        let mut listed: Vec<_> = rows.skip(1).map(label).collect();
+        let mut reasons: Vec<_> = Reason::ALL.iter().map(|reason| reason.label()).collect();
+        listed.sort_unstable();
+        reasons.sort_unstable();
+        assert_eq!(listed, reasons);
+    }
+}

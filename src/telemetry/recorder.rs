@@ -176,9 +176,7 @@ impl Telemetry {
     /// A client that does not find the proxy goes straight to the apiserver, and says nothing.
     pub async fn warn_if_bypassed(self: Arc<Self>, patience: Duration) {
         tokio::time::sleep(patience).await;
-        let timed = [&self.metrics.local_latency, &self.metrics.forwarded_latency];
-        let has_served = timed.iter().any(|latency| latency.get_sample_count() > 0);
-        if !has_served && self.failures.lock().last_warning.is_none() {
+        if self.is_unused() {
             let waited = humantime::format_duration(patience);
             tracing::warn!(%waited, "no request has arrived: the operator may be bypassing the proxy. Check its KUBECONFIG, or its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT");
         }
@@ -201,10 +199,66 @@ impl Telemetry {
         self.metrics.render(&self.tally.lock(), usage)
     }
 
+    fn is_unused(&self) -> bool {
+        let timed = [&self.metrics.local_latency, &self.metrics.forwarded_latency];
+        timed.iter().all(|latency| latency.get_sample_count() == 0)
+            && self.failures.lock().last_warning.is_none()
+    }
+
     fn count_error(&self, kind: UpstreamError) {
         self.metrics
             .upstream_errors
             .with_label_values(&[kind.label()])
             .inc();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Method;
+
+    use super::*;
+    use crate::{api::Unreadable, ledger, telemetry::AuditProfile};
+
+    fn telemetry() -> Telemetry {
+        let ledger = Ledger::new(ledger::Settings {
+            max_age: Duration::from_secs(60),
+            max_bytes: 1 << 20,
+            observe_only: false,
+            seed: 1,
+        });
+        let settings = Settings {
+            audit: Estimator::new(AuditProfile::Eks, None),
+            observe_only: false,
+            cache_reads: false,
+            max_memory: 1 << 20,
+            user_agent: "kube-hush",
+        };
+        Telemetry::new(Arc::new(Mutex::new(ledger)), settings).unwrap()
+    }
+
+    #[test]
+    fn any_request_of_a_client_shows_that_the_proxy_is_not_bypassed() {
+        let (method, path) = (&Method::GET, "/api");
+        let (route, headers) = (&Route::parse(method, path, ""), &Default::default());
+        let exchange = Exchange {
+            request: Incoming {
+                method,
+                path,
+                route,
+                headers,
+                body: None,
+                caller: Caller::Own,
+            },
+            reply: None,
+            elapsed: Duration::ZERO,
+        };
+        let [idle, saving, forwarding, cut_off] = [(); 4].map(|()| telemetry());
+        idle.own_request(route, path);
+        saving.saved(&exchange);
+        forwarding.forwarded(&exchange, Reason::NonResource, None);
+        cut_off.upstream_failed(UpstreamError::NotSent, &Unreadable);
+        let unused = [idle, saving, forwarding, cut_off].map(|telemetry| telemetry.is_unused());
+        assert_eq!(unused, [true, false, false, false]);
     }
 }

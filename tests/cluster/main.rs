@@ -5,6 +5,7 @@ mod testbed;
 
 mod answers;
 mod clients;
+mod coalescing;
 mod differential;
 mod encodings;
 mod example;
@@ -15,5 +16,6 @@ mod modes;
 mod reads;
 mod safety;
 mod startup;
+mod telemetry;
 mod transparency;
 mod writes;

@@ -66,6 +66,24 @@ impl Installer {
         self.cached(name, |prefix| self.conda_create(prefix, packages))
     }
 
+    /// Unpacks promtool from the Debian or Ubuntu archive, which needs no root. Older releases
+    /// have it in the server's package.
+    pub fn promtool(&self) -> Result<PathBuf> {
+        const SCRIPT: &str = r#"
+            cd "$1" && mkdir -p lists/partial "$2/bin"
+            apt() { apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"; }
+            apt update
+            apt download promtool || apt download prometheus
+            dpkg-deb --extract ./*.deb unpacked
+            cp unpacked/usr/bin/promtool "$2/bin"
+        "#;
+        self.cached("promtool", |prefix| {
+            let (scratch, mut shell) = (scratch_dir(), Command::new("sh"));
+            shell.args(["-ec", SCRIPT, "sh"]);
+            run_to_end(shell.arg(scratch.path()).arg(prefix)).map(drop)
+        })
+    }
+
     /// Conda environments can't be moved, so a marker, not a rename, tells that one is whole.
     fn cached(&self, name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let prefix = self.cache.join(name);

@@ -23,6 +23,7 @@ pub enum Tool {
     Python,
     /// The server alone: conda-forge's package has no promtool.
     Prometheus,
+    Promtool,
     Bubblewrap,
     Openssl,
 }
@@ -48,6 +49,7 @@ impl Tool {
             Self::Helm => "helm",
             Self::Python => "python",
             Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
             Self::Bubblewrap => "bwrap",
             Self::Openssl => "openssl",
         }
@@ -88,6 +90,10 @@ impl Tool {
             Self::Helm => conda("helm-4", &["kubernetes-helm=4"])?,
             Self::Python => conda("python", &["python=3.12", "python-kubernetes"])?,
             Self::Prometheus => conda("prometheus", &["prometheus"])?,
+            Self::Promtool => match installer.find(program) {
+                Some(path) => return Ok(path),
+                None => installer.promtool().context("put promtool on PATH")?,
+            },
             Self::Bubblewrap => conda("bubblewrap", &["bubblewrap"])?,
             Self::Openssl => conda("openssl", &["openssl=3"])?,
         };

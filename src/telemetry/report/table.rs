@@ -33,11 +33,11 @@ impl Display for PricedReport {
         }
         writeln!(
             f,
-            "{net}: {:.0} requests and {} of audit log a day, {} a month at ${} a GB ({} profile)",
+            "{net}: {:.0} requests and {} of audit log a day, {} a month at {} a GB ({} profile)",
             report.net_requests_per_day,
             size(report.net_audit_bytes_per_day),
             dollars(self.net_dollars_per_month),
-            self.price_per_gb,
+            price(self.price_per_gb),
             printable(&report.audit_profile),
         )?;
         notes(report, f)?;
@@ -189,6 +189,11 @@ fn size(bytes: f64) -> String {
     format!("{sign}{}", ByteSize(bytes.abs() as u64).display().iec())
 }
 
+/// With cents, and with finer digits where it has them.
+fn price(amount: f64) -> String {
+    std::cmp::max_by_key(format!("${amount}"), dollars(amount), String::len)
+}
+
 fn dollars(amount: f64) -> String {
     let sign = if amount <= -0.005 { "-" } else { "" };
     format!("{sign}${:.2}", amount.abs())
@@ -204,6 +209,11 @@ mod tests {
             printable("a\n\u{1b}[2J\u{9b}\u{202e}é\"b\""),
             r#"a\n\u{1b}[2J\u{9b}\u{202e}é"b""#
         );
+    }
+
+    #[test]
+    fn a_price_is_not_rounded() {
+        assert_eq!([0.5, 0.0125].map(price), ["$0.50", "$0.0125"]);
     }
 
     #[test]

@@ -1,0 +1,6 @@
+# Scraping and alerts, for a cluster that runs the Prometheus Operator.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - pod-monitor.yaml
+  - alerts.yaml

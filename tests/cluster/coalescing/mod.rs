@@ -1,0 +1,13 @@
+//! `--coalesce`, on real watches.
+
+mod operator;
+mod watches;
+
+use crate::testbed::Proxy;
+
+async fn absorbed(proxy: &Proxy) -> usize {
+    proxy
+        .metrics()
+        .await
+        .count("kube_hush_coalesced_events_total", &[])
+}

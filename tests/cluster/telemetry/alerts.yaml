@@ -1,0 +1,75 @@
+# Cases for `promtool test rules`. In each, the instance `bad` has the fault and the others do not.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_request_duration_seconds_count{instance="bad",outcome="local"}', values: 0+0x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="bad",outcome="forwarded"}', values: 0+0x30}
+      - {series: 'kube_hush_upstream_errors_total{instance="bad",kind="not_sent"}', values: 0+0x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="quiet",outcome="local"}', values: 0+0x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="quiet",outcome="forwarded"}', values: 3+0x30}
+      - {series: 'kube_hush_upstream_errors_total{instance="quiet",kind="not_sent"}', values: 0+0x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="cut-off",outcome="forwarded"}', values: 0+0x30}
+      - {series: 'kube_hush_upstream_errors_total{instance="cut-off",kind="not_sent"}', values: 1+1x30}
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: KubeHushBypassed
+      - eval_time: 16m
+        alertname: KubeHushBypassed
+        exp_alerts: [exp_labels: {instance: bad, severity: warning}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_watches{instance="bad",state="down"}', values: 1+0x30}
+      - {series: 'kube_hush_watches{instance="never-up",state="starting"}', values: 1+0x30}
+      - {series: 'kube_hush_watches{instance="blip",state="down"}', values: 1+0x5 0+0x25}
+      - {series: 'kube_hush_watches{instance="blip",state="running"}', values: 5+0x30}
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: KubeHushWatchDown
+      - eval_time: 16m
+        alertname: KubeHushWatchDown
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+          - exp_labels: {instance: never-up, severity: warning}
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_mismatches_total{instance="bad",resource="pods"}', values: _x5 1+0x30}
+      - {series: 'kube_hush_mismatches_total{instance="good",resource="pods"}', values: 0+0x30}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: KubeHushMismatch
+      - eval_time: 6m
+        alertname: KubeHushMismatch
+        exp_alerts: [exp_labels: {instance: bad, resource: pods, severity: warning}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_upstream_errors_total{instance="bad",kind="not_sent"}', values: 0+20x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="bad",outcome="forwarded"}', values: 9+0x30}
+      - {series: 'kube_hush_upstream_errors_total{instance="rare",kind="server_error"}', values: 0+1x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="rare",outcome="forwarded"}', values: 0+100x30}
+      - {series: 'kube_hush_upstream_errors_total{instance="idle",kind="not_sent"}', values: 0+0x30}
+      - {series: 'kube_hush_request_duration_seconds_count{instance="idle",outcome="forwarded"}', values: 9+0x30}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: KubeHushUpstreamErrors
+      - eval_time: 15m
+        alertname: KubeHushUpstreamErrors
+        exp_alerts: [exp_labels: {instance: bad, severity: warning}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_forwarded_requests_total{instance="bad",verb="patch",resource="pods",reason="new"}', values: 0+100x60}
+      - {series: 'kube_hush_forwarded_requests_total{instance="bad",verb="update",resource="pods",reason="changed"}', values: 0+100x60}
+      - {series: 'kube_hush_forwarded_requests_total{instance="rollout",verb="patch",resource="pods",reason="new"}', values: 0+900x10 9000+0x50}
+      - {series: 'kube_hush_forwarded_requests_total{instance="reader",verb="get",resource="pods",reason="new"}', values: 0+900x60}
+      - {series: 'kube_hush_forwarded_requests_total{instance="leader",verb="update",resource="leases",reason="always_forwarded"}', values: 0+900x60}
+    alert_rule_test:
+      - eval_time: 29m
+        alertname: KubeHushHotLoop
+      - eval_time: 40m
+        alertname: KubeHushHotLoop
+        exp_alerts: [exp_labels: {instance: bad, resource: pods, severity: info}]

@@ -1,0 +1,179 @@
+//! Each cause that the report gives for a request that is still forwarded.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{report_json, report_text};
+use crate::testbed::{
+    fixture::{config_map, object},
+    *,
+};
+
+/// The line for `cause`. Its explanation must be in the table too.
+async fn line(proxy: &Proxy, cause: &str) -> Value {
+    let report = report_json(proxy).await;
+    let mut lines = report["still_forwarded"].as_array().unwrap().iter();
+    let line = lines.find(|line| line["cause"] == cause);
+    let line = line.unwrap_or_else(|| panic!("no {cause} in {report:#}"));
+    let table = report_text(proxy).await;
+    let explanation = line["explanation"].as_str().unwrap();
+    assert!(table.contains(explanation), "{table}");
+    line.clone()
+}
+
+/// Sends `call` until the proxy watches its object.
+async fn start_watching(proxy: &Proxy, call: &Call) {
+    for _ in 0..2 {
+        proxy.send(call).await.ok();
+    }
+    proxy.wait_for_watches(1).await;
+    proxy.send(call).await.ok();
+}
+
+#[tokio::test]
+async fn a_moving_timestamp_is_named_and_still_forwarded() {
+    let t = Fixture::new().await;
+    let crd = Crd::namespaced().with_status().install(&t.admin).await;
+    let proxy = t.proxy(&[]).await;
+    for (name, writes) in [("calm", 3), ("busy", 5)] {
+        let path = crd.path(&t.namespace, name);
+        t.admin
+            .send(&Call::apply(&path, &crd.object(name, json!({}))))
+            .await
+            .ok();
+        for second in 0..writes {
+            let time = format!("2031-01-01T00:00:0{second}Z");
+            let status = json!({"status": {"phase": "hidden-value", "lastSyncTime": time}});
+            let write = Call::apply(&format!("{path}/status"), &crd.object(name, status));
+            proxy.send(&write).await.forwarded().ok();
+        }
+    }
+    let line = line(&proxy, "changing_fields").await;
+    assert_eq!(line["explanation"], "only `status.lastSyncTime` changes");
+    assert_eq!(line["fields"], json!(["status.lastSyncTime"]));
+    assert_eq!(line["resource"], format!("widgets.{}/status", crd.group));
+    assert_eq!([&line["namespace"], &line["name"]], [&t.namespace, "busy"]);
+    assert_eq!([&line["requests"], &line["objects"]], [8, 2]);
+    let everything = format!("{}{}", report_json(&proxy).await, report_text(&proxy).await);
+    assert!(!everything.contains("2031-") && !everything.contains("hidden-value"));
+}
+
+#[tokio::test]
+async fn a_moving_value_in_a_protobuf_update_is_named() {
+    const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+    let t = Fixture::new().await;
+    let (proxy, path) = (t.proxy(&[]).await, t.config_map_path("a"));
+    t.admin.send(&t.apply_config_map("a", "tick-0")).await.ok();
+    for tick in b'1'..b'5' {
+        let read = t
+            .admin
+            .send(&Call::get(&path).header("accept", PROTOBUF))
+            .await;
+        let mut body = read.body.to_vec();
+        let at = memchr::memmem::find(&body, b"tick-").unwrap();
+        body[at + 5] = tick;
+        let update = Call::new(Method::PUT, &path).body(PROTOBUF, body);
+        proxy.send(&update).await.forwarded().ok();
+    }
+    let line = line(&proxy, "changing_fields").await;
+    assert_eq!(line["explanation"], "only `data.key` changes");
+}
+
+#[tokio::test]
+async fn a_request_that_the_apiserver_rewrites_is_named() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    // The empty list differs from the stored nothing, so each apply raises the generation.
+    let spec = json!({"spec": {"podSelector": {}, "ingress": []}});
+    let policy = object("networking.k8s.io/v1", "NetworkPolicy", "a", spec);
+    let apply = Call::apply(
+        &t.path("networking.k8s.io/v1", "networkpolicies", "a"),
+        &policy,
+    );
+    start_watching(&proxy, &apply).await;
+    for _ in 0..8 {
+        proxy.send(&apply).await.forwarded().ok();
+    }
+    assert_eq!(
+        line(&proxy, "rewritten").await["explanation"],
+        "the apiserver rewrites this identical request every time"
+    );
+    assert!(!report_text(&proxy).await.contains("undone"));
+}
+
+#[tokio::test]
+async fn a_fight_names_the_other_field_manager() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let apply = t.apply_config_map("a", "ours");
+    start_watching(&proxy, &apply).await;
+    let undo = Call::apply_as("rival", &t.config_map_path("a"), &config_map("a", "theirs"));
+    for _ in 0..4 {
+        t.admin.send(&undo).await.ok();
+        proxy.until_forwarded(&apply).await.ok();
+    }
+    let line = line(&proxy, "fight").await;
+    assert_eq!(line["explanation"], "fighting with field manager rival");
+}
+
+#[tokio::test]
+async fn a_missing_right_comes_with_the_rule_that_mends_it() {
+    let mut t = Fixture::new().await;
+    t.user = t.plane.new_unprivileged_user();
+    let writes =
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "patch"]}]);
+    t.grant(&t.user, Some(&t.namespace), writes).await;
+    let (mut proxy, apply) = (t.proxy(&[]).await, t.apply_config_map("a", "1"));
+    eventually("a forward for want of a right", async || {
+        proxy.send(&apply).await.forwarded().ok();
+        let reason = [("reason", "watch_forbidden")];
+        proxy
+            .metrics()
+            .await
+            .count("kube_hush_forwarded_requests_total", &reason)
+            > 0
+    })
+    .await;
+    let line = line(&proxy, "watch_forbidden").await;
+    let advice = line["explanation"].as_str().unwrap();
+    let rule = advice.strip_prefix("no right to watch configmaps: add the RBAC rule ");
+    let rule: Value = serde_saphyr::from_str(rule.expect(advice)).unwrap();
+    t.grant(&t.user, Some(&t.namespace), json!([rule])).await;
+    proxy.restart().await;
+    proxy.until_local(&apply).await;
+}
+
+#[tokio::test]
+async fn a_request_rarer_than_the_maximum_age_is_named() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&["--max-age", "50ms"]).await;
+    for _ in 0..2 {
+        proxy.send(&t.apply_config_map("a", "1")).await.forwarded();
+        tokio::time::sleep(std::time::Duration::from_millis(60)).await;
+    }
+    let line = line(&proxy, "infrequent").await;
+    assert_eq!(line["explanation"], "repeats less often than --max-age");
+}
+
+#[tokio::test]
+async fn a_repeated_read_points_at_the_flag_unless_it_is_on() {
+    let t = Fixture::new().await;
+    let (plain, caching) = (t.proxy(&[]).await, t.proxy(&["--cache-reads"]).await);
+    t.admin.send(&t.apply_config_map("often", "1")).await.ok();
+    for name in ["once", "often", "often"] {
+        // Not even the flag lets a read that names a version be answered.
+        let read = Call::get(&t.config_map_path(name));
+        plain.send(&read).await.forwarded();
+        caching
+            .send(&read.query("resourceVersion=0"))
+            .await
+            .forwarded();
+    }
+    let line = line(&plain, "repeated_read").await;
+    assert_eq!(line["explanation"], "repeated read: see --cache-reads");
+    assert_eq!(
+        (&line["name"], &line["objects"]),
+        (&json!("often"), &json!(1))
+    );
+    assert_eq!(report_json(&caching).await["still_forwarded"], json!([]));
+}

@@ -1,0 +1,192 @@
+//! The report's figures, its command, and who may see it.
+
+use serde_json::{Value, json};
+
+use super::{report_json, report_text, run_report};
+use crate::testbed::*;
+
+#[tokio::test]
+async fn the_figures_are_net_and_agree_with_the_audit_log() {
+    let t = Fixture::new().await;
+    let (proxy, apply) = (t.proxy(&[]).await, t.apply_config_map("a", "1"));
+    proxy.until_local(&apply).await;
+    for _ in 0..19 {
+        proxy.send(&apply).await.local();
+    }
+    let json = run_report(&proxy.admin_url, &["--json", "--price-per-gb", "2"]).await;
+    let report: Value = serde_json::from_str(&json.success()).unwrap();
+    let (forwarded, own) = (t.forwarded().len(), t.own_requests().len());
+    let requests = ["saved", "forwarded", "own"].map(|kind| &report[kind]["requests"]);
+    assert_eq!(requests, [20, forwarded, own]);
+    let number = |pointer| report.pointer(pointer).unwrap().as_f64().unwrap();
+    let days = number("/uptime_seconds") / 86_400.0;
+    let bytes_a_day = (number("/saved/audit_bytes") - number("/own/audit_bytes")) / days;
+    for (field, expected) in [
+        ("/net_requests_per_day", (20 - own) as f64 / days),
+        ("/net_audit_bytes_per_day", bytes_a_day),
+        (
+            "/net_dollars_per_month",
+            bytes_a_day * 30.0 / f64::from(1 << 30) * 2.0,
+        ),
+    ] {
+        assert!(
+            expected > 0.0 && (number(field) / expected - 1.0).abs() < 1e-9,
+            "{field}"
+        );
+    }
+
+    let table = report_text(&proxy).await;
+    let summary =
+        format!("kube-hush saved 20 requests, forwarded {forwarded}, and made {own} of its own");
+    assert!(
+        table.starts_with(&summary) && table.contains("a month at $0.50 a GB"),
+        "{table}"
+    );
+    let row = table
+        .lines()
+        .find(|line| line.contains("configmaps"))
+        .unwrap();
+    let cells: Vec<_> = row.split_whitespace().collect();
+    assert_eq!(cells[..2], ["20", &forwarded.to_string()]);
+    assert_eq!(cells[4..6], ["patch", "configmaps"]);
+}
+
+#[tokio::test]
+async fn observe_mode_reports_what_would_be_saved() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&["--mode", "observe"]).await;
+    eventually("three saveable requests", async || {
+        proxy.send(&t.apply_config_map("a", "1")).await.forwarded();
+        proxy
+            .metrics()
+            .await
+            .count("kube_hush_saveable_requests_total", &[])
+            == 3
+    })
+    .await;
+    let report = report_json(&proxy).await;
+    assert_eq!(report["saved"]["requests"], 3);
+    assert_eq!(report["forwarded"]["requests"], t.forwarded().len() - 3);
+    let bytes = proxy
+        .metrics()
+        .await
+        .count("kube_hush_saveable_audit_bytes_total", &[]);
+    assert!(bytes > 0 && report["saved"]["audit_bytes"] == bytes);
+    assert!(
+        report_text(&proxy)
+            .await
+            .starts_with("kube-hush would have saved 3 requests")
+    );
+}
+
+#[tokio::test]
+async fn names_and_field_paths_stay_text() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    for tick in 0..3 {
+        let patch = json!({"data": {"\u{1b}[31m\nkey": tick}});
+        proxy
+            .send(&Call::merge_patch(
+                &t.config_map_path("a%1B%5B2J%0Ab"),
+                &patch,
+            ))
+            .await;
+    }
+    let table = report_text(&proxy).await;
+    assert!(
+        table.contains(r"a\u{1b}[2J\nb") && table.contains(r#"data["\u{1b}[31m\nkey"]"#),
+        "{table}"
+    );
+    assert!(!table.contains(|c: char| c.is_control() && c != '\n'));
+}
+
+#[tokio::test]
+async fn only_the_metrics_are_served_under_another_host_name() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    for tick in ["1", "2", "3"] {
+        proxy
+            .send(&t.apply_config_map("private-name", tick))
+            .await
+            .ok();
+    }
+    let get = async |path| {
+        proxy
+            .admin
+            .send(&Call::get(path).header("host", "pod.invalid"))
+            .await
+    };
+    let (report, metrics) = (get("/report").await, get("/metrics").await);
+    assert_eq!([report.status, metrics.status], [403, 200]);
+    assert!(!(report.text() + &metrics.text()).contains("private-name"));
+    assert!(report_text(&proxy).await.contains("private-name"));
+}
+
+#[tokio::test]
+async fn a_wrong_address_or_price_gets_an_error_that_names_it() {
+    let t = Fixture::new().await;
+    let (proxy, closed) = (t.proxy(&[]).await, Port::reserve());
+    let (closed, tls) = (closed.address().to_string(), proxy.kubeconfig.server());
+    for (url, flags, expected) in [
+        (
+            &*closed,
+            &[][..],
+            "--url must lead to a proxy's --admin-listen port",
+        ),
+        (
+            &tls.replace("https", "http"),
+            &[],
+            "not a proxy's --admin-listen port",
+        ),
+        (tls, &[], "expected a plain HTTP address"),
+        (&proxy.admin_url, &["--price-per-gb=-1"], "expected a price"),
+    ] {
+        let Finished {
+            status,
+            stdout,
+            stderr,
+        } = run_report(url, flags).await;
+        assert!(!status.success() && stdout.is_empty());
+        assert!(stderr.contains(expected), "{url}: {stderr}");
+    }
+}
+
+#[tokio::test]
+async fn run_prints_the_report_when_its_command_exits() {
+    let t = Fixture::new().await;
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    let mut run = kube_hush();
+    run.args(["run", "--price-per-gb", "7", "--kubeconfig"])
+        .arg(t.kubeconfig().write(t.dir.path().join("upstream")))
+        .args([
+            "--",
+            "sh",
+            "-c",
+            r#""$0" get --raw "$1" && "$0" get --raw "$1""#,
+        ])
+        .arg(Tool::Kubectl.path().await)
+        .arg(t.config_map_path("a"));
+    let finished = Process::run(&mut run).await;
+    for expected in [
+        "kube-hush saved 0 requests",
+        "at $7.00 a GB",
+        "repeated read: see --cache-reads",
+    ] {
+        assert!(finished.stderr.contains(expected), "{}", finished.stderr);
+    }
+    assert!(!finished.success().contains("kube-hush saved"));
+}
+
+#[tokio::test]
+async fn a_proxy_that_gets_no_request_warns() {
+    let t = Fixture::new().await;
+    let idle = t.proxy(&["--bypass-warning", "100ms"]).await;
+    idle.process
+        .wait_for_output("may be bypassing the proxy")
+        .await;
+    assert!(
+        report_text(&idle)
+            .await
+            .contains("is the client bypassing the proxy?")
+    );
+}
