@@ -66,7 +66,12 @@ async fn a_read_after_a_write_shows_the_write() {
     ] {
         let mut earlier = Vec::new();
         for read in &reads {
-            earlier.push(proxy.until_local(read).await.body);
+            let reply = proxy.send(read).await;
+            // Kubernetes 1.30 names the subresource in this 404, which then is no proof.
+            if !(reply.status == 404 && read.path() == o.scale_path()) {
+                proxy.until_local(read).await;
+            }
+            earlier.push(reply.body);
         }
         relay.hold_own_watches();
         let written = proxy.send(&write).await.forwarded();

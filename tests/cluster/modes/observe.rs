@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::{JSON, PROTOBUF};
+use crate::testbed::wire::{JSON, METADATA, PROTOBUF};
 use crate::testbed::{
     Call, Fixture, Proxy, ProxyBuilder, Relay, Reply, assert_same_reply, eventually, next_second,
 };
@@ -120,6 +120,19 @@ async fn a_busy_status_is_no_mismatch_even_when_the_watch_lags() {
         }
         assert_no_mismatch(&t, &relay, &proxy, Kind::Deployment, form).await;
     }
+}
+
+#[tokio::test]
+async fn the_first_status_change_after_metadata_only_replies_is_no_mismatch() {
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+    let o = Specimen::create(&t, Kind::Deployment, "a").await;
+    let apply = o.apply().accept(METADATA);
+    until_saveable(&proxy, &apply).await;
+
+    relay.hold_own_watches();
+    t.admin.send(&o.set_status(10)).await.ok();
+    assert!(observe(&proxy, &apply).await.1);
+    assert_no_mismatch(&t, &relay, &proxy, Kind::Deployment, JSON).await;
 }
 
 #[tokio::test]
