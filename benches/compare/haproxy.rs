@@ -30,7 +30,9 @@ impl Haproxy {
     }
 
     pub async fn relay(t: &Fixture, upstream: SocketAddr) -> Self {
-        Self::start(t, &format!("server upstream {upstream} {TLS_UPSTREAM}")).await
+        // h2load takes a reply without a reason phrase for a failure, and HTTP/2 has none to relay.
+        let reason = "http-response set-status 200 reason OK if { status 200 }";
+        Self::start(t, &format!("{reason}\nserver upstream {upstream} {TLS_UPSTREAM}")).await
     }
 
     /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`:

@@ -11,7 +11,7 @@ use crate::{
 /// About 1.6 KB as the apiserver returns it. It has no name, so one body suits every path.
 fn deployment() -> Value {
     let labels = json!({"app": "web"});
-    let container = json!({"name": "web", "image": "example.invalid/web:1", "ports": [{"containerPort": 8080}]});
+    let container = json!({"name": "web", "image": "example.invalid/web:1", "ports": [{"containerPort": 8080}], "env": [{"name": "MODE", "value": "serve"}], "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
