@@ -1,5 +1,4 @@
 //! kube-hush keeps a Kubernetes operator's no-op writes away from the apiserver.
-#![allow(dead_code)]
 
 mod api;
 mod cli;

@@ -37,7 +37,6 @@ pub enum CertificateError {
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     cert_pem: String,
-    not_after: SystemTime,
 }
 
 /// A serving certificate and its key.
@@ -78,7 +77,6 @@ impl Authority {
         Ok(Self {
             issuer: Issuer::from_ca_cert_der(&der, key)?,
             cert_pem: certificates_only(cert_pem),
-            not_after,
         })
     }
 
@@ -88,10 +86,6 @@ impl Authority {
 
     pub fn key_pem(&self) -> String {
         self.issuer.key().serialize_pem()
-    }
-
-    pub fn not_after(&self) -> SystemTime {
-        self.not_after
     }
 
     /// Signs a new key for `names`, which are DNS names or IP addresses.
