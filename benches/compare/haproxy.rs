@@ -32,7 +32,11 @@ impl Haproxy {
     pub async fn relay(t: &Fixture, upstream: SocketAddr) -> Self {
         // h2load takes a reply without a reason phrase for a failure, and HTTP/2 has none to relay.
         let reason = "http-response set-status 200 reason OK if { status 200 }";
-        Self::start(t, &format!("{reason}\nserver upstream {upstream} {TLS_UPSTREAM}")).await
+        Self::start(
+            t,
+            &format!("{reason}\nserver upstream {upstream} {TLS_UPSTREAM}"),
+        )
+        .await
     }
 
     /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`:

@@ -102,7 +102,7 @@ impl Ledger {
             (None, Some(_)) if !self.is_healthy => (Reason::Unhealthy, None),
             (None, Some(previous)) => (why_unproven(previous, entry), None),
         };
-        let attempt = entry.map(|entry| Attempt::new(entry, claim.literal()));
+        let attempt = entry.map(Attempt::new);
         let terms = claim.terms(entry.and_then(|entry| entry.status_form));
         let era = self.sightings.era();
         (

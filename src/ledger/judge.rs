@@ -83,7 +83,7 @@ impl Ledger {
         let shown = finding.stored_object(subject);
         let proof = Proof {
             meaning: trial.meaning,
-            literal: attempt.literal,
+            literal: Default::default(),
             tolerance: trial.terms.tolerance(),
             expires: sighting.at
                 + self
@@ -198,8 +198,12 @@ fn change(
     if subject.effect != Effect::Write || after == attempt.before {
         return None;
     }
-    let tolerance = trial.terms.tolerance().max(Tolerance::Version);
-    if !attempt.was_settled || attempt.history.last_change(tolerance) > last_reply {
+    // Settling the tolerance takes a parse, and matters only if just the status has changed.
+    let has_changed = |tolerance| attempt.history.last_change(tolerance) > last_reply;
+    if !attempt.was_settled
+        || has_changed(Tolerance::Status)
+        || has_changed(Tolerance::Version) && trial.terms.tolerance() < Tolerance::Status
+    {
         let rivals = attempt
             .writers
             .iter()

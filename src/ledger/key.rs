@@ -60,9 +60,18 @@ impl Key {
 
     /// The resource, the namespace and the name.
     pub fn parts(&self) -> (Resource<'_>, &str, &str) {
-        let mut parts = self.0.splitn(4, '/');
-        let [group, plural, namespace, name] = [(); 4].map(|()| parts.next().unwrap_or_default());
-        (Resource { group, plural }, namespace, name)
+        let (mut slashes, mut start) = (memchr::memchr_iter(b'/', self.0.as_bytes()), 0);
+        let [group, plural, namespace] = [(); 3].map(|()| {
+            let end = slashes.next().unwrap_or_default();
+            self.0
+                .get(std::mem::replace(&mut start, end + 1)..end)
+                .unwrap_or_default()
+        });
+        (
+            Resource { group, plural },
+            namespace,
+            self.0.get(start..).unwrap_or_default(),
+        )
     }
 
     /// The text of its [`ResourceKey`].

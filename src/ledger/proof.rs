@@ -1,6 +1,6 @@
 //! The proofs on one object, and the bodies that they answer with.
 
-use std::{sync::Arc, time::Instant};
+use std::{cell::Cell, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 
@@ -30,7 +30,8 @@ pub enum Content {
 /// The apiserver has shown that this request changes nothing.
 pub struct Proof {
     pub meaning: Fingerprint,
-    pub literal: Fingerprint,
+    /// The spelling in which it was last asked for.
+    pub literal: Cell<Option<Fingerprint>>,
     pub tolerance: Tolerance,
     pub expires: Instant,
     /// What the proxy's watch has yet to confirm.
@@ -54,17 +55,20 @@ pub struct Proofs {
 
 impl Proofs {
     pub fn find(&self, claim: &Claim<'_>) -> Option<&Proof> {
-        if self.proofs.is_empty() {
-            return None;
-        }
-        let literal = claim.literal();
-        self.proofs
-            .iter()
-            .find(|proof| proof.literal == literal)
-            .or_else(|| {
-                let meaning = claim.meaning()?;
-                self.proofs.iter().find(|proof| proof.meaning == meaning)
-            })
+        let is_spelled_alike = |proof: &&Proof| {
+            proof
+                .literal
+                .get()
+                .is_some_and(|literal| literal == claim.literal())
+        };
+        self.proofs.iter().find(is_spelled_alike).or_else(|| {
+            let proof = self
+                .proofs
+                .iter()
+                .find(|proof| Some(proof.meaning) == claim.meaning())?;
+            proof.literal.set(Some(claim.literal()));
+            Some(proof)
+        })
     }
 
     pub fn answer(&self, proof: &Proof, version: Version) -> Result<Answer, Reason> {

@@ -35,7 +35,6 @@ pub(super) struct Trial {
 
 /// The object as it was known when a forward began under a running watch.
 pub(super) struct Attempt {
-    pub literal: Fingerprint,
     entry: u64,
     shocks: u64,
     /// The highest version seen so far.
@@ -49,9 +48,8 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(entry: &Entry, literal: Fingerprint) -> Self {
+    pub fn new(entry: &Entry) -> Self {
         Self {
-            literal,
             entry: entry.id,
             shocks: entry.shocks,
             before: entry.newest,

@@ -46,6 +46,41 @@ impl<'a> Members<'a> {
         self.rest.trim_ascii_start()
     }
 
+    /// Takes the value, an object, by handing each of its keys to `visit`, which takes that
+    /// key's value. Unlike skipping it first, this reads its bytes once.
+    pub fn descend(
+        &mut self,
+        mut visit: impl FnMut(&'a [u8], &mut Self) -> Result<(), Unreadable>,
+    ) -> Result<(), Unreadable> {
+        let mut inner = Self::of(self.rest)?;
+        while let Some(key) = inner.key()? {
+            visit(key, &mut inner)?;
+        }
+        self.rest = after(inner.rest, b'}')?;
+        Ok(())
+    }
+
+    /// Takes the value, an array, by having `visit` take each element as if it were the value.
+    pub fn elements(
+        &mut self,
+        mut visit: impl FnMut(&mut Self) -> Result<(), Unreadable>,
+    ) -> Result<(), Unreadable> {
+        // Go writes an empty array this way at times.
+        if self.unskipped().starts_with(b"null") {
+            return self.value().map(drop);
+        }
+        self.rest = after(self.rest, b'[')?;
+        let mut first = true;
+        while after(self.rest, b']').is_err() {
+            if !std::mem::take(&mut first) {
+                self.rest = after(self.rest, b',')?;
+            }
+            visit(self)?;
+        }
+        self.rest = after(self.rest, b']')?;
+        Ok(())
+    }
+
     pub fn each(
         text: &'a [u8],
         mut visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<(), Unreadable>,
@@ -70,22 +105,13 @@ impl<'a> Members<'a> {
     }
 }
 
-/// Go writes an empty array as `null` at times.
 pub fn elements(text: &[u8]) -> Result<Vec<&[u8]>, Unreadable> {
     let mut found = Vec::new();
-    if text.starts_with(b"null") {
-        return Ok(found);
+    Members {
+        rest: text,
+        first: true,
     }
-    let mut rest = after(text, b'[')?;
-    while after(rest, b']').is_err() {
-        if !found.is_empty() {
-            rest = after(rest, b',')?;
-        }
-        rest = rest.trim_ascii_start();
-        let element = value(rest)?;
-        rest = &rest[element.len()..];
-        found.push(element);
-    }
+    .elements(|array| array.value().map(|element| found.push(element)))?;
     Ok(found)
 }
 

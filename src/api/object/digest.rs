@@ -16,10 +16,19 @@ pub(super) enum Part {
 }
 
 /// Collects an object's pieces, which must be self-delimiting.
-#[derive(Default)]
 pub(super) struct Digester {
     content: [Vec<u8>; 2],
     managers: [Vec<Vec<u8>>; 2],
+}
+
+impl Default for Digester {
+    fn default() -> Self {
+        // Room for a typical object, so that the buffer seldom grows.
+        Self {
+            content: [4096, 512].map(Vec::with_capacity),
+            managers: Default::default(),
+        }
+    }
 }
 
 impl Digester {

@@ -127,16 +127,16 @@ impl Content<'_> {
 
     pub fn digests(self) -> Result<Digests, Unreadable> {
         let mut digester = Digester::default();
-        Members::each(self.object, |key, value| {
+        let mut members = Members::of(self.object)?;
+        while let Some(key) = members.key()? {
             match key {
                 // List items lack these.
-                b"apiVersion" | b"kind" => {}
-                b"metadata" => digest_metadata(value, &mut digester)?,
-                b"status" => digester.add(Part::Status, &[value]),
-                _ => digester.add(Part::Main, &[b"\"", key, b"\"", value]),
+                b"apiVersion" | b"kind" => drop(members.value()?),
+                b"metadata" => digest_metadata(&mut members, &mut digester)?,
+                b"status" => digester.add(Part::Status, &[members.value()?]),
+                _ => digester.add(Part::Main, &[b"\"", key, b"\"", members.value()?]),
             }
-            Ok(())
-        })?;
+        }
         Ok(digester.finish())
     }
 
@@ -179,24 +179,20 @@ impl Content<'_> {
     }
 }
 
-fn digest_metadata(metadata: &[u8], digester: &mut Digester) -> Result<(), Unreadable> {
-    Members::each(metadata, |key, value| {
-        match key {
-            b"resourceVersion" => {}
-            b"managedFields" => {
-                for entry in json::elements(value)? {
-                    digest_manager(entry, digester)?;
-                }
-            }
-            _ => digester.add(Part::Main, &[b".\"", key, b"\"", value]),
-        }
-        Ok(())
+fn digest_metadata(object: &mut Members<'_>, digester: &mut Digester) -> Result<(), Unreadable> {
+    object.descend(|key, metadata| match key {
+        b"resourceVersion" => metadata.value().map(drop),
+        b"managedFields" => metadata.elements(|entries| digest_manager(entries, digester)),
+        _ => metadata
+            .value()
+            .map(|value| digester.add(Part::Main, &[b".\"", key, b"\"", value])),
     })
 }
 
-fn digest_manager(entry: &[u8], digester: &mut Digester) -> Result<(), Unreadable> {
-    let (mut timeless, mut subresource) = (Vec::with_capacity(entry.len()), Cow::default());
-    Members::each(entry, |key, value| {
+fn digest_manager(entries: &mut Members<'_>, digester: &mut Digester) -> Result<(), Unreadable> {
+    let (mut timeless, mut subresource) = (Vec::with_capacity(1024), Cow::default());
+    entries.descend(|key, entry| {
+        let value = entry.value()?;
         if key == b"subresource" {
             subresource = json::string(value)?;
         }
