@@ -16,10 +16,8 @@ use super::{
 use crate::{
     api::{resource::Resource, route::Route},
     ledger::{Caller, Change, Incoming, Ledger, Reason},
+    throttle::Throttle,
 };
-
-/// An outage fails every request, and one line in this long says as much.
-const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Settings {
     pub audit: Estimator,
@@ -49,12 +47,6 @@ pub struct Exchange<'a> {
     pub elapsed: Duration,
 }
 
-#[derive(Default)]
-struct Failures {
-    last_warning: Option<Instant>,
-    since_warning: u64,
-}
-
 pub struct Telemetry {
     settings: Settings,
     started: Instant,
@@ -62,7 +54,7 @@ pub struct Telemetry {
     metrics: Metrics,
     tally: Mutex<Tally>,
     targets: Mutex<Targets>,
-    failures: Mutex<Failures>,
+    failures: Throttle,
 }
 
 impl Telemetry {
@@ -71,7 +63,7 @@ impl Telemetry {
             metrics: Metrics::new(&settings)?,
             targets: Mutex::new(Targets::new(settings.cache_reads, fastrand::u64(..))),
             tally: Mutex::new(Tally::new()),
-            failures: Mutex::default(),
+            failures: Throttle::default(),
             started: Instant::now(),
             settings,
             ledger,
@@ -114,17 +106,12 @@ impl Telemetry {
 
     pub fn upstream_failed(&self, kind: UpstreamError, error: &dyn Error) {
         self.count_error(kind);
-        let mut failures = self.failures.lock();
-        failures.since_warning += 1;
-        if failures
-            .last_warning
-            .is_some_and(|at| at.elapsed() < WARNING_INTERVAL)
-        {
-            return tracing::debug!(%error, "a forward failed");
+        match self.failures.admit() {
+            Some(suppressed) => {
+                tracing::warn!(%error, suppressed, "forwards to the apiserver are failing")
+            }
+            None => tracing::debug!(%error, "a forward failed"),
         }
-        failures.last_warning = Some(Instant::now());
-        let failures = std::mem::take(&mut failures.since_warning);
-        tracing::warn!(%error, failures, "forwards to the apiserver are failing");
     }
 
     pub fn own_request(&self, route: &Route<'_>, path: &str) {
@@ -201,8 +188,11 @@ impl Telemetry {
 
     fn is_unused(&self) -> bool {
         let timed = [&self.metrics.local_latency, &self.metrics.forwarded_latency];
-        timed.iter().all(|latency| latency.get_sample_count() == 0)
-            && self.failures.lock().last_warning.is_none()
+        let unsent = self
+            .metrics
+            .upstream_errors
+            .with_label_values(&[UpstreamError::NotSent.label()]);
+        timed.iter().all(|latency| latency.get_sample_count() == 0) && unsent.get() == 0
     }
 
     fn count_error(&self, kind: UpstreamError) {

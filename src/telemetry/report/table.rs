@@ -71,7 +71,13 @@ fn notes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
 }
 
 fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    let rows = report.resources.iter().map(|line| {
+    // An informer lists and watches once, and dozens of such lines would bury the rest.
+    let is_rare = |count| count * 100 < report.saved.requests + report.forwarded.requests;
+    let (informers, lines): (Vec<_>, Vec<_>) = report
+        .resources
+        .iter()
+        .partition(|line| matches!(&*line.verb, "list" | "watch") && is_rare(line.forwarded));
+    let rows = lines.into_iter().map(|line| {
         [
             line.saved.to_string(),
             line.forwarded.to_string(),
@@ -93,7 +99,14 @@ fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         "RESOURCE",
         "TOP REASON",
     ];
-    table(f, head, 3, rows)
+    table(f, head, 3, rows)?;
+    match informers.iter().map(|line| line.forwarded).sum() {
+        0u64 => Ok(()),
+        count => writeln!(
+            f,
+            "Not shown: {count} occasional lists and watches, which are always forwarded."
+        ),
+    }
 }
 
 fn causes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
