@@ -50,7 +50,7 @@ impl Reader {
         let mut partial = std::mem::take(&mut self.partial);
         while !partial.is_empty() {
             match self.step(&partial, emit)? {
-                Step::Used(_) => partial.clear(),
+                Step::Used(length) => drop(partial.drain(..length)),
                 Step::Needs(_) if chunk.is_empty() => break,
                 Step::Needs(length) => {
                     let (taken, rest) = chunk.split_at(chunk.len().min(length - partial.len()));
