@@ -130,12 +130,7 @@ fn what_is_not_a_list_of_objects_is_unreadable() {
 #[test]
 fn a_byte_that_was_only_looked_at_is_not_lost_between_pieces() {
     // The list is written as a number, whose length shows only in its last byte.
-    let bytes = [
-        b"k8s\0",
-        &nested(1, &nested(2, b"AList"))[..],
-        b"\x10\x07",
-    ]
-    .concat();
+    let bytes = [b"k8s\0", &nested(1, &nested(2, b"AList"))[..], b"\x10\x07"].concat();
     for piece in [1, 100] {
         assert_eq!(listed(&bytes, Encoding::Protobuf, piece), Err(Unreadable));
     }
