@@ -7,6 +7,7 @@ use super::{
     history::{History, Span, Tolerance},
     misses::Misses,
     proof::{ALLOCATION, Proofs},
+    succession::Succession,
 };
 use crate::api::{
     Version,
@@ -68,6 +69,7 @@ pub struct Entry {
     pub misses: Misses,
     /// The most recent field managers, as of the last change from outside.
     pub writers: Arc<[Manager]>,
+    pub succession: Succession,
     /// In observe mode: an answer that was right only if this span held.
     pub observed: Option<Span>,
     pub found_mismatch: bool,
@@ -98,6 +100,7 @@ impl Entry {
             labels: None,
             misses: Misses::default(),
             writers: Arc::default(),
+            succession: Succession::default(),
             observed: None,
             found_mismatch: false,
         }
@@ -221,6 +224,7 @@ impl Entry {
             });
         if source == Source::OwnWatch {
             self.history.watch_delivered(version);
+            self.succession.watch_delivered(version);
         }
         match difference {
             _ if version < self.known => self

@@ -76,7 +76,11 @@ impl Ledger {
             rule(entry, subject, trial, &attempt, finding, reply, sighting)
         })?;
         let pending = match ruling {
-            Ruling::Unproven => return change(subject, trial, &attempt, finding),
+            Ruling::Unproven => {
+                return self.update(key, |entry| {
+                    change(entry, subject, trial, &attempt, finding)
+                })?;
+            }
             Ruling::Proven => None,
             Ruling::Pending(span) => Some(span),
         };
@@ -184,6 +188,7 @@ fn rule(
 }
 
 fn change(
+    entry: &mut Entry,
     subject: &Subject,
     trial: &mut Trial,
     attempt: &Attempt,
@@ -212,5 +217,6 @@ fn change(
             rivals.map(|writer| writer.name.clone()).collect(),
         ));
     }
-    attempt.was_covered.then_some(Change::Rewritten)
+    (attempt.was_covered && entry.succession.wrote(attempt.before, after))
+        .then_some(Change::Rewritten)
 }

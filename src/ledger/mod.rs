@@ -22,6 +22,7 @@ mod proof;
 mod reason;
 mod request;
 mod sightings;
+mod succession;
 mod ticket;
 
 use std::time::Duration;

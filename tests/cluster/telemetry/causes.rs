@@ -91,9 +91,12 @@ async fn a_request_that_the_apiserver_rewrites_is_named() {
         &policy,
     );
     start_watching(&proxy, &apply).await;
-    for _ in 0..8 {
+    // The cause is given only once the proxy's watch has shown that no other write came between.
+    eventually("the cause to be known", async || {
         proxy.send(&apply).await.forwarded().ok();
-    }
+        report_text(&proxy).await.contains("rewrites")
+    })
+    .await;
     assert_eq!(
         line(&proxy, "rewritten").await["explanation"],
         "the apiserver rewrites this identical request every time"
@@ -110,7 +113,9 @@ async fn a_fight_names_the_other_field_manager() {
     let undo = Call::apply_as("rival", &t.config_map_path("a"), &config_map("a", "theirs"));
     for _ in 0..4 {
         t.admin.send(&undo).await.ok();
-        proxy.until_forwarded(&apply).await.ok();
+        // An operator fights back because it has seen the change.
+        proxy.send(&Call::get(apply.path())).await.ok();
+        proxy.send(&apply).await.forwarded().ok();
     }
     let line = line(&proxy, "fight").await;
     assert_eq!(line["explanation"], "fighting with field manager rival");
@@ -176,4 +181,32 @@ async fn a_repeated_read_points_at_the_flag_unless_it_is_on() {
         (&json!("often"), &json!(1))
     );
     assert_eq!(report_json(&caching).await["still_forwarded"], json!([]));
+}
+
+#[tokio::test]
+async fn a_fight_that_the_watch_has_not_shown_is_not_blamed_on_the_apiserver() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[]).await;
+    let path = t.path("apps/v1", "deployments", "a");
+    let scaled = |replicas| {
+        let mut object = fixture::deployment("a");
+        object["spec"]["replicas"] = json!(replicas);
+        object
+    };
+    let apply = Call::apply(&path, &scaled(1));
+    proxy.until_local(&apply).await;
+
+    relay.hold_own_watches();
+    for round in 0..5 {
+        t.admin
+            .send(&Call::apply_as("rival", &path, &scaled(2)))
+            .await
+            .ok();
+        if round == 0 {
+            proxy.send(&Call::get(&path)).await.ok();
+        }
+        proxy.send(&apply).await.forwarded().ok();
+    }
+    assert!(!report_text(&proxy).await.contains("rewrites"));
 }
