@@ -72,11 +72,11 @@ pub struct BadPattern;
 
 impl ResourcePattern {
     pub fn matches(&self, resource: Resource<'_>) -> bool {
-        self.plural == resource.plural && self.covers_group(resource.group)
-    }
-
-    pub fn covers_group(&self, group: &str) -> bool {
-        self.group.as_deref().is_none_or(|own| own == group)
+        self.plural == resource.plural
+            && self
+                .group
+                .as_deref()
+                .is_none_or(|own| own == resource.group)
     }
 }
 

@@ -60,17 +60,21 @@ impl Key {
 
     /// The resource, the namespace and the name.
     pub fn parts(&self) -> (Resource<'_>, &str, &str) {
-        let (mut slashes, mut start) = (memchr::memchr_iter(b'/', self.0.as_bytes()), 0);
+        Self::parts_of(&self.0)
+    }
+
+    /// The same, for a key that was only [spelled](Self::spell).
+    pub fn parts_of(key: &str) -> (Resource<'_>, &str, &str) {
+        let (mut slashes, mut start) = (memchr::memchr_iter(b'/', key.as_bytes()), 0);
         let [group, plural, namespace] = [(); 3].map(|()| {
             let end = slashes.next().unwrap_or_default();
-            self.0
-                .get(std::mem::replace(&mut start, end + 1)..end)
+            key.get(std::mem::replace(&mut start, end + 1)..end)
                 .unwrap_or_default()
         });
         (
             Resource { group, plural },
             namespace,
-            self.0.get(start..).unwrap_or_default(),
+            key.get(start..).unwrap_or_default(),
         )
     }
 

@@ -5,7 +5,7 @@ use super::{
     entry::{Entry, Source},
     key::Key,
 };
-use crate::api::{event::EventKind, object::Object, resource::Resource};
+use crate::api::{event::EventKind, object::Object};
 
 impl Ledger {
     /// Traffic on a resource that is not tracked need not be read.
@@ -65,9 +65,8 @@ impl Ledger {
         let (result, found_mismatch) = self.objects.update(key, |entry| {
             (change(entry), std::mem::take(&mut entry.found_mismatch))
         })?;
-        if found_mismatch && let [group, plural, ..] = key.split('/').collect::<Vec<_>>()[..] {
-            self.mismatches
-                .push(ResourceKey::new(Resource { group, plural }));
+        if found_mismatch {
+            self.mismatches.push(ResourceKey::new(Key::parts_of(key).0));
         }
         Some(result)
     }
