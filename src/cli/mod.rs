@@ -1,5 +1,6 @@
 //! Flags, and wiring the parts together.
 
+mod assemble;
 mod flags;
 mod inject;
 mod logging;

@@ -8,19 +8,16 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::flags::{Mode, ProxyFlags};
+use super::{assemble::assemble, flags::ProxyFlags};
 use crate::{
-    ledger::{self, Ledger, Policy},
     listener::{self, BoxError, Limits},
     pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
-    proxy::{Budget, Proxy},
-    telemetry::{self, Admin, Estimator, Telemetry},
-    upstream::{Cluster, SERVICE_ACCOUNT_DIR, USER_AGENT, Upstream},
-    watch::{self, Registry},
+    proxy::Proxy,
+    telemetry::{Admin, Telemetry},
+    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
 };
 
 /// Longer than clients keep an idle connection, so that it is they who close it.
@@ -151,65 +148,6 @@ fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {
     Ok(Some(authority.map_err(describe)?))
 }
 
-fn assemble(
-    flags: &ProxyFlags,
-    cluster: &Cluster,
-    token: String,
-    upstream: Arc<Upstream>,
-) -> Result<Arc<Proxy>, BoxError> {
-    let ledger = Arc::new(Mutex::new(Ledger::new(ledger::Settings {
-        max_age: flags.max_age,
-        max_bytes: flags.max_memory,
-        observe_only: flags.mode == Mode::Observe,
-        seed: fastrand::u64(..),
-    })));
-    let settings = telemetry::Settings {
-        audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
-        observe_only: flags.mode == Mode::Observe,
-        cache_reads: flags.cache_reads,
-        max_memory: flags.max_memory,
-        user_agent: USER_AGENT,
-    };
-    let telemetry = Arc::new(Telemetry::new(ledger.clone(), settings)?);
-    tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
-    let client = watch::Client {
-        upstream: upstream.clone(),
-        telemetry: telemetry.clone(),
-    };
-    let excluded = flags
-        .exclude
-        .iter()
-        .map(|pattern| ("--exclude", pattern.clone()));
-    let coalesced = flags
-        .coalesce
-        .iter()
-        .map(|(pattern, _)| ("--coalesce", pattern.clone()));
-    tokio::spawn(watch::warn_of_unserved(
-        client.clone(),
-        excluded.chain(coalesced).collect(),
-    ));
-    let settings = watch::Settings {
-        max_watches: flags.max_watches,
-        idle: flags.watch_idle.unwrap_or(flags.max_age),
-        link_timeout: flags.link_timeout,
-        health_interval: flags.health_interval,
-    };
-    Ok(Arc::new(Proxy {
-        token,
-        policy: Policy {
-            cache_reads: flags.cache_reads,
-            exclude: flags.exclude.clone(),
-        },
-        coalesce: flags.coalesce.clone(),
-        watches: Registry::start(settings, client, ledger.clone()),
-        ledger,
-        upstream,
-        telemetry,
-        budget: Budget::default(),
-        shutdown: CancellationToken::new(),
-    }))
-}
-
 async fn keep_fresh(proxy: Arc<Proxy>, publisher: Option<Publisher>) {
     let mut was_failing = false;
     loop {
@@ -221,6 +159,5 @@ async fn keep_fresh(proxy: Arc<Proxy>, publisher: Option<Publisher>) {
             tracing::error!(%error, "the operator's copy of its token will go stale");
         }
         was_failing = published.is_err();
-        proxy.telemetry.collect();
     }
 }

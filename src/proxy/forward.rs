@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use http::{HeaderValue, Method, Response, StatusCode, header, request::Parts};
+use http::{Response, StatusCode, request::Parts};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
@@ -11,7 +11,6 @@ use super::{
     buffer::Held,
     coalesce,
     inspect::Inspector,
-    local,
 };
 use crate::{
     api::{MAX_OBJECT, reply::Reply, route::Verb},
@@ -53,28 +52,13 @@ impl<'a> Forward<'a> {
             Err(error) => Err(error),
         };
         relayed.unwrap_or_else(|error| {
-            let (outcome, kind, code) = match error {
-                SendError::NotSent(_) => (
-                    Outcome::NotSent,
-                    UpstreamError::NotSent,
-                    StatusCode::SERVICE_UNAVAILABLE,
-                ),
-                SendError::Unknown(_) => (
-                    Outcome::Unknown,
-                    UpstreamError::OutcomeUnknown,
-                    StatusCode::BAD_GATEWAY,
-                ),
+            let (outcome, kind) = match error {
+                SendError::NotSent(_) => (Outcome::NotSent, UpstreamError::NotSent),
+                SendError::Unknown(_) => (Outcome::Unknown, UpstreamError::OutcomeUnknown),
             };
             self.finish(outcome);
             self.proxy.telemetry.upstream_failed(kind, &error);
-            let mut reply = local::failure(code, error);
-            // client-go sends a GET again after a lost connection, but after a 5xx only if asked to.
-            if matches!(outcome, Outcome::Unknown) && head.method == Method::GET {
-                reply
-                    .headers_mut()
-                    .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-            }
-            reply
+            self.proxy.outage.reply(head, error)
         })
     }
 

@@ -1,6 +1,6 @@
 //! A request from top to bottom: classify, ask the ledger, answer or forward, record.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use http::{Request, Response, StatusCode};
 use http_body::Body as _;
@@ -12,19 +12,12 @@ use crate::{
         route::{Route, decode_path},
     },
     ledger::{Incoming, Verdict},
-    listener::{Handler, Peer},
     telemetry::Exchange,
     upstream::Payload,
 };
 
-impl Handler for Proxy {
-    type Body = Body;
-
-    async fn handle(
-        self: Arc<Self>,
-        request: Request<hyper::body::Incoming>,
-        _: Peer,
-    ) -> Response<Body> {
+impl Proxy {
+    pub(super) async fn respond(&self, request: Request<hyper::body::Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let path = decode_path(head.uri.path());
         let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
@@ -69,7 +62,7 @@ impl Handler for Proxy {
                 reply
             }
             Verdict::Forward(reason, ticket) => {
-                let forward = Forward::new(&self, incoming, reason, ticket, now);
+                let forward = Forward::new(self, incoming, reason, ticket, now);
                 Box::pin(forward.run(
                     &head,
                     Payload {

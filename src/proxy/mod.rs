@@ -8,6 +8,8 @@ mod forward;
 mod handler;
 mod inspect;
 mod local;
+mod outage;
+mod serve;
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,6 +25,7 @@ use crate::{
 };
 
 pub use buffer::Budget;
+pub use outage::Outage;
 
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
@@ -32,6 +35,7 @@ pub struct Proxy {
     pub coalesce: Vec<(ResourcePattern, Duration)>,
     pub ledger: Arc<Mutex<Ledger>>,
     pub upstream: Arc<Upstream>,
+    pub outage: Outage,
     pub watches: Arc<Registry>,
     pub telemetry: Arc<Telemetry>,
     pub budget: Budget,

@@ -1,0 +1,76 @@
+//! Making the proxy's parts from its flags.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::flags::{Mode, ProxyFlags};
+use crate::{
+    ledger::{self, Ledger, Policy},
+    listener::BoxError,
+    proxy::{Budget, Outage, Proxy},
+    telemetry::{self, Estimator, Telemetry},
+    upstream::{Cluster, USER_AGENT, Upstream},
+    watch::{self, Registry},
+};
+
+pub fn assemble(
+    flags: &ProxyFlags,
+    cluster: &Cluster,
+    token: String,
+    upstream: Arc<Upstream>,
+) -> Result<Arc<Proxy>, BoxError> {
+    let ledger = Arc::new(Mutex::new(Ledger::new(ledger::Settings {
+        max_age: flags.max_age,
+        max_bytes: flags.max_memory,
+        observe_only: flags.mode == Mode::Observe,
+        seed: fastrand::u64(..),
+    })));
+    let settings = telemetry::Settings {
+        audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
+        observe_only: flags.mode == Mode::Observe,
+        cache_reads: flags.cache_reads,
+        max_memory: flags.max_memory,
+        user_agent: USER_AGENT,
+    };
+    let telemetry = Arc::new(Telemetry::new(ledger.clone(), settings)?);
+    tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
+    let client = watch::Client {
+        upstream: upstream.clone(),
+        telemetry: telemetry.clone(),
+    };
+    let excluded = flags
+        .exclude
+        .iter()
+        .map(|pattern| ("--exclude", pattern.clone()));
+    let coalesced = flags
+        .coalesce
+        .iter()
+        .map(|(pattern, _)| ("--coalesce", pattern.clone()));
+    tokio::spawn(watch::warn_of_unserved(
+        client.clone(),
+        excluded.chain(coalesced).collect(),
+    ));
+    let settings = watch::Settings {
+        max_watches: flags.max_watches,
+        idle: flags.watch_idle.unwrap_or(flags.max_age),
+        link_timeout: flags.link_timeout,
+        health_interval: flags.health_interval,
+    };
+    Ok(Arc::new(Proxy {
+        token,
+        policy: Policy {
+            cache_reads: flags.cache_reads,
+            exclude: flags.exclude.clone(),
+        },
+        coalesce: flags.coalesce.clone(),
+        watches: Registry::start(settings, client, ledger.clone()),
+        ledger,
+        outage: Outage::new(upstream.clone()),
+        upstream,
+        telemetry,
+        budget: Budget::default(),
+        shutdown: CancellationToken::new(),
+    }))
+}

@@ -1,0 +1,4 @@
+//! Real operators, directly and through the proxy.
+
+#[path = "../testbed/mod.rs"]
+mod testbed;
