@@ -10,6 +10,7 @@ mod headers;
 mod http1;
 mod http2;
 mod pool;
+mod principal;
 mod proxy_env;
 mod token_file;
 mod tunnel;

@@ -99,13 +99,14 @@ impl Pool {
         link: &Arc<Link>,
         request: impl Fn() -> Request<()>,
     ) -> Result<Response<ReplyBody>, SendError> {
-        match link.place().send(request(), Payload::default()).await {
-            Err(Failure::Unprocessed(..)) => {
-                link.bypassed.cancel();
-                self.send(request, Payload::default()).await
+        if self.dialer.credentials.speaks_for_us(link.generation) {
+            match link.place().send(request(), Payload::default()).await {
+                Err(Failure::Unprocessed(..)) => {}
+                sent => return sent.map_err(Failure::into_error),
             }
-            sent => sent.map_err(Failure::into_error),
         }
+        link.bypassed.cancel();
+        self.send(request, Payload::default()).await
     }
 
     /// An upgrade needs HTTP/1.1, and keeps its connection.
@@ -114,8 +115,11 @@ impl Pool {
         request: Request<()>,
         payload: Payload,
     ) -> Result<Response<ReplyBody>, SendError> {
-        let (stream, _) = self.dialer.dial(self.identity, Protocol::Http1).await?;
-        let connection = http1::Connection::open(stream, 0).await?;
+        let open = |generation| async move {
+            let (stream, _) = self.dialer.dial(self.identity, Protocol::Http1).await?;
+            http1::Connection::open(stream, generation).await
+        };
+        let connection = self.as_ourselves(open).await?;
         connection
             .send(request, payload, None)
             .await
@@ -154,8 +158,25 @@ impl Pool {
         self.dial().await
     }
 
+    /// Opens again if the client certificate became another identity's in the meantime.
+    async fn as_ourselves<T, F: Future<Output = Result<T, SendError>>>(
+        &self,
+        open: impl Fn(u64) -> F,
+    ) -> Result<T, SendError> {
+        loop {
+            let generation = self.dialer.credentials.generation();
+            let opened = open(generation).await?;
+            if self.dialer.credentials.speaks_for_us(generation) {
+                return Ok(opened);
+            }
+        }
+    }
+
     async fn dial(&self) -> Result<Carrier, SendError> {
-        let generation = self.dialer.credentials.generation();
+        self.as_ourselves(|generation| self.open(generation)).await
+    }
+
+    async fn open(&self, generation: u64) -> Result<Carrier, SendError> {
         let (stream, protocol) = self.dialer.dial(self.identity, Protocol::Http2).await?;
         self.speaks_http1
             .store(protocol == Protocol::Http1, Relaxed);

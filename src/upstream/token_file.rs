@@ -4,30 +4,25 @@ use std::{
     collections::VecDeque,
     fs,
     path::PathBuf,
-    time::{Duration, SystemTime},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::HeaderValue;
-use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-use super::ConfigError;
+use super::{
+    ConfigError,
+    principal::{Principal, claims},
+};
 use crate::pki::FileError;
 
 const REMEMBERED: usize = 8;
 /// For a replaced token that does not say when it expires. Clients reread theirs every minute.
 const GRACE: Duration = Duration::from_secs(120);
 
-#[derive(Default, Deserialize)]
-struct Claims {
-    exp: Option<u32>,
-    sub: Option<String>,
-}
-
 struct Token {
     header: HeaderValue,
-    subject: Option<String>,
+    principal: Principal,
     expires: Option<SystemTime>,
 }
 
@@ -46,19 +41,11 @@ impl Token {
             .filter(|_| !text.is_empty());
         let mut header = header.ok_or_else(|| ConfigError::Token(path.clone()))?;
         header.set_sensitive(true);
-        let payload = text
-            .split('.')
-            .nth(1)
-            .and_then(|part| URL_SAFE_NO_PAD.decode(part).ok());
-        let claims: Claims = payload
-            .and_then(|json| serde_json::from_slice(&json).ok())
-            .unwrap_or_default();
-        let expires = claims
-            .exp
-            .map(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into()));
+        let expires = claims(text.as_bytes())["exp"].as_u64();
+        let expires = expires.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_secs(at)));
         Ok(Self {
             header,
-            subject: claims.sub,
+            principal: Principal::of_token(text.as_bytes()),
             expires,
         })
     }
@@ -77,6 +64,10 @@ impl TokenFile {
         self.current.header.clone()
     }
 
+    pub fn principal(&self) -> Principal {
+        self.current.principal
+    }
+
     /// A file that is briefly missing or empty leaves the last token in use.
     pub fn reread(&mut self, now: SystemTime) -> Result<(), ConfigError> {
         let token = Token::read(&self.path)?;
@@ -87,8 +78,9 @@ impl TokenFile {
         replaced.expires.get_or_insert(now + GRACE);
         self.earlier.push_front(replaced);
         self.earlier.truncate(REMEMBERED);
+        // A caller with one of these is served as the proxy, so it must provably be the same.
         self.earlier
-            .retain(|earlier| earlier.subject == self.current.subject);
+            .retain(|earlier| earlier.principal == self.current.principal);
         tracing::debug!("the token has rotated");
         Ok(())
     }
@@ -118,8 +110,7 @@ mod tests {
     use super::*;
 
     fn jwt(subject: &str, expires: u32) -> String {
-        let claims = serde_json::json!({"sub": subject, "exp": expires}).to_string();
-        format!("head.{}.signature", URL_SAFE_NO_PAD.encode(claims))
+        crate::upstream::principal::jwt(&serde_json::json!({"sub": subject, "exp": expires}))
     }
 
     fn at(seconds: u64) -> SystemTime {
@@ -153,9 +144,11 @@ mod tests {
 
     #[test]
     fn a_replaced_token_without_an_expiry_counts_briefly() {
-        let file = rotated(&["old", "new"]);
-        assert!(accepts(&file, "old", 119) && !accepts(&file, "old", 120));
-        assert!(accepts(&file, "new", 1 << 30));
+        let claims = |id| serde_json::json!({"sub": "me", "jti": id});
+        let [old, new] = [1, 2].map(|id| crate::upstream::principal::jwt(&claims(id)));
+        let file = rotated(&[&old, &new]);
+        assert!(accepts(&file, &old, 119) && !accepts(&file, &old, 120));
+        assert!(accepts(&file, &new, 1 << 30));
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! The proxy's credentials and trust roots, kept fresh.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     fs,
     path::PathBuf,
@@ -21,7 +24,10 @@ use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
-use super::{Cluster, ConfigError, SendError, context, dial::Identity, token_file::TokenFile};
+use super::{
+    Cluster, ConfigError, SendError, bearer_token, context, dial::Identity, principal::Principal,
+    token_file::TokenFile,
+};
 use crate::throttle::Throttle;
 
 /// How often a plugin may be run again because the apiserver refused what it gave.
@@ -38,6 +44,7 @@ struct Material {
     authorization: Authorization,
     own_tls: Arc<ClientConfig>,
     anonymous_tls: Arc<ClientConfig>,
+    certified: Option<Principal>,
     /// The content of the certificate files.
     files: Vec<Option<Vec<u8>>>,
     made: Instant,
@@ -51,6 +58,11 @@ pub struct Credentials {
     material: Mutex<Arc<Material>>,
     was_refused: AtomicBool,
     generation: AtomicU64,
+    /// The first generation whose client certificate names who it names now.
+    certified_since: AtomicU64,
+    /// The last token that a plugin gave.
+    plugin_token: Mutex<Option<HeaderValue>>,
+    identity: AtomicU64,
     unusable: Throttle,
 }
 
@@ -75,8 +87,25 @@ impl Credentials {
             token_file: token_file.map(Mutex::new),
             was_refused: AtomicBool::new(false),
             generation: AtomicU64::new(0),
+            certified_since: AtomicU64::new(0),
+            plugin_token: Mutex::default(),
+            identity: AtomicU64::new(0),
             unusable: Throttle::default(),
         })
+    }
+
+    /// Rises whenever who the proxy is upstream may have changed, and not on a routine rotation.
+    ///
+    /// It rises before new credentials are sent or shared, with no `await` between. So a request
+    /// ran under one identity if this is the same when its caller is identified and at its reply.
+    #[allow(dead_code)]
+    pub fn identity(&self) -> u64 {
+        self.identity.load(Relaxed)
+    }
+
+    fn became_someone_else(&self) {
+        self.identity.fetch_add(1, Relaxed);
+        tracing::info!("the upstream credentials may now name another identity");
     }
 
     /// Whether the upstream kubeconfig makes the proxy act as another user.
@@ -95,10 +124,14 @@ impl Credentials {
 
     /// Picks up rotated files. Call it about every second.
     pub async fn refresh(&self) {
-        if let Some(file) = &self.token_file
-            && let Err(error) = file.lock().reread(SystemTime::now())
-        {
-            self.keep_despite(&error);
+        if let Some(file) = &self.token_file {
+            let mut file = file.lock();
+            let before = file.principal();
+            match file.reread(SystemTime::now()) {
+                Ok(()) if file.principal() != before => self.became_someone_else(),
+                Ok(()) => {}
+                Err(error) => self.keep_despite(&error),
+            }
         }
         let material = self.material();
         let files = certificate_files(&self.config, self.ca_file.as_ref());
@@ -108,9 +141,13 @@ impl Credentials {
             return;
         }
         match Material::make(self.config.clone(), self.ca_file.clone()).await {
-            Ok(material) => {
-                *self.material.lock() = Arc::new(material);
-                self.generation.fetch_add(1, Relaxed);
+            Ok(made) => {
+                let generation = self.generation.fetch_add(1, Relaxed) + 1;
+                if made.certified != material.certified {
+                    self.certified_since.store(generation, Relaxed);
+                    self.became_someone_else();
+                }
+                *self.material.lock() = Arc::new(made);
                 tracing::info!("reloaded the upstream's certificates and credentials");
             }
             // Files that are replaced one by one disagree for a moment.
@@ -129,6 +166,12 @@ impl Credentials {
         self.generation.load(Relaxed)
     }
 
+    /// False once a connection of that generation has another identity's client certificate.
+    /// No request may start on it then.
+    pub(super) fn speaks_for_us(&self, generation: u64) -> bool {
+        generation >= self.certified_since.load(Relaxed)
+    }
+
     pub(super) fn were_refused(&self) {
         self.was_refused.store(true, Relaxed);
     }
@@ -144,11 +187,20 @@ impl Credentials {
         Ok(match (&self.token_file, &self.material().authorization) {
             (Some(file), _) => Some(file.lock().header()),
             (None, Authorization::Fixed(value)) => value.clone(),
-            (None, Authorization::Plugin(layer)) => headers_added_by(&**layer)
-                .await
-                .map_err(SendError::not_sent)?
-                .remove(AUTHORIZATION),
+            (None, Authorization::Plugin(layer)) => {
+                let headers = headers_added_by(&**layer).await;
+                let token = headers.map_err(SendError::not_sent)?.remove(AUTHORIZATION);
+                token.inspect(|token| self.note_plugin_token(token))
+            }
         })
+    }
+
+    fn note_plugin_token(&self, token: &HeaderValue) {
+        let principal = |it: &HeaderValue| bearer_token(it.as_bytes()).map(Principal::of_token);
+        let last = self.plugin_token.lock().replace(token.clone());
+        if last.is_some_and(|last| last != token && principal(&last) != principal(token)) {
+            self.became_someone_else();
+        }
     }
 
     /// Replaces whatever authorization the headers hold with the proxy's.
@@ -207,6 +259,7 @@ impl Material {
         };
         Ok(Self {
             authorization,
+            certified: Principal::of_client(&own_tls),
             own_tls: own_tls.into(),
             anonymous_tls: anonymous_tls.into(),
             files,

@@ -1,0 +1,75 @@
+//! Who a credential says its holder is. Nothing here verifies it: the apiserver does.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use rustls::ClientConfig;
+use serde_json::{Value, json};
+
+/// Equal for two credentials only if both name the same identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Principal(blake3::Hash);
+
+impl Principal {
+    /// A token that names no subject can't be told from another identity's, so its text counts.
+    pub fn of_token(token: &[u8]) -> Self {
+        let claims = claims(token);
+        if claims["sub"].as_str().is_none_or(str::is_empty) {
+            return Self::of("opaque token", token);
+        }
+        let mut groups = claims["groups"].clone();
+        if let Some(groups) = groups.as_array_mut() {
+            groups.sort_by_key(Value::to_string);
+        }
+        let named = json!([
+            claims["iss"],
+            claims["sub"],
+            // An account that is made again under its name is another account.
+            claims["kubernetes.io"]["serviceaccount"]["uid"],
+            claims["kubernetes.io/serviceaccount/service-account.uid"],
+            // What an OpenID token's user and groups are usually taken from.
+            claims["email"],
+            groups,
+        ]);
+        Self::of("claims", named.to_string().as_bytes())
+    }
+
+    /// The subject holds the user's name and groups.
+    pub fn of_certificate(der: &[u8]) -> Self {
+        match x509_parser::parse_x509_certificate(der) {
+            Ok((_, parsed)) => {
+                let names = [parsed.subject().as_raw(), parsed.issuer().as_raw()];
+                Self::of("names", &names.concat())
+            }
+            Err(_) => Self::of("opaque certificate", der),
+        }
+    }
+
+    /// Of the client certificate that `tls` presents, if it has one.
+    pub fn of_client(tls: &ClientConfig) -> Option<Self> {
+        let algorithms = tls.crypto_provider().signature_verification_algorithms;
+        let presented =
+            (tls.client_auth_cert_resolver).resolve(&[], &algorithms.supported_schemes());
+        Some(Self::of_certificate(presented?.cert.first()?))
+    }
+
+    fn of(kind: &str, content: &[u8]) -> Self {
+        Self(blake3::derive_key(kind, content).into())
+    }
+}
+
+/// A JSON Web Token's claims, or null for any other token.
+pub fn claims(token: &[u8]) -> Value {
+    let parts: Vec<_> = token.split(|byte| *byte == b'.').collect();
+    let [_, payload, _] = parts[..] else {
+        return Value::Null;
+    };
+    let json = URL_SAFE_NO_PAD.decode(payload).unwrap_or_default();
+    serde_json::from_slice(&json).unwrap_or_default()
+}
+
+#[cfg(test)]
+pub fn jwt(claims: &Value) -> String {
+    format!(
+        "head.{}.signature",
+        URL_SAFE_NO_PAD.encode(claims.to_string())
+    )
+}
