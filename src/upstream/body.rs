@@ -10,7 +10,10 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::http2::{Link, Place};
+use super::{
+    error::BodyError,
+    link::{Link, Place},
+};
 
 /// A request's body: what has been read of it, and the rest if it was too large to hold.
 #[derive(Default)]
@@ -55,16 +58,6 @@ impl Body for Payload {
             Some(_) => SizeHint::default(),
         }
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum BodyError {
-    #[error("the connection went silent")]
-    Silent,
-    #[error(transparent)]
-    Http1(#[from] hyper::Error),
-    #[error("{0}")]
-    Http2(h2::Error),
 }
 
 pub enum ReplyBody {

@@ -65,6 +65,16 @@ impl SendError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the connection went silent")]
+    Silent,
+    #[error(transparent)]
+    Http1(#[from] hyper::Error),
+    #[error("{0}")]
+    Http2(h2::Error),
+}
+
 /// An error with all of its sources, since the innermost is usually the one to act on.
 pub(super) fn causes(error: &dyn Error) -> String {
     let mut text = error.to_string();

@@ -10,7 +10,7 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
-use super::{Payload, ReplyBody, SendError, dial::Stream, pool::Failure};
+use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure};
 
 /// Well under a server's own idle timeout: a request that crosses its close has an unknown outcome.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(20);

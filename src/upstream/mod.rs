@@ -6,9 +6,11 @@ mod context;
 mod credentials;
 mod dial;
 mod error;
+mod failure;
 mod headers;
 mod http1;
 mod http2;
+mod link;
 mod pool;
 mod principal;
 mod proxy_env;
@@ -19,12 +21,12 @@ use std::{sync::Arc, time::Duration};
 
 use http::{HeaderValue, Request, Response, StatusCode, Uri, header, request::Parts, uri};
 
-pub use body::{BodyError, Payload, ReplyBody};
+pub use body::{Payload, ReplyBody};
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
 pub use credentials::Credentials;
-pub use error::{ConfigError, SendError};
+pub use error::{BodyError, ConfigError, SendError};
 pub use headers::{impersonates, is_upgrade};
-pub use http2::Link;
+pub use link::Link;
 pub use token_file::bearer_token;
 pub use tunnel::splice;
 

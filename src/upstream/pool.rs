@@ -14,25 +14,13 @@ use parking_lot::Mutex;
 use super::{
     Payload, ReplyBody, SendError,
     dial::{Dialer, Identity, Protocol},
-    http1,
-    http2::{Link, Place},
+    failure::Failure,
+    http1, http2,
+    link::{Link, Place},
 };
 
 /// A server that keeps sending requests away must not keep the caller waiting for ever.
 const MAX_SENDS: usize = 16;
-
-pub enum Failure {
-    /// The server provably did not act on it. The payload is there if it can be sent again.
-    Unprocessed(SendError, Option<Payload>),
-    Final(SendError),
-}
-
-impl Failure {
-    fn into_error(self) -> SendError {
-        let (Self::Unprocessed(error, _) | Self::Final(error)) = self;
-        error
-    }
-}
 
 enum Carrier {
     Http1(http1::Connection),
@@ -84,7 +72,7 @@ impl Pool {
                 Carrier::Http1(connection) => {
                     Box::pin(connection.send(request(), payload, Some(&self.idle))).await
                 }
-                Carrier::Http2(place) => place.send(request(), payload).await,
+                Carrier::Http2(place) => http2::send(place, request(), payload).await,
             };
             match sent {
                 Err(Failure::Unprocessed(_, Some(again))) if sends < MAX_SENDS => payload = again,
@@ -100,7 +88,7 @@ impl Pool {
         request: impl Fn() -> Request<()>,
     ) -> Result<Response<ReplyBody>, SendError> {
         if self.dialer.credentials.speaks_for_us(link.generation) {
-            match link.place().send(request(), Payload::default()).await {
+            match http2::send(link.place(), request(), Payload::default()).await {
                 Err(Failure::Unprocessed(..)) => {}
                 sent => return sent.map_err(Failure::into_error),
             }

@@ -2,6 +2,7 @@
 
 mod edit;
 mod layout;
+mod origins;
 mod render;
 mod scalar;
 #[cfg(test)]

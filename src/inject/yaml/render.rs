@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    origins::origins,
     scalar,
     tree::{Kind, Node},
 };
@@ -24,7 +25,7 @@ impl Shape {
             (Value::Array(items), _) => {
                 let old = source.map_or(&[][..], Node::items);
                 let values: Vec<_> = old.iter().map(|node| node.value()).collect();
-                let origins = super::edit::origins(&values, items);
+                let origins = origins(&values, items);
                 let shape = |(item, origin): (_, Option<usize>)| {
                     Self::new(item, origin.map(|at| &*old[at]))
                 };

@@ -1,0 +1,152 @@
+//! One HTTP/2 connection. It is driven through h2 itself, since hyper's client hides the stream
+//! limit and whether a failed request was processed.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use h2::{Ping, PingPong, client::SendRequest};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{BodyError, SendError, dial::Stream};
+
+/// What one stalled reader can leave in memory.
+const STREAM_WINDOW: u32 = 512 * 1024;
+/// More than all streams can fill, so that stalled ones never hold up the others.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+const MAX_STREAMS: usize = 1000;
+const MAX_FRAME: u32 = 128 * 1024;
+
+pub struct Link {
+    sender: SendRequest<Bytes>,
+    streams: AtomicUsize,
+    /// Shared with the task that drives the connection, which must not keep it open.
+    state: Arc<State>,
+    pub(super) generation: u64,
+    /// Cancelled when a request that was meant for this very link had to take another.
+    pub bypassed: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    is_closing: AtomicBool,
+    is_silent: AtomicBool,
+}
+
+/// One stream's place on a link.
+pub struct Place(Arc<Link>);
+
+impl Link {
+    pub(super) async fn open(
+        stream: Stream,
+        link_timeout: Duration,
+        generation: u64,
+    ) -> Result<Arc<Self>, SendError> {
+        let (sender, mut connection) = h2::client::Builder::new()
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(MAX_FRAME)
+            .max_concurrent_reset_streams(MAX_STREAMS)
+            .max_local_error_reset_streams(None)
+            .enable_push(false)
+            .handshake(stream)
+            .await
+            .map_err(SendError::not_sent)?;
+        let failed = |cause: &str| SendError::NotSent(format!("the HTTP/2 handshake {cause}"));
+        let mut pings = connection.ping_pong().ok_or_else(|| failed("failed"))?;
+        // The server's settings, with its stream limit, arrive before the first pong.
+        tokio::select! {
+            ended = &mut connection => return Err(ended.err().map_or_else(|| failed("was cut off"), SendError::not_sent)),
+            pong = timeout(link_timeout, pings.ping(Ping::opaque())) => {
+                pong.map_err(|_| failed("timed out"))?.map_err(SendError::not_sent)?;
+            }
+        }
+        let state = Arc::new(State::default());
+        let link = Arc::new(Self {
+            sender,
+            streams: AtomicUsize::new(0),
+            state: state.clone(),
+            generation,
+            bypassed: CancellationToken::new(),
+        });
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = &mut connection => {}
+                () = silence(pings, link_timeout) => {
+                    tracing::warn!("closing a connection to the apiserver that has gone silent");
+                    state.is_silent.store(true, Relaxed);
+                }
+            }
+            state.is_closing.store(true, Relaxed);
+        });
+        Ok(link)
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.state.is_closing.load(Relaxed)
+    }
+
+    pub(super) fn take_no_more(&self) {
+        self.state.is_closing.store(true, Relaxed);
+    }
+
+    pub(super) fn sender(&self) -> SendRequest<Bytes> {
+        self.sender.clone()
+    }
+
+    /// A place, if that leaves `spare` others free.
+    pub(super) fn reserve(self: &Arc<Self>, spare: usize) -> Option<Place> {
+        let limit = self
+            .sender
+            .current_max_send_streams()
+            .min(MAX_STREAMS)
+            .saturating_sub(spare)
+            .max(1);
+        (self.streams.load(Relaxed) < limit).then(|| self.place())
+    }
+
+    pub(super) fn place(self: &Arc<Self>) -> Place {
+        self.streams.fetch_add(1, Relaxed);
+        Place(self.clone())
+    }
+
+    pub(super) fn explain(&self, error: h2::Error) -> BodyError {
+        if self.state.is_silent.load(Relaxed) {
+            BodyError::Silent
+        } else {
+            BodyError::Http2(error)
+        }
+    }
+}
+
+/// Resolves within `link_timeout` of the link's last sign of life.
+async fn silence(mut pings: PingPong, link_timeout: Duration) {
+    loop {
+        sleep(link_timeout / 2).await;
+        if timeout(link_timeout * 2 / 5, pings.ping(Ping::opaque()))
+            .await
+            .is_err()
+        {
+            return;
+        }
+    }
+}
+
+impl Place {
+    pub(super) fn link(&self) -> &Arc<Link> {
+        &self.0
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.streams.fetch_sub(1, Relaxed);
+    }
+}
