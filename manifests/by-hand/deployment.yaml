@@ -36,11 +36,13 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 120
+          # Replaces a sidecar that has not answered for 10 s, without waiting for it to stop.
           livenessProbe:
             httpGet: {path: /livez, port: hush-metrics}
-            periodSeconds: 10
+            periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 3
+            failureThreshold: 2
+            terminationGracePeriodSeconds: 1
           resources:
             requests: {cpu: 10m, memory: 16Mi}
             limits: {memory: 128Mi}

@@ -28,9 +28,10 @@ spec:
             failureThreshold: 120
           livenessProbe:
             httpGet: {path: /livez, port: hush-metrics}
-            periodSeconds: 10
+            periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 3
+            failureThreshold: 2
+            terminationGracePeriodSeconds: 1
           resources:
             requests: {cpu: 10m, memory: 16Mi}
             limits: {memory: 128Mi}

@@ -1,10 +1,12 @@
 //! Flags, and wiring the parts together.
 
 mod assemble;
+mod child;
 mod flags;
 mod inject;
 mod logging;
 mod proxy;
+mod recovery;
 mod report;
 mod run;
 mod server;
@@ -61,12 +63,6 @@ fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
 
 /// Runs on one thread: a sidecar has a fraction of a core, and threads cost memory and wake-ups.
 fn block_on(task: impl Future<Output = Result<ExitCode, BoxError>>) -> Result<ExitCode, BoxError> {
-    // A task that died alone could leave a proof that nothing watches. A restart only costs forwards.
-    let print = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        print(panic);
-        std::process::abort();
-    }));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

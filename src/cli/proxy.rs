@@ -6,12 +6,14 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     flags::ProxyFlags,
+    recovery::Recovery,
     server::{Places, Server},
 };
 use crate::listener::BoxError;
 
 pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
     flags.log.start();
+    let recovery = Recovery::arm()?;
     let places = Places {
         listen: flags.listen.unwrap_or((Ipv4Addr::LOCALHOST, 6444).into()),
         admin: flags
@@ -27,6 +29,7 @@ pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
+    recovery.release_signals_that_stop()?;
     let mut stop = std::pin::pin!(async {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -34,7 +37,7 @@ pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
         }
     });
     let server = tokio::select! {
-        server = Server::start(flags, places) => server?,
+        server = Server::start(flags, places, &recovery) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),
     };
     stop.await;

@@ -3,26 +3,19 @@
 use std::{
     env,
     ffi::OsString,
+    fs,
     io::{self, ErrorKind, Write},
     net::Ipv4Addr,
-    os::unix::process::ExitStatusExt,
-    path::{self, Path},
-    process::{ExitCode, ExitStatus},
+    path::{self, PathBuf},
+    process::{Command, ExitCode},
 };
 
 use clap::Args;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-    iterator::{SignalsInfo, exfiltrator::WithOrigin},
-};
-use tokio::{process::Command, sync::mpsc};
 
 use super::{
+    child::Child,
     flags::ProxyFlags,
+    recovery::Recovery,
     report::PriceFlag,
     server::{Places, Server},
 };
@@ -50,7 +43,9 @@ pub async fn main(
 ) -> Result<ExitCode, BoxError> {
     flags.log.start();
     let (program, arguments) = command.split_first().ok_or("no command was given")?;
-    let scratch = tempfile::Builder::new().prefix("kube-hush-").tempdir()?;
+    let recovery = Recovery::arm()?;
+    let scratch = Scratch::open(&recovery)?;
+    let adopted = Child::adopt(&recovery)?;
     let free_port = (Ipv4Addr::LOCALHOST, 0).into();
     let places = Places {
         listen: flags.listen.unwrap_or(free_port),
@@ -58,11 +53,25 @@ pub async fn main(
         state_dir: flags
             .state_dir
             .clone()
-            .unwrap_or_else(|| scratch.path().join("state")),
+            .unwrap_or_else(|| scratch.0.join("state")),
     };
-    let server = Server::start(flags, places).await?;
-    let status = match supervise(program, arguments, &path::absolute(&server.kubeconfig)?).await {
-        Ok(status) => status,
+    let server = match Server::start(flags, places, &recovery).await {
+        Ok(server) => server,
+        Err(error) => {
+            if let Some(child) = adopted {
+                tracing::error!(%error, "stopping the command, which has lost its proxy");
+                child.terminate().await;
+            }
+            return Err(error);
+        }
+    };
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env("KUBECONFIG", path::absolute(&server.kubeconfig)?)
+        .envs(no_proxy());
+    let code = match adopted.map_or_else(|| Child::spawn(&mut command, &recovery), Ok) {
+        Ok(child) => child.wait().await,
         Err(error) => {
             eprintln!("kube-hush: cannot run {}: {error}", program.display());
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {
@@ -77,51 +86,27 @@ pub async fn main(
     let report = telemetry.report().priced(price.price_per_gb).to_string();
     // A closed standard error must not change the exit code.
     let _ = io::stderr().write_all(report.as_bytes());
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(code
-        .and_then(|code| u8::try_from(code).ok())
-        .map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(ExitCode::from(code))
 }
 
-async fn supervise(
-    program: &OsString,
-    arguments: &[OsString],
-    kubeconfig: &Path,
-) -> io::Result<ExitStatus> {
-    let mut signals = signals_to_pass_on()?;
-    let mut child = Command::new(program)
-        .args(arguments)
-        .env("KUBECONFIG", kubeconfig)
-        .envs(no_proxy())
-        .spawn()?;
-    loop {
-        tokio::select! {
-            status = child.wait() => return status,
-            Some(signal) = signals.recv() => {
-                if let Some(pid) = child.id().and_then(|pid| i32::try_from(pid).ok()) {
-                    // It may have just exited.
-                    let _ = kill(Pid::from_raw(pid), signal);
-                }
-            }
+/// A temporary directory that lasts through a crash, and is removed on drop.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn open(recovery: &Recovery) -> io::Result<Self> {
+        if let Some(path) = &recovery.handover().scratch {
+            return Ok(Self(path.into()));
         }
+        let path = tempfile::TempDir::with_prefix("kube-hush-")?.keep();
+        recovery.handover().scratch = Some(path.clone().into());
+        Ok(Self(path))
     }
 }
 
-fn signals_to_pass_on() -> io::Result<mpsc::Receiver<Signal>> {
-    let mut caught =
-        SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    let (sender, receiver) = mpsc::channel(16);
-    std::thread::spawn(move || {
-        for origin in &mut caught {
-            // The terminal sends these to the command too, and many take a second one for "abort".
-            let is_from_terminal =
-                origin.process.is_none() && matches!(origin.signal, SIGINT | SIGQUIT);
-            if let (false, Ok(signal)) = (is_from_terminal, Signal::try_from(origin.signal)) {
-                let _ = sender.blocking_send(signal);
-            }
-        }
-    });
-    Ok(receiver)
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
 }
 
 /// Some clients would send even loopback traffic to `HTTPS_PROXY`.

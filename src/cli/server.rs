@@ -11,7 +11,7 @@ use std::{
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::{assemble::assemble, flags::ProxyFlags};
+use super::{assemble::assemble, flags::ProxyFlags, recovery::Recovery};
 use crate::{
     listener::{self, BoxError, Limits},
     pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
@@ -43,7 +43,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(flags: ProxyFlags, places: Places) -> Result<Self, BoxError> {
+    pub async fn start(
+        flags: ProxyFlags,
+        places: Places,
+        recovery: &Recovery,
+    ) -> Result<Self, BoxError> {
+        recovery.report()?;
         let cluster = Cluster::find(flags.kubeconfig.as_deref())?;
         let state = StateDir::open(&places.state_dir)?;
         let (generated, token) = state.identity()?;
@@ -58,10 +63,8 @@ impl Server {
         let tls = pki::server_config(Arc::new(certificate))?;
         let upstream = Arc::new(Upstream::new(&cluster, flags.link_timeout).await?);
 
-        let (socket, admin_socket) = (
-            listener::bind(places.listen)?,
-            listener::bind(places.admin)?,
-        );
+        let socket = recovery.bind(places.listen, |handover| &mut handover.listen)?;
+        let admin_socket = recovery.bind(places.admin, |handover| &mut handover.admin)?;
         let (listen, admin) = (socket.local_addr()?, admin_socket.local_addr()?);
         let kubeconfig = pki::Kubeconfig {
             server: listen,

@@ -6,7 +6,7 @@ use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{inject::SidecarFlags, logging::LogFlags, values};
+use super::{inject::SidecarFlags, logging::LogFlags, recovery::Recovery, values};
 use crate::{
     inject::webhook::{CertificateFiles, SelfManaged, ServedCertificate, Source, Webhook},
     listener::{self, BoxError, Limits},
@@ -84,8 +84,11 @@ pub struct WebhookFlags {
 
 pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
     flags.log.start();
+    let recovery = Recovery::arm()?;
+    recovery.report()?;
     let injector = flags.sidecar.injector()?;
     let shutdown = on_signal(flags.shutdown_delay)?;
+    recovery.release_signals_that_stop()?;
     let served = Arc::new(ServedCertificate::default());
     let interval = flags.check_interval.min(flags.cert_lifetime / 4);
     let mut source = if let Some((cert, key)) = flags.tls_cert.zip(flags.tls_key) {
@@ -110,7 +113,7 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
         managed
     };
 
-    let socket = listener::bind(flags.listen)?;
+    let socket = recovery.bind(flags.listen, |handover| &mut handover.listen)?;
     let tls = pki::server_config(served.clone())?;
     tracing::info!(listen = %socket.local_addr()?, "listening");
     let keep_fresh = async {

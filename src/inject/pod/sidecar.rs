@@ -21,7 +21,7 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Value {
         "args": arguments,
         "ports": [{"name": METRICS_PORT, "containerPort": settings.admin_listen.port()}],
         "startupProbe": probe("/readyz", 1, 120),
-        "livenessProbe": probe("/livez", 10, 3),
+        "livenessProbe": liveness_probe(),
         "resources": settings.resources,
         "securityContext": security_context(pod),
         "volumeMounts": mounts(settings, targets),
@@ -50,6 +50,15 @@ fn probe(path: &str, period: u32, failures: u32) -> Value {
         "timeoutSeconds": 5,
         "failureThreshold": failures,
     })
+}
+
+/// Gives up after 10 s without any answer, by when the operator is losing its lease anyway. A busy
+/// sidecar has 5 s for each answer, and one that is coming back from a crash may refuse once.
+fn liveness_probe() -> Value {
+    let mut probe = probe("/livez", 2, 2);
+    // A hung process ignores SIGTERM, and would sit out the pod's whole grace period.
+    probe["terminationGracePeriodSeconds"] = 1.into();
+    probe
 }
 
 /// Names no user where it can, because some platforms assign one and reject any other.

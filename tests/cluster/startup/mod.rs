@@ -1,6 +1,7 @@
 //! From the command line to a proxy that serves: flags, certificates, state and credentials.
 
 mod certificates;
+mod crashes;
 mod credentials;
 mod flags;
 mod run;

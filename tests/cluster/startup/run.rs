@@ -7,7 +7,7 @@ use crate::testbed::{
 };
 
 /// Keeps a script alive until a signal or the file `stop` arrives.
-const LINGER: &str = "echo ready; until [ -e stop ]; do sleep 0.02; done";
+pub const LINGER: &str = "echo ready; until [ -e stop ]; do sleep 0.02; done";
 
 fn run(t: &Fixture) -> Command {
     let mut command = kube_hush();
@@ -19,7 +19,7 @@ fn run(t: &Fixture) -> Command {
     command
 }
 
-async fn start_script(t: &Fixture, script: &str) -> Process {
+pub async fn start_script(t: &Fixture, script: &str) -> Process {
     let process = Process::spawn(run(t).args(["sh", "-c", script]));
     process.wait_for_output("ready\n").await;
     process

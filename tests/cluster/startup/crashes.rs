@@ -1,0 +1,168 @@
+//! Coming back in place. SIGABRT is how a failed allocation and a stack overflow end, and is the
+//! crash that can be caused from outside. `src/cli/recovery/tests.rs` has the others.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::json;
+
+use super::run::{LINGER, start_script};
+use crate::testbed::{
+    Authority, Call, Client, Fixture, Kubeconfig, Port, Process, ProxyBuilder, Signal, eventually,
+    kube_hush, next_second, within,
+};
+
+fn lives(process: &Process) -> usize {
+    process.stderr().matches("listening").count()
+}
+
+/// Returns once the same process listens again.
+async fn crash(process: &Process) {
+    let before = lives(process);
+    process.signal(Signal::SIGABRT);
+    eventually("the process to listen again", async || {
+        process.assert_running();
+        lives(process) > before
+    })
+    .await;
+}
+
+async fn crash_until_it_gives_up(process: &Process) {
+    eventually("a tight loop to be given up", async || {
+        let before = lives(process);
+        process.signal(Signal::SIGABRT);
+        eventually("the crash to take effect", async || {
+            lives(process) > before || process.exit_status().is_some()
+        })
+        .await;
+        process.exit_status().is_some()
+    })
+    .await;
+    let finished = process.wait().await;
+    assert_eq!(finished.status.code(), Some(1), "{finished:?}");
+    assert!(finished.stderr.contains("giving up"), "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_proxy_comes_back_on_its_ports_with_no_proofs_each_time() {
+    let t = Fixture::new().await;
+    let any_port = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"];
+    let proxy = t.proxy(&any_port).await;
+    let apply = t.apply_config_map("a", "1");
+    let name = || fs::read_to_string(format!("/proc/{}/comm", proxy.process.pid())).unwrap();
+    let first_name = name();
+    for _ in 0..3 {
+        proxy.until_local(&apply).await;
+        let mut watch = proxy.client.watch(&t.collection("v1", "secrets")).await;
+        crash(&proxy.process).await;
+        watch.wait_for_end().await;
+        proxy.send(&apply).await.forwarded().ok();
+    }
+    let metrics = proxy.metrics().await;
+    assert!(metrics.count("process_resident_memory_bytes", &[]) > 0);
+    assert_eq!(name(), first_name);
+    let mut entries = proxy.log_entries().into_iter();
+    assert!(entries.any(|it| it["cause"] == "an abort" && it["crashes"] == 3));
+    proxy.stop().await.success();
+}
+
+#[tokio::test]
+async fn a_proxy_gives_up_in_a_tight_loop() {
+    let t = Fixture::new().await;
+    crash_until_it_gives_up(&t.proxy(&[]).await.process).await;
+}
+
+/// Reading a pipe that nobody writes to blocks the proxy's one thread.
+#[tokio::test]
+async fn a_proxy_that_hangs_comes_back() {
+    let t = Fixture::new().await;
+    let token = t.write("token", &t.user.token);
+    let upstream = t.kubeconfig().with_user(json!({"tokenFile": token}));
+    let proxy = ProxyBuilder::new(&upstream).start().await;
+    let pipe = t.dir.path().join("pipe");
+    Process::run(Command::new("mkfifo").arg(&pipe))
+        .await
+        .success();
+    fs::rename(pipe, &token).unwrap();
+    // It opens once the proxy has opened the other end.
+    let mut options = tokio::fs::File::options();
+    let opened = within("a reader", options.write(true).open(&token)).await;
+    let _silent = opened.unwrap();
+    fs::rename(t.write("mended", &t.user.token), &token).unwrap();
+
+    eventually("a second life", async || lives(&proxy.process) == 2).await;
+    assert!(proxy.log_entries().iter().any(|it| it["cause"] == "a hang"));
+    proxy.send(&Call::get("/api")).await.ok();
+}
+
+#[tokio::test]
+async fn neither_idleness_nor_a_pause_is_taken_for_a_hang() {
+    let t = Fixture::new().await;
+    let (idle, paused) = (t.proxy(&[]).await, t.proxy(&[]).await);
+    paused.process.signal(Signal::SIGSTOP);
+    // Longer than a hang is tolerated.
+    tokio::time::sleep(std::time::Duration::from_secs(9)).await;
+    paused.process.signal(Signal::SIGCONT);
+    next_second().await;
+    for proxy in [idle, paused] {
+        proxy.send(&Call::get("/api")).await.ok();
+        assert_eq!(lives(&proxy.process), 1);
+    }
+}
+
+async fn run_script(t: &Fixture, traps: &str) -> (Process, PathBuf) {
+    let process = start_script(t, &format!("{traps}; echo \"$KUBECONFIG\"; {LINGER}")).await;
+    let kubeconfig = process.stdout().lines().next().unwrap().into();
+    (process, kubeconfig)
+}
+
+fn client(kubeconfig: &Path) -> Client {
+    Client::from_kubeconfig(&Kubeconfig::read(kubeconfig))
+}
+
+#[tokio::test]
+async fn run_keeps_its_command_with_its_signals_and_its_exit_code() {
+    let t = Fixture::new().await;
+    let (process, kubeconfig) = run_script(&t, "trap 'exit 42' TERM").await;
+    let (client, output) = (client(&kubeconfig), process.stdout());
+    for _ in 0..2 {
+        crash(&process).await;
+        client.send(&Call::get("/api")).await.ok();
+    }
+    process.signal(Signal::SIGTERM);
+    let finished = process.wait().await;
+    assert_eq!(finished.status.code(), Some(42));
+    assert_eq!(finished.stdout, output, "the command was started again");
+    assert!(!kubeconfig.parent().unwrap().exists());
+}
+
+#[tokio::test]
+async fn run_stops_its_command_when_it_gives_up() {
+    let t = Fixture::new().await;
+    let (process, kubeconfig) = run_script(&t, "trap 'echo stopped; exit' TERM").await;
+    crash_until_it_gives_up(&process).await;
+    assert!(process.stdout().ends_with("stopped\n"));
+    assert!(!kubeconfig.parent().unwrap().exists());
+}
+
+#[tokio::test]
+async fn the_webhook_comes_back() {
+    let t = Fixture::new().await;
+    let (ca, port) = (Authority::new("webhook"), Port::reserve());
+    let pair = ca.loopback_cert();
+    let mut command = kube_hush();
+    command
+        .args(["webhook", "--shutdown-delay=1ms", "--listen"])
+        .arg(port.address().to_string())
+        .env("KUBE_HUSH_IMAGE", "kube-hush")
+        .env("KUBE_HUSH_TLS_CERT", t.write("crt", pair.cert))
+        .env("KUBE_HUSH_TLS_KEY", t.write("key", pair.key));
+    let process = Process::spawn(&mut command);
+    process.wait_for_output("listening").await;
+    crash(&process).await;
+    let client = Client::new(&format!("https://{}", port.address()), &ca.cert());
+    assert_eq!(client.send(&Call::get("/readyz")).await.status, 200);
+    process.signal(Signal::SIGTERM);
+    process.wait().await.success();
+}
