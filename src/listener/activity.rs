@@ -16,8 +16,9 @@ use std::{
 
 use http_body::{Body, Frame, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::sync::CancellationToken;
 
-use super::Limits;
+use super::{BoxError, Limits, Severed};
 
 #[derive(Default)]
 pub struct Activity {
@@ -25,6 +26,8 @@ pub struct Activity {
     ended: AtomicUsize,
     /// Bytes have arrived that are not a request yet.
     unclaimed_bytes: AtomicBool,
+    /// Cancelled when a reply's body fails with [`Severed`].
+    pub severed: CancellationToken,
 }
 
 pub enum Stall {
@@ -87,18 +90,24 @@ impl Drop for OpenRequest {
 /// A reply's body, whose request stays open for as long as it does.
 pub struct OpenBody<B> {
     pub body: B,
-    pub _request: OpenRequest,
+    pub request: OpenRequest,
 }
 
-impl<B: Body + Unpin> Body for OpenBody<B> {
+impl<B: Body<Error: Into<BoxError>> + Unpin> Body for OpenBody<B> {
     type Data = B::Data;
-    type Error = B::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
+    ) -> Poll<Option<Result<Frame<B::Data>, BoxError>>> {
+        Pin::new(&mut self.body).poll_frame(cx).map_err(|error| {
+            let error: BoxError = error.into();
+            if error.is::<Severed>() {
+                self.request.0.severed.cancel();
+            }
+            error
+        })
     }
 
     fn is_end_stream(&self) -> bool {

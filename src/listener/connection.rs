@@ -1,7 +1,6 @@
 //! One accepted connection, from its handshake to its end.
 
 use std::{
-    convert::Infallible,
     pin::{Pin, pin},
     sync::Arc,
 };
@@ -20,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    BoxError, Handler, Limits, Peer,
+    BoxError, Handler, Hangup, Limits, Peer,
     activity::{Activity, Noticed, OpenBody, Stall},
 };
 
@@ -33,7 +32,7 @@ pub async fn serve<H: Handler>(
     tls: Option<Arc<rustls::ServerConfig>>,
     limits: Limits,
     activity: Arc<Activity>,
-    shutdown: CancellationToken,
+    goodbye: CancellationToken,
     handler: Arc<H>,
 ) -> Result<(), BoxError> {
     stream.set_nodelay(true)?;
@@ -43,7 +42,7 @@ pub async fn serve<H: Handler>(
     };
     let connection = Connection {
         limits,
-        shutdown,
+        goodbye,
         activity,
     };
     let Some(tls) = tls else {
@@ -56,7 +55,8 @@ pub async fn serve<H: Handler>(
 
 struct Connection {
     limits: Limits,
-    shutdown: CancellationToken,
+    /// Cancelled to take no further request, by a shutdown or for this connection alone.
+    goodbye: CancellationToken,
     activity: Arc<Activity>,
 }
 
@@ -73,13 +73,20 @@ impl Connection {
             stream,
             activity: activity.clone(),
         });
+        let goodbye = Arc::new(self.goodbye.clone());
         let service = service_fn(move |request| {
-            let (open, handler) = (activity.begin(), handler.clone());
+            let (open, handler, goodbye) = (activity.begin(), handler.clone(), goodbye.clone());
             async move {
                 let reply = handler.handle(request, peer).await;
-                Ok::<_, Infallible>(reply.map(|body| OpenBody {
+                if let Some(&hangup) = reply.extensions().get::<Hangup>() {
+                    if hangup == Hangup::Redial {
+                        goodbye.cancel();
+                    }
+                    return Err(hangup.into_error());
+                }
+                Ok(reply.map(|body| OpenBody {
                     body,
-                    _request: open,
+                    request: open,
                 }))
             }
         });
@@ -90,10 +97,15 @@ impl Connection {
                 .max_header_list_size(MAX_BUFFER as u32)
                 .max_send_buf_size(MAX_BUFFER)
                 .serve_connection(io, service);
-            self.drive(connection, false, |connection| {
+            let driven = self.drive(connection, false, |connection| {
                 connection.graceful_shutdown()
-            })
-            .await
+            });
+            tokio::select! {
+                // Before the stream's reset can be written, which a client would take differently.
+                biased;
+                () = self.activity.severed.cancelled() => Err("a reply broke off".into()),
+                ended = driven => ended,
+            }
         } else {
             let connection = http1::Builder::new()
                 .header_read_timeout(None)
@@ -117,7 +129,7 @@ impl Connection {
         tokio::select! {
             biased;
             ended = &mut connection => return Ok(ended?),
-            () = self.shutdown.cancelled() => {}
+            () = self.goodbye.cancelled() => {}
             stall = self.activity.stalled(self.limits, is_http1) => {
                 if let Stall::SlowHeaders = stall {
                     return Err("the request's headers took too long".into());

@@ -2,25 +2,26 @@
 
 mod activity;
 mod connection;
+mod door;
+mod hangup;
 mod room;
+mod socket;
 
-use std::{
-    io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use socket2::{Domain, Socket, Type};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::throttle::Throttle;
 use activity::Activity;
 use room::Room;
+
+pub use door::Door;
+pub use hangup::{Hangup, Severed};
+pub use socket::bind;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -58,39 +59,11 @@ pub trait Handler: Send + Sync + 'static {
         request: Request<Incoming>,
         peer: Peer,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
-}
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address}: {source}")]
-pub struct BindError {
-    address: SocketAddr,
-    source: io::Error,
-}
-
-/// Binds `address`. `[::]` means every address of both families, or of the one that exists.
-pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
-    let bound = match bind_exactly(address) {
-        Err(error)
-            if address.ip() == Ipv6Addr::UNSPECIFIED
-                && error.kind() != io::ErrorKind::AddrInUse =>
-        {
-            bind_exactly((Ipv4Addr::UNSPECIFIED, address.port()).into())
-        }
-        other => other,
-    };
-    bound.map_err(|source| BindError { address, source })
-}
-
-fn bind_exactly(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if address.is_ipv6() {
-        socket.set_only_v6(false)?;
+    /// What the handler shuts to have new connections refused. By default it stays open.
+    fn door(&self) -> Door {
+        Door::default()
     }
-    socket.set_reuse_address(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(4096)?;
-    TcpListener::from_std(socket.into())
 }
 
 /// Serves until `shutdown`, then returns once the requests in flight have finished.
@@ -103,18 +76,21 @@ pub async fn serve<H: Handler>(
 ) {
     let mut room = Room::new(limits.connections);
     let (failing, handshakes): (Throttle, Arc<Throttle>) = Default::default();
+    let (door, address) = (handler.door(), socket.local_addr());
     let accept = async {
+        let mut socket = socket;
         loop {
-            let stream = match socket.accept().await {
-                Ok((stream, _)) => stream,
-                Err(error) => {
-                    // Usually out of file descriptors: retrying at once would spin.
-                    if let Some(suppressed) = failing.admit() {
-                        tracing::warn!(%error, suppressed, "cannot accept a connection");
+            let stream = match &address {
+                Ok(address) => tokio::select! {
+                    biased;
+                    () = door.until_shut() => {
+                        socket = door.sit_out(socket, *address).await;
+                        continue;
                     }
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                    continue;
-                }
+                    stream = next_connection(&socket, &failing) => stream,
+                },
+                // Without its address the socket could not be opened again.
+                Err(_) => next_connection(&socket, &failing).await,
             };
             let (activity, handshakes) = (Arc::<Activity>::default(), handshakes.clone());
             let served = connection::serve(
@@ -122,7 +98,7 @@ pub async fn serve<H: Handler>(
                 tls.clone(),
                 limits,
                 activity.clone(),
-                shutdown.clone(),
+                shutdown.child_token(),
                 handler.clone(),
             );
             let reported = async move {
@@ -134,8 +110,22 @@ pub async fn serve<H: Handler>(
         }
     };
     shutdown.run_until_cancelled(accept).await;
-    drop(socket);
     room.wait_until_empty().await;
+}
+
+async fn next_connection(socket: &TcpListener, failing: &Throttle) -> TcpStream {
+    loop {
+        match socket.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => {
+                // Usually out of file descriptors: retrying at once would spin.
+                if let Some(suppressed) = failing.admit() {
+                    tracing::warn!(%error, suppressed, "cannot accept a connection");
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+    }
 }
 
 /// Clients come and go, but one that fails at TLS is set up wrongly, usually with another CA.

@@ -1,33 +1,139 @@
 //! What a caller gets when its request can't be taken to the apiserver and back.
+//!
+//! It gets what it would get directly: a broken request, and then refused connections. Clients sit
+//! those out, whereas a 5xx makes client-go list everything again and kopf exit.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, Method, Response, StatusCode, header, request::Parts};
+use http::{Method, Response, StatusCode, request::Parts};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{body::Body, local};
-use crate::upstream::{SendError, Upstream};
+use crate::{
+    api::{media, route::Route},
+    listener::{BoxError, Door, Hangup, Severed},
+    telemetry::{Telemetry, UpstreamError},
+    upstream::{BodyError, ConfigError, SendError, Upstream},
+};
 
+/// Every user may read it, and it needs no etcd.
+const PROBE: &str = "/version";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pause between probes is this fraction of the outage so far, which is all that it adds to
+/// one: a leader has only seconds to renew its lease.
+const PAUSE_DIVISOR: u32 = 20;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Apiserver {
+    Reachable,
+    /// A request could not be sent, which may be that request's fault alone.
+    InDoubt,
+    Unreachable,
+}
+
+#[derive(Clone)]
 pub struct Outage {
-    _upstream: Arc<Upstream>,
+    upstream: Arc<Upstream>,
+    apiserver: watch::Sender<Apiserver>,
+    door: Door,
 }
 
 impl Outage {
     pub fn new(upstream: Arc<Upstream>) -> Self {
         Self {
-            _upstream: upstream,
+            upstream,
+            apiserver: watch::Sender::new(Apiserver::Reachable),
+            door: Door::default(),
         }
     }
 
+    pub(super) fn door(&self) -> Door {
+        self.door.clone()
+    }
+
     pub(super) fn reply(&self, request: &Parts, error: SendError) -> Response<Body> {
-        if let SendError::NotSent(_) = error {
-            return local::failure(StatusCode::SERVICE_UNAVAILABLE, error);
-        }
-        let mut reply = local::failure(StatusCode::BAD_GATEWAY, error);
-        // client-go sends a GET again after a lost connection, but after a 5xx only if asked to.
-        if request.method == Method::GET {
-            let soon = HeaderValue::from_static("1");
-            reply.headers_mut().insert(header::RETRY_AFTER, soon);
+        let hangup = match error {
+            SendError::NotSent(_) if lacks_credentials(&error) => None,
+            SendError::NotSent(_) => Some(Hangup::Redial),
+            // client-go reads again after a lost connection, but not after another stream error.
+            SendError::Unknown(_) if request.method == Method::GET => Some(Hangup::Retry),
+            SendError::Unknown(_) => Some(Hangup::Abort),
+        };
+        let mut reply = local::failure(StatusCode::SERVICE_UNAVAILABLE, error);
+        if let Some(hangup) = hangup {
+            reply.extensions_mut().insert(hangup);
         }
         reply
     }
+
+    /// Returns once a probe has shown whether the apiserver can be reached. If it can't, the door
+    /// is shut by then, and opens when it can.
+    pub(super) async fn investigate(&self, telemetry: &Arc<Telemetry>) {
+        let is_first = self.apiserver.send_if_modified(|apiserver| {
+            let is_first = *apiserver == Apiserver::Reachable;
+            if is_first {
+                *apiserver = Apiserver::InDoubt;
+            }
+            is_first
+        });
+        if is_first {
+            tokio::spawn(self.clone().sit_out(telemetry.clone()));
+        }
+        let mut apiserver = self.apiserver.subscribe();
+        let _ = apiserver.wait_for(|it| *it != Apiserver::InDoubt).await;
+    }
+
+    async fn sit_out(self, telemetry: Arc<Telemetry>) {
+        let began = Instant::now();
+        while let Some(error) = self.probe(&telemetry).await {
+            self.door.shut();
+            if self.apiserver.send_replace(Apiserver::Unreachable) == Apiserver::InDoubt {
+                tracing::info!(%error, "refusing connections until the apiserver can be reached");
+            }
+            // No request gets in to fail, so the probes keep the log and the alert going.
+            telemetry.upstream_failed(UpstreamError::NotSent, &error);
+            sleep((began.elapsed() / PAUSE_DIVISOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        }
+        self.door.open();
+        if self.apiserver.send_replace(Apiserver::Reachable) == Apiserver::Unreachable {
+            let seconds = began.elapsed().as_secs();
+            tracing::info!(seconds, "taking connections again");
+        }
+    }
+
+    /// Why the apiserver provably can't be reached. In any doubt, callers may try for themselves.
+    async fn probe(&self, telemetry: &Telemetry) -> Option<SendError> {
+        match timeout(PROBE_TIMEOUT, self.upstream.get(PROBE, media::JSON, None)).await {
+            Ok(Err(error @ SendError::NotSent(_))) => (!lacks_credentials(&error)).then_some(error),
+            _ => {
+                telemetry.own_request(&Route::parse(&Method::GET, PROBE, ""), PROBE);
+                None
+            }
+        }
+    }
+}
+
+/// Whether `reply` is to a request that found no way to the apiserver.
+pub(super) fn is_suspected(reply: &Response<Body>) -> bool {
+    reply.extensions().get() == Some(&Hangup::Redial)
+}
+
+/// Passes on a lost connection as one. client-go resumes a watch after that, but lists again after
+/// a stream's reset.
+pub(super) fn break_off(error: BodyError) -> BoxError {
+    match &error {
+        BodyError::Http2(cause) if cause.is_reset() => error.into(),
+        _ => Severed(error.into()).into(),
+    }
+}
+
+/// That is no outage, and probing would run a failing plugin, or its login prompt, in a loop.
+fn lacks_credentials(error: &SendError) -> bool {
+    let preamble = ConfigError::Credentials(String::new()).to_string();
+    matches!(error, SendError::NotSent(cause) if cause.starts_with(&preamble))
 }

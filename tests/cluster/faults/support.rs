@@ -5,7 +5,7 @@ use tokio::sync::watch;
 
 use crate::testbed::relay::Relay;
 use crate::testbed::server::{Outcome, respond};
-use crate::testbed::{Call, Crd, Fixture, Proxy, Reply, eventually, eventually_some};
+use crate::testbed::{Call, Crd, Fixture, Proxy, Reply, eventually, eventually_some, within};
 
 pub const MIB: usize = 1 << 20;
 
@@ -61,19 +61,31 @@ pub fn peak_memory(proxy: &Proxy) -> usize {
     kibibytes.parse::<usize>().unwrap() * 1024
 }
 
-/// Asserts that the proxy itself reports a failure, and gives the message.
+/// Asserts that a request got no reply, and that the log gives a cause that holds `text`.
+/// Gives that cause.
 #[track_caller]
-pub fn own_failure(reply: &Reply, code: u16) -> String {
-    let status = reply.json();
-    assert_eq!(reply.status, code, "{status}");
-    assert_eq!(reply.header("content-type"), Some("application/json"));
-    assert_eq!(
-        (&status["kind"], &status["code"]),
-        (&json!("Status"), &json!(code))
-    );
-    let message = status["message"].as_str().unwrap();
-    assert!(message.starts_with("kube-hush: "), "{message}");
-    message.into()
+pub fn assert_hung_up(proxy: &Proxy, sent: anyhow::Result<Reply>, text: &str) -> String {
+    assert!(sent.is_err(), "{sent:?}");
+    let entries = proxy.log_entries();
+    let mut causes = entries.iter().filter_map(|entry| entry["error"].as_str());
+    let cause = causes.rfind(|cause| cause.contains(text));
+    cause
+        .unwrap_or_else(|| panic!("the log does not say {text:?}: {}", proxy.log()))
+        .into()
+}
+
+/// Sends `call`, which must fail as in [`assert_hung_up`].
+pub async fn own_failure(proxy: &Proxy, call: &Call, text: &str) -> String {
+    let sent = within("a request to fail", proxy.client.try_send(call)).await;
+    assert_hung_up(proxy, sent, text)
+}
+
+/// Waits for the end of an outage to reach the proxy's callers.
+pub async fn wait_until_open(proxy: &Proxy) {
+    eventually("the proxy to take connections", async || {
+        proxy.client.connect().await.is_ok()
+    })
+    .await;
 }
 
 /// A failure as the apiserver words it.

@@ -142,10 +142,7 @@ async fn an_upstream_with_an_untrusted_certificate_is_sent_nothing() {
         &t.user.token,
     );
     let proxy = ProxyBuilder::new(&upstream).start().await;
-    let reply = proxy.send(&Call::get("/api")).await;
-    assert!(
-        reply.status.is_server_error() && reply.text().contains("certificate"),
-        "{reply:?}"
-    );
+    assert!(proxy.client.try_send(&Call::get("/api")).await.is_err());
+    assert!(proxy.log().contains("peer certificate"), "{}", proxy.log());
     assert!(t.plane.audit.requests(&t.user.name).is_empty());
 }

@@ -89,22 +89,20 @@ async fn an_outage_is_counted_in_full_and_logged_sparingly() {
     })
     .await;
     for _ in 0..10 {
-        assert!(
-            proxy
-                .send(&Call::get("/version"))
-                .await
-                .status
-                .is_server_error()
-        );
+        assert!(proxy.client.try_send(&Call::get("/version")).await.is_err());
     }
+    // The proxy refuses connections by now, and its probes are what is counted.
+    eventually("the count to go on rising", async || {
+        proxy.metrics().await.count(ERRORS, &[("kind", "not_sent")]) > 10
+    })
+    .await;
     let metrics = proxy.metrics().await;
     assert!(metrics.count("kube_hush_watch_restarts_total", &[]) >= 1);
     assert_eq!(
         metrics.count("kube_hush_watch_restarts_total", &[("cause", "planned")]),
         0
     );
-    assert_eq!(metrics.count(ERRORS, &[]), 10);
-    assert!(metrics.count(ERRORS, &[("kind", "not_sent")]) >= 9);
+    assert!(metrics.count(ERRORS, &[]) <= metrics.count(ERRORS, &[("kind", "not_sent")]) + 1);
     assert_eq!(
         proxy
             .log()
@@ -124,7 +122,8 @@ async fn a_5xx_and_a_lost_reply_are_told_apart() {
         false => Ok(respond(500, "text/plain", "broken")),
     });
     for name in ["failed", "failed", "lost"] {
-        proxy.send(&t.apply_config_map(name, "1")).await;
+        let sent = proxy.client.try_send(&t.apply_config_map(name, "1")).await;
+        assert_eq!(sent.is_err(), name == "lost");
     }
     let metrics = proxy.metrics().await;
     let kinds = ["server_error", "outcome_unknown", "not_sent"];

@@ -70,7 +70,7 @@ async fn the_apiserver_restarts(t: &Fixture) {
     drift(t, "relayed").await;
     t.plane.stop_apiserver();
     wait_for_running(&direct, 0).await;
-    own_failure(&direct.send(&t.apply_config_map("direct", "1")).await, 503);
+    own_failure(&direct, &t.apply_config_map("direct", "1"), "cannot reach").await;
     assert_ready(&direct).await;
     t.plane.start_apiserver().await;
     drift(t, "direct").await;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::faults::support::{
-    Gate, assert_ready, complaints, logged, own_failure, refusal, send_later, stored_value,
-    wait_for_log,
+    Gate, assert_hung_up, assert_ready, complaints, logged, own_failure, refusal, send_later,
+    stored_value, wait_for_log, wait_until_open,
 };
 use crate::testbed::fixture::config_map;
 use crate::testbed::server::{Server, read_call, respond};
@@ -46,15 +46,14 @@ async fn a_request_that_may_have_been_processed_is_not_sent_again() {
             upstream.forward(call).await?;
             anyhow::bail!("the reply is lost")
         });
-        let message = own_failure(&proxy.send(&create("reset")).await, 502);
-        assert!(message.contains("may or may not"), "{message}");
+        own_failure(&proxy, &create("reset"), "may or may not").await;
         assert_eq!(stored_value(&t, "reset").await, "1");
 
         let gate = Gate::hold(&relay, |_| true);
         let reply = send_later(&proxy, &create("cut"));
         gate.wait_for(1).await;
         link.cut();
-        own_failure(&reply.await.unwrap().unwrap(), 502);
+        assert_hung_up(&proxy, reply.await.unwrap(), "may or may not");
 
         assert_eq!(relay.seen().len(), 2, "{protocol:?}");
         assert_eq!(complaints(&proxy).len(), 1);
@@ -88,7 +87,9 @@ async fn a_refused_stream_is_sent_again_whole_but_not_for_ever() {
     assert_eq!(*bodies.lock(), [&create.body; 3]);
 
     *refusals.lock() = usize::MAX;
-    own_failure(&proxy.send(&create).await, 503);
+    own_failure(&proxy, &create, "refused stream").await;
+    // The probes that follow have no body.
+    bodies.lock().retain(|body| !body.is_empty());
     assert_eq!(bodies.lock().len(), 3 + 16);
 }
 
@@ -101,9 +102,8 @@ async fn it_starts_without_an_apiserver_names_the_cause_and_recovers() {
     let apply = t.apply_config_map("a", "1");
 
     for _ in 0..50 {
-        let message = own_failure(&proxy.send(&apply).await, 503);
+        let message = own_failure(&proxy, &apply, "refused").await;
         assert!(message.contains(&link.address().to_string()), "{message}");
-        assert!(message.contains("refused"), "{message}");
     }
     assert_ready(&proxy).await;
     let complaints = complaints(&proxy);
@@ -111,6 +111,7 @@ async fn it_starts_without_an_apiserver_names_the_cause_and_recovers() {
     assert!(complaints[0]["error"].as_str().unwrap().contains("refused"));
 
     link.resume();
+    wait_until_open(&proxy).await;
     proxy.send(&apply).await.forwarded().ok();
     t.assert_saved(&proxy, &apply).await;
 }

@@ -4,4 +4,5 @@ mod process;
 mod rotation;
 mod routes;
 mod silence;
+mod unreachable;
 mod upgrades;

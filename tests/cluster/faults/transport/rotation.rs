@@ -76,8 +76,13 @@ async fn a_rotated_ca_file_is_trusted_in_place_of_the_old_one() {
         })
         .await;
     };
-    let message = own_failure(&proxy.send(&version).await, 503);
-    assert!(message.contains("certificate"), "{message}");
+    // A twin takes the failure, since a proxy refuses connections for a moment after an outage.
+    own_failure(
+        &ProxyBuilder::new(&upstream).start().await,
+        &version,
+        "peer certificate",
+    )
+    .await;
 
     rotate(&t.plane.ca.cert()).await;
     let apply = t.apply_config_map("a", "1");
@@ -95,7 +100,7 @@ async fn a_rotated_ca_file_is_trusted_in_place_of_the_old_one() {
     proxy.send(&version).await.ok();
 
     rotate(&other).await;
-    own_failure(&proxy.send(&version).await, 503);
+    own_failure(&proxy, &version, "peer certificate").await;
 }
 
 #[tokio::test]

@@ -89,8 +89,7 @@ async fn an_upstream_with_a_tls_server_name() {
     let link = TcpRelay::start_on("127.0.0.2", t.plane.address());
     let mut upstream = t.kubeconfig().with_server(&link.url());
     let proxy = ProxyBuilder::new(&upstream).start().await;
-    let message = own_failure(&proxy.send(&Call::get("/version")).await, 503);
-    assert!(message.contains("not valid for name"), "{message}");
+    own_failure(&proxy, &Call::get("/version"), "not valid for name").await;
 
     upstream.cluster["tls-server-name"] = "localhost".into();
     assert_works(&t, ProxyBuilder::new(&upstream)).await;
@@ -146,10 +145,11 @@ async fn a_forward_proxy_that_is_down_is_named_without_its_password() {
     let mut upstream = t.kubeconfig();
     upstream.cluster["proxy-url"] = format!("http://me:secret@{}", gateway.address()).into();
     let proxy = ProxyBuilder::new(&upstream).start().await;
-    let message = own_failure(&proxy.send(&Call::get("/version")).await, 503);
-    assert!(
-        message.contains(&gateway.address().to_string()),
-        "{message}"
-    );
-    assert!(!(message + &proxy.log()).contains("secret"));
+    own_failure(
+        &proxy,
+        &Call::get("/version"),
+        &gateway.address().to_string(),
+    )
+    .await;
+    assert!(!proxy.log().contains("secret"));
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use crate::faults::support::{
-    Gate, assert_no_complaints, assert_ready, drift, logged, own_failure, send_later, stored_value,
-    wait_for_running,
+    Gate, assert_hung_up, assert_no_complaints, assert_ready, drift, logged, own_failure,
+    send_later, stored_value, wait_for_running, wait_until_open,
 };
 use crate::testbed::{Call, Fixture, Protocol, TcpRelay, eventually};
 
@@ -60,14 +60,13 @@ async fn a_silent_link_ends_local_answers_and_the_operators_watches() {
     // Room for a loaded machine, and yet well under the default.
     assert!(silenced.elapsed() < Duration::from_secs(25));
 
-    let message = own_failure(&lost.await.unwrap().unwrap(), 502);
-    assert!(message.contains("went silent"), "{message}");
-    let message = own_failure(&proxy.send(&apply).await, 503);
-    assert!(message.contains("timed out"), "{message}");
+    assert_hung_up(&proxy, lost.await.unwrap(), "went silent");
+    own_failure(&proxy, &apply, "timed out").await;
     assert!(!logged(&proxy, "gone silent").is_empty());
     assert_ready(&proxy).await;
 
     link.resume();
+    wait_until_open(&proxy).await;
     proxy.send(&apply).await.forwarded().ok();
     assert_eq!(stored_value(&t, "a").await, "1");
     proxy.until_local(&apply).await;
