@@ -11,10 +11,8 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-/// Clients read a CA once, at start, so it has to outlive any pod.
-const CA_LIFETIME: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
-/// Certificates are backdated for clients whose clock is behind.
-const CLOCK_SKEW: Duration = Duration::from_secs(3600);
+/// Certificates are backdated for clients whose clock is behind ours, even by a time zone.
+const CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
@@ -26,8 +24,8 @@ pub enum CertificateError {
     NotAuthority,
     #[error("the private key does not belong to the certificate")]
     KeyMismatch,
-    #[error("the certificate has expired")]
-    Expired,
+    #[error("the certificate has expired, if this machine's clock is right to say {}", humantime::format_rfc3339_seconds(*.0))]
+    Expired(SystemTime),
     #[error("cannot make a certificate: {0}")]
     Signing(#[from] rcgen::Error),
     #[error("cannot serve with the certificate: {0}")]
@@ -47,11 +45,33 @@ pub struct Issued {
 
 impl Authority {
     pub fn generate(common_name: &str) -> Result<Self, CertificateError> {
-        let mut params = params(common_name, Vec::new(), CA_LIFETIME)?;
+        Self::self_signed(common_name, &KeyPair::generate()?)
+    }
+
+    fn self_signed(common_name: &str, key: &KeyPair) -> Result<Self, CertificateError> {
+        let mut params = params(common_name, Vec::new())?;
+        // Clients read a CA once, at start, so its dates must hold whatever the clock says now.
+        params.not_before = rcgen::date_time_ymd(1970, 1, 1);
+        params.not_after = rcgen::date_time_ymd(4000, 1, 1);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate()?;
-        Self::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())
+        Self::from_pem(&params.self_signed(key)?.pem(), &key.serialize_pem())
+    }
+
+    /// Mends a CA that release 0.1 generated as `common_name` and dated by a wrong clock. The name
+    /// and the key stay, so what it signs also verifies for whoever holds the old certificate.
+    ///
+    /// `None` if its dates hold, or if it is any other CA.
+    pub fn redated(common_name: &str, cert_pem: &str, key_pem: &str) -> Option<Self> {
+        let der = CertificateDer::from_pem_slice(cert_pem.as_bytes()).ok()?;
+        let (_, cert) = x509_parser::parse_x509_certificate(&der).ok()?;
+        let key = KeyPair::from_pem(key_pem).ok()?;
+        let is_ours = cert.subject().to_string() == format!("CN={common_name}")
+            && cert.subject() == cert.issuer()
+            && cert.public_key().subject_public_key.data == key.der_bytes();
+        (is_ours && !cert.validity().is_valid())
+            .then(|| Self::self_signed(common_name, &key).ok())
+            .flatten()
     }
 
     /// Loads a CA. Its own certificate comes first in `cert_pem`; its chain may follow.
@@ -72,7 +92,7 @@ impl Authority {
             return Err(CertificateError::KeyMismatch);
         }
         if not_after < SystemTime::now() {
-            return Err(CertificateError::Expired);
+            return Err(CertificateError::Expired(SystemTime::now()));
         }
         Ok(Self {
             issuer: Issuer::from_ca_cert_der(&der, key)?,
@@ -90,7 +110,10 @@ impl Authority {
 
     /// Signs a new key for `names`, which are DNS names or IP addresses.
     pub fn issue(&self, names: &[String], lifetime: Duration) -> Result<Issued, CertificateError> {
-        let mut params = params("kube-hush", names.to_vec(), lifetime)?;
+        let mut params = params("kube-hush", names.to_vec())?;
+        let now = SystemTime::now();
+        params.not_before = (now - CLOCK_SKEW).into();
+        params.not_after = (now + lifetime).into();
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -116,19 +139,12 @@ impl Issued {
     }
 }
 
-fn params(
-    common_name: &str,
-    names: Vec<String>,
-    lifetime: Duration,
-) -> Result<CertificateParams, rcgen::Error> {
-    let now = SystemTime::now();
+fn params(common_name: &str, names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name = DistinguishedName::new();
     params
         .distinguished_name
         .push(DnType::CommonName, common_name);
-    params.not_before = (now - CLOCK_SKEW).into();
-    params.not_after = (now + lifetime).into();
     Ok(params)
 }
 

@@ -1,7 +1,7 @@
 //! Writing files that another process may be reading.
 
 use std::{
-    fs::Permissions,
+    fs::{self, Permissions},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -35,11 +35,17 @@ impl FileError {
 }
 
 /// Replaces `path` so that a reader sees the old content or the new, never a part.
+///
+/// A file that has the content already is left in place, so its volume may be full or read-only.
 pub fn write_atomically(path: &Path, content: &[u8], access: Access) -> Result<(), FileError> {
     let mode = match access {
         Access::Owner => 0o600,
         Access::Everyone => 0o644,
     };
+    if fs::read(path).is_ok_and(|found| found == content) {
+        mend_mode(path, mode);
+        return Ok(());
+    }
     let write = || -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
         file.write_all(content)?;
@@ -49,4 +55,12 @@ pub fn write_atomically(path: &Path, content: &[u8], access: Access) -> Result<(
         Ok(())
     };
     write().map_err(FileError::on("write", path))
+}
+
+fn mend_mode(path: &Path, mode: u32) {
+    if fs::metadata(path).is_ok_and(|found| found.permissions().mode() & 0o777 != mode)
+        && let Err(error) = fs::set_permissions(path, Permissions::from_mode(mode))
+    {
+        tracing::warn!(%error, ?path, "cannot set a file's mode to {mode:o}");
+    }
 }

@@ -6,6 +6,7 @@ mod kubeconfig;
 mod publish;
 mod serving;
 mod state;
+mod term;
 
 pub use authority::{Authority, CertificateError, Issued};
 pub use files::{Access, FileError, write_atomically};
@@ -13,6 +14,7 @@ pub use kubeconfig::{CA_FILE, Kubeconfig};
 pub use publish::Publisher;
 pub use serving::{RenewingCertificate, server_config};
 pub use state::StateDir;
+pub use term::Term;
 
 /// The tree's one crypto provider. ring builds anywhere with a C compiler and keeps the binary
 /// small, at the price of post-quantum key exchange, which is why rustls deprecates it.

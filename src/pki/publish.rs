@@ -30,7 +30,15 @@ impl Publisher {
             service_account: service_account.map(Path::to_owned),
         };
         match service_account {
-            Some(_) => publisher.refresh()?,
+            // The next refresh reports the failure. Until then an older copy beats no proxy.
+            Some(_) => {
+                publisher
+                    .refresh()
+                    .or_else(|error| match publisher.has_usable_mirror() {
+                        true => Ok(()),
+                        false => Err(error),
+                    })?
+            }
             None => publisher.publish(CA_FILE, kubeconfig.ca_pem.as_bytes())?,
         }
         publisher.publish("kubeconfig", kubeconfig.beside_ca_file().as_bytes())?;
@@ -42,6 +50,7 @@ impl Publisher {
         let Some(source) = &self.service_account else {
             return Ok(());
         };
+        let mut outcome = Ok(());
         for name in MIRRORED {
             let Some(mut content) = fs::read(source.join(name))
                 .ok()
@@ -52,13 +61,19 @@ impl Publisher {
             if name == CA_FILE {
                 content = [content.trim_ascii_end(), b"\n", self.ca_pem.as_bytes()].concat();
             }
-            self.publish(name, &content)?;
+            outcome = outcome.and(self.publish(name, &content));
         }
-        Ok(())
+        outcome
+    }
+
+    fn has_usable_mirror(&self) -> bool {
+        let trusted = fs::read_to_string(self.dir.join(CA_FILE)).unwrap_or_default();
+        trusted.contains(&self.ca_pem) && MIRRORED.iter().all(|name| self.dir.join(name).exists())
     }
 
     fn publish(&self, name: &str, content: &[u8]) -> Result<(), FileError> {
         let path = self.dir.join(name);
+        // This runs twice a second, so a mode that can't be mended must not be logged each time.
         if fs::read(&path).is_ok_and(|published| published == content) {
             return Ok(());
         }

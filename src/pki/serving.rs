@@ -1,11 +1,6 @@
 //! TLS for a listener, with a certificate that renews itself.
 
-use std::{
-    fmt,
-    net::IpAddr,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustls::{
@@ -14,7 +9,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Authority, CertificateError};
+use super::{Authority, CertificateError, Term};
 
 /// Offers HTTP/2 and HTTP/1.1, and serves a client that names no protocol too.
 pub fn server_config(
@@ -29,12 +24,12 @@ pub fn server_config(
     Ok(Arc::new(config))
 }
 
-/// A loopback certificate, replaced by the first handshake after half of its life.
+/// A loopback certificate, replaced by the first handshake after its term.
 pub struct RenewingCertificate {
     authority: Authority,
     names: Vec<String>,
     lifetime: Duration,
-    current: Mutex<(Arc<CertifiedKey>, SystemTime)>,
+    current: Mutex<(Arc<CertifiedKey>, Term)>,
 }
 
 impl RenewingCertificate {
@@ -61,15 +56,15 @@ fn issue(
     authority: &Authority,
     names: &[String],
     lifetime: Duration,
-) -> Result<(Arc<CertifiedKey>, SystemTime), CertificateError> {
+) -> Result<(Arc<CertifiedKey>, Term), CertificateError> {
     let key = authority.issue(names, lifetime)?.certified_key()?;
-    Ok((Arc::new(key), SystemTime::now() + lifetime / 2))
+    Ok((Arc::new(key), Term::starting_now(lifetime)))
 }
 
 impl ResolvesServerCert for RenewingCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let mut current = self.current.lock();
-        if SystemTime::now() >= current.1 {
+        if current.1.is_over() {
             match issue(&self.authority, &self.names, self.lifetime) {
                 Ok(renewed) => *current = renewed,
                 Err(error) => tracing::error!(%error, "cannot renew the serving certificate"),

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Authority, CertificateError, FileError, write_atomically};
 
 const FORMAT: u32 = 1;
+const CA_NAME: &str = "kube-hush local CA";
 const TOKEN_BYTES: usize = 32;
 
 /// One file, so that a crash cannot leave a certificate without its key.
@@ -63,7 +64,7 @@ impl StateDir {
     pub fn identity(&self) -> Result<(Authority, String), StateError> {
         let path = self.path.join("identity.json");
         match fs::read(&path) {
-            Ok(stored) => parse(&stored, &path),
+            Ok(stored) => load(&stored, &path),
             Err(error) if error.kind() == io::ErrorKind::NotFound => create(&path),
             Err(error) => Err(FileError::on("read", &path)(error).into()),
         }
@@ -76,7 +77,7 @@ impl StateDir {
     }
 }
 
-fn parse(stored: &[u8], path: &Path) -> Result<(Authority, String), StateError> {
+fn load(stored: &[u8], path: &Path) -> Result<(Authority, String), StateError> {
     let damaged = |cause: String| StateError::Damaged {
         path: path.to_owned(),
         cause,
@@ -101,21 +102,33 @@ fn parse(stored: &[u8], path: &Path) -> Result<(Authority, String), StateError> 
     {
         return Err(damaged("the token is not one that kube-hush made".into()));
     }
+    if let Some(authority) = Authority::redated(CA_NAME, &identity.ca_cert, &identity.ca_key) {
+        tracing::warn!("the stored CA was not valid by this machine's clock, and has new dates");
+        return store(path, authority, identity.token);
+    }
     let authority = Authority::from_pem(&identity.ca_cert, &identity.ca_key)
         .map_err(|error| damaged(error.to_string()))?;
     Ok((authority, identity.token))
 }
 
 fn create(path: &Path) -> Result<(Authority, String), StateError> {
-    let authority = Authority::generate("kube-hush local CA")?;
+    let authority = Authority::generate(CA_NAME)?;
     let mut random = [0; TOKEN_BYTES];
     let source = super::crypto().secure_random;
     source
         .fill(&mut random)
         .map_err(|error| CertificateError::Tls(error.into()))?;
+    store(path, authority, URL_SAFE_NO_PAD.encode(random))
+}
+
+fn store(
+    path: &Path,
+    authority: Authority,
+    token: String,
+) -> Result<(Authority, String), StateError> {
     let identity = Identity {
         format: FORMAT,
-        token: URL_SAFE_NO_PAD.encode(random),
+        token,
         ca_cert: authority.cert_pem().to_owned(),
         ca_key: authority.key_pem(),
     };

@@ -4,17 +4,17 @@
 //! certificate in memory, so renewal needs no coordination. Every write names the version that was
 //! read: of two racing replicas one loses, and adopts the winner's CA on its next try.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{Method, Request, Uri, header::CONTENT_TYPE};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
-use crate::{listener::BoxError, pki::Authority};
+use crate::{
+    listener::BoxError,
+    pki::{Authority, Term},
+};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const CA_CERT: &str = "ca.crt";
@@ -37,7 +37,7 @@ struct Leaf {
     key: Arc<CertifiedKey>,
     ca_pem: String,
     names: Vec<String>,
-    renew_at: SystemTime,
+    term: Term,
 }
 
 impl SelfManaged {
@@ -90,9 +90,8 @@ impl SelfManaged {
             tracing::info!("published the CA");
         }
 
-        let now = SystemTime::now();
         let is_good = |leaf: &Leaf| {
-            leaf.ca_pem == authority.cert_pem() && leaf.names == names && now < leaf.renew_at
+            leaf.ca_pem == authority.cert_pem() && leaf.names == names && !leaf.term.is_over()
         };
         let leaf = match self.current.take().filter(is_good) {
             Some(leaf) => leaf,
@@ -100,7 +99,7 @@ impl SelfManaged {
                 key: Arc::new(authority.issue(&names, self.lifetime)?.certified_key()?),
                 ca_pem: authority.cert_pem().to_owned(),
                 names,
-                renew_at: now + self.lifetime / 2,
+                term: Term::starting_now(self.lifetime),
             },
         };
         Ok(self.current.insert(leaf).key.clone())
