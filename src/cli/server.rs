@@ -11,7 +11,11 @@ use std::{
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::{assemble::assemble, flags::ProxyFlags, recovery::Recovery};
+use super::{
+    assemble::assemble,
+    flags::ProxyFlags,
+    recovery::{Pinned, Recovery},
+};
 use crate::{
     listener::{self, BoxError, Limits},
     pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
@@ -49,7 +53,7 @@ impl Server {
         recovery: &Recovery,
     ) -> Result<Self, BoxError> {
         recovery.report()?;
-        let cluster = Cluster::find(flags.kubeconfig.as_deref())?;
+        let cluster = find_cluster(&flags, recovery)?;
         let state = StateDir::open(&places.state_dir)?;
         let (generated, token) = state.identity()?;
         if cluster.is_proxy(places.listen, &token) {
@@ -133,6 +137,22 @@ impl Server {
             tracing::warn!("cutting off the requests that outlasted --drain-timeout");
         }
     }
+}
+
+/// A crash must not move a running operator to whichever cluster the kubeconfig names by then.
+fn find_cluster(flags: &ProxyFlags, recovery: &Recovery) -> Result<Cluster, BoxError> {
+    let pinned = recovery.handover().upstream.clone();
+    let context = pinned.as_ref().map(|pinned| pinned.context.as_str());
+    let cluster = Cluster::find(flags.kubeconfig.as_deref(), context)?;
+    let (context, address) = (cluster.context.clone(), cluster.address());
+    if let Some(Pinned {
+        address: before, ..
+    }) = pinned.filter(|pinned| pinned.address != address)
+    {
+        return Err(format!("the context {context:?} led to {before} before the crash, and now leads to {address}; start again if that is meant").into());
+    }
+    recovery.handover().upstream = Some(Pinned { context, address });
+    Ok(cluster)
 }
 
 fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {

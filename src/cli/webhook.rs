@@ -96,6 +96,8 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
         files.refresh(&served).await?;
         files
     } else {
+        // kube builds its TLS settings on the process's provider.
+        let _ = pki::crypto().install_default();
         let client = kube::Client::try_default().await;
         let client = client.map_err(|error| format!("cannot find the cluster: {error}"))?;
         let managed = SelfManaged::new(

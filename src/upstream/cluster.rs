@@ -6,112 +6,116 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use kube::config::{Config, Kubeconfig, KubeconfigError};
+use http::Uri;
 use serde_json::json;
 
 use super::{
-    context,
-    error::{ConfigError, first_line},
+    error::ConfigError,
+    kubeconfig::{Kubeconfig, Selection, Server, User, resolve},
+    route::address,
 };
 
 pub const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 pub struct Cluster {
-    pub(super) config: Config,
-    /// Set when the CA comes from a file, which may be replaced.
-    pub(super) ca_file: Option<PathBuf>,
+    pub(super) url: Uri,
+    pub(super) server: Server,
+    pub(super) user: User,
+    namespace: String,
+    pub context: String,
     pub is_in_cluster: bool,
 }
 
 impl Cluster {
     /// The pod's own cluster comes before `KUBECONFIG`, which in a pod may well point at the proxy.
-    pub fn find(explicit: Option<&Path>) -> Result<Self, ConfigError> {
+    /// `context` stands in for the current one.
+    pub fn find(explicit: Option<&Path>, context: Option<&str>) -> Result<Self, ConfigError> {
+        let load = |file: Result<Kubeconfig, String>, is_in_cluster| {
+            Self::new(file?.select(context)?, is_in_cluster)
+        };
         if let Some(path) = explicit {
-            let failed = |cause| ConfigError::Kubeconfig {
+            return load(Kubeconfig::read(path), false).map_err(|cause| ConfigError::Kubeconfig {
                 path: path.to_owned(),
                 cause,
-            };
-            return Self::load(Kubeconfig::read_from(path), false).map_err(failed);
+            });
         }
         match in_cluster() {
-            Some(kubeconfig) => Self::load(Ok(kubeconfig?), true).map_err(ConfigError::InCluster),
-            None => Self::load(Kubeconfig::read(), false).map_err(ConfigError::NoCluster),
+            Some(file) => load(file, true).map_err(ConfigError::InCluster),
+            None => load(Kubeconfig::usual(), false).map_err(ConfigError::NoCluster),
         }
     }
 
-    fn load(
-        kubeconfig: Result<Kubeconfig, KubeconfigError>,
-        is_in_cluster: bool,
-    ) -> Result<Self, String> {
-        let (config, ca_file) = kubeconfig
-            .and_then(context::current)
-            .map_err(|error| first_line(&error))?;
+    fn new(selection: Selection, is_in_cluster: bool) -> Result<Self, String> {
+        // It is not quoted, since it may hold a password.
+        let url = server_url(selection.server.server.or_empty()).ok_or_else(|| {
+            let context = &selection.context;
+            format!("the server of the context {context:?} is not a URL; write it as https://HOST:PORT or http://HOST:PORT")
+        })?;
         Ok(Self {
-            config,
-            ca_file,
+            url,
+            server: selection.server,
+            user: selection.user,
+            namespace: selection.namespace,
+            context: selection.context,
             is_in_cluster,
         })
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.config.default_namespace
+        &self.namespace
+    }
+
+    pub(super) fn token_file(&self) -> Option<PathBuf> {
+        Some(resolve(&self.user.origin, self.user.token_file.get()?))
     }
 
     /// The token as it is now, unless a plugin or a certificate stands in for one.
     pub fn bearer_token(&self) -> Option<String> {
-        let user = &self.config.auth_info;
-        match &user.token_file {
-            Some(path) => fs::read_to_string(path).ok(),
-            None => Some(secrecy::ExposeSecret::expose_secret(user.token.as_ref()?).into()),
-        }
+        let stored = self
+            .token_file()
+            .and_then(|path| fs::read_to_string(path).ok());
+        stored.or_else(|| self.user.token.get().map(Into::into))
     }
 
-    /// The server's host and port, without any credentials that its URL holds.
+    /// The server's host and port.
     pub fn address(&self) -> String {
-        format!(
-            "{}:{}",
-            self.config.cluster_url.host().unwrap_or_default(),
-            self.port()
-        )
-    }
-
-    /// The host, with no brackets around an IPv6 address.
-    pub(super) fn host(&self) -> &str {
-        self.config
-            .cluster_url
-            .host()
-            .unwrap_or_default()
-            .trim_matches(['[', ']'])
-    }
-
-    pub(super) fn port(&self) -> u16 {
-        let url = &self.config.cluster_url;
-        url.port_u16()
-            .unwrap_or(if url.scheme_str() == Some("http") {
-                80
-            } else {
-                443
-            })
+        let (host, port) = address(&self.url);
+        format!("{host}:{port}")
     }
 
     /// Whether this is the proxy that listens on `listen` and hands out `token`.
     pub fn is_proxy(&self, listen: SocketAddr, token: &str) -> bool {
-        let is_own_host = match self.host().parse::<IpAddr>() {
+        let (host, port) = address(&self.url);
+        let is_own_host = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(host) => host.to_canonical() == listen.ip() || host.is_unspecified(),
-            Err(_) => self
-                .host()
-                .trim_end_matches('.')
-                .eq_ignore_ascii_case("localhost"),
+            Err(_) => host.trim_end_matches('.').eq_ignore_ascii_case("localhost"),
         };
-        let upstream_token = self.config.auth_info.token.as_ref();
-        is_own_host && self.port() == listen.port()
-            || upstream_token
-                .is_some_and(|theirs| secrecy::ExposeSecret::expose_secret(theirs) == token)
+        is_own_host && port == listen.port() || self.user.token.get() == Some(token)
     }
 }
 
+/// kubectl takes a bare `HOST:PORT` for plain text, but a token must not go out so on a guess.
+fn server_url(text: &str) -> Option<Uri> {
+    let url: Uri = text.trim().parse().ok()?;
+    let scheme = url
+        .scheme_str()
+        .filter(|it| ["http", "https"].contains(it))?;
+    let host = url.host().filter(|host| !host.is_empty())?;
+    // A user and a password would go out with each request's target, and no apiserver takes them.
+    let place = url
+        .authority()?
+        .as_str()
+        .rsplit('@')
+        .next()?
+        .trim_end_matches(':');
+    if place != host && url.port().is_none() {
+        return None;
+    }
+    format!("{scheme}://{place}{}", url.path()).parse().ok()
+}
+
 /// The pod's service account as a kubeconfig, so that one code path serves both.
-fn in_cluster() -> Option<Result<Kubeconfig, ConfigError>> {
+fn in_cluster() -> Option<Result<Kubeconfig, String>> {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let (host, port) = (
         variable("KUBERNETES_SERVICE_HOST")?,
@@ -133,7 +137,5 @@ fn in_cluster() -> Option<Result<Kubeconfig, ConfigError>> {
         "clusters": [{"name": "pod", "cluster": {"server": format!("https://{host}:{port}"), "certificate-authority": dir.join("ca.crt")}}],
         "users": [{"name": "pod", "user": {"tokenFile": dir.join("token")}}],
     });
-    Some(
-        serde_json::from_value(document).map_err(|error| ConfigError::InCluster(error.to_string())),
-    )
+    Some(Kubeconfig::parse(&document.to_string(), dir))
 }

@@ -14,11 +14,15 @@ pub enum ConfigError {
     NoCluster(String),
     #[error("cannot use the pod's service account: {0}")]
     InCluster(String),
-    #[error("the upstream server {0} is not an http or https URL")]
-    Server(String),
-    #[error("the upstream's proxy URL has the scheme {0:?}; only http and socks5 are supported")]
+    #[error("proxy-url or HTTPS_PROXY is not a URL, such as http://HOST:3128")]
+    ProxyUrl,
+    #[error(
+        "the upstream's proxy URL has the scheme {0:?}; only http, https and socks5 are supported"
+    )]
     ProxyScheme(String),
-    #[error("{0:?} is not a valid TLS server name")]
+    #[error(
+        "{0:?} is not a valid TLS server name; set tls-server-name to a host name or an address"
+    )]
     ServerName(String),
     #[error("the token file {} is empty, or holds more than a token", .0.display())]
     Token(PathBuf),
@@ -26,22 +30,6 @@ pub enum ConfigError {
     Credentials(String),
     #[error(transparent)]
     File(#[from] FileError),
-}
-
-impl From<kube::Error> for ConfigError {
-    fn from(error: kube::Error) -> Self {
-        use kube::client::AuthError;
-        // kube's own messages for these quote what the plugin printed.
-        Self::Credentials(match error {
-            kube::Error::Auth(AuthError::AuthExecParse(_)) => {
-                "the plugin did not print an ExecCredential".into()
-            }
-            kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
-                format!("the plugin {cmd:?} failed with {}", out.status)
-            }
-            other => first_line(&other),
-        })
-    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

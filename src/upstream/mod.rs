@@ -2,7 +2,6 @@
 
 mod body;
 mod cluster;
-mod context;
 mod credentials;
 mod dial;
 mod error;
@@ -10,11 +9,13 @@ mod failure;
 mod headers;
 mod http1;
 mod http2;
+mod kubeconfig;
 mod link;
 mod pool;
 mod principal;
 mod proxy_env;
-mod token_file;
+mod route;
+mod tls;
 mod tunnel;
 
 use std::{sync::Arc, time::Duration};
@@ -23,11 +24,10 @@ use http::{HeaderValue, Request, Response, StatusCode, Uri, header, request::Par
 
 pub use body::{Payload, ReplyBody};
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
-pub use credentials::Credentials;
+pub use credentials::{Credentials, bearer_token};
 pub use error::{BodyError, ConfigError, SendError};
 pub use headers::{impersonates, is_upgrade};
 pub use link::Link;
-pub use token_file::bearer_token;
 pub use tunnel::splice;
 
 use crate::throttle::Throttle;
@@ -62,7 +62,7 @@ impl Upstream {
     pub async fn new(cluster: &Cluster, link_timeout: Duration) -> Result<Self, ConfigError> {
         let credentials = Arc::new(Credentials::load(cluster).await?);
         let dialer = Arc::new(Dialer::new(cluster, credentials.clone(), link_timeout)?);
-        let url = &cluster.config.cluster_url;
+        let url = &cluster.url;
         Ok(Self {
             server: url.clone().into_parts(),
             path_prefix: url.path().trim_end_matches('/').to_owned(),

@@ -1,7 +1,6 @@
 //! Who a credential says its holder is. Nothing here verifies it: the apiserver does.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use rustls::ClientConfig;
 use serde_json::{Value, json};
 
 /// Equal for two credentials only if both name the same identity.
@@ -41,14 +40,6 @@ impl Principal {
             }
             Err(_) => Self::of("opaque certificate", der),
         }
-    }
-
-    /// Of the client certificate that `tls` presents, if it has one.
-    pub fn of_client(tls: &ClientConfig) -> Option<Self> {
-        let algorithms = tls.crypto_provider().signature_verification_algorithms;
-        let presented =
-            (tls.client_auth_cert_resolver).resolve(&[], &algorithms.supported_schemes());
-        Some(Self::of_certificate(presented?.cert.first()?))
     }
 
     fn of(kind: &str, content: &[u8]) -> Self {

@@ -14,9 +14,17 @@ pub struct Handover {
     /// As bound, since clients have the port that port 0 turned into.
     pub listen: Option<SocketAddr>,
     pub admin: Option<SocketAddr>,
+    pub upstream: Option<Pinned>,
     /// The temporary directory of `run`.
     pub scratch: Option<OsString>,
     pub child: Option<ChildState>,
+}
+
+/// The cluster that the first life found.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pinned {
+    pub context: String,
+    pub address: String,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -35,7 +35,7 @@ use tokio::net::TcpListener;
 use crate::listener::{self, BoxError};
 use alarm::{Alarm, CRASHED};
 use handover::{Cause, Crash};
-pub use handover::{ChildState, Handover};
+pub use handover::{ChildState, Handover, Pinned};
 use stall::Stall;
 
 /// The signals that some command handles. From a crash until it does so again, they wait.

@@ -1,11 +1,16 @@
 //! The proxy's credentials and trust roots, kept fresh.
 
+mod certificates;
+mod grant;
+mod impersonation;
+mod oidc;
+mod plugin;
+mod source;
 #[cfg(test)]
 mod tests;
+mod token_file;
 
 use std::{
-    fs,
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -13,82 +18,81 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use futures_util::{TryFutureExt, future::BoxFuture};
-use http::{HeaderMap, HeaderValue, Request, Response, header::AUTHORIZATION};
-use kube::{
-    Config,
-    client::{ConfigExt, middleware::AuthLayer},
-    config::AuthInfo,
-};
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use tower::{Layer, Service, ServiceExt, service_fn};
+use tokio::task::JoinHandle;
+
+pub use token_file::bearer_token;
 
 use super::{
-    Cluster, ConfigError, SendError, bearer_token, context, dial::Identity, principal::Principal,
-    token_file::TokenFile,
+    Cluster, ConfigError, SendError,
+    kubeconfig::{Server, User},
+    principal::Principal,
+    tls::{Identity, Tls},
 };
 use crate::throttle::Throttle;
+use certificates::Certificates;
+use grant::Grant;
+use source::{Renewer, Source};
+use token_file::TokenFile;
 
-/// How often a plugin may be run again because the apiserver refused what it gave.
-const PLUGIN_RETRY: Duration = Duration::from_secs(10);
-
-enum Authorization {
-    Fixed(Option<HeaderValue>),
-    /// Runs the plugin again when its token is about to expire.
-    Plugin(Arc<AuthLayer>),
-}
-
-/// What is derived from the configuration, its files and its plugin.
-struct Material {
-    authorization: Authorization,
-    own_tls: Arc<ClientConfig>,
-    anonymous_tls: Arc<ClientConfig>,
-    certified: Option<Principal>,
-    /// The content of the certificate files.
-    files: Vec<Option<Vec<u8>>>,
-    made: Instant,
-}
+/// How often a grant may be replaced because the apiserver refused it.
+const REFUSAL_RETRY: Duration = Duration::from_secs(10);
 
 pub struct Credentials {
-    config: Config,
-    ca_file: Option<PathBuf>,
+    server: Server,
+    user: User,
+    is_tls: bool,
     impersonation: HeaderMap,
-    token_file: Option<Mutex<TokenFile>>,
-    material: Mutex<Arc<Material>>,
+    source: Source,
+    current: Mutex<Current>,
+    /// A task, so that a caller who gives up cuts short neither a login nor a token's rotation.
+    renewal: tokio::sync::Mutex<Option<JoinHandle<Result<Grant, String>>>>,
     was_refused: AtomicBool,
     generation: AtomicU64,
     /// The first generation whose client certificate names who it names now.
     certified_since: AtomicU64,
-    /// The last token that a plugin gave.
-    plugin_token: Mutex<Option<HeaderValue>>,
     identity: AtomicU64,
     unusable: Throttle,
 }
 
+struct Current {
+    /// The last from a [`Renewer`], and when that was last asked.
+    grant: Grant,
+    asked: Instant,
+    /// What `tls` was made from.
+    certificates: Certificates,
+    tls: Tls,
+}
+
 impl Credentials {
     pub(super) async fn load(cluster: &Cluster) -> Result<Self, ConfigError> {
-        // kube builds its TLS settings on the process's provider. It may be installed already.
-        let _ = crate::pki::crypto().install_default();
-        let mut config = cluster.config.clone();
-        let token_file = config
-            .auth_info
-            .token_file
-            .take()
-            .map(|path| TokenFile::open(path.into()))
-            .transpose()?;
+        let is_tls = cluster.url.scheme_str() == Some("https");
+        let mut certificates = Certificates::read(&cluster.server, &cluster.user, is_tls)?;
+        let source = Source::choose(cluster, &certificates.trust, certificates.pair.is_some())?;
+        let mut grant = Grant::default();
+        if let Source::Renewed(renewer) = &source {
+            let first = renewer.clone().replace(grant).await;
+            grant = first.map_err(ConfigError::Credentials)?;
+        }
+        certificates.pair = certificates.pair.or_else(|| grant.pair.clone());
         Ok(Self {
-            impersonation: headers_added_by(config.extra_headers_layer()?).await?,
-            material: Mutex::new(Arc::new(
-                Material::make(config.clone(), cluster.ca_file.clone()).await?,
-            )),
-            config,
-            ca_file: cluster.ca_file.clone(),
-            token_file: token_file.map(Mutex::new),
+            server: cluster.server.clone(),
+            user: cluster.user.clone(),
+            is_tls,
+            impersonation: impersonation::headers(&cluster.user)?,
+            source,
+            current: Mutex::new(Current {
+                grant,
+                asked: Instant::now(),
+                tls: Tls::new(&certificates.trust, certificates.pair.as_ref())?,
+                certificates,
+            }),
+            renewal: tokio::sync::Mutex::default(),
             was_refused: AtomicBool::new(false),
             generation: AtomicU64::new(0),
             certified_since: AtomicU64::new(0),
-            plugin_token: Mutex::default(),
             identity: AtomicU64::new(0),
             unusable: Throttle::default(),
         })
@@ -115,50 +119,98 @@ impl Credentials {
 
     /// Whether `authorization` names the same identity that the proxy has upstream.
     pub fn share_identity_with(&self, authorization: &HeaderValue) -> bool {
-        let has_held = |file: &Mutex<TokenFile>| {
-            file.lock()
-                .has_held(authorization.as_bytes(), SystemTime::now())
+        let Source::File(file) = &self.source else {
+            return false;
         };
-        !self.impersonate() && self.token_file.as_ref().is_some_and(has_held)
+        !self.impersonate()
+            && file
+                .lock()
+                .has_held(authorization.as_bytes(), SystemTime::now())
     }
 
     /// Picks up rotated files. Call it about every second.
     pub async fn refresh(&self) {
-        if let Some(file) = &self.token_file {
-            let mut file = file.lock();
-            let before = file.principal();
-            match file.reread(SystemTime::now()) {
-                Ok(()) if file.principal() != before => self.became_someone_else(),
-                Ok(()) => {}
-                Err(error) => self.keep_despite(&error),
+        let refreshed = match &self.source {
+            Source::Fixed(_) => Ok(()),
+            Source::File(file) => self.reread(&mut file.lock()),
+            Source::Renewed(renewer) => {
+                let is_refused = self.current.lock().asked.elapsed() > REFUSAL_RETRY
+                    && self.was_refused.swap(false, Relaxed);
+                self.renew_if(renewer, |_| is_refused).await
             }
-        }
-        let material = self.material();
-        let files = certificate_files(&self.config, self.ca_file.as_ref());
-        let is_refused =
-            material.made.elapsed() > PLUGIN_RETRY && self.was_refused.swap(false, Relaxed);
-        if files == material.files && !(is_refused && self.config.auth_info.exec.is_some()) {
-            return;
-        }
-        match Material::make(self.config.clone(), self.ca_file.clone()).await {
-            Ok(made) => {
-                let generation = self.generation.fetch_add(1, Relaxed) + 1;
-                if made.certified != material.certified {
-                    self.certified_since.store(generation, Relaxed);
-                    self.became_someone_else();
-                }
-                *self.material.lock() = Arc::new(made);
-                tracing::info!("reloaded the upstream's certificates and credentials");
-            }
-            // Files that are replaced one by one disagree for a moment.
-            Err(error) => self.keep_despite(&error),
+        };
+        // Files that are replaced one by one disagree for a moment.
+        let reloaded =
+            Certificates::read(&self.server, &self.user, self.is_tls).and_then(|mut read| {
+                let mut current = self.current.lock();
+                read.pair = read.pair.or_else(|| current.grant.pair.clone());
+                self.adopt(read, &mut current)
+            });
+        if let Err(error) = refreshed.and(reloaded)
+            && self.unusable.admit().is_some()
+        {
+            tracing::warn!(%error, "keeping the last usable upstream credentials");
         }
     }
 
-    fn keep_despite(&self, error: &ConfigError) {
-        if self.unusable.admit().is_some() {
-            tracing::warn!(%error, "keeping the last usable upstream credentials");
+    fn reread(&self, file: &mut TokenFile) -> Result<(), ConfigError> {
+        let before = file.principal();
+        file.reread(SystemTime::now())?;
+        if file.principal() != before {
+            self.became_someone_else();
         }
+        Ok(())
+    }
+
+    async fn renew_if(
+        &self,
+        renewer: &Arc<Renewer>,
+        is_spent: impl Fn(&Grant) -> bool,
+    ) -> Result<(), ConfigError> {
+        if !is_spent(&self.current.lock().grant) {
+            return Ok(());
+        }
+        let mut renewal = self.renewal.lock().await;
+        let spent = self.current.lock().grant.clone();
+        // Another caller may have renewed it during the wait.
+        if !is_spent(&spent) {
+            return Ok(());
+        }
+        let renewed = renewal
+            .get_or_insert_with(|| tokio::spawn(renewer.clone().replace(spent)))
+            .await;
+        *renewal = None;
+        let mut current = self.current.lock();
+        current.asked = Instant::now();
+        let renewed = renewed.unwrap_or_else(|error| Err(error.to_string()));
+        let grant = renewed.map_err(ConfigError::Credentials)?;
+        if grant.pair != current.grant.pair {
+            let (trust, pair) = (current.certificates.trust.clone(), grant.pair.clone());
+            self.adopt(Certificates { trust, pair }, &mut current)?;
+        }
+        let named = |grant: &Grant| {
+            bearer_token(grant.authorization.as_ref()?.as_bytes()).map(Principal::of_token)
+        };
+        if named(&grant) != named(&current.grant) {
+            self.became_someone_else();
+        }
+        current.grant = grant;
+        Ok(())
+    }
+
+    fn adopt(&self, certificates: Certificates, current: &mut Current) -> Result<(), ConfigError> {
+        if certificates == current.certificates {
+            return Ok(());
+        }
+        let tls = Tls::new(&certificates.trust, certificates.pair.as_ref())?;
+        let generation = self.generation.fetch_add(1, Relaxed) + 1;
+        if tls.certified != current.tls.certified {
+            self.certified_since.store(generation, Relaxed);
+            self.became_someone_else();
+        }
+        (current.certificates, current.tls) = (certificates, tls);
+        tracing::info!("reloaded the upstream's certificates");
+        Ok(())
     }
 
     /// Rises when connections made before should take no more requests.
@@ -177,30 +229,19 @@ impl Credentials {
     }
 
     pub(super) fn tls(&self, identity: Identity) -> Arc<ClientConfig> {
-        match identity {
-            Identity::Own => self.material().own_tls.clone(),
-            Identity::None => self.material().anonymous_tls.clone(),
-        }
+        self.current.lock().tls.config(identity)
     }
 
     pub(super) async fn authorization(&self) -> Result<Option<HeaderValue>, SendError> {
-        Ok(match (&self.token_file, &self.material().authorization) {
-            (Some(file), _) => Some(file.lock().header()),
-            (None, Authorization::Fixed(value)) => value.clone(),
-            (None, Authorization::Plugin(layer)) => {
-                let headers = headers_added_by(&**layer).await;
-                let token = headers.map_err(SendError::not_sent)?.remove(AUTHORIZATION);
-                token.inspect(|token| self.note_plugin_token(token))
+        Ok(match &self.source {
+            Source::Fixed(authorization) => authorization.clone(),
+            Source::File(file) => Some(file.lock().header()),
+            Source::Renewed(renewer) => {
+                let renewed = self.renew_if(renewer, Grant::is_due).await;
+                renewed.map_err(SendError::not_sent)?;
+                self.current.lock().grant.authorization.clone()
             }
         })
-    }
-
-    fn note_plugin_token(&self, token: &HeaderValue) {
-        let principal = |it: &HeaderValue| bearer_token(it.as_bytes()).map(Principal::of_token);
-        let last = self.plugin_token.lock().replace(token.clone());
-        if last.is_some_and(|last| last != token && principal(&last) != principal(token)) {
-            self.became_someone_else();
-        }
     }
 
     /// Replaces whatever authorization the headers hold with the proxy's.
@@ -213,105 +254,4 @@ impl Credentials {
             headers.append(name, value.clone());
         }
     }
-
-    fn material(&self) -> Arc<Material> {
-        self.material.lock().clone()
-    }
-}
-
-impl Material {
-    async fn make(mut config: Config, ca_file: Option<PathBuf>) -> Result<Self, ConfigError> {
-        let files = certificate_files(&config, ca_file.as_ref());
-        if ca_file.is_some() {
-            let pem = files.first().and_then(Option::as_deref).unwrap_or_default();
-            config.root_cert = Some(context::roots(pem));
-        }
-        if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
-            let source = ca_file.unwrap_or_else(|| "certificate-authority-data".into());
-            let cause = format!("{} holds no certificate", source.display());
-            return Err(ConfigError::Credentials(cause));
-        }
-        let has_plugin =
-            config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
-        let mut build = move || -> Result<_, ConfigError> {
-            let layer = config.auth_layer()?;
-            if layer.is_some() {
-                // It gives a token, so asking it for a certificate too would only run it twice.
-                config.auth_info.exec = None;
-            }
-            let own_tls = config.rustls_client_config()?;
-            config.auth_info = AuthInfo::default();
-            Ok((layer, own_tls, config.rustls_client_config()?))
-        };
-        let built = match has_plugin {
-            true => tokio::task::spawn_blocking(build)
-                .await
-                .map_err(|error| ConfigError::Credentials(error.to_string()))?,
-            false => build(),
-        };
-        let (layer, own_tls, anonymous_tls) = built?;
-        let authorization = match layer {
-            Some(layer) if has_plugin => Authorization::Plugin(Arc::new(layer)),
-            Some(layer) => {
-                Authorization::Fixed(headers_added_by(layer).await?.remove(AUTHORIZATION))
-            }
-            None => Authorization::Fixed(None),
-        };
-        Ok(Self {
-            authorization,
-            certified: Principal::of_client(&own_tls),
-            own_tls: own_tls.into(),
-            anonymous_tls: anonymous_tls.into(),
-            files,
-            made: Instant::now(),
-        })
-    }
-}
-
-fn certificate_files(config: &Config, ca_file: Option<&PathBuf>) -> Vec<Option<Vec<u8>>> {
-    let AuthInfo {
-        client_certificate,
-        client_key,
-        ..
-    } = &config.auth_info;
-    let client_files = [client_certificate, client_key]
-        .into_iter()
-        .flatten()
-        .map(PathBuf::from);
-    ca_file
-        .cloned()
-        .into_iter()
-        .chain(client_files)
-        .map(|path| fs::read(path).ok())
-        .collect()
-}
-
-type Echo = tower::util::ServiceFn<
-    fn(Request<String>) -> std::future::Ready<Result<Response<HeaderMap>, tower::BoxError>>,
->;
-
-/// kube offers credentials only as middleware, so an empty request is run through it.
-fn headers_added_by<L>(layer: L) -> BoxFuture<'static, Result<HeaderMap, ConfigError>>
-where
-    L: Layer<Echo, Service: Send + 'static>,
-    L::Service: Service<
-            Request<String>,
-            Response = Response<HeaderMap>,
-            Error = tower::BoxError,
-            Future: Send,
-        >,
-{
-    let echo: Echo =
-        service_fn(|request| std::future::ready(Ok(Response::new(request.into_parts().0.headers))));
-    let explain = |error: tower::BoxError| match error.downcast::<kube::client::AuthError>() {
-        Ok(error) => kube::Error::Auth(*error).into(),
-        Err(error) => ConfigError::Credentials(error.to_string()),
-    };
-    Box::pin(
-        layer
-            .layer(echo)
-            .oneshot(Request::default())
-            .map_ok(Response::into_body)
-            .map_err(explain),
-    )
 }

@@ -23,7 +23,7 @@ async fn upstream(dir: &TempDir, user: Value) -> Upstream {
     });
     let path = dir.path().join("config");
     fs::write(&path, file.to_string()).unwrap();
-    let cluster = Cluster::find(Some(&path)).unwrap();
+    let cluster = Cluster::find(Some(&path), None).unwrap();
     Upstream::new(&cluster, Duration::MAX).await.unwrap()
 }
 

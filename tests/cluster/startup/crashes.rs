@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::run::{LINGER, start_script};
 use crate::testbed::{
@@ -109,6 +109,32 @@ async fn neither_idleness_nor_a_pause_is_taken_for_a_hang() {
         proxy.send(&Call::get("/api")).await.ok();
         assert_eq!(lives(&proxy.process), 1);
     }
+}
+
+#[tokio::test]
+async fn a_crash_never_moves_the_operator_to_another_cluster() {
+    let t = Fixture::new().await;
+    let path = t.kubeconfig().write(t.dir.path().join("config"));
+    let builder = ProxyBuilder::without_kubeconfig().env("KUBECONFIG", &path);
+    let proxy = builder.start().await;
+    let mut file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    file["current-context"] = "another".into();
+    fs::write(&path, file.to_string()).unwrap();
+    crash(&proxy.process).await;
+    proxy.send(&Call::get("/api")).await.ok();
+
+    let elsewhere = Port::reserve().address().to_string();
+    t.kubeconfig()
+        .with_server(&format!("https://{elsewhere}"))
+        .write(path);
+    proxy.process.signal(Signal::SIGABRT);
+    let finished = proxy.process.wait().await;
+    assert_eq!(finished.status.code(), Some(1));
+    assert!(
+        finished
+            .stderr
+            .contains(&format!("now leads to {elsewhere}"))
+    );
 }
 
 async fn run_script(t: &Fixture, traps: &str) -> (Process, PathBuf) {

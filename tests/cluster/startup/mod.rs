@@ -5,6 +5,7 @@ mod clock;
 mod crashes;
 mod credentials;
 mod flags;
+mod kubeconfigs;
 mod run;
 mod state;
 mod volumes;

@@ -10,11 +10,14 @@ use std::{
 use http::HeaderValue;
 use subtle::ConstantTimeEq;
 
-use super::{
-    ConfigError,
-    principal::{Principal, claims},
+use super::grant::bearer;
+use crate::{
+    pki::FileError,
+    upstream::{
+        ConfigError,
+        principal::{Principal, claims},
+    },
 };
-use crate::pki::FileError;
 
 const REMEMBERED: usize = 8;
 /// For a replaced token that does not say when it expires. Clients reread theirs every minute.
@@ -36,11 +39,7 @@ impl Token {
     fn read(path: &PathBuf) -> Result<Self, ConfigError> {
         let text = fs::read_to_string(path).map_err(FileError::on("read the token file", path))?;
         let text = text.trim_start_matches('\u{feff}').trim();
-        let header = HeaderValue::try_from(format!("Bearer {text}"))
-            .ok()
-            .filter(|_| !text.is_empty());
-        let mut header = header.ok_or_else(|| ConfigError::Token(path.clone()))?;
-        header.set_sensitive(true);
+        let header = bearer(text).ok_or_else(|| ConfigError::Token(path.clone()))?;
         let expires = claims(text.as_bytes())["exp"].as_u64();
         let expires = expires.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_secs(at)));
         Ok(Self {
