@@ -2,10 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-pub use super::route::{Protocol, Stream};
 use super::{Cluster, ConfigError, Credentials, SendError, route::Route};
-
-pub use super::tls::Identity;
+pub use super::{
+    route::{Protocol, Stream},
+    tls::Identity,
+};
 
 pub struct Dialer {
     route: Route,

@@ -68,7 +68,7 @@ pub fn remedy(error: &Error) -> Option<&'static str> {
     use CertificateError::*;
     Some(match error {
         Error::InvalidCertificate(UnknownIssuer) => {
-            "put the CA that signed it into the kubeconfig's certificate-authority"
+            "put the CA that signed it into the kubeconfig's certificate-authority, or its idp-certificate-authority for an oidc issuer"
         }
         Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             "set the kubeconfig's tls-server-name to one of its names"
