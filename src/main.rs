@@ -2,8 +2,8 @@
 
 mod api;
 mod cli;
+mod engine;
 mod inject;
-mod ledger;
 mod listener;
 mod pki;
 mod proxy;

@@ -8,6 +8,7 @@ pub fn read_all(object: &Object<'_>) -> String {
     let facts = (
         object.revision(),
         object.digests(),
+        object.generation(),
         object.labels(),
         object.managers(),
     );

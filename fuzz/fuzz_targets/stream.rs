@@ -7,23 +7,22 @@ mod facts;
 
 use api::{
     Unreadable,
-    event::Event,
-    frames::Frames,
+    event::Decoder,
     list::{ListReader, Listed},
     media::Encoding,
     object::Origin,
 };
 
 fn watch(bytes: &[u8], encoding: Encoding, piece: usize) -> (Vec<String>, Result<(), Unreadable>) {
-    let (mut frames, mut seen) = (Frames::new(encoding), Vec::new());
+    let (mut decoder, mut seen) = (Decoder::new(encoding, Origin::new("v1", "")), Vec::new());
     let result = bytes.chunks(piece).try_for_each(|chunk| {
-        frames.unterminated();
-        frames.feed(chunk, |frame| {
-            let event = Event::read(frame, encoding)?;
+        decoder.unterminated();
+        decoder.feed(chunk, |frame| {
+            let event = frame.event()?;
             seen.push(format!("{:?} {:?}", event.kind, event.version()));
             seen.extend(
                 event
-                    .shown(&Origin::new("v1", ""))?
+                    .shown()?
                     .objects()
                     .iter()
                     .map(facts::read_all),

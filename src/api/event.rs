@@ -1,12 +1,11 @@
-//! One watch event.
+//! Decoding a watch, for every reader of one.
 
 use super::{
-    Unreadable, Version,
-    frames::LENGTH_PREFIX,
+    ResourceVersion, Unreadable,
+    frames::{Frames, LENGTH_PREFIX},
     json::{self, Members},
     media::Encoding,
     object::{Origin, Shown},
-    parse_version,
     protobuf::{Envelope, field, find},
 };
 
@@ -20,15 +19,71 @@ pub enum EventKind {
     Error,
 }
 
+pub struct Decoder {
+    frames: Frames,
+    encoding: Encoding,
+    origin: Origin,
+}
+
+/// An event that is not read yet, since many are only passed on.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    /// With its newline or length prefix.
+    pub bytes: &'a [u8],
+    encoding: Encoding,
+    origin: Origin,
+}
+
+impl Decoder {
+    pub fn new(encoding: Encoding, origin: Origin) -> Self {
+        Self {
+            frames: Frames::new(encoding),
+            encoding,
+            origin,
+        }
+    }
+
+    /// Emits each frame that `chunk` completes. After an error the stream's position is lost.
+    pub fn feed(
+        &mut self,
+        chunk: &[u8],
+        mut emit: impl FnMut(Frame<'_>) -> Result<(), Unreadable>,
+    ) -> Result<(), Unreadable> {
+        let (encoding, origin) = (self.encoding, self.origin);
+        self.frames.feed(chunk, |bytes| {
+            emit(Frame {
+                bytes,
+                encoding,
+                origin,
+            })
+        })
+    }
+
+    /// The bytes that are not a frame yet.
+    pub fn partial(&self) -> &[u8] {
+        self.frames.partial()
+    }
+
+    /// A JSON event that lacks only its newline. A streaming decoder acts on it already.
+    pub fn unterminated(&self) -> Option<Frame<'_>> {
+        Some(Frame {
+            bytes: self.frames.unterminated()?,
+            encoding: self.encoding,
+            origin: self.origin,
+        })
+    }
+}
+
 pub struct Event<'a> {
     pub kind: EventKind,
     encoding: Encoding,
+    origin: Origin,
     object: &'a [u8],
 }
 
-impl<'a> Event<'a> {
-    /// `frame` is as [`Frames`](super::frames::Frames) emits it.
-    pub fn read(frame: &'a [u8], encoding: Encoding) -> Result<Self, Unreadable> {
+impl<'a> Frame<'a> {
+    pub fn event(self) -> Result<Event<'a>, Unreadable> {
+        let (frame, encoding) = (self.bytes, self.encoding);
         let (kind, object) = match encoding {
             Encoding::Json => {
                 let member = |name| Members::find(frame, name)?.ok_or(Unreadable);
@@ -51,29 +106,32 @@ impl<'a> Event<'a> {
             b"ERROR" => EventKind::Error,
             _ => return Err(Unreadable),
         };
-        Ok(Self {
+        Ok(Event {
             kind,
             encoding,
+            origin: self.origin,
             object,
         })
     }
+}
 
+impl<'a> Event<'a> {
     /// What changed. A bookmark and an error show nothing.
-    pub fn shown(&self, origin: &Origin) -> Result<Shown<'a>, Unreadable> {
+    pub fn shown(&self) -> Result<Shown<'a>, Unreadable> {
         match self.kind {
             EventKind::Bookmark | EventKind::Error => Ok(Shown::Table(Vec::new())),
-            _ => Shown::read(self.object, self.encoding, origin),
+            _ => Shown::read(self.object, self.encoding, &self.origin),
         }
     }
 
     /// Where a watch would resume after this event.
-    pub fn version(&self) -> Result<Version, Unreadable> {
+    pub fn version(&self) -> Result<ResourceVersion, Unreadable> {
         if self.encoding == Encoding::Protobuf {
             let metadata = find(Envelope::open(self.object)?.message, field::METADATA)?;
-            return parse_version(find(metadata, field::RESOURCE_VERSION)?);
+            return ResourceVersion::parse(find(metadata, field::RESOURCE_VERSION)?);
         }
         let metadata = Members::find(self.object, b"metadata")?.ok_or(Unreadable)?;
         let version = Members::find(metadata, b"resourceVersion")?.ok_or(Unreadable)?;
-        parse_version(json::string(json::value(version)?)?.as_bytes())
+        ResourceVersion::parse(json::string(json::value(version)?)?.as_bytes())
     }
 }

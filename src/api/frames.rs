@@ -43,12 +43,10 @@ impl Frames {
         Ok(())
     }
 
-    /// The bytes that are not a frame yet.
     pub fn partial(&self) -> &[u8] {
         &self.partial
     }
 
-    /// A JSON event that lacks only its newline. A streaming decoder acts on it already.
     pub fn unterminated(&self) -> Option<&[u8]> {
         let text = self.partial.trim_ascii();
         let may_be_whole = self.encoding == Encoding::Json && text.ends_with(b"}");

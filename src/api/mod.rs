@@ -1,8 +1,9 @@
 //! The Kubernetes wire format. No I/O.
 
 pub mod body;
+pub mod discovery;
 pub mod event;
-pub mod frames;
+mod frames;
 pub mod gzip;
 pub mod json;
 pub mod list;
@@ -16,9 +17,9 @@ pub mod selector;
 pub mod status;
 #[cfg(test)]
 mod tests;
+mod version;
 
-/// A resourceVersion. Those of one resource type are ordered.
-pub type Version = u64;
+pub use version::ResourceVersion;
 
 /// The largest object, list item or watch event that is read. Managed fields and base64 make a
 /// stored object larger on the wire than the request that wrote it.
@@ -27,11 +28,6 @@ pub const MAX_OBJECT: usize = 8 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the content is malformed, too large, or in an unknown encoding")]
 pub struct Unreadable;
-
-pub fn parse_version(text: &[u8]) -> Result<Version, Unreadable> {
-    let version = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
-    version.filter(|version| *version > 0).ok_or(Unreadable)
-}
 
 fn yaml<T: serde::de::DeserializeOwned>(text: &[u8]) -> Result<T, Unreadable> {
     serde_saphyr::from_slice(text).map_err(|_| Unreadable)

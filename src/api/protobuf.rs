@@ -12,7 +12,9 @@ pub mod field {
 
     pub const NAME: u64 = 1;
     pub const NAMESPACE: u64 = 3;
+    pub const UID: u64 = 5;
     pub const RESOURCE_VERSION: u64 = 6;
+    pub const GENERATION: u64 = 7;
     pub const DELETION_TIMESTAMP: u64 = 9;
     pub const LABELS: u64 = 11;
     pub const MANAGED_FIELDS: u64 = 17;

@@ -35,6 +35,11 @@ const BUILT_IN_GROUPS: &[&str] = &[
 ];
 
 impl Resource<'_> {
+    pub const DEFINITIONS: Resource<'static> = Resource {
+        group: "apiextensions.k8s.io",
+        plural: "customresourcedefinitions",
+    };
+
     pub fn is_built_in(&self) -> bool {
         BUILT_IN_GROUPS.contains(&self.group)
     }

@@ -76,6 +76,38 @@ impl<'a> Query<'a> {
         self.get(name)
             .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
+
+    /// A spelling that it shares only with queries that differ in order, or in `timeout`.
+    pub fn canonical(self) -> String {
+        fn name(pair: &str) -> &str {
+            pair.split('=').next().unwrap_or_default()
+        }
+        let counts = |pair: &&str| !pair.is_empty() && !is_timeout(pair);
+        let mut pairs: Vec<_> = self.0.split('&').filter(counts).collect();
+        // The first of two equal names wins, so the sort is stable and an escaped name prevents it.
+        if !pairs.iter().any(|pair| name(pair).contains('%')) {
+            pairs.sort_by_key(|pair| name(pair));
+        }
+        pairs.join("&")
+    }
+}
+
+/// A malformed timeout makes the apiserver refuse the request, so it counts.
+fn is_timeout(pair: &str) -> bool {
+    let Some(mut rest) = pair.strip_prefix("timeout=") else {
+        return false;
+    };
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(char::is_alphabetic).unwrap_or(rest.len()));
+        let unit = ["ms", "s", "m", "h"]
+            .iter()
+            .find_map(|unit| tail.strip_prefix(unit));
+        match (number.parse::<f32>(), unit) {
+            (Ok(0.0..1e6), Some(tail)) if !number.contains(['+', '-']) => rest = tail,
+            _ => return false,
+        }
+    }
+    true
 }
 
 /// The parts that a request lacks are empty.

@@ -26,9 +26,13 @@ impl Labels {
         self.0.capacity()
     }
 
+    /// Each label as `key=value`.
+    pub fn pairs(&self) -> impl Iterator<Item = &str> {
+        self.0.split_terminator(',')
+    }
+
     fn get(&self, key: &str) -> Option<&str> {
-        self.0
-            .split(',')
+        self.pairs()
             .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
     }
 }
@@ -103,10 +107,12 @@ fn requirements(query: Query<'_>, parameter: &str) -> Vec<Requirement> {
         .collect()
 }
 
+pub type SelectorId = blake3::Hash;
+
 #[derive(Debug)]
 pub struct Selector {
     /// Equal for lists that differ only in their paging and their version.
-    pub id: blake3::Hash,
+    pub id: SelectorId,
     labels: Vec<Requirement>,
     fields: Vec<Requirement>,
 }
@@ -131,6 +137,28 @@ impl Selector {
             labels: requirements(query, "labelSelector"),
             fields: requirements(query, "fieldSelector"),
         }
+    }
+
+    /// The name that every selected object has.
+    pub fn required_name(&self) -> Option<&str> {
+        let mut terms = self
+            .fields
+            .iter()
+            .filter(|term| term.key == "metadata.name" && !term.negated);
+        terms.find_map(|term| match term.values.as_deref()? {
+            [name] => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// For each term that names a label's values, the `key=value` pairs of which every selected
+    /// object has one.
+    pub fn required_pairs(&self) -> impl Iterator<Item = Vec<String>> {
+        self.labels.iter().filter_map(|term| {
+            let values = term.values.as_ref().filter(|_| !term.negated)?;
+            let pair = |value| format!("{}={value}", term.key);
+            Some(values.iter().map(pair).collect())
+        })
     }
 
     /// `labels` is `None` where they are unknown.

@@ -1,18 +1,18 @@
 //! Making the proxy's parts from its flags.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{Mode, ProxyFlags};
 use crate::{
-    ledger::{self, Ledger, Policy},
+    engine::{self, Engine, Policy, savings::Estimator},
     listener::BoxError,
     proxy::{Budget, Outage, Proxy},
-    telemetry::{self, Estimator, Telemetry},
+    telemetry::{self, Telemetry},
     upstream::{Cluster, USER_AGENT, Upstream},
-    watch::{self, Registry},
+    watch::{self, Driver},
 };
 
 pub fn assemble(
@@ -21,12 +21,21 @@ pub fn assemble(
     token: String,
     upstream: Arc<Upstream>,
 ) -> Result<Arc<Proxy>, BoxError> {
-    let ledger = Arc::new(Mutex::new(Ledger::new(ledger::Settings {
+    let settings = engine::Settings {
         max_age: flags.max_age,
         max_bytes: flags.max_memory,
         observe_only: flags.mode == Mode::Observe,
+        max_watches: flags.max_watches,
+        watch_idle: flags.watch_idle.unwrap_or(flags.max_age),
+        link_timeout: flags.link_timeout,
+        health_interval: flags.health_interval,
         seed: fastrand::u64(..),
-    })));
+    };
+    let policy = Policy {
+        cache_reads: flags.cache_reads,
+        exclude: flags.exclude.clone(),
+    };
+    let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
     let settings = telemetry::Settings {
         audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
@@ -34,7 +43,7 @@ pub fn assemble(
         max_memory: flags.max_memory,
         user_agent: USER_AGENT,
     };
-    let telemetry = Arc::new(Telemetry::new(ledger.clone(), settings)?);
+    let telemetry = Arc::new(Telemetry::new(engine.clone(), settings)?);
     tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
     let client = watch::Client {
         upstream: upstream.clone(),
@@ -52,21 +61,10 @@ pub fn assemble(
         client.clone(),
         excluded.chain(coalesced).collect(),
     ));
-    let settings = watch::Settings {
-        max_watches: flags.max_watches,
-        idle: flags.watch_idle.unwrap_or(flags.max_age),
-        link_timeout: flags.link_timeout,
-        health_interval: flags.health_interval,
-    };
     Ok(Arc::new(Proxy {
         token,
-        policy: Policy {
-            cache_reads: flags.cache_reads,
-            exclude: flags.exclude.clone(),
-        },
         coalesce: flags.coalesce.clone(),
-        watches: Registry::start(settings, client, ledger.clone()),
-        ledger,
+        engine: Driver::start(engine, client),
         outage: Outage::new(upstream.clone()),
         upstream,
         telemetry,

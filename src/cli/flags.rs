@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser};
 
 use super::{logging::LogFlags, values};
-use crate::{api::resource::ResourcePattern, telemetry::AuditProfile};
+use crate::{api::resource::ResourcePattern, engine::savings::AuditProfile};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Mode {

@@ -10,7 +10,10 @@ use http_body::{Frame, SizeHint};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::{coalesce::Coalesced, inspect::Inspector};
-use crate::upstream::{BodyError, ReplyBody};
+use crate::{
+    engine::Inspection,
+    upstream::{BodyError, ReplyBody},
+};
 
 type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
@@ -43,10 +46,12 @@ impl Relay {
         if !self.start.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
-        let is_between_events = self
+        let inspection = self
             .inspector
             .as_ref()
-            .is_some_and(Inspector::is_between_events);
+            .map(|inspector| &inspector.inspection);
+        let is_between_events = inspection.is_some_and(Inspection::is_between_events);
+        let may_stop = is_between_events || inspection.is_none_or(Inspection::is_opaque);
         match http_body::Body::poll_frame(Pin::new(&mut self.rest), cx) {
             Poll::Ready(Some(Ok(frame))) => {
                 if let (Some(inspector), Some(data)) = (&mut self.inspector, frame.data_ref()) {
@@ -56,15 +61,10 @@ impl Relay {
             }
             // Every client takes the plain end of a watch as its cue to open another.
             Poll::Ready(Some(Err(_))) if is_between_events => Poll::Ready(None),
-            Poll::Pending
-                if is_between_events
-                    || self.inspector.as_ref().is_none_or(Inspector::is_opaque) =>
-            {
-                match &mut self.stop {
-                    Some(stop) => stop.as_mut().poll(cx).map(|()| None),
-                    None => Poll::Pending,
-                }
-            }
+            Poll::Pending if may_stop => match &mut self.stop {
+                Some(stop) => stop.as_mut().poll(cx).map(|()| None),
+                None => Poll::Pending,
+            },
             other => other,
         }
     }

@@ -5,7 +5,7 @@ use subtle::ConstantTimeEq;
 
 use super::Proxy;
 use crate::{
-    ledger::Caller,
+    engine::Caller,
     upstream::{Sender, bearer_token, impersonates},
 };
 

@@ -1,4 +1,4 @@
-//! Forwarding one request, and telling the ledger what came of it before the caller hears.
+//! Forwarding one request, and telling the engine what came of it before the caller hears.
 
 use std::time::Instant;
 
@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     api::{MAX_OBJECT, reply::Reply, route::Verb},
-    ledger::{Incoming, Outcome, Reason, Ticket},
-    telemetry::{Exchange, UpstreamError},
+    engine::{Incoming, Outcome, Ticket, savings::Exchange},
+    telemetry::UpstreamError,
     upstream::{self, Payload, ReplyBody, SendError, Sender},
 };
 
@@ -23,23 +23,15 @@ use crate::{
 pub struct Forward<'a> {
     proxy: &'a Proxy,
     request: Incoming<'a>,
-    reason: Reason,
     ticket: Option<Ticket>,
     started: Instant,
 }
 
 impl<'a> Forward<'a> {
-    pub fn new(
-        proxy: &'a Proxy,
-        request: Incoming<'a>,
-        reason: Reason,
-        ticket: Ticket,
-        started: Instant,
-    ) -> Self {
+    pub fn new(proxy: &'a Proxy, request: Incoming<'a>, ticket: Ticket, started: Instant) -> Self {
         Self {
             proxy,
             request,
-            reason,
             ticket: Some(ticket),
             started,
         }
@@ -64,10 +56,11 @@ impl<'a> Forward<'a> {
 
     fn needs_reply(&self, reply: &Response<ReplyBody>) -> bool {
         reply.status() != StatusCode::SWITCHING_PROTOCOLS
-            && self
-                .ticket
-                .as_ref()
-                .is_some_and(|ticket| self.proxy.ledger.lock().needs_reply(ticket))
+            && self.ticket.as_ref().is_some_and(|ticket| {
+                self.proxy
+                    .engine
+                    .enter(|engine, _| engine.needs_reply(ticket))
+            })
     }
 
     async fn read(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
@@ -90,8 +83,7 @@ impl<'a> Forward<'a> {
     fn stream(&mut self, head: &Parts, mut reply: Response<ReplyBody>) -> Response<Body> {
         self.finish(Outcome::Unread(reply.status()));
         let route = self.request.route;
-        let mut inspector =
-            Inspector::of(&self.proxy.ledger, route, reply.status(), reply.headers());
+        let mut inspector = Inspector::of(&self.proxy.engine, route, &reply);
         if let (StatusCode::SWITCHING_PROTOCOLS, Some(caller)) =
             (reply.status(), head.extensions.get::<OnUpgrade>())
         {
@@ -109,28 +101,36 @@ impl<'a> Forward<'a> {
         }
         let is_endless =
             route.verb == Verb::Watch || route.subresource == "log" && route.query.is_set("follow");
-        let relayed = reply.map(|body| {
+        let thinning = coalesce::Thinning::of(
+            &self.proxy.coalesce,
+            &self.proxy.telemetry,
+            route,
+            &mut reply,
+        );
+        reply.map(|body| {
             let mut relay = Relay::new(Default::default(), body);
             relay.inspector = inspector;
             relay.stop =
                 is_endless.then(|| Box::pin(self.proxy.shutdown.clone().cancelled_owned()));
-            relay.into()
-        });
-        coalesce::apply(self.proxy, route, relayed)
+            // Around the relay, so that the engine sees each event however long it is then held.
+            match thinning {
+                Some(thinning) => Body::Coalesced(Box::new(thinning.around(relay.into()))),
+                None => relay.into(),
+            }
+        })
     }
 
     fn finish(&mut self, outcome: Outcome<'_>) {
         let Some(ticket) = self.ticket.take() else {
             return;
         };
-        let (proxy, route, now) = (self.proxy, self.request.route, Instant::now());
-        let lesson = proxy.ledger.lock().finish(ticket, outcome, now);
-        if let Some(wish) = lesson.wish {
-            let obstacle = proxy.watches.grant(route, wish);
-            if self.reason == Reason::NoWatch {
-                self.reason = obstacle;
-            }
-        }
+        let (proxy, route) = (self.proxy, self.request.route);
+        let Some(forwarded) = proxy
+            .engine
+            .enter(|engine, now| engine.reply(ticket, outcome, now))
+        else {
+            return;
+        };
         let reply = match outcome {
             Outcome::NotSent => return,
             Outcome::Unknown => None,
@@ -139,15 +139,13 @@ impl<'a> Forward<'a> {
         };
         let code = reply.map(|(code, _)| code.as_u16());
         // Without the query, which holds the command of an exec.
-        tracing::debug!(verb = route.verb.as_str(), path = ?self.request.path, code, reason = self.reason.label(), "forwarded");
+        tracing::debug!(verb = route.verb.as_str(), path = ?self.request.path, code, reason = forwarded.reason.label(), "forwarded");
         let exchange = Exchange {
             request: self.request,
             reply,
-            elapsed: now - self.started,
+            elapsed: self.started.elapsed(),
         };
-        proxy
-            .telemetry
-            .forwarded(&exchange, self.reason, lesson.change);
+        proxy.telemetry.forwarded(&exchange, forwarded);
     }
 }
 

@@ -1,4 +1,4 @@
-//! A request from top to bottom: classify, ask the ledger, answer or forward, record.
+//! A request from top to bottom: ask the engine, answer or forward, record.
 
 use std::time::Instant;
 
@@ -11,8 +11,7 @@ use crate::{
         body::MAX_BODY,
         route::{Route, decode_path},
     },
-    ledger::{Incoming, Verdict},
-    telemetry::Exchange,
+    engine::{Incoming, Verdict, savings::Exchange},
     upstream::Payload,
 };
 
@@ -46,9 +45,8 @@ impl Proxy {
         };
         let now = Instant::now();
         let verdict = self
-            .ledger
-            .lock()
-            .decide(&self.policy.classify(incoming), now);
+            .engine
+            .enter(|engine, now| engine.request(incoming, now));
         match verdict {
             Verdict::Answer(answer) => {
                 let reply = local::answer(&answer);
@@ -58,11 +56,10 @@ impl Proxy {
                     reply: sent,
                     elapsed: now.elapsed(),
                 });
-                self.watches.note_local_answer();
                 reply
             }
-            Verdict::Forward(reason, ticket) => {
-                let forward = Forward::new(self, incoming, reason, ticket, now);
+            Verdict::Forward(ticket) => {
+                let forward = Forward::new(self, incoming, ticket, now);
                 Box::pin(forward.run(
                     &head,
                     Payload {

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 use super::body::Body;
 use crate::{
     api::{media, status},
-    ledger::Answer,
+    engine::Answer,
 };
 
 const MARK: HeaderName = HeaderName::from_static("x-kube-hush");

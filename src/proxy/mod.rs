@@ -13,15 +13,10 @@ mod serve;
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::resource::ResourcePattern,
-    ledger::{Ledger, Policy},
-    telemetry::Telemetry,
-    upstream::Upstream,
-    watch::Registry,
+    api::resource::ResourcePattern, telemetry::Telemetry, upstream::Upstream, watch::Driver,
 };
 
 pub use buffer::Budget;
@@ -30,13 +25,11 @@ pub use outage::Outage;
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
     pub token: String,
-    pub policy: Policy,
     /// The window for each resource whose relayed events are thinned.
     pub coalesce: Vec<(ResourcePattern, Duration)>,
-    pub ledger: Arc<Mutex<Ledger>>,
+    pub engine: Arc<Driver>,
     pub upstream: Arc<Upstream>,
     pub outage: Outage,
-    pub watches: Arc<Registry>,
     pub telemetry: Arc<Telemetry>,
     pub budget: Budget,
     /// Ends the streams that would never finish by themselves.

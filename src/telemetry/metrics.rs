@@ -5,13 +5,13 @@ use prometheus::{
     Registry, Result, TextEncoder, core::Collector,
 };
 
-use super::{
-    Settings,
-    tally::{Counts, Tally, Volume},
-};
+use super::Settings;
 use crate::{
     api::route::Verb,
-    ledger::{Reason, Usage},
+    engine::{
+        Engine, Reason, Usage, WatchEnding, WatchState,
+        savings::{Counts, Tally, Volume},
+    },
 };
 
 /// From a local answer's microseconds to the apiserver's timeout.
@@ -20,55 +20,31 @@ const SECONDS: [f64; 20] = [
     0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
 ];
 
-/// An enum whose variants are the values of one label.
-macro_rules! label {
-    ($type:ident { $($(#[$doc:meta])* $name:ident = $label:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $type {
-            $($(#[$doc])* $name,)*
-        }
+const WATCH_STATES: [(WatchState, &str); 4] = [
+    (WatchState::Starting, "starting"),
+    (WatchState::Running, "running"),
+    (WatchState::Down, "down"),
+    (WatchState::Forbidden, "forbidden"),
+];
 
-        impl $type {
-            pub(super) const ALL: &[Self] = &[$(Self::$name,)*];
+/// The labels of `WatchEnding` and `UpstreamError`, in the order of their variants.
+const WATCH_ENDINGS: [&str; 3] = ["planned", "early", "broken"];
+const UPSTREAM_ERRORS: [&str; 3] = ["not_sent", "outcome_unknown", "server_error"];
 
-            pub(super) fn label(self) -> &'static str {
-                match self {
-                    $(Self::$name => $label,)*
-                }
-            }
-        }
-    };
-}
-
-label!(WatchState {
-    Starting = "starting",
-    Running = "running",
-    Down = "down",
-    Forbidden = "forbidden",
-});
-
-label!(WatchEnding {
-    /// Its timeout had passed.
-    Planned = "planned",
-    Early = "early",
-    /// Events may have been missed.
-    Broken = "broken",
-});
-
-label!(UpstreamError {
-    NotSent = "not_sent",
-    OutcomeUnknown = "outcome_unknown",
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpstreamError {
+    NotSent,
+    OutcomeUnknown,
     /// A reply with a 5xx code.
-    ServerError = "server_error",
-});
+    ServerError,
+}
 
 pub struct Metrics {
     registry: Registry,
     pub local_latency: Histogram,
     pub forwarded_latency: Histogram,
-    pub watches: IntGaugeVec,
-    pub watch_restarts: IntCounterVec,
-    pub upstream_errors: IntCounterVec,
+    watch_restarts: IntCounterVec,
+    upstream_errors: IntCounterVec,
 }
 
 impl Metrics {
@@ -92,11 +68,9 @@ impl Metrics {
         );
         let latency = HistogramVec::new(latency.buckets(SECONDS.into()), &["outcome"]);
         let latency = add(&registry, latency)?;
-        let watches = Opts::new("kube_hush_watches", "The proxy's own watches.");
         let metrics = Self {
             local_latency: latency.with_label_values(&["local"]),
             forwarded_latency: latency.with_label_values(&["forwarded"]),
-            watches: add(&registry, IntGaugeVec::new(watches, &["state"]))?,
             watch_restarts: counters(
                 &registry,
                 "kube_hush_watch_restarts_total",
@@ -112,24 +86,32 @@ impl Metrics {
             registry,
         };
         // A series that appears with its first event hides that event from `increase`.
-        for state in WatchState::ALL {
-            metrics.watches.with_label_values(&[state.label()]);
+        for label in WATCH_ENDINGS {
+            metrics.watch_restarts.with_label_values(&[label]);
         }
-        for ending in WatchEnding::ALL {
-            metrics.watch_restarts.with_label_values(&[ending.label()]);
-        }
-        for kind in UpstreamError::ALL {
-            metrics.upstream_errors.with_label_values(&[kind.label()]);
+        for label in UPSTREAM_ERRORS {
+            metrics.upstream_errors.with_label_values(&[label]);
         }
         Ok(metrics)
     }
 
-    pub fn render(&self, tally: &Tally, usage: Usage) -> Result<String> {
+    pub fn watch_restarts(&self, ending: WatchEnding) -> IntCounter {
+        self.watch_restarts
+            .with_label_values(&[WATCH_ENDINGS[ending as usize]])
+    }
+
+    pub fn upstream_errors(&self, kind: UpstreamError) -> IntCounter {
+        self.upstream_errors
+            .with_label_values(&[UPSTREAM_ERRORS[kind as usize]])
+    }
+
+    pub fn render(&self, tally: &Tally, engine: &Engine) -> Result<String> {
         let scrape = Registry::new();
         add_volumes(&scrape, tally)?;
         add_reasons(&scrape, tally)?;
         add_resources(&scrape, tally)?;
-        add_ledger(&scrape, usage)?;
+        add_watches(&scrape, engine)?;
+        add_ledger(&scrape, engine.usage())?;
         let mut families = scrape.gather();
         families.extend(self.registry.gather());
         TextEncoder::new().encode_to_string(&families)
@@ -216,6 +198,17 @@ fn add_resources(scrape: &Registry, tally: &Tally) -> Result<()> {
     Ok(())
 }
 
+fn add_watches(scrape: &Registry, engine: &Engine) -> Result<()> {
+    let watches = Opts::new("kube_hush_watches", "The proxy's own watches.");
+    let watches = add(scrape, IntGaugeVec::new(watches, &["state"]))?;
+    for (state, label) in WATCH_STATES {
+        watches
+            .with_label_values(&[label])
+            .set(engine.watches(state) as i64);
+    }
+    Ok(())
+}
+
 fn add_ledger(scrape: &Registry, usage: Usage) -> Result<()> {
     let objects = IntGauge::new(
         "kube_hush_ledger_objects",
@@ -229,6 +222,11 @@ fn add_ledger(scrape: &Registry, usage: Usage) -> Result<()> {
         "Objects dropped to stay within --max-memory.",
     );
     add(scrape, evictions)?.inc_by(usage.evictions);
+    let forgotten = IntCounter::new(
+        "kube_hush_ledger_forgotten_requests_total",
+        "Records of single requests dropped to stay within --max-memory.",
+    );
+    add(scrape, forgotten)?.inc_by(usage.forgotten_requests);
     Ok(())
 }
 

@@ -6,51 +6,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::StatusCode;
 use parking_lot::Mutex;
 
-use super::{
-    Estimator, Report, UpstreamError, WatchEnding, WatchState, metrics::Metrics, report::Targets,
-    tally::Tally,
-};
+use super::{Report, Settings, UpstreamError, metrics::Metrics};
 use crate::{
     api::{resource::Resource, route::Route},
-    ledger::{Caller, Change, Incoming, Ledger, Reason},
+    engine::{
+        Caller, Engine, Forwarded, Incoming, WatchEnding,
+        savings::{Exchange, Tally, Targets},
+    },
     throttle::Throttle,
 };
-
-pub struct Settings {
-    pub audit: Estimator,
-    pub observe_only: bool,
-    pub cache_reads: bool,
-    pub max_memory: usize,
-    /// That of the proxy's own requests.
-    pub user_agent: &'static str,
-}
-
-impl Settings {
-    pub(super) fn mode(&self) -> &'static str {
-        if self.observe_only {
-            "observe"
-        } else {
-            "enforce"
-        }
-    }
-}
-
-/// A request and what came of it.
-pub struct Exchange<'a> {
-    pub request: Incoming<'a>,
-    /// The code and the body's length (0 if streamed). `None` when no reply came.
-    pub reply: Option<(StatusCode, usize)>,
-    /// Until the reply's headers.
-    pub elapsed: Duration,
-}
 
 pub struct Telemetry {
     settings: Settings,
     started: Instant,
-    ledger: Arc<Mutex<Ledger>>,
+    engine: Arc<Mutex<Engine>>,
     metrics: Metrics,
     tally: Mutex<Tally>,
     targets: Mutex<Targets>,
@@ -58,15 +29,15 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    pub fn new(ledger: Arc<Mutex<Ledger>>, settings: Settings) -> prometheus::Result<Self> {
+    pub fn new(engine: Arc<Mutex<Engine>>, settings: Settings) -> prometheus::Result<Self> {
         Ok(Self {
             metrics: Metrics::new(&settings)?,
-            targets: Mutex::new(Targets::new(settings.cache_reads, fastrand::u64(..))),
+            targets: Mutex::new(Targets::new(settings.cache_reads)),
             tally: Mutex::new(Tally::new()),
             failures: Throttle::default(),
             started: Instant::now(),
             settings,
-            ledger,
+            engine,
         })
     }
 
@@ -82,7 +53,7 @@ impl Telemetry {
     }
 
     /// For a request that reached the apiserver, or may have.
-    pub fn forwarded(&self, exchange: &Exchange<'_>, reason: Reason, change: Option<Change>) {
+    pub fn forwarded(&self, exchange: &Exchange<'_>, Forwarded { reason, change }: Forwarded) {
         let Incoming { route, caller, .. } = exchange.request;
         let bytes = self.settings.audit.exchange(exchange);
         self.tally
@@ -97,7 +68,9 @@ impl Telemetry {
             .reply
             .is_some_and(|(code, _)| code.is_server_error())
         {
-            self.count_error(UpstreamError::ServerError);
+            self.metrics
+                .upstream_errors(UpstreamError::ServerError)
+                .inc();
         }
         self.targets
             .lock()
@@ -105,7 +78,7 @@ impl Telemetry {
     }
 
     pub fn upstream_failed(&self, kind: UpstreamError, error: &dyn Error) {
-        self.count_error(kind);
+        self.metrics.upstream_errors(kind).inc();
         match self.failures.admit() {
             Some(suppressed) => {
                 tracing::warn!(%error, suppressed, "forwards to the apiserver are failing")
@@ -125,39 +98,22 @@ impl Telemetry {
     }
 
     /// For the body of a reply to a request that [`Self::own_request`] has counted.
-    pub fn own_reply(&self, route: &Route<'_>, path: &str, body: &[u8]) {
+    pub fn own_reply(&self, route: &Route<'_>, path: &str, length: usize) {
         let mut tally = self.tally.lock();
         let counts = tally.row(route.resource, Caller::Own).counts(route.verb);
-        counts.own.audit_bytes += self.settings.audit.own_reply(route, path, body);
-    }
-
-    pub fn count_watches(&self, count: impl Fn(WatchState) -> usize) {
-        for state in WatchState::ALL {
-            let gauge = self.metrics.watches.with_label_values(&[state.label()]);
-            gauge.set(count(*state) as i64);
-        }
+        counts.own.audit_bytes += self.settings.audit.own_reply(route, path, length);
     }
 
     pub fn watch_ended(&self, ending: WatchEnding) {
-        self.metrics
-            .watch_restarts
-            .with_label_values(&[ending.label()])
-            .inc();
+        self.metrics.watch_restarts(ending).inc();
     }
 
     pub fn coalesced(&self, resource: Resource<'_>, events: u64) {
         self.tally.lock().row(resource, Caller::Own).coalesced += events;
     }
 
-    /// Moves what the ledger has counted into the metrics.
-    pub fn collect(&self) {
-        let mismatches = self.ledger.lock().take_mismatches();
-        for key in mismatches {
-            let mut tally = self.tally.lock();
-            let row = tally.row(key.resource(), Caller::Own);
-            row.mismatches += 1;
-            tracing::warn!(resource = ?row.resource().to_string(), "a local answer would have differed from the apiserver's");
-        }
+    pub fn mismatched(&self, resource: Resource<'_>) {
+        self.tally.lock().row(resource, Caller::Own).mismatches += 1;
     }
 
     /// A client that does not find the proxy goes straight to the apiserver, and says nothing.
@@ -170,7 +126,6 @@ impl Telemetry {
     }
 
     pub fn report(&self) -> Report {
-        self.collect();
         let causes = self.targets.lock().causes();
         Report::new(
             &self.settings,
@@ -181,25 +136,13 @@ impl Telemetry {
     }
 
     pub(super) fn render(&self) -> prometheus::Result<String> {
-        self.collect();
-        let usage = self.ledger.lock().usage();
-        self.metrics.render(&self.tally.lock(), usage)
+        self.metrics.render(&self.tally.lock(), &self.engine.lock())
     }
 
     fn is_unused(&self) -> bool {
         let timed = [&self.metrics.local_latency, &self.metrics.forwarded_latency];
-        let unsent = self
-            .metrics
-            .upstream_errors
-            .with_label_values(&[UpstreamError::NotSent.label()]);
+        let unsent = self.metrics.upstream_errors(UpstreamError::NotSent);
         timed.iter().all(|latency| latency.get_sample_count() == 0) && unsent.get() == 0
-    }
-
-    fn count_error(&self, kind: UpstreamError) {
-        self.metrics
-            .upstream_errors
-            .with_label_values(&[kind.label()])
-            .inc();
     }
 }
 
@@ -208,15 +151,20 @@ mod tests {
     use http::Method;
 
     use super::*;
-    use crate::{api::Unreadable, ledger, telemetry::AuditProfile};
+    use crate::{
+        api::Unreadable,
+        engine::{
+            self, Reason,
+            savings::{AuditProfile, Estimator},
+        },
+    };
 
     fn telemetry() -> Telemetry {
-        let ledger = Ledger::new(ledger::Settings {
-            max_age: Duration::from_secs(60),
-            max_bytes: 1 << 20,
-            observe_only: false,
-            seed: 1,
-        });
+        let engine = Engine::new(
+            engine::Settings::for_tests(),
+            Default::default(),
+            Instant::now(),
+        );
         let settings = Settings {
             audit: Estimator::new(AuditProfile::Eks, None),
             observe_only: false,
@@ -224,7 +172,7 @@ mod tests {
             max_memory: 1 << 20,
             user_agent: "kube-hush",
         };
-        Telemetry::new(Arc::new(Mutex::new(ledger)), settings).unwrap()
+        Telemetry::new(Arc::new(Mutex::new(engine)), settings).unwrap()
     }
 
     #[test]
@@ -246,7 +194,13 @@ mod tests {
         let [idle, saving, forwarding, cut_off] = [(); 4].map(|()| telemetry());
         idle.own_request(route, path);
         saving.saved(&exchange);
-        forwarding.forwarded(&exchange, Reason::NonResource, None);
+        forwarding.forwarded(
+            &exchange,
+            Forwarded {
+                reason: Reason::NonResource,
+                change: None,
+            },
+        );
         cut_off.upstream_failed(UpstreamError::NotSent, &Unreadable);
         let unused = [idle, saving, forwarding, cut_off].map(|telemetry| telemetry.is_unused());
         assert_eq!(unused, [true, false, false, false]);

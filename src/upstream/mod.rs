@@ -79,11 +79,6 @@ impl Upstream {
         &self.credentials
     }
 
-    /// Whether the last connection for the proxy's own requests got no better than HTTP/1.1.
-    pub fn speaks_http1(&self) -> bool {
-        self.own.speaks_http1()
-    }
-
     /// Sends a caller's request, with nothing changed but its hop-by-hop headers and credentials.
     pub async fn forward(
         &self,

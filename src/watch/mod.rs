@@ -1,24 +1,11 @@
-//! The proxy's own watches, which only ever take proofs away.
+//! Driving the engine: its clock, its own requests and its notices.
 
+mod call;
 mod client;
-mod discovery;
-mod health;
-mod machine;
+mod driver;
 mod notices;
-mod plan;
-mod registry;
-mod stream;
-
-use std::time::Duration;
+mod unserved;
 
 pub use client::Client;
-pub use discovery::warn_of_unserved;
-pub use registry::Registry;
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    pub max_watches: usize,
-    pub idle: Duration,
-    pub link_timeout: Duration,
-    pub health_interval: Duration,
-}
+pub use driver::Driver;
+pub use unserved::warn_of_unserved;

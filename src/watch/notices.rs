@@ -1,43 +1,107 @@
-//! Telling the person on call why a watch does not run. Watches fail together, so each sort of
+//! Telling the person on call what the engine has noticed. Watches fail together, so each sort of
 //! line comes once a minute at most.
 
-use super::client::CallError;
-use crate::{ledger::ResourceKey, throttle::Throttle};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{
+    engine::{Mismatch, Notice, Usage},
+    telemetry::Telemetry,
+    throttle::Throttle,
+};
 
 #[derive(Default)]
 pub struct Notices {
-    broken: Throttle,
+    mismatch: Throttle,
+    dropped: Throttle,
     failing: Throttle,
     unwatchable: Throttle,
-    full: Throttle,
+    no_room: Throttle,
+    paused: Throttle,
+    evictions: Losses,
+    forgotten_requests: Losses,
 }
 
-fn name(resource: &ResourceKey) -> String {
-    resource.resource().to_string()
+/// A count that is logged when it has risen.
+#[derive(Default)]
+struct Losses {
+    logged: AtomicU64,
+    throttle: Throttle,
+}
+
+/// Logs a line, unless its throttle holds it back.
+macro_rules! throttled {
+    ($throttle:expr, $level:ident, $($line:tt)*) => {
+        if let Some(suppressed) = $throttle.admit() {
+            tracing::$level!(suppressed, $($line)*);
+        }
+    };
 }
 
 impl Notices {
-    pub fn broken(&self, resource: &ResourceKey, cause: &str) {
-        if let Some(suppressed) = self.broken.admit() {
-            tracing::info!(resource = ?name(resource), suppressed, "dropping a watch's proofs: {cause}");
+    pub fn tell(&self, notice: Notice, telemetry: &Telemetry) {
+        match notice {
+            Notice::Mismatch(Mismatch { object, difference }) => {
+                telemetry.mismatched(object.resource());
+                throttled!(self.mismatch, warn, resource = ?object.resource().to_string(), namespace = ?object.namespace(), name = ?object.name(), difference, "a local answer would have differed from the apiserver's");
+            }
+            Notice::StreamEnded(ending) => telemetry.watch_ended(ending),
+            Notice::ProofsDropped { resource, cause } => {
+                throttled!(self.dropped, info, resource = ?resource.to_string(), "dropping a watch's proofs: {cause}");
+            }
+            Notice::CannotWatch { resource, error } => {
+                throttled!(self.failing, warn, resource = ?resource.to_string(), %error, "cannot start a watch, so its requests are forwarded");
+            }
+            Notice::Unwatchable { resource, error } => {
+                throttled!(self.unwatchable, info, resource = ?resource.to_string(), %error, "a resource cannot be watched, so its requests are forwarded");
+            }
+            Notice::Forbidden {
+                resource,
+                namespace,
+                verb,
+            } => {
+                let verb = verb.as_str();
+                tracing::warn!(resource = ?resource.to_string(), ?namespace, "forwarding every request: RBAC does not allow the verb {verb} on this resource");
+            }
+            Notice::NoRoomToWatch { resource } => {
+                throttled!(self.no_room, warn, resource = ?resource.to_string(), "--max-watches leaves no room for a watch, so its requests are forwarded");
+            }
+            Notice::Unhealthy(error) => {
+                tracing::warn!(%error, "forwarding requests: the apiserver fails its health check")
+            }
+            Notice::HealthyAgain => tracing::info!("the apiserver is healthy again"),
+            Notice::Paused(length) => {
+                throttled!(
+                    self.paused,
+                    info,
+                    ?length,
+                    "the process was paused, so each watch is checked before it is relied on"
+                );
+            }
         }
     }
 
-    pub fn failing(&self, resource: &ResourceKey, error: &CallError) {
-        if let Some(suppressed) = self.failing.admit() {
-            tracing::warn!(resource = ?name(resource), %error, suppressed, "cannot start a watch, so its requests are forwarded");
+    pub fn tell_of_losses(&self, usage: Usage) {
+        if let Some(objects) = self.evictions.since_last_line(usage.evictions) {
+            tracing::warn!(
+                objects,
+                "--max-memory leaves no room for some objects, so their requests are forwarded"
+            );
+        }
+        if let Some(requests) = self
+            .forgotten_requests
+            .since_last_line(usage.forgotten_requests)
+        {
+            tracing::info!(
+                requests,
+                "--max-memory leaves no room to remember some requests, so their repeats are recognised later"
+            );
         }
     }
+}
 
-    pub fn unwatchable(&self, resource: &ResourceKey, error: &CallError) {
-        if let Some(suppressed) = self.unwatchable.admit() {
-            tracing::info!(resource = ?name(resource), %error, suppressed, "a resource cannot be watched, so its requests are forwarded");
-        }
-    }
-
-    pub fn full(&self, resource: &ResourceKey) {
-        if let Some(suppressed) = self.full.admit() {
-            tracing::warn!(resource = ?name(resource), suppressed, "--max-watches leaves no room for a watch, so its requests are forwarded");
-        }
+impl Losses {
+    fn since_last_line(&self, total: u64) -> Option<u64> {
+        let is_due = total > self.logged.load(Relaxed) && self.throttle.admit().is_some();
+        is_due.then(|| total - self.logged.swap(total, Relaxed))
     }
 }

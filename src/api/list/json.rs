@@ -4,11 +4,10 @@ use serde::Deserialize;
 
 use super::{Emit, ListEnd, Listed, hold};
 use crate::api::{
-    Unreadable,
+    ResourceVersion, Unreadable,
     json::{self, Scanner},
     media::Encoding,
     object::{Object, Origin, Shape},
-    parse_version,
 };
 
 /// The list without its items is small, so it is collected and parsed as a whole.
@@ -141,7 +140,7 @@ impl Reader {
     fn end(&mut self, emit: Emit<'_>) -> Result<(), Unreadable> {
         let Outline { metadata, .. } =
             serde_json::from_slice(&self.outline).map_err(|_| Unreadable)?;
-        let version = parse_version(metadata.resource_version.as_bytes()).ok();
+        let version = ResourceVersion::parse(metadata.resource_version.as_bytes()).ok();
         emit(Listed::End(ListEnd {
             version,
             next_page: metadata.r#continue,

@@ -4,14 +4,14 @@ mod json;
 mod protobuf;
 
 use super::{
-    MAX_OBJECT, Unreadable, Version,
+    MAX_OBJECT, ResourceVersion, Unreadable,
     media::Encoding,
     object::{Object, Origin},
 };
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct ListEnd {
-    pub version: Option<Version>,
+    pub version: Option<ResourceVersion>,
     /// The token for the next page; empty on the last.
     pub next_page: String,
 }
@@ -33,10 +33,14 @@ pub enum ListReader {
 impl ListReader {
     pub fn new(encoding: Encoding, origin: Origin) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => Ok(Self::Json(json::Reader::new(origin))),
+            Encoding::Json => Ok(Self::json(origin)),
             Encoding::Protobuf => Ok(Self::Protobuf(protobuf::Reader::new(origin))),
             Encoding::Yaml => Err(Unreadable),
         }
+    }
+
+    pub fn json(origin: Origin) -> Self {
+        Self::Json(json::Reader::new(origin))
     }
 
     /// After an error the stream's position is lost.

@@ -2,10 +2,9 @@
 
 use super::{Emit, ListEnd, Listed, hold};
 use crate::api::{
-    MAX_OBJECT, Unreadable,
+    MAX_OBJECT, ResourceVersion, Unreadable,
     media::Encoding,
     object::{Object, Origin, Shape},
-    parse_version,
     protobuf::{self, Envelope, MAGIC, find, find_text},
 };
 
@@ -111,7 +110,7 @@ impl Reader {
                 self.shape = kind.ends_with("List").then(|| Shape::of_items(kind));
             }
             (Place::List(_), LIST_METADATA) => {
-                let version = parse_version(find(value, 2)?).ok();
+                let version = ResourceVersion::parse(find(value, 2)?).ok();
                 self.end = ListEnd {
                     version,
                     next_page: find_text(value, 3)?.to_owned(),

@@ -9,6 +9,26 @@ pub struct Digests {
     pub status: Digest,
 }
 
+/// How two versions of an object differ. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Difference {
+    Nothing,
+    /// The version and the managed fields' times.
+    Version,
+    Status,
+    Other,
+}
+
+impl Digests {
+    pub fn difference(self, other: Self) -> Difference {
+        match (self.main == other.main, self.status == other.status) {
+            (true, true) => Difference::Version,
+            (true, false) => Difference::Status,
+            (false, _) => Difference::Other,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Part {
     Main,

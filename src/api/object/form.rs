@@ -72,6 +72,11 @@ impl Origin {
         }
     }
 
+    /// Whether `form` is that of a whole object at this API version.
+    pub fn is_whole(&self, form: Form) -> bool {
+        form == self.form(form.encoding, Shape::Full)
+    }
+
     pub(super) fn form_of_type(&self, encoding: Encoding, api_version: &str, kind: &str) -> Form {
         let typed = |shape| Form {
             encoding,

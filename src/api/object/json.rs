@@ -7,10 +7,9 @@ use super::{
     digest::{Digester, Part},
 };
 use crate::api::{
-    Unreadable,
+    ResourceVersion, Unreadable,
     json::{self, Members},
     media::Encoding,
-    parse_version,
     selector::Labels,
 };
 
@@ -113,7 +112,9 @@ impl Content<'_> {
         let (mut version, mut deleting) = (Err(Unreadable), false);
         Members::each(self.metadata, |key, value| {
             match key {
-                b"resourceVersion" => version = parse_version(json::string(value)?.as_bytes()),
+                b"resourceVersion" => {
+                    version = ResourceVersion::parse(json::string(value)?.as_bytes())
+                }
                 b"deletionTimestamp" => deleting = value != b"null",
                 _ => {}
             }
@@ -138,6 +139,12 @@ impl Content<'_> {
             }
         }
         Ok(digester.finish())
+    }
+
+    pub fn generation(self) -> Result<[String; 2], Unreadable> {
+        let number = json::value(Members::find(self.metadata, b"generation")?.ok_or(Unreadable)?)?;
+        let uid = text_member(self.metadata, b"uid")?;
+        Ok([uid.into(), String::from_utf8_lossy(number).into()])
     }
 
     pub fn labels(self) -> Result<Labels, Unreadable> {

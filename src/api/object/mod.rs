@@ -7,17 +7,17 @@ mod protobuf;
 
 use std::borrow::Cow;
 
-pub use digest::{Digest, Digests};
+pub use digest::{Difference, Digest, Digests};
 pub use form::{Form, Origin, Shape};
 
-use super::{Unreadable, Version, media::Encoding, selector::Labels};
+use super::{ResourceVersion, Unreadable, media::Encoding, selector::Labels};
 
 const META_GROUP: &str = "meta.k8s.io/";
 const METADATA_TYPE: (&str, &str) = ("meta.k8s.io/v1", "PartialObjectMetadata");
 
 #[derive(Clone, Copy, Debug)]
 pub struct Revision {
-    pub version: Version,
+    pub version: ResourceVersion,
     /// It has a `deletionTimestamp`.
     pub deleting: bool,
 }
@@ -122,6 +122,15 @@ impl<'a> Object<'a> {
             Content::Json(content) => content.digests(),
             Content::Protobuf(content) => content.digests(),
         }
+    }
+
+    /// A digest of its uid and generation, which stands for its spec in a kind that counts those.
+    pub fn generation(&self) -> Result<Digest, Unreadable> {
+        let [uid, generation] = match self.content {
+            Content::Json(content) => content.generation()?,
+            Content::Protobuf(content) => content.generation()?,
+        };
+        Ok(blake3::hash(format!("{uid} {generation}").as_bytes()))
     }
 
     /// `None` where the form does not show the object's own labels.

@@ -5,9 +5,8 @@ use super::{
     digest::{Digester, Part},
 };
 use crate::api::{
-    Unreadable,
+    ResourceVersion, Unreadable,
     media::Encoding,
-    parse_version,
     protobuf::{self, Envelope, field, fields, find, find_text},
     selector::Labels,
 };
@@ -52,7 +51,7 @@ impl<'a> Content<'a> {
 
     pub fn revision(self) -> Result<Revision, Unreadable> {
         Ok(Revision {
-            version: parse_version(find(self.metadata, field::RESOURCE_VERSION)?)?,
+            version: ResourceVersion::parse(find(self.metadata, field::RESOURCE_VERSION)?)?,
             deleting: self
                 .repeated(field::DELETION_TIMESTAMP)
                 .next()
@@ -77,6 +76,12 @@ impl<'a> Content<'a> {
             }
         }
         Ok(digester.finish())
+    }
+
+    pub fn generation(self) -> Result<[String; 2], Unreadable> {
+        let number = protobuf::varint(find(self.metadata, field::GENERATION)?)?;
+        let uid = find_text(self.metadata, field::UID)?;
+        Ok([uid.into(), number.ok_or(Unreadable)?.0.to_string()])
     }
 
     pub fn labels(self) -> Result<Labels, Unreadable> {

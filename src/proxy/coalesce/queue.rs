@@ -132,9 +132,9 @@ impl Queue {
     }
 
     fn open_window(&mut self, id: ObjectId, now: Instant) {
-        self.windows.put(id, now + self.window);
-        if self.windows.len() > self.limits.windows {
-            self.windows.pop_lru();
+        // Closing another's window instead would leave a cycle over more objects with none open.
+        if self.windows.len() < self.limits.windows || self.windows.contains(&id) {
+            self.windows.put(id, now + self.window);
         }
     }
 }

@@ -5,39 +5,36 @@ use std::time::Instant;
 use super::queue::{Queue, Role};
 use crate::api::{
     Unreadable,
-    event::{Event, EventKind},
-    frames::Frames,
+    event::{Decoder, EventKind, Frame},
     media::Encoding,
     object::{Origin, Shown},
 };
 
 pub struct Thinner {
     pub queue: Queue,
-    encoding: Encoding,
     /// `None` once the stream has turned out unreadable, or has ended.
-    frames: Option<Frames>,
+    decoder: Option<Decoder>,
 }
 
 impl Thinner {
     pub fn new(encoding: Encoding, queue: Queue) -> Self {
         Self {
             queue,
-            encoding,
-            frames: Some(Frames::new(encoding)),
+            decoder: Some(Decoder::new(encoding, Origin::new("", ""))),
         }
     }
 
     pub fn feed(&mut self, chunk: &[u8], now: Instant, out: &mut Vec<u8>) {
-        let Some(frames) = &mut self.frames else {
+        let Some(decoder) = &mut self.decoder else {
             return out.extend_from_slice(chunk);
         };
-        let (carried, mut framed, mut is_readable) = (frames.partial().len(), 0, true);
-        let cut = frames.feed(chunk, |frame| {
-            framed += frame.len();
-            let role = role(frame, self.encoding).ok().filter(|_| is_readable);
+        let (carried, mut framed, mut is_readable) = (decoder.partial().len(), 0, true);
+        let cut = decoder.feed(chunk, |frame| {
+            framed += frame.bytes.len();
+            let role = role(frame).ok().filter(|_| is_readable);
             is_readable = role.is_some();
             self.queue
-                .push(role.unwrap_or(Role::Other), frame, now, out);
+                .push(role.unwrap_or(Role::Other), frame.bytes, now, out);
             Ok(())
         });
         if cut.is_err() || !is_readable {
@@ -52,21 +49,21 @@ impl Thinner {
     /// Lets out everything, the start of an unfinished event too.
     pub fn finish(&mut self, now: Instant, out: &mut Vec<u8>) {
         self.queue.flush(now, out);
-        if let Some(frames) = self.frames.take() {
-            out.extend_from_slice(frames.partial());
+        if let Some(decoder) = self.decoder.take() {
+            out.extend_from_slice(decoder.partial());
         }
     }
 }
 
-fn role(frame: &[u8], encoding: Encoding) -> Result<Role, Unreadable> {
-    let event = Event::read(frame, encoding)?;
+fn role(frame: Frame<'_>) -> Result<Role, Unreadable> {
+    let event = frame.event()?;
     let role_of = match event.kind {
         EventKind::Modified => Role::Modified,
         EventKind::Deleted => Role::Deleted,
         EventKind::Bookmark => return Ok(Role::Bookmark),
         EventKind::Added | EventKind::Error => return Ok(Role::Other),
     };
-    Ok(match event.shown(&Origin::new("", ""))? {
+    Ok(match event.shown()? {
         Shown::Object(object) if !object.name.is_empty() => {
             let mut id = blake3::Hasher::new();
             id.update(object.namespace.as_bytes())

@@ -1,23 +1,16 @@
 //! What was saved, and why the rest was not. The types here are the JSON of `report --json`.
 
-mod causes;
-mod changes;
-mod protobuf;
-mod shelf;
 mod table;
-mod targets;
 
 use std::{cmp::Reverse, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Settings,
-    tally::{Tally, Volume},
+use super::Settings;
+use crate::engine::{
+    Reason,
+    savings::{Causes, Tally, Volume},
 };
-use crate::ledger::Reason;
-
-pub(super) use targets::Targets;
 
 const SECONDS_A_DAY: f64 = 86_400.0;
 const DAYS_A_MONTH: f64 = 30.0;
@@ -66,31 +59,6 @@ struct ResourceLine {
     saved_audit_bytes: u64,
     /// The most frequent reason for a forward.
     top_reason: Option<String>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub(super) struct Causes {
-    still_forwarded: Vec<CauseLine>,
-    /// Not every object had room, so the counts in `still_forwarded` are lower bounds.
-    sampled: bool,
-}
-
-/// The requests of one verb on one resource that were forwarded for the same cause.
-#[derive(Debug, Deserialize, Serialize)]
-struct CauseLine {
-    verb: String,
-    /// With its subresource.
-    resource: String,
-    requests: u64,
-    audit_bytes: u64,
-    objects: u64,
-    /// The object that got the most of them.
-    namespace: String,
-    name: String,
-    cause: String,
-    explanation: String,
-    /// The paths of the fields that change.
-    fields: Vec<String>,
 }
 
 impl Amount {

@@ -7,7 +7,8 @@ use std::{
 
 use bytesize::ByteSize;
 
-use super::{CauseLine, PricedReport, Report};
+use super::{PricedReport, Report};
+use crate::engine::savings::CauseLine;
 
 /// A shorter run is mostly start-up.
 const SETTLED_SECONDS: f64 = 3600.0;

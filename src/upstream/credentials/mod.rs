@@ -102,7 +102,6 @@ impl Credentials {
     ///
     /// It rises before new credentials are sent or shared, with no `await` between. So a request
     /// ran under one identity if this is the same when its caller is identified and at its reply.
-    #[allow(dead_code)]
     pub fn identity(&self) -> u64 {
         self.identity.load(Relaxed)
     }

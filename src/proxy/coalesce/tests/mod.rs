@@ -9,9 +9,9 @@ use super::{
     stream::Thinner,
 };
 use crate::api::{
-    event::Event,
-    frames::Frames,
+    event::Decoder,
     media::Encoding,
+    object::Origin,
     protobuf::{Envelope, field, put},
 };
 
@@ -53,9 +53,9 @@ fn frame(encoding: Encoding, kind: &str, object: &str, version: u64) -> Vec<u8> 
 }
 
 fn versions(encoding: Encoding, stream: &[u8]) -> Vec<u64> {
-    let (mut frames, mut versions) = (Frames::new(encoding), Vec::new());
+    let (mut frames, mut versions) = (Decoder::new(encoding, Origin::new("v1", "")), Vec::new());
     let read = frames.feed(stream, |frame| {
-        versions.push(Event::read(frame, encoding)?.version()?);
+        versions.push(frame.event()?.version()?.to_string().parse().unwrap());
         Ok(())
     });
     assert!(read.is_ok() && frames.partial().is_empty());

@@ -82,7 +82,7 @@ fn a_full_buffer_flushes() {
 }
 
 #[test]
-fn a_full_table_forgets_its_oldest_window() {
+fn a_full_table_keeps_the_windows_that_are_open() {
     let limits = Limits {
         windows: 2,
         ..LIMITS
@@ -91,12 +91,12 @@ fn a_full_table_forgets_its_oldest_window() {
         (0, M, "a"),
         (1, M, "b"),
         (2, M, "c"),
-        (3, M, "a"),
-        (4, M, "c"),
+        (3, M, "c"),
+        (4, M, "a"),
     ];
     assert_eq!(
         play(Encoding::Json, limits, 50, &script)[3..],
-        [(4, 3), (5, 102)]
+        [(4, 3), (5, 100)]
     );
 }
 

@@ -1,0 +1,28 @@
+//! The `resourceVersion` of an object or a list.
+
+use std::{fmt, num::NonZeroU64};
+
+use super::Unreadable;
+
+/// Those of one resource type are ordered, for as long as etcd is not restored.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ResourceVersion(NonZeroU64);
+
+impl ResourceVersion {
+    pub fn parse(text: &[u8]) -> Result<Self, Unreadable> {
+        let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+        number.map(Self).ok_or(Unreadable)
+    }
+}
+
+impl fmt::Display for ResourceVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for ResourceVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

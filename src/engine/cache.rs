@@ -1,0 +1,272 @@
+//! The one cache: bounded in bytes, and proof against scans.
+//!
+//! An operator visits its objects in a cycle, and a plain LRU would push each out just before its
+//! next visit. So an entry makes room only at the cost of entries that have not been used since its
+//! own last use. A cycle thus keeps as many as fit, and a new working set replaces a disused one in a
+//! few rounds.
+
+use std::{
+    borrow::Borrow,
+    hash::{BuildHasher, Hash},
+};
+
+use lru::LruCache;
+
+/// What the table, the allocator and the record of those turned away add to an entry.
+const OVERHEAD: usize = 80;
+
+pub trait Weighed {
+    /// The bytes that it holds, itself included.
+    fn weight(&self) -> usize;
+}
+
+struct Slot<V> {
+    value: V,
+    /// The last two uses, by the cache's own count. 0 is none.
+    used: u64,
+    used_before: u64,
+}
+
+pub struct Cache<K, V> {
+    entries: LruCache<K, Slot<V>>,
+    /// The hash and the last use of recent keys that found no room. A collision forgets one.
+    turned_away: Vec<(u64, u64)>,
+    bytes: usize,
+    budget: usize,
+    uses: u64,
+    losses: u64,
+}
+
+/// The entries that had to go.
+pub type Dropped<K, V> = Vec<(K, V)>;
+
+impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            entries: LruCache::unbounded(),
+            turned_away: Vec::new(),
+            bytes: 0,
+            budget,
+            uses: 0,
+            losses: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many entries it has turned away or pushed out.
+    pub fn losses(&self) -> u64 {
+        self.losses
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.entries.iter().map(|(key, slot)| (key, &slot.value))
+    }
+
+    pub fn peek<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
+        self.entries.peek(key).map(|slot| &slot.value)
+    }
+
+    /// Counts as a use. What is changed through it must weigh the same.
+    pub fn touch(&mut self, key: &K) -> Option<&mut V> {
+        let slot = self.entries.get_mut(key)?;
+        self.uses += 1;
+        slot.used_before = std::mem::replace(&mut slot.used, self.uses);
+        Some(&mut slot.value)
+    }
+
+    /// Counts as a use. The entry may be among those that are dropped.
+    pub fn put(&mut self, key: K, value: V) -> Dropped<K, V>
+    where
+        K: Clone,
+    {
+        let (hash, at) = self.record_of(&key);
+        let record = self.turned_away.get(at).filter(|record| record.0 == hash);
+        let last_use = self.entries.peek(&key).map(|slot| slot.used);
+        let used_before = last_use.or(record.map(|record| record.1)).unwrap_or(0);
+        self.remove(&key);
+        self.uses += 1;
+        self.bytes += Self::weight(&value);
+        let used = self.uses;
+        self.entries.put(
+            key.clone(),
+            Slot {
+                value,
+                used,
+                used_before,
+            },
+        );
+        self.make_room(&key)
+    }
+
+    /// Does not count as a use. The entry may be among those that are dropped.
+    pub fn change<Q: Hash + Eq + ?Sized, T>(
+        &mut self,
+        key: &Q,
+        change: impl FnOnce(&mut V) -> T,
+    ) -> Option<(T, Dropped<K, V>)>
+    where
+        K: Borrow<Q>,
+    {
+        let value = &mut self.entries.peek_mut(key)?.value;
+        let before = value.weight();
+        let result = change(value);
+        let after = value.weight();
+        self.bytes = self.bytes - before + after;
+        Some((
+            result,
+            if after > before {
+                self.make_room(key)
+            } else {
+                Vec::new()
+            },
+        ))
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        let value = self.entries.pop(key)?.value;
+        self.bytes -= Self::weight(&value);
+        Some(value)
+    }
+
+    /// Drops the entries that were used longest ago, while they are stale or over the new budget.
+    pub fn trim(&mut self, budget: usize, is_stale: impl Fn(&V) -> bool) -> Dropped<K, V> {
+        self.budget = budget;
+        let mut dropped = Vec::new();
+        while let Some(is_stale) = self
+            .entries
+            .peek_lru()
+            .map(|(_, slot)| is_stale(&slot.value))
+            && (is_stale || self.bytes > budget)
+        {
+            self.losses += u64::from(!is_stale);
+            dropped.extend(self.pop_oldest());
+        }
+        dropped
+    }
+
+    fn make_room<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Dropped<K, V>
+    where
+        K: Borrow<Q>,
+    {
+        let mut dropped = Vec::new();
+        while let Some(slot) = self.entries.peek(key) {
+            // One that took most of the room would push all others out on each of its visits.
+            let fits = Self::weight(&slot.value) <= self.budget / 2;
+            if fits && self.bytes <= self.budget {
+                break;
+            }
+            self.losses += 1;
+            let oldest = self.entries.peek_lru().map_or(0, |(_, oldest)| oldest.used);
+            if fits && oldest < slot.used_before {
+                dropped.extend(self.pop_oldest());
+            } else if let Some((key, slot)) = self.entries.pop_entry(key) {
+                self.bytes -= Self::weight(&slot.value);
+                self.note_turned_away(&key, slot.used);
+                dropped.push((key, slot.value));
+            }
+        }
+        dropped
+    }
+
+    fn pop_oldest(&mut self) -> Option<(K, V)> {
+        let (key, slot) = self.entries.pop_lru()?;
+        self.bytes -= Self::weight(&slot.value);
+        Some((key, slot.value))
+    }
+
+    fn note_turned_away(&mut self, key: &K, used: u64) {
+        if self.turned_away.len() <= self.len() {
+            self.turned_away = vec![(0, 0); 2 * self.len().max(128)];
+        }
+        let (hash, at) = self.record_of(key);
+        let record = &mut self.turned_away[at];
+        // Two keys that always replaced each other would both stay out for good.
+        if record.0 == hash || record.1 == 0 || hash_of(used).is_multiple_of(2) {
+            *record = (hash, used);
+        }
+    }
+
+    fn record_of(&self, key: &K) -> (u64, usize) {
+        let hash = hash_of(key);
+        (hash, hash as usize % self.turned_away.len().max(1))
+    }
+
+    fn weight(value: &V) -> usize {
+        OVERHEAD + size_of::<K>() + value.weight()
+    }
+}
+
+fn hash_of(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+
+    const FITS: u32 = 320;
+
+    impl Weighed for usize {
+        fn weight(&self) -> usize {
+            *self
+        }
+    }
+
+    /// The share of hits in the last of some rounds. Like the ledger's, entries grow once inside.
+    fn hits(cache: &mut Cache<u32, usize>, keys: Range<u32>, rounds: usize) -> f64 {
+        let mut round = || {
+            let is_hit = |key: &u32| {
+                let is_hit = cache.touch(key).is_some();
+                if !is_hit {
+                    cache.put(*key, 0);
+                    cache.change(key, |weight| *weight = 10_000);
+                }
+                assert!(cache.bytes() <= cache.budget);
+                is_hit
+            };
+            keys.clone().filter(is_hit).count() as f64 / keys.len() as f64
+        };
+        (0..rounds).fold(0.0, |_, _| round())
+    }
+
+    fn cache() -> Cache<u32, usize> {
+        Cache::new(FITS as usize * Cache::<u32, usize>::weight(&10_000))
+    }
+
+    #[test]
+    fn a_cycle_keeps_as_many_as_fit() {
+        for count in [FITS, FITS + 20, 2 * FITS, 10 * FITS] {
+            let mut cache = cache();
+            let best = f64::from(FITS) / f64::from(count);
+            assert_eq!(hits(&mut cache, 0..count, 6), best, "{count}");
+            assert_eq!(cache.losses() > 0, count > FITS);
+        }
+    }
+
+    #[test]
+    fn a_new_working_set_replaces_a_disused_one() {
+        let mut cache = cache();
+        hits(&mut cache, 0..2 * FITS, 3);
+        assert_eq!(hits(&mut cache, 1000..1000 + FITS / 2, 20), 1.0);
+    }
+
+    #[test]
+    fn keys_that_come_once_push_nothing_out() {
+        let mut cache = cache();
+        hits(&mut cache, 0..FITS, 1);
+        hits(&mut cache, 1000..100_000, 1);
+        assert_eq!(hits(&mut cache, 0..FITS, 1), 1.0);
+    }
+}

@@ -1,0 +1,129 @@
+//! What the engine asks its driver to do, and what the driver reports back.
+
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+
+use super::{key::ResourceKey, ledger::Mismatch};
+use crate::api::route::Verb;
+
+/// One of the proxy's own requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallId(pub u64);
+
+/// A connection that streams share. Only equality matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinkId(pub usize);
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Send this with the proxy's credentials, and report its [`News`] in order.
+    Get(Get),
+    /// No more news of this call is wanted. Each call ends this way.
+    Cancel(CallId),
+    Tell(Notice),
+}
+
+#[derive(Debug)]
+pub struct Get {
+    pub call: CallId,
+    pub target: String,
+    pub accept: &'static str,
+    /// It is about the connection that this other call is on, and has to use it.
+    pub beside: Option<CallId>,
+}
+
+pub enum News<'a> {
+    /// `link` is `None` on HTTP/1.1.
+    Head {
+        code: StatusCode,
+        headers: &'a HeaderMap,
+        link: Option<LinkId>,
+    },
+    Data(&'a [u8]),
+    End,
+    Failed(CallError),
+    /// The connection that the call is on, or was meant for, takes no more requests.
+    LinkClosing,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CallError {
+    /// The apiserver did not get it.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Cut(String),
+    #[error("its connection went silent")]
+    Silent,
+    #[error("the apiserver answered a {} with {code}", verb.as_str())]
+    Refused {
+        verb: Verb,
+        code: StatusCode,
+        retry_after: Option<Duration>,
+    },
+    #[error("the apiserver's reply was late, cut off or unreadable")]
+    Incomplete,
+    #[error("the apiserver ended it with an error, such as 410 Gone")]
+    Ended,
+    #[error("the resource has no watch with ordered versions")]
+    Unwatchable,
+    #[error("the cluster does not serve the resource")]
+    Unserved,
+}
+
+impl CallError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(code.as_u16()),
+            _ => None,
+        }
+    }
+}
+
+/// Something for the log or the metrics.
+#[derive(Debug)]
+pub enum Notice {
+    Mismatch(Mismatch),
+    StreamEnded(WatchEnding),
+    ProofsDropped {
+        resource: ResourceKey,
+        cause: String,
+    },
+    CannotWatch {
+        resource: ResourceKey,
+        error: CallError,
+    },
+    Unwatchable {
+        resource: ResourceKey,
+        error: CallError,
+    },
+    Forbidden {
+        resource: ResourceKey,
+        namespace: String,
+        verb: Verb,
+    },
+    NoRoomToWatch {
+        resource: ResourceKey,
+    },
+    Unhealthy(CallError),
+    HealthyAgain,
+    Paused(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchEnding {
+    /// Another stream has taken over, before this one's timeout.
+    Planned,
+    Early,
+    /// Events may have been missed.
+    Broken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchState {
+    Starting,
+    Running,
+    Down,
+    Forbidden,
+}

@@ -1,0 +1,145 @@
+//! How the engine names resources and objects. No name holds an API version.
+
+use std::{borrow::Borrow, fmt, hash::BuildHasher, sync::Arc};
+
+use crate::api::resource::Resource;
+
+/// `group/plural`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ResourceKey(Arc<str>);
+
+/// `group/plural/namespace/name`, so that those of one namespace sort together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectKey(Arc<str>);
+
+/// The resources that a change concerns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kinds {
+    One(ResourceKey),
+    Custom,
+    All,
+}
+
+/// A hash that stands for an object, a label or some [`Kinds`]. A collision only costs forwards.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Reach(u64);
+
+impl ResourceKey {
+    pub fn new(resource: Resource<'_>) -> Self {
+        Self([resource.group, resource.plural].join("/").into())
+    }
+
+    pub fn resource(&self) -> Resource<'_> {
+        let (group, plural) = self.0.split_once('/').unwrap_or_default();
+        Resource { group, plural }
+    }
+}
+
+impl ObjectKey {
+    pub fn new(resource: Resource<'_>, namespace: &str, name: &str) -> Self {
+        Self(Self::spell(&mut String::with_capacity(128), resource, namespace, name).into())
+    }
+
+    /// For looking up what is mostly not there, without allocating.
+    pub fn spell<'b>(
+        buffer: &'b mut String,
+        of: Resource<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> &'b str {
+        buffer.clear();
+        buffer.extend([of.group, "/", of.plural, "/", namespace, "/", name]);
+        buffer
+    }
+
+    /// Sorts just before the keys in a namespace, or in all if it is empty, and begins each.
+    pub fn prefix(resource: Resource<'_>, namespace: &str) -> Self {
+        let key = Self::new(resource, namespace, "");
+        key.0[..key.0.len() - usize::from(namespace.is_empty())].into()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn resource(&self) -> Resource<'_> {
+        let [group, plural, ..] = self.parts();
+        Resource { group, plural }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.parts()[2]
+    }
+
+    pub fn name(&self) -> &str {
+        self.parts()[3]
+    }
+
+    fn parts(&self) -> [&str; 4] {
+        let mut parts = self.0.splitn(4, '/');
+        [(); 4].map(|()| parts.next().unwrap_or_default())
+    }
+}
+
+impl From<&str> for ObjectKey {
+    fn from(spelled: &str) -> Self {
+        Self(spelled.into())
+    }
+}
+
+impl Borrow<str> for ObjectKey {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for ResourceKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.resource().fmt(f)
+    }
+}
+
+impl Kinds {
+    /// Those that the CRD of this name defines. Without a name it could be any.
+    pub fn defined_by(name: &str) -> Self {
+        match name.split_once('.') {
+            Some((plural, group)) => Self::One(ResourceKey::new(Resource { group, plural })),
+            None => Self::Custom,
+        }
+    }
+
+    pub fn include(&self, resource: Resource<'_>) -> bool {
+        match self {
+            Self::One(own) => own.resource() == resource,
+            Self::Custom => !resource.is_built_in(),
+            Self::All => true,
+        }
+    }
+
+    pub fn reach(&self) -> Reach {
+        match self {
+            Self::One(key) => Reach::of(key.resource()),
+            Self::Custom => Reach(1),
+            Self::All => Reach(0),
+        }
+    }
+}
+
+impl Reach {
+    pub fn of(name: impl std::hash::Hash) -> Self {
+        Self(foldhash::quality::FixedState::default().hash_one(name))
+    }
+
+    /// All that take in the whole resource.
+    pub fn around(resource: Resource<'_>) -> impl Iterator<Item = Self> {
+        let custom = (!resource.is_built_in()).then(|| Kinds::Custom.reach());
+        [Self::of(resource), Kinds::All.reach()]
+            .into_iter()
+            .chain(custom)
+    }
+
+    /// All that take in the object.
+    pub fn over(key: &ObjectKey) -> impl Iterator<Item = Self> {
+        Self::around(key.resource()).chain([Self::of(key)])
+    }
+}

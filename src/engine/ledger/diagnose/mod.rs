@@ -1,0 +1,7 @@
+//! Observe mode and blame. They read what the ledger knows, and never change it.
+
+mod blame;
+mod observe;
+
+pub use blame::{Change, Diagnosis};
+pub use observe::{Exchange, Mismatch, Observer, Withheld};

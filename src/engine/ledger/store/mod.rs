@@ -1,0 +1,14 @@
+//! The ledger's tables. The argument needs none of them.
+
+mod answer;
+mod holds;
+mod misses;
+mod objects;
+mod proofs;
+mod repeats;
+
+pub use answer::{Answer, Heads};
+pub use holds::{Deadlines, Holds, LANDING_TIME};
+pub use objects::{Entry, Objects};
+pub use proofs::{Content, Proof, Proofs, Span};
+pub use repeats::{Detail, Repeat};

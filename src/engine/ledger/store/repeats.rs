@@ -1,0 +1,34 @@
+//! A small record of each recent request, by which a repeat is recognised.
+
+use std::time::Instant;
+
+use crate::{
+    api::{
+        ResourceVersion,
+        object::{Digests, Form},
+    },
+    engine::{cache::Weighed, reason::Reason},
+};
+
+#[derive(Clone)]
+pub struct Repeat {
+    pub sent: Instant,
+    /// Why the reply could not have led to a proof.
+    pub obstacle: Option<Reason>,
+    pub version: Option<ResourceVersion>,
+    pub detail: Option<Box<Detail>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// The state that a create left. Its failing repeats never show one.
+    Created(Form, Digests),
+    /// The hash of a dry run's reply.
+    DryRun(blake3::Hash),
+}
+
+impl Weighed for Repeat {
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.detail.as_ref().map_or(0, |_| size_of::<Detail>())
+    }
+}

@@ -1,0 +1,134 @@
+//! The ledger's parts, its bounds, and starting afresh.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::{
+    continuity::Watch,
+    coverage::WatchId,
+    definitions::Definitions,
+    diagnose::{Mismatch, Observer},
+    lists::Lists,
+    store::{Heads, Holds, Objects, Repeat},
+    ticket::Abandoned,
+};
+use crate::engine::{cache::Cache, key::Kinds, request::Fingerprint, settings::Settings};
+
+pub struct Ledger {
+    pub(super) settings: Settings,
+    pub(super) objects: Objects,
+    pub(super) repeats: Cache<Fingerprint, Repeat>,
+    /// The versions in replies to requests sent before then may belong to another history of etcd.
+    pub(super) history_start: Instant,
+    pub(super) holds: Holds,
+    pub(super) abandoned: Abandoned,
+    pub(super) watches: BTreeMap<WatchId, Watch>,
+    pub(super) lists: Lists,
+    pub(super) definitions: Definitions,
+    pub(super) observer: Observer,
+    pub(super) heads: Heads,
+    pub(super) jitter: fastrand::Rng,
+    pub(super) key_buffer: String,
+    voids: Vec<(Kinds, Void)>,
+}
+
+/// Why the watches of some kinds have to start afresh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Void {
+    Redefined,
+    Restored,
+    NewIdentity,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub objects: usize,
+    pub bytes: usize,
+    /// Objects, and records of requests, that found no room or had to make some.
+    pub evictions: u64,
+    pub forgotten_requests: u64,
+}
+
+impl Ledger {
+    pub fn new(settings: Settings, now: Instant) -> Self {
+        Self {
+            objects: Objects::new(settings.max_bytes),
+            // One-off requests get a fixed share, so that they cannot crowd out proofs.
+            repeats: Cache::new(settings.max_bytes / 8),
+            history_start: now,
+            holds: Holds::default(),
+            abandoned: Abandoned::default(),
+            watches: BTreeMap::new(),
+            lists: Lists::default(),
+            definitions: Definitions::new(settings.max_bytes / 16),
+            observer: Observer::default(),
+            heads: Heads::default(),
+            jitter: fastrand::Rng::with_seed(settings.seed),
+            key_buffer: String::new(),
+            voids: Vec::new(),
+            settings,
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let objects = self.objects.cache();
+        Usage {
+            objects: objects.len(),
+            bytes: objects.bytes() + self.other_bytes(),
+            evictions: objects.losses(),
+            forgotten_requests: self.repeats.losses(),
+        }
+    }
+
+    fn other_bytes(&self) -> usize {
+        self.repeats.bytes() + self.definitions.bytes() + self.lists.bytes()
+    }
+
+    /// Leaves the objects the room that the other tables don't take.
+    pub(super) fn keep_within_budget(&mut self) {
+        self.objects.trim(
+            self.settings.max_bytes.saturating_sub(self.other_bytes()),
+            |_| false,
+        );
+    }
+
+    pub fn expire(&mut self, now: Instant) {
+        let Settings {
+            max_age, max_bytes, ..
+        } = self.settings;
+        self.objects
+            .trim(max_bytes.saturating_sub(self.other_bytes()), |last| {
+                now - last > max_age
+            });
+        self.holds.unknown.expire(now);
+        self.definitions.changing.expire(now);
+    }
+
+    /// Ends the watches of `kinds` and forgets their objects, so that no forward under way has a
+    /// baseline either.
+    pub fn void(&mut self, kinds: Kinds, cause: Void, now: Instant) {
+        let is_void = |watch: &Watch| kinds.include(watch.coverage.resource.resource());
+        let void = self.watches.iter().filter(|(_, watch)| is_void(watch));
+        let void: Vec<_> = void.map(|(id, _)| *id).collect();
+        void.into_iter().for_each(|id| self.watch_stopped(id));
+        if cause != Void::Redefined {
+            // The other resources are likely to share the etcd.
+            self.history_start = now;
+            self.paused(now);
+        }
+        self.voids.push((kinds, cause));
+    }
+
+    pub fn paused(&mut self, now: Instant) {
+        self.watches
+            .values_mut()
+            .for_each(|watch| watch.paused(now));
+    }
+
+    pub fn take_voids(&mut self) -> Vec<(Kinds, Void)> {
+        std::mem::take(&mut self.voids)
+    }
+
+    pub fn take_mismatches(&mut self) -> Vec<Mismatch> {
+        std::mem::take(&mut self.observer.mismatches)
+    }
+}

@@ -1,0 +1,237 @@
+//! Applying what becomes of an own watch to the objects that rest on it.
+
+use std::time::Instant;
+
+use foldhash::HashSet;
+
+use super::{
+    continuity::{Check, Start, Watch},
+    coverage::{Coverage, WatchId},
+    upkeep::{Ledger, Void},
+};
+use crate::{
+    api::{
+        ResourceVersion, Unreadable,
+        event::{Event, EventKind},
+        object::Object,
+    },
+    engine::key::{Kinds, ObjectKey, ResourceKey},
+};
+
+/// A survey that is under way.
+pub struct Survey {
+    watch: WatchId,
+    resource: ResourceKey,
+    sent: Instant,
+    /// How far the watch had come by then.
+    progress: ResourceVersion,
+    highest: Option<ResourceVersion>,
+    /// The entries that it shows at the version that is known.
+    confirmed: HashSet<u64>,
+}
+
+impl Ledger {
+    /// A stream is delivering every change after `from`.
+    pub fn watch_opened(
+        &mut self,
+        id: WatchId,
+        coverage: Coverage,
+        from: ResourceVersion,
+        start: Start,
+        now: Instant,
+    ) {
+        let resumed = self
+            .watches
+            .get(&id)
+            .filter(|_| matches!(start, Start::Resumed));
+        if resumed.is_none_or(|old| old.coverage.form != coverage.form) {
+            self.watch_stopped(id);
+        }
+        let renewed = match start {
+            Start::Renewing(old) => self.watches.get(&old),
+            Start::Listed(_) | Start::Resumed => None,
+        };
+        let watch = Watch::open(
+            coverage,
+            (from, start),
+            renewed,
+            (self.settings.health_interval, now),
+        );
+        self.watches.insert(id, watch);
+    }
+
+    pub fn watch_delivered(
+        &mut self,
+        id: WatchId,
+        resource: &ResourceKey,
+        event: &Event<'_>,
+        now: Instant,
+    ) -> Result<(), Unreadable> {
+        let (version, is_deleted) = (event.version()?, event.kind == EventKind::Deleted);
+        for object in event.shown()?.objects() {
+            self.saw(resource.resource(), object, is_deleted, Some(id), now);
+        }
+        self.watches
+            .entry(id)
+            .and_modify(|watch| watch.delivered(version, now));
+        Ok(())
+    }
+
+    pub fn watch_stopped(&mut self, id: WatchId) {
+        self.objects_of(id)
+            .iter()
+            .for_each(|key| self.objects.remove(key));
+        self.watches.remove(&id);
+    }
+
+    /// The watch broke off. Perhaps the apiserver has restarted, on an older etcd.
+    pub fn watch_lost(&mut self, id: WatchId, now: Instant) {
+        self.history_start = now;
+        self.watch_stopped(id);
+    }
+
+    pub fn watch(&mut self, id: WatchId) -> Option<&mut Watch> {
+        self.watches.get_mut(&id)
+    }
+
+    pub fn watch_needs(&self, id: WatchId, now: Instant) -> Option<Check> {
+        self.watches.get(&id)?.needs(now)
+    }
+
+    /// An apiserver that has lost etcd serves stale watches, so what they vouched for is void.
+    pub fn health_checked(&mut self, id: WatchId, has_passed: bool, sent: Instant, now: Instant) {
+        self.watches
+            .entry(id)
+            .and_modify(|watch| watch.health_checked(has_passed, sent, now));
+        if !has_passed {
+            self.objects_of(id)
+                .iter()
+                .for_each(|key| self.objects.remove(key));
+        }
+    }
+
+    /// Moves the objects of `old` to `new` and stops it, if that is safe by now.
+    pub fn hand_over(&mut self, old: WatchId, new: WatchId, now: Instant) -> bool {
+        let is_needed = self.objects_on(old).next().is_some();
+        let Some(mut heir) = self.watches.remove(&new) else {
+            return false;
+        };
+        let is_safe = self.watches.get_mut(&old).is_some_and(|watch| {
+            let is_safe = heir.coverage.includes(&watch.coverage)
+                && if is_needed {
+                    watch.may_hand_over_to(&mut heir, now)
+                } else {
+                    heir.is_caught_up()
+                };
+            heir.last_request = heir.last_request.max(watch.last_request);
+            is_safe
+        });
+        self.watches.insert(new, heir);
+        if is_safe {
+            for key in self.objects_of(old) {
+                self.objects.change(key.as_str(), |entry| {
+                    entry.watch = new;
+                    entry.known.lose_track();
+                });
+            }
+            self.watches.remove(&old);
+        }
+        is_safe
+    }
+
+    /// Also gives the number of objects that rest on the watch.
+    pub fn begin_survey(&self, id: WatchId, now: Instant) -> Option<(Survey, usize)> {
+        let (watch, (highest, confirmed)) = (self.watches.get(&id)?, Default::default());
+        let (resource, progress) = (watch.coverage.resource.clone(), watch.progress());
+        let survey = Survey {
+            watch: id,
+            resource,
+            sent: now,
+            progress,
+            highest,
+            confirmed,
+        };
+        Some((survey, self.objects_on(id).count()))
+    }
+
+    pub fn survey_showed(&mut self, survey: &mut Survey, object: &Object<'_>, now: Instant) {
+        let resource = survey.resource.resource();
+        let version = object.revision().ok().map(|revision| revision.version);
+        survey.highest = survey.highest.max(version);
+        self.saw(resource, object, false, None, now);
+        let key = ObjectKey::new(resource, &object.namespace, &object.name);
+        match self.objects.get(key.as_str()) {
+            Some(entry) if entry.known.is_present() && entry.known.newest() == version => {
+                _ = survey.confirmed.insert(entry.id)
+            }
+            _ => self.objects.remove(&key),
+        }
+    }
+
+    /// Only what the survey has confirmed is kept. After a restore, no event tells of the rest.
+    pub fn end_survey(&mut self, survey: Survey, listed: ResourceVersion, now: Instant) {
+        if listed < survey.progress {
+            return self.void(Kinds::One(survey.resource), Void::Restored, now);
+        }
+        for key in self.objects_of(survey.watch) {
+            let is_kept = self.objects.change(key.as_str(), |entry| {
+                entry.known.lose_track();
+                survey.confirmed.contains(&entry.id)
+                    || entry.known.is_absent() && entry.known.newest() <= Some(listed)
+            });
+            if is_kept != Some(true) {
+                self.objects.remove(&key);
+            }
+        }
+        let watch = self.watches.entry(survey.watch);
+        watch.and_modify(|watch| watch.surveyed(survey.highest, listed, survey.sent, now));
+    }
+
+    /// When a request last relied on this watch, or on another of the same objects.
+    pub fn watch_last_needed(&self, id: WatchId) -> Option<Instant> {
+        let own = &self.watches.get(&id)?.coverage;
+        let overlaps = |other: &Coverage| {
+            own.resource == other.resource
+                && (own.scope.includes(&other.scope) || other.scope.includes(&own.scope))
+        };
+        let overlapping = self
+            .watches
+            .values()
+            .filter(|watch| overlaps(&watch.coverage));
+        overlapping.map(|watch| watch.last_request).max()
+    }
+
+    pub(super) fn watches_over<'a>(
+        &'a mut self,
+        key: &'a ObjectKey,
+    ) -> impl Iterator<Item = (&'a WatchId, &'a mut Watch)> {
+        let (resource, namespace, name) = (key.resource(), key.namespace(), key.name());
+        self.watches.iter_mut().filter(move |(_, watch)| {
+            watch.coverage.resource.resource() == resource
+                && watch.coverage.scope.covers(namespace, name)
+        })
+    }
+
+    fn objects_on(&self, id: WatchId) -> impl Iterator<Item = &ObjectKey> {
+        let coverage = self.watches.get(&id).map(|watch| &watch.coverage);
+        let within = coverage.into_iter().flat_map(
+            |Coverage {
+                 resource, scope, ..
+             }| {
+                self.objects.within(
+                    resource.resource(),
+                    scope.namespace.as_deref().unwrap_or_default(),
+                )
+            },
+        );
+        within.filter(move |key| {
+            self.objects
+                .get(key.as_str())
+                .is_some_and(|entry| entry.watch == id)
+        })
+    }
+
+    fn objects_of(&self, id: WatchId) -> Vec<ObjectKey> {
+        self.objects_on(id).cloned().collect()
+    }
+}

@@ -1,0 +1,104 @@
+//! Checking that the apiserver behind a connection still has etcd. One that has not keeps its
+//! watches open and answers pings.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::{
+    calls::{Purpose, Step},
+    slot::{Context, Slot},
+};
+use crate::engine::{
+    effect::{CallId, LinkId, Notice},
+    ledger::Check,
+};
+
+/// Unlike /readyz, EKS keeps this one out of the audit log.
+const PATH: &str = "/healthz";
+
+struct Probe {
+    link: Option<LinkId>,
+    sent: Instant,
+    /// The streams that were on the connection then.
+    streams: Vec<CallId>,
+}
+
+#[derive(Default)]
+pub struct Health {
+    probes: BTreeMap<CallId, Probe>,
+    is_failing: bool,
+}
+
+impl Health {
+    /// Starts one check for each connection on which a watch needs one.
+    pub fn check<'a>(
+        &mut self,
+        slots: impl Iterator<Item = &'a Slot> + Clone,
+        cx: &mut Context<'_>,
+    ) {
+        let streams = || {
+            slots
+                .clone()
+                .filter_map(|slot| Some((slot, slot.stream()?)))
+        };
+        for (slot, stream) in streams().filter(|(_, stream)| stream.can_be_checked()) {
+            let link = stream.link;
+            if cx.ledger.watch_needs(slot.id, cx.now) == Some(Check::Health)
+                && self.probes.values().all(|probe| probe.link != link)
+            {
+                let watch = (slot.id, slot.target.resource.clone());
+                let call = cx.calls.start(
+                    watch,
+                    Purpose::Health,
+                    (PATH.into(), "*/*"),
+                    Some(stream.call),
+                    cx.now,
+                );
+                let beside = streams().filter(|(_, other)| other.link == link);
+                let streams = beside.map(|(_, other)| other.call).collect();
+                self.probes.insert(
+                    call,
+                    Probe {
+                        link,
+                        sent: cx.now,
+                        streams,
+                    },
+                );
+            }
+        }
+    }
+
+    pub fn has_made(&self, call: CallId) -> bool {
+        self.probes.contains_key(&call)
+    }
+
+    pub fn take<'a>(
+        &mut self,
+        call: CallId,
+        step: Step,
+        slots: impl Iterator<Item = &'a Slot>,
+        cx: &mut Context<'_>,
+    ) {
+        cx.calls.cancel(call);
+        let (Some(probe), false) = (self.probes.remove(&call), matches!(step, Step::LinkClosing))
+        else {
+            return;
+        };
+        let failure = match step {
+            // A gateway or a strict role may hide it, which says nothing about etcd.
+            Step::Failed(error) if !matches!(error.code(), Some(403 | 404)) => Some(error),
+            _ => None,
+        };
+        let is_checked = |slot: &&Slot| {
+            slot.stream()
+                .is_some_and(|stream| probe.streams.contains(&stream.call))
+        };
+        for slot in slots.filter(is_checked) {
+            cx.ledger
+                .health_checked(slot.id, failure.is_none(), probe.sent, cx.now);
+        }
+        if std::mem::replace(&mut self.is_failing, failure.is_some()) != self.is_failing {
+            cx.calls
+                .tell(failure.map_or(Notice::HealthyAgain, Notice::Unhealthy));
+        }
+    }
+}

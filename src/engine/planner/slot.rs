@@ -1,0 +1,524 @@
+//! One own watch's life. Whether it may vouch is for the ledger to say.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use super::{
+    calls::{Calls, Purpose, Step},
+    setbacks::{SHORTEST_WAIT, Setbacks},
+    target::Target,
+};
+use crate::{
+    api::{ResourceVersion, discovery::Resources, list::ListReader, route::Verb},
+    engine::{
+        effect::{CallError, CallId, LinkId, Notice, WatchEnding, WatchState},
+        key::Kinds,
+        ledger::{Check, Ledger, Start, Survey, Void, WatchId},
+        need::Need,
+        settings::Settings,
+    },
+};
+
+/// Each renewal costs two audit records.
+const SECONDS: Range<u64> = 6 * 3600..12 * 3600;
+/// Without pings, the watch's own end is the only sign of life that crosses a relay.
+const SECONDS_ON_HTTP1: Range<u64> = 600..1200;
+/// A stream is renewed this long before its timeout, so that the two overlap.
+const RENEWAL_LEAD: Duration = Duration::from_secs(60);
+/// A stream that lasted this long was no failure.
+const STEADY: Duration = Duration::from_secs(10);
+/// An apiserver that is starting can refuse a watch that it allowed before.
+const FORGIVEN_REFUSALS: u32 = 4;
+const MAX_RESUMES: u32 = 3;
+/// Shorter than any apiserver's restart, so that a resume cannot skip over one.
+const MAX_RESUME_DELAY: Duration = Duration::from_secs(2);
+/// A survey may list this many objects, and four more for each proof that it could save.
+const SURVEY_LIMIT: usize = 500;
+
+enum Phase {
+    /// Next: discovery, or a list if there is a version to resume from. A need cuts the wait short
+    /// from `earliest` on, since a forward that succeeds shows that the apiserver is back.
+    Waiting {
+        until: Instant,
+        earliest: Instant,
+        resume: Option<ResourceVersion>,
+    },
+    /// Next: a list, for the version.
+    Discovering(CallId),
+    /// Next: a stream from the listed version, or from the one to resume from.
+    Listing(CallId, Option<ResourceVersion>),
+    Opening {
+        call: CallId,
+        from: ResourceVersion,
+        start: Start,
+        due: Instant,
+    },
+    /// Next: a handover to another watch, one try to resume, or starting over.
+    Streaming(Stream),
+    Ended(End),
+}
+
+pub struct Stream {
+    pub call: CallId,
+    pub link: Option<LinkId>,
+    opened: Instant,
+    /// `None` once its successor has been started.
+    renew_at: Option<Instant>,
+    is_link_closing: bool,
+    survey: Option<CallId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    Unneeded,
+    Unwatchable,
+    Forbidden(Verb),
+}
+
+/// What a slot acts on.
+pub struct Context<'a> {
+    pub ledger: &'a mut Ledger,
+    pub calls: &'a mut Calls,
+    pub rng: &'a mut fastrand::Rng,
+    pub settings: &'a Settings,
+    /// Watches that broke together come back spread over this long.
+    pub spread: Duration,
+    pub now: Instant,
+}
+
+pub struct Slot {
+    pub id: WatchId,
+    pub target: Target,
+    /// The request that it was started for.
+    pub need: Need,
+    pub state: WatchState,
+    /// It covers watches that were there before it.
+    pub may_take_over: bool,
+    pub has_run: bool,
+    last_needed: Instant,
+    phase: Phase,
+    setbacks: Setbacks,
+}
+
+impl Slot {
+    pub fn new(id: WatchId, target: Target, need: Need, cx: &mut Context<'_>) -> Self {
+        Self {
+            id,
+            target,
+            need,
+            state: WatchState::Starting,
+            may_take_over: false,
+            has_run: false,
+            last_needed: cx.now,
+            phase: Phase::Waiting {
+                until: cx.now,
+                earliest: cx.now,
+                resume: None,
+            },
+            setbacks: Setbacks::new(cx.rng),
+        }
+    }
+
+    pub fn stream(&self) -> Option<&Stream> {
+        match &self.phase {
+            Phase::Streaming(stream) => Some(stream),
+            _ => None,
+        }
+    }
+
+    pub fn end(&self) -> Option<End> {
+        match self.phase {
+            Phase::Ended(end) => Some(end),
+            _ => None,
+        }
+    }
+
+    pub fn needed(&mut self, now: Instant) {
+        self.last_needed = now;
+        if let Phase::Waiting {
+            until, earliest, ..
+        } = &mut self.phase
+        {
+            *until = *earliest;
+        }
+    }
+
+    pub fn tick(&mut self, cx: &mut Context<'_>) {
+        let is_idle = |last: Instant| cx.now - last >= cx.settings.watch_idle;
+        if is_idle(self.last_needed) {
+            self.note_last_need(cx.ledger);
+        }
+        match &self.phase {
+            _ if is_idle(self.last_needed) => self.stop(End::Unneeded, cx),
+            Phase::Waiting { until, .. } if cx.now < *until => {}
+            Phase::Waiting {
+                resume: Some(version),
+                ..
+            } => self.phase = Phase::Listing(self.list(None, cx), Some(*version)),
+            Phase::Waiting { .. }
+                if !cx
+                    .ledger
+                    .is_being_redefined(self.target.resource.resource(), cx.now) =>
+            {
+                self.phase = Phase::Discovering(self.call(
+                    Purpose::Discovery(Vec::new()),
+                    self.target.discovery(),
+                    cx,
+                ));
+            }
+            Phase::Streaming(_) => self.attend(cx),
+            _ => {}
+        }
+    }
+
+    /// Makes the checks that the ledger asks for, but for health, which is by connection.
+    fn attend(&mut self, cx: &mut Context<'_>) {
+        if cx
+            .ledger
+            .watch(self.id)
+            .is_some_and(|watch| watch.is_caught_up())
+        {
+            self.state = WatchState::Running;
+        }
+        match cx.ledger.watch_needs(self.id, cx.now) {
+            Some(Check::Restart) => self.start_over("it does not catch up", None, cx),
+            Some(Check::Survey) if self.stream().is_some_and(|stream| stream.survey.is_none()) => {
+                let call = cx
+                    .ledger
+                    .begin_survey(self.id, cx.now)
+                    .map(|survey| self.list(Some(survey), cx));
+                if let Phase::Streaming(stream) = &mut self.phase {
+                    stream.survey = call;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Starts its successor, if one is due. It goes on from this stream's version, with no list.
+    pub fn renew(&mut self, id: WatchId, cx: &mut Context<'_>) -> Option<Self> {
+        let Phase::Streaming(stream) = &mut self.phase else {
+            return None;
+        };
+        stream.renew_at.take_if(|at| *at <= cx.now)?;
+        let (link, from) = (stream.link, cx.ledger.watch(self.id)?.progress());
+        self.note_last_need(cx.ledger);
+        let mut heir = Self::new(id, self.target.clone(), self.need.clone(), cx);
+        (heir.may_take_over, heir.has_run, heir.last_needed) = (true, true, self.last_needed);
+        heir.open(from, Start::Renewing(self.id), link, cx);
+        Some(heir)
+    }
+
+    pub fn take(&mut self, call: CallId, step: Step, cx: &mut Context<'_>) {
+        match (&mut self.phase, step) {
+            (Phase::Discovering(_), Step::Discovered(resources)) => {
+                match self.has_status(&resources) {
+                    Ok(has_status) => self.discovered(has_status, cx),
+                    Err(error) => self.fail(error, cx),
+                }
+            }
+            // Treating status as an ordinary field is always safe.
+            (Phase::Discovering(_), Step::Failed(error)) if error.code() == Some(403) => {
+                self.discovered(false, cx)
+            }
+            // A watch from a version that does not exist yet would be accepted, and stay silent.
+            (Phase::Listing(_, Some(resume)), Step::Listed { version, .. })
+                if version < *resume =>
+            {
+                cx.ledger.void(
+                    Kinds::One(self.target.resource.clone()),
+                    Void::Restored,
+                    cx.now,
+                );
+            }
+            (
+                &mut Phase::Listing(_, resume),
+                Step::Listed {
+                    version,
+                    sent,
+                    link,
+                },
+            ) => {
+                let start = resume.map_or(Start::Listed(sent), |_| Start::Resumed);
+                self.open(resume.unwrap_or(version), start, link, cx);
+            }
+            (
+                &mut Phase::Opening {
+                    from, start, due, ..
+                },
+                Step::Opened { encoding, link },
+            ) => {
+                cx.ledger.watch_opened(
+                    self.id,
+                    self.target.coverage(encoding),
+                    from,
+                    start,
+                    cx.now,
+                );
+                if let Some(watch) = cx.ledger.watch(self.id) {
+                    watch.last_request = self.last_needed;
+                }
+                let (opened, renew_at) = (cx.now, Some(due - RENEWAL_LEAD));
+                self.phase = Phase::Streaming(Stream {
+                    call,
+                    link,
+                    opened,
+                    renew_at,
+                    is_link_closing: false,
+                    survey: None,
+                });
+                self.has_run = true;
+            }
+            // Health checks can no longer reach the apiserver behind the stream, so it moves.
+            (Phase::Streaming(stream), Step::LinkClosing) if stream.call == call => {
+                stream.renew_at = stream
+                    .renew_at
+                    .min(Some(cx.now + cx.spread.mul_f64(cx.rng.f64())));
+                stream.is_link_closing = true;
+            }
+            (Phase::Streaming(stream), Step::Closed | Step::Failed(CallError::Cut(_)))
+                if stream.call == call =>
+            {
+                self.closed(cx)
+            }
+            (Phase::Streaming(stream), Step::Failed(error)) if stream.call == call => {
+                cx.calls.tell(Notice::StreamEnded(WatchEnding::Broken));
+                self.start_over(&error.to_string(), None, cx);
+            }
+            (Phase::Streaming(stream), Step::Surveyed { is_whole: true }) => stream.survey = None,
+            (Phase::Streaming(_), Step::Surveyed { .. }) => {
+                self.start_over("it has too many objects to check", None, cx)
+            }
+            (Phase::Streaming(_), Step::Failed(error)) => {
+                self.start_over(&format!("it cannot be checked: {error}"), Some(&error), cx)
+            }
+            // It is tried once. An apiserver that is unreachable even briefly may come back changed.
+            (
+                Phase::Listing(_, Some(_))
+                | Phase::Opening {
+                    start: Start::Resumed,
+                    ..
+                },
+                Step::Failed(error),
+            ) => {
+                self.start_over(&format!("it cannot resume: {error}"), Some(&error), cx);
+            }
+            (_, Step::Failed(error)) => self.fail(error, cx),
+            _ => {}
+        }
+    }
+
+    /// The ledger has dropped the watch, whatever it was doing.
+    pub fn voided(&mut self, cause: Void, cx: &mut Context<'_>) {
+        let cause = match cause {
+            _ if matches!(
+                self.phase,
+                Phase::Waiting { resume: None, .. } | Phase::Ended(_)
+            ) =>
+            {
+                return;
+            }
+            Void::Redefined => "its CRD may have changed",
+            Void::Restored => "the apiserver's versions have gone back",
+            Void::NewIdentity => "the proxy's identity has changed",
+        };
+        self.start_over(cause, None, cx);
+    }
+
+    pub fn stop(&mut self, end: End, cx: &mut Context<'_>) {
+        self.enter(Phase::Ended(end), cx);
+        cx.ledger.watch_stopped(self.id);
+    }
+
+    fn has_status(&self, resources: &Resources) -> Result<bool, CallError> {
+        let plural = self.target.resource.resource().plural;
+        match resources.verbs(plural).ok_or(CallError::Unserved)? {
+            verbs if verbs.iter().any(|verb| verb == "watch") => {
+                Ok(resources.verbs(&format!("{plural}/status")).is_some())
+            }
+            _ => Err(CallError::Unwatchable),
+        }
+    }
+
+    fn discovered(&mut self, has_status: bool, cx: &mut Context<'_>) {
+        self.target.has_status = has_status;
+        self.phase = Phase::Listing(self.list(None, cx), None);
+    }
+
+    /// Without a survey it is a list of one, so that memory does not follow the cluster.
+    fn list(&self, survey: Option<(Survey, usize)>, cx: &mut Context<'_>) -> CallId {
+        let (survey, objects) = survey.unzip();
+        let limit = objects.map_or(1, |objects| SURVEY_LIMIT + 4 * objects);
+        let reader = ListReader::json(self.target.origin());
+        self.call(
+            Purpose::List {
+                reader,
+                survey,
+                end: None,
+            },
+            self.target.list(limit),
+            cx,
+        )
+    }
+
+    fn open(
+        &mut self,
+        from: ResourceVersion,
+        start: Start,
+        link: Option<LinkId>,
+        cx: &mut Context<'_>,
+    ) {
+        let seconds = cx.rng.u64(link.map_or(SECONDS_ON_HTTP1, |_| SECONDS));
+        let due = cx.now + Duration::from_secs(seconds);
+        let (origin, overdue) = (self.target.origin(), due + cx.settings.link_timeout);
+        let call = self.call(
+            Purpose::Watch {
+                origin,
+                decoder: None,
+                overdue,
+            },
+            self.target.watch(from, seconds),
+            cx,
+        );
+        self.phase = Phase::Opening {
+            call,
+            from,
+            start,
+            due,
+        };
+    }
+
+    fn call(
+        &self,
+        purpose: Purpose,
+        request: (String, &'static str),
+        cx: &mut Context<'_>,
+    ) -> CallId {
+        cx.calls.start(
+            (self.id, self.target.resource.clone()),
+            purpose,
+            request,
+            None,
+            cx.now,
+        )
+    }
+
+    fn closed(&mut self, cx: &mut Context<'_>) {
+        cx.calls.tell(Notice::StreamEnded(WatchEnding::Early));
+        self.forget_old_setbacks(cx);
+        let resume = cx.ledger.watch(self.id).and_then(|watch| watch.closed());
+        if resume.is_none() || self.setbacks.resumes >= MAX_RESUMES {
+            return self.start_over("it ended early", None, cx);
+        }
+        self.setbacks.resumes += 1;
+        self.note_last_need(cx.ledger);
+        let until = cx.now + cx.spread.min(MAX_RESUME_DELAY).mul_f64(cx.rng.f64());
+        self.enter(
+            Phase::Waiting {
+                until,
+                earliest: until,
+                resume,
+            },
+            cx,
+        );
+    }
+
+    fn start_over(&mut self, cause: &str, error: Option<&CallError>, cx: &mut Context<'_>) {
+        let (resource, cause) = (self.target.resource.clone(), cause.to_owned());
+        cx.calls.tell(Notice::ProofsDropped { resource, cause });
+        self.forget_old_setbacks(cx);
+        self.note_last_need(cx.ledger);
+        cx.ledger.watch_lost(self.id, cx.now);
+        self.wait(error, cx);
+    }
+
+    fn fail(&mut self, error: CallError, cx: &mut Context<'_>) {
+        let resource = self.target.resource.clone();
+        let is_gone = matches!(error, CallError::Unserved) || error.code() == Some(404);
+        let is_unwatchable = matches!(error, CallError::Unwatchable)
+            || matches!(error.code(), Some(400 | 405 | 406 | 422 | 501));
+        let is_forbidden = error.code() == Some(403);
+        self.setbacks.refusals += u32::from(is_forbidden);
+        match error {
+            // Its CRD was deleted. A repeat on a new one starts a new watch.
+            _ if is_gone && self.has_run => self.stop(End::Unneeded, cx),
+            _ if is_gone || is_unwatchable => {
+                cx.calls.tell(Notice::Unwatchable { resource, error });
+                self.stop(End::Unwatchable, cx);
+            }
+            CallError::Refused { verb, .. }
+                if is_forbidden
+                    && (!self.has_run || self.setbacks.refusals > FORGIVEN_REFUSALS) =>
+            {
+                self.stop(End::Forbidden(verb), cx);
+            }
+            error => {
+                self.wait(Some(&error), cx);
+                // One failure is usual: a new CRD's first watch gets a 429.
+                if std::mem::replace(&mut self.setbacks.has_failed, true) {
+                    cx.calls.tell(Notice::CannotWatch { resource, error });
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, error: Option<&CallError>, cx: &mut Context<'_>) {
+        let spread = cx.now + cx.spread.mul_f64(cx.rng.f64());
+        let until = spread + self.setbacks.wait_after(error, cx.rng);
+        let earliest = if matches!(error, Some(CallError::Unreachable(_))) {
+            spread + SHORTEST_WAIT
+        } else {
+            until
+        };
+        self.enter(
+            Phase::Waiting {
+                until,
+                earliest,
+                resume: None,
+            },
+            cx,
+        );
+    }
+
+    /// Ends the calls of the phase that it leaves.
+    fn enter(&mut self, phase: Phase, cx: &mut Context<'_>) {
+        let calls = match std::mem::replace(&mut self.phase, phase) {
+            Phase::Waiting { .. } | Phase::Ended(_) => [None, None],
+            Phase::Discovering(call) | Phase::Listing(call, _) | Phase::Opening { call, .. } => {
+                [Some(call), None]
+            }
+            Phase::Streaming(stream) => {
+                self.state = WatchState::Down;
+                [Some(stream.call), stream.survey]
+            }
+        };
+        calls
+            .into_iter()
+            .flatten()
+            .for_each(|call| cx.calls.cancel(call));
+    }
+
+    fn forget_old_setbacks(&mut self, cx: &mut Context<'_>) {
+        if self
+            .stream()
+            .is_some_and(|stream| cx.now - stream.opened >= STEADY)
+        {
+            self.setbacks = Setbacks::new(cx.rng);
+        }
+    }
+
+    /// The slot outlasts the ledger's record of the watch.
+    fn note_last_need(&mut self, ledger: &Ledger) {
+        self.last_needed = ledger
+            .watch_last_needed(self.id)
+            .map_or(self.last_needed, |at| at.max(self.last_needed));
+    }
+}
+
+impl Stream {
+    pub fn can_be_checked(&self) -> bool {
+        !self.is_link_closing
+    }
+}

@@ -1,0 +1,54 @@
+//! Why a request was forwarded: the verdict, the metric label and the report's explanation.
+
+macro_rules! reasons {
+    ($($name:ident = $label:literal: $explanation:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Reason {
+            $(#[doc = $explanation] $name,)*
+        }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn label(self) -> &'static str {
+                match self {
+                    $(Self::$name => $label,)*
+                }
+            }
+
+            pub fn explanation(self) -> &'static str {
+                match self {
+                    $(Self::$name => $explanation,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    NonResource = "non_resource": "not a request on an object",
+    Read = "read": "a read of one object",
+    List = "list": "lists are always forwarded",
+    Watch = "watch": "watches are always forwarded",
+    AlwaysForwarded = "always_forwarded": "this kind of request matters even when it changes nothing",
+    Excluded = "excluded": "its resource is named in --exclude",
+    NoCache = "no_cache": "it carries Cache-Control: no-cache",
+    OtherCaller = "other_caller": "it comes from another identity, or impersonates one",
+    Unexamined = "unexamined": "its body is too large, malformed, or in an unknown encoding",
+    New = "new": "it differs from earlier requests",
+    Infrequent = "infrequent": "repeats less often than --max-age",
+    Failing = "failing": "its last reply was an error, or showed no ordered version",
+    Deleting = "deleting": "the object is being deleted",
+    Unproven = "unproven": "the apiserver has not shown yet that it changes nothing",
+    Changed = "changed": "the object has changed since the request was last sent",
+    Expired = "expired": "its proof has reached --max-age",
+    InFlight = "in_flight": "another write to the object is in flight",
+    OutcomeUnknown = "outcome_unknown": "a recent write to the object has an unknown outcome",
+    NoWatch = "no_watch": "the proxy's watch is starting, catching up or down",
+    WatchForbidden = "watch_forbidden": "the proxy has no right to list and watch the resource",
+    Unwatchable = "unwatchable": "the resource has no watch with ordered versions",
+    WatchLimit = "watch_limit": "the proxy already has --max-watches watches",
+    MemoryLimit = "memory_limit": "--max-memory leaves no room for its proof",
+    Unhealthy = "unhealthy": "the apiserver has not passed a recent health check",
+    Observed = "observed": "--mode enforce would have answered it locally",
+}

@@ -1,0 +1,257 @@
+//! When two requests are the same, and how much may change under one.
+
+use std::cell::OnceCell;
+
+use bytes::Bytes;
+use http::header;
+
+use super::{incoming::Incoming, subject::Access};
+use crate::api::{
+    body::{self, Target},
+    media::{self, Media},
+    object::{Difference, Form, Origin},
+    route::Verb,
+};
+
+pub type Fingerprint = [u8; 32];
+
+/// A request that a proof could answer.
+pub struct Candidate<'a> {
+    pub incoming: Incoming<'a>,
+    body: &'a Bytes,
+    media: Media,
+    access: Access,
+    literal: OnceCell<Fingerprint>,
+    meaning: OnceCell<Option<Fingerprint>>,
+}
+
+impl<'a> Candidate<'a> {
+    pub(super) fn new(incoming: Incoming<'a>, access: Access) -> Option<Self> {
+        if incoming.headers.contains_key(header::CONTENT_ENCODING) {
+            return None;
+        }
+        Some(Self {
+            incoming,
+            body: incoming.body?,
+            media: Media::of(incoming.headers)?,
+            access,
+            literal: OnceCell::new(),
+            meaning: OnceCell::new(),
+        })
+    }
+
+    /// Shared by byte-identical requests, which are thus recognised without being parsed.
+    pub fn literal(&self) -> Fingerprint {
+        *self
+            .literal
+            .get_or_init(|| self.hash(self.incoming.route.query.0, self.body))
+    }
+
+    /// Shared by requests that differ only in the order of keys and parameters, or in `timeout`.
+    pub fn meaning(&self) -> Option<Fingerprint> {
+        *self.meaning.get_or_init(|| {
+            let body = body::spelling(self.body, self.media).ok()?;
+            Some(self.hash(&self.incoming.route.query.canonical(), &body))
+        })
+    }
+
+    /// `status_form` is the form in which the kind is known to have a status subresource.
+    pub fn tolerance(&self, status_form: Option<Form>) -> Tolerance {
+        let route = self.incoming.route;
+        let is_patch = matches!(self.media, Media::Apply | Media::Merge);
+        // A CRD can have the subresource at one API version and not at another.
+        let spares_status =
+            status_form.is_some_and(|form| Origin::new(route.version, "").is_whole(form));
+        let tolerance = match route.verb {
+            _ if self.access == Access::DryRun => Difference::Nothing,
+            Verb::Create if spares_status => return Tolerance::Fixed(Difference::Status),
+            Verb::Get | Verb::Delete | Verb::Create => {
+                return Tolerance::Fixed(Difference::Version);
+            }
+            Verb::Patch if is_patch && spares_status && route.subresource.is_empty() => {
+                Difference::Status
+            }
+            _ => Difference::Version,
+        };
+        Tolerance::AtMost(tolerance, self.body.clone(), self.media)
+    }
+
+    fn hash(&self, query: &str, body: &[u8]) -> Fingerprint {
+        let Incoming {
+            method,
+            path,
+            headers,
+            ..
+        } = self.incoming;
+        let mut hasher = blake3::Hasher::new();
+        // None of these can hold a newline or a zero byte.
+        for part in [method.as_str(), path, query] {
+            hasher.update(part.as_bytes()).update(b"\n");
+        }
+        for name in [header::CONTENT_TYPE, header::ACCEPT] {
+            for value in headers.get_all(name) {
+                hasher.update(value.as_bytes()).update(b"\0");
+            }
+            hasher.update(b"\n");
+        }
+        hasher.update(&[media::gets_indented_json(headers).into()]);
+        hasher.update(body).finalize().into()
+    }
+}
+
+/// The most that may change under a request's proof. Settling it takes a parse, which most
+/// forwards never need.
+pub enum Tolerance {
+    Fixed(Difference),
+    AtMost(Difference, Bytes, Media),
+}
+
+impl Tolerance {
+    pub fn get(&mut self) -> Difference {
+        let tolerance = match self {
+            Self::Fixed(tolerance) => *tolerance,
+            // A JSON patch is unreadable here, and rightly so: it can test or copy any field.
+            Self::AtMost(most, body, media) => match Target::read(body, *media) {
+                Ok(target) if target.is_tied_to_a_version => Difference::Nothing,
+                // Not every kind ignores the status in a write to its main resource.
+                Ok(target) if target.sets_status => Difference::Version.min(*most),
+                Ok(_) => *most,
+                Err(_) => Difference::Nothing,
+            },
+        };
+        *self = Self::Fixed(tolerance);
+        tolerance
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::{HeaderMap, Method};
+
+    use super::*;
+    use crate::{
+        api::{media::Encoding, object::Shape, route::Route},
+        engine::Caller,
+    };
+
+    const PATH: &str = "/api/v1/namespaces/a/services/b";
+    const MERGE: (&str, &str) = ("content-type", "application/merge-patch+json");
+
+    fn examine(
+        query: &str,
+        header: (&'static str, &str),
+        body: &str,
+    ) -> (Option<Fingerprint>, Difference) {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [MERGE, header] {
+            headers.insert(name, value.parse().unwrap());
+        }
+        let (route, body) = (
+            Route::parse(&Method::PATCH, PATH, query),
+            Bytes::from(body.to_owned()),
+        );
+        let incoming = Incoming {
+            method: &Method::PATCH,
+            path: PATH,
+            route: &route,
+            headers: &headers,
+            body: Some(&body),
+            caller: Caller::Own,
+        };
+        let candidate = Candidate::new(incoming, Access::Write).unwrap();
+        (
+            candidate.meaning(),
+            candidate
+                .tolerance(Some(
+                    Origin::new("v1", "").form(Encoding::Json, Shape::Full),
+                ))
+                .get(),
+        )
+    }
+
+    #[test]
+    fn order_and_a_valid_timeout_do_not_count() {
+        let plain = examine("a=1&b=2", MERGE, r#"{"x":1,"y":2}"#);
+        assert_eq!(
+            plain,
+            examine(
+                "&b=2&timeout=1m0.5s&a=1",
+                ("user-agent", "other"),
+                r#"{"y":2, "x":1}"#
+            )
+        );
+    }
+
+    #[test]
+    fn all_else_does() {
+        let meanings = [
+            examine("a=1&a=2", MERGE, "{}"),
+            examine("a=2&a=1", MERGE, "{}"),
+            examine("a=1&a=2&timeout=soon", MERGE, "{}"),
+            examine("a=1&a=2", ("accept", "*/*"), "{}"),
+            examine("a=1&a=2", ("user-agent", "curl/8"), "{}"),
+            examine(
+                "a=1&a=2",
+                ("content-type", "application/apply-patch+yaml"),
+                "{}",
+            ),
+            examine("a=1&a=2", MERGE, r#"{"a":null}"#),
+        ];
+        let distinct: std::collections::HashSet<_> = meanings
+            .iter()
+            .map(|(meaning, _)| meaning.unwrap())
+            .collect();
+        assert_eq!(distinct.len(), meanings.len());
+    }
+
+    #[test]
+    fn a_body_tolerates_no_change_to_what_it_holds() {
+        let apply = ("content-type", "application/apply-patch+yaml");
+        for (header, body, tolerance) in [
+            (
+                MERGE,
+                r#"{"spec":{"resourceVersion":"1"}}"#,
+                Difference::Status,
+            ),
+            (apply, "metadata:\n  name: b\n", Difference::Status),
+            (
+                apply,
+                "status: {loadBalancer: {}, replicas: 0, conditions: null}",
+                Difference::Status,
+            ),
+            (
+                MERGE,
+                r#"{"status":{"conditions":null}}"#,
+                Difference::Version,
+            ),
+            (MERGE, r#"{"status":null}"#, Difference::Version),
+            (
+                apply,
+                r#"{"status":{"conditions":[{}]}}"#,
+                Difference::Version,
+            ),
+            (
+                MERGE,
+                r#"{"metadata":{"resource\u0056ersion":"1"}}"#,
+                Difference::Nothing,
+            ),
+            (
+                MERGE,
+                r#"{"metadata":{"managedFields":[]}}"#,
+                Difference::Nothing,
+            ),
+            (
+                apply,
+                "metadata:\n  resourceVersion: '1'\n",
+                Difference::Nothing,
+            ),
+            (
+                ("content-type", "application/json-patch+json"),
+                "[]",
+                Difference::Nothing,
+            ),
+        ] {
+            assert_eq!(examine("", header, body).1, tolerance, "{body}");
+        }
+    }
+}

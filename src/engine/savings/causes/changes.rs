@@ -1,0 +1,180 @@
+//! Naming the fields in which two bodies differ. No value leaves this file.
+
+use json_patch::jsonptr::Pointer;
+use serde_json::{Map, Value};
+
+use super::{protobuf, text::clipped};
+use crate::api::media::{Encoding, Media};
+
+/// A client that writes back what it has read sends these, and they follow from any other change.
+const BOOKKEEPING: [&str; 3] = [
+    "metadata.resourceVersion",
+    "metadata.generation",
+    "metadata.managedFields",
+];
+
+/// `None` when a body cannot be read.
+pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<String>> {
+    let trees = [tree(media, earlier)?, tree(media, later)?];
+    let patch = json_patch::diff(&trees[0], &trees[1]);
+    let mut fields: Vec<_> = patch
+        .iter()
+        .map(|operation| spell(operation.path(), &trees))
+        .collect();
+    fields.retain(|field| !field.is_empty());
+    fields.sort();
+    fields.dedup();
+    let is_bookkeeping = |field: &String| BOOKKEEPING.iter().any(|start| field.starts_with(start));
+    if !fields.iter().all(is_bookkeeping) {
+        fields.retain(|field| !is_bookkeeping(field));
+    }
+    Some(fields)
+}
+
+fn tree(media: Media, body: &[u8]) -> Option<Value> {
+    let json = || serde_json::from_slice::<Value>(body).ok();
+    match media {
+        Media::Document(Encoding::Protobuf) => protobuf::outline(body).ok(),
+        Media::Document(Encoding::Json) | Media::Merge => json(),
+        Media::Document(Encoding::Yaml) | Media::Apply => {
+            json().or_else(|| serde_saphyr::from_slice(body).ok())
+        }
+        Media::JsonPatch => patched(json()?.as_array()?),
+    }
+}
+
+/// The values of a JSON patch, each at the place that it names.
+fn patched(operations: &[Value]) -> Option<Value> {
+    const DEEPEST: usize = 32;
+    let mut tree = Value::Null;
+    for operation in operations {
+        let path = Pointer::parse(operation["path"].as_str()?).ok()?;
+        let mut place = &mut tree;
+        for token in path.tokens().take(DEEPEST) {
+            if !place.is_object() {
+                *place = Map::new().into();
+            }
+            place = &mut place[&*token.decoded()];
+        }
+        *place = operation["value"].clone();
+    }
+    Some(tree)
+}
+
+/// As in `spec.ports[0].name` and `metadata.labels["example.com/a"]`.
+fn spell(pointer: &Pointer, trees: &[Value; 2]) -> String {
+    let mut text = String::new();
+    let mut parents = trees.each_ref();
+    for token in pointer.tokens() {
+        let key = token.decoded();
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-#".contains(c);
+        let index = key.parse::<usize>().ok();
+        match index.filter(|_| parents.iter().any(|parent| parent.is_array())) {
+            Some(index) => {
+                text += &format!("[{index}]");
+                parents = parents.map(|parent| &parent[index]);
+                continue;
+            }
+            None if key.is_empty() || !key.chars().all(is_plain) => text += &format!("[{key:?}]"),
+            None if text.is_empty() => text += &key,
+            None => text += &format!(".{key}"),
+        }
+        parents = parents.map(|parent| &parent[&*key]);
+    }
+    clipped(&text).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::api::protobuf::{Envelope, put};
+
+    /// `@` stands for what differs between the two bodies.
+    fn changed(media: Media, template: &str) -> Vec<String> {
+        let [earlier, later] = ["1", "2"].map(|value| template.replace('@', value));
+        changed_fields(media, earlier.as_bytes(), later.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn fields_are_spelled_as_people_write_them() {
+        let body =
+            r#"{"metadata":{"labels":{"a.b/c\n":"@"}},"data":{"0":@},"s":{"l":[1,{"t":@}]}}"#;
+        let expected = ["data.0", r#"metadata.labels["a.b/c\n"]"#, "s.l[1].t"];
+        assert_eq!(changed(Media::Merge, body), expected);
+    }
+
+    #[test]
+    fn yaml_and_json_patches_name_the_objects_field() {
+        assert_eq!(
+            changed(Media::Apply, "status:\n  a: 1\n  at: @\n"),
+            ["status.at"]
+        );
+        let patch = r#"[{"op":"remove","path":"/a"},{"op":"add","path":"/status/at","value":@}]"#;
+        assert_eq!(changed(Media::JsonPatch, patch), ["status.at"]);
+    }
+
+    #[test]
+    fn a_version_is_named_only_when_nothing_else_changes() {
+        let media = Media::Document(Encoding::Json);
+        let alone = r#"{"metadata":{"resourceVersion":"@"}}"#;
+        assert_eq!(changed(media, alone), ["metadata.resourceVersion"]);
+        assert_eq!(
+            changed(media, r#"{"metadata":{"resourceVersion":"@"},"a":@}"#),
+            ["a"]
+        );
+    }
+
+    #[test]
+    fn protobuf_is_named_as_far_as_it_can_be_without_a_schema() {
+        let message = |fields: &[(u64, &[u8])]| {
+            let mut out = Vec::new();
+            fields
+                .iter()
+                .for_each(|(number, value)| put(&mut out, *number, value));
+            out
+        };
+        for (api_version, kind, number, expected) in [
+            ("apps/v1", "Deployment", 3, "status.#2"),
+            ("v1", "Secret", 2, "data.at"),
+            ("rbac.authorization.k8s.io/v1", "RoleBinding", 2, "#2"),
+        ] {
+            let [earlier, later] = [b"1", b"2"].map(|value| {
+                let pair = message(&[(1, b"at"), (2, value)]);
+                let metadata = message(&[(1, b"name"), (6, value), (12, &pair)]);
+                let message = &message(&[(1, &metadata), (number, &pair)]);
+                Envelope {
+                    api_version,
+                    kind,
+                    message,
+                }
+                .seal()
+            });
+            let mut expected = [expected, "metadata.annotations.at"];
+            expected.sort();
+            let fields = changed_fields(Media::Document(Encoding::Protobuf), &earlier, &later);
+            assert_eq!(fields.unwrap(), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_body_causes_a_panic(
+            noise in prop::collection::vec(0..24u8, 0..40),
+            text in r#"(\[|\]|\{|\}|"path":|"/a/0"|"value":|,|1|a: |\n|&x |\*x){0,16}"#,
+        ) {
+            let sealed = Envelope { api_version: "v1", kind: "Pod", message: &noise }.seal();
+            changed_fields(Media::Document(Encoding::Protobuf), &sealed, &sealed);
+            for media in [Media::Apply, Media::Merge, Media::JsonPatch] {
+                changed_fields(media, text.as_bytes(), b"[]");
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! What the flags tell the engine.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub max_age: Duration,
+    pub max_bytes: usize,
+    /// Forward what could be answered, and compare.
+    pub observe_only: bool,
+    pub max_watches: usize,
+    pub watch_idle: Duration,
+    pub link_timeout: Duration,
+    pub health_interval: Duration,
+    /// Seeds all jitter.
+    pub seed: u64,
+}
+
+#[cfg(test)]
+impl Settings {
+    pub fn for_tests() -> Self {
+        Self {
+            max_age: Duration::from_secs(6 * 3600),
+            max_bytes: 32 << 20,
+            observe_only: false,
+            max_watches: 256,
+            watch_idle: Duration::from_secs(6 * 3600),
+            link_timeout: Duration::from_secs(45),
+            health_interval: Duration::from_secs(300),
+            seed: 1,
+        }
+    }
+}

@@ -1,0 +1,345 @@
+//! Seeded worlds in which an operator, the network, other writers and faults move in any order.
+//! The rig checks each answer. `KUBE_HUSH_MODEL_SEEDS` sets the number of worlds.
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
+
+use super::rig::{BUILT_IN, CUSTOM, Call, HISTORIES, Op, Rig, View};
+use crate::engine::{Caller, Notice, Settings, WatchEnding};
+
+const SEEDS: u64 = 1000;
+const STEPS: usize = 1000;
+const NAMES: usize = 4;
+const SMALL: usize = 4000;
+const SECOND: Duration = Duration::from_secs(1);
+
+type Step = fn(&mut World);
+
+/// Each kind of step, and its highest weight. A world draws each weight, and lacks some faults.
+const TRAFFIC: &[(u32, Step)] = &[
+    (700, World::send),
+    (600, World::exchange),
+    (800, |w| w.on_flight(Rig::land)),
+    (800, |w| w.on_flight(Rig::reply)),
+    (500, |w| w.on_call(Rig::advance)),
+    (150, |w| w.rig.answer_calls()),
+    (300, |w| _ = w.rig.relay_event(w.informer)),
+    (120, World::interfere),
+    (40, World::list),
+    (150, |w| w.rig.pass(SECOND / 4)),
+    (60, |w| w.rig.pass_with(2 * SECOND, Rig::answer_calls)),
+    (30, |w| w.rig.server.skip_version()),
+    (10, |w| w.on_call(Rig::bookmark)),
+];
+const FAULTS: &[(u32, Step)] = &[
+    (4, |w| w.on_flight(Rig::lose)),
+    (15, |w| w.on_call(Rig::cut)),
+    (15, |w| w.on_call(Rig::expire)),
+    (20, |w| w.on_call(Rig::send_goaway)),
+    (10, |w| w.rig.pass(3 * SECOND)),
+    (15, World::rest),
+    (12, World::pause),
+    (8, World::lose_or_regain_etcd),
+    (8, World::restore),
+    (3, |w| w.rig.change_identity()),
+    (30, World::touch_definition),
+];
+
+struct World {
+    rig: Rig,
+    rng: fastrand::Rng,
+    steps: Vec<(u32, Step)>,
+    /// What the operator keeps sending, and how its informer sees objects.
+    habits: Vec<Call>,
+    informer: View,
+    /// How many objects it has. More than two lie in several namespaces.
+    names: usize,
+    restores: u64,
+    answered: Vec<Op>,
+}
+
+impl World {
+    fn new(seed: u64, is_telling: bool) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let settings = Settings {
+            max_age: 600 * SECOND,
+            max_bytes: if seed % 8 == 7 { SMALL } else { 1 << 20 },
+            observe_only: seed % 7 == 6,
+            health_interval: 10 * SECOND,
+            seed,
+            ..Settings::for_tests()
+        };
+        let mut rig = Rig::new(if rng.bool() { BUILT_IN } else { CUSTOM }, settings);
+        (rig.has_status, rig.speaks_http1, rig.is_telling) =
+            (rng.u8(..3) > 0, rng.u8(..4) == 0, is_telling);
+        let mut steps = TRAFFIC.to_vec();
+        steps.extend(FAULTS.iter().filter(|_| rng.u8(..3) == 0));
+        steps
+            .iter_mut()
+            .for_each(|(weight, _)| *weight = rng.u32(*weight / 4..=*weight));
+        let names = rng.choice([1, 2, NAMES, NAMES]).unwrap();
+        let (habits, informer, answered) = Default::default();
+        let mut world = Self {
+            rig,
+            rng,
+            steps,
+            habits,
+            informer,
+            names,
+            restores: 0,
+            answered,
+        };
+        (0..names).for_each(|name| world.rig.interfere(name, Op::Create));
+        world.informer = world.any_view();
+        world.habits = (0..names + world.rng.usize(..3))
+            .map(|at| world.any_call(at % names))
+            .collect();
+        world
+    }
+
+    fn step(&mut self) {
+        let mut draw = self
+            .rng
+            .u32(..self.steps.iter().map(|(weight, _)| weight).sum::<u32>());
+        let is_drawn = |(weight, _): &&(u32, Step)| {
+            draw.checked_sub(*weight).map(|rest| draw = rest).is_none()
+        };
+        let (_, step) = self.steps.iter().find(is_drawn).unwrap();
+        step(self);
+    }
+
+    fn on_flight<T>(&mut self, act: fn(&mut Rig, usize) -> T) {
+        let index = self.rng.usize(..self.rig.flights.len().max(1));
+        act(&mut self.rig, index);
+    }
+
+    fn on_call<T>(&mut self, act: fn(&mut Rig, usize) -> T) {
+        let index = self.rng.usize(..self.rig.own.len().max(1));
+        act(&mut self.rig, index);
+    }
+
+    fn send(&mut self) {
+        let name = self.rng.usize(..self.names);
+        let call = if self.rng.u8(..16) == 0 {
+            self.any_call(name)
+        } else {
+            *self.rng.choice(&self.habits).unwrap()
+        };
+        let caller = if self.rng.u8(..32) == 0 {
+            Caller::Other
+        } else {
+            Caller::Own
+        };
+        if self.rig.flights.len() < 3 && self.rig.start(call, caller) {
+            self.answered.push(call.op);
+        }
+    }
+
+    /// A whole exchange, so that proofs come about between the faults.
+    fn exchange(&mut self) {
+        let call = *self.rng.choice(&self.habits).unwrap();
+        if self.rig.send(call).is_none() {
+            self.answered.push(call.op);
+        }
+    }
+
+    fn any_view(&mut self) -> View {
+        View {
+            is_v2: self.rng.u8(..3) == 0,
+            is_metadata: self.rng.u8(..4) == 0,
+        }
+    }
+
+    fn any_call(&mut self, name: usize) -> Call {
+        let value = u8::from(self.rng.u8(..4) == 0);
+        let op = match self.rng.u8(..28) {
+            0..3 => Op::Apply(value),
+            3..6 => Op::Bump(value),
+            6..8 => Op::Settle(value),
+            8..10 => Op::Append,
+            10..12 => Op::Put(value, 0),
+            12..14 => Op::SetStatus(value),
+            14..16 => Op::SetPhase(value),
+            16..18 => Op::DryRun(value),
+            18..21 => Op::Create,
+            21..23 => Op::SetExtra,
+            23..25 => Op::Delete,
+            25 if value == 1 => Op::DeleteAll,
+            _ => Op::Get,
+        };
+        let (mut call, view) = (Call::new(name, op), self.any_view());
+        call.view = View {
+            is_v2: call.view.is_v2 || view.is_v2,
+            ..view
+        };
+        call
+    }
+
+    fn interfere(&mut self) {
+        let (apply, status) = (Op::Apply(self.rng.u8(..2)), Op::SetStatus(self.rng.u8(..3)));
+        let phase = Op::SetPhase(self.rng.u8(..3));
+        let ops = [
+            apply,
+            apply,
+            Op::Bump(0),
+            Op::Trim,
+            Op::Trim,
+            Op::Relabel,
+            Op::Delete,
+            Op::Create,
+            Op::Create,
+            status,
+            status,
+            phase,
+        ];
+        let op = if self.rng.u8(..60) == 0 {
+            Op::BeginDeletion
+        } else {
+            self.rng.choice(ops).unwrap()
+        };
+        self.rig.interfere(self.rng.usize(..self.names), op);
+    }
+
+    fn list(&mut self) {
+        // The engine can evaluate the second of these, and has to learn what the third leaves out.
+        let query = self
+            .rng
+            .choice(["", "labelSelector=mine%3Dtrue", "fieldSelector=mine%3Dtrue"]);
+        let (view, scope) = (self.any_view(), self.rng.bool().then_some(0));
+        self.rig
+            .relay_list(view, scope, query.unwrap(), self.rng.usize(..3));
+    }
+
+    fn rest(&mut self) {
+        let seconds = self.rng.choice([6, 6, 12, 12, 71, 71, 320]).unwrap();
+        self.rig.pass_with(seconds * SECOND, Rig::answer_calls);
+    }
+
+    /// The repair may well be the first thing that is read afterwards.
+    fn pause(&mut self) {
+        let time = self.rng.choice([2, 60]).unwrap() * SECOND;
+        let name = self.rng.usize(..self.names);
+        self.rig.pause(time, |rig| rig.interfere(name, Op::Trim));
+        self.send();
+        self.rig.keep_deadlines();
+    }
+
+    fn lose_or_regain_etcd(&mut self) {
+        self.rig.etcd_lost = self.rig.etcd_lost.xor(Some(self.rig.now));
+    }
+
+    fn restore(&mut self) {
+        self.restores += 1;
+        if self.restores < HISTORIES {
+            self.rig.restore(self.rng.usize(1..20));
+            (0..self.rng.choice([0, 100]).unwrap()).for_each(|_| self.rig.server.skip_version());
+        }
+    }
+
+    fn touch_definition(&mut self) {
+        match self.rng.u8(..8) {
+            _ if self.rig.group != CUSTOM => {}
+            0 => self.rig.redefine(),
+            1 => self.rig.relay_definition(),
+            2 => self.rig.put_definition_in_force(),
+            3 => self.rig.write_definition(self.rng.bool()),
+            _ => {
+                self.rig.write_definition(false);
+                self.rig.write_definition(self.rng.u8(..3) == 0);
+                self.rig.finish_definition_write();
+            }
+        }
+    }
+
+    /// Ends every fault and lets everything arrive. Then one request is repeated with nothing in between.
+    fn converge(&mut self) {
+        let mut call = self.habits[0];
+        // Without whole objects from anywhere, a raised version cannot be told from a change.
+        call.view.is_metadata &= !matches!(call.op, Op::Bump(_));
+        if matches!(call.op, Op::Append | Op::DeleteAll | Op::Put(..)) {
+            call.op = Op::Get;
+        }
+        let rig = &mut self.rig;
+        rig.etcd_lost = None;
+        rig.finish_definition_write();
+        while !rig.flights.is_empty() {
+            rig.land(0);
+            rig.reply(0);
+        }
+        rig.cut_own_calls();
+        rig.pass_with(700 * SECOND, Rig::settle);
+        [Op::Delete, Op::Create]
+            .into_iter()
+            .for_each(|op| rig.interfere(call.name, op));
+        // The first of these may change the object, and the next two start the watch.
+        for _ in 0..3 {
+            rig.send(call);
+            rig.pass_with(SECOND, Rig::settle);
+        }
+        let is_local = |_| rig.send(call).inspect(|_| rig.settle()).is_none();
+        assert!((0..4).any(is_local), "{call:?} is still forwarded");
+    }
+}
+
+/// Plays a world. If it fails, plays it again aloud.
+fn play(seed: u64, steps: usize, then: impl Fn(&mut World)) -> World {
+    let run = |is_telling| {
+        let mut world = World::new(seed, is_telling);
+        for step in 0..steps {
+            catch_unwind(AssertUnwindSafe(|| world.step())).map_err(|_| step)?;
+        }
+        catch_unwind(AssertUnwindSafe(|| then(&mut world))).map_err(|_| steps)?;
+        Ok::<_, usize>(world)
+    };
+    run(false)
+        .or_else(|_| run(true))
+        .unwrap_or_else(|step| panic!("seed {seed}, step {step}"))
+}
+
+#[test]
+fn no_answer_is_wrong_whatever_the_order_of_events() {
+    let seeds =
+        std::env::var("KUBE_HUSH_MODEL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    let mut counts = BTreeMap::<String, usize>::new();
+    let mut count = |name: String| {
+        *counts
+            .entry(name.split(['(', ' ']).next().unwrap().into())
+            .or_default() += 1
+    };
+    for seed in 0..seeds {
+        let World { rig, answered, .. } = play(seed, STEPS, |_| {});
+        answered.iter().for_each(|op| count(format!("{op:?}")));
+        for notice in &rig.notices {
+            count(match notice {
+                Notice::StreamEnded(WatchEnding::Planned) => "Handover".into(),
+                notice => format!("{notice:?}"),
+            });
+        }
+        let surveys = rig
+            .asked
+            .iter()
+            .filter(|target| target.contains("limit=") && !target.ends_with("limit=1"));
+        surveys.for_each(|_| count("Survey".into()));
+        (0..rig.engine.usage().evictions).for_each(|_| count("Eviction".into()));
+    }
+    println!("{} steps: {counts:?}", seeds as usize * STEPS);
+    // An engine that forwarded everything, or a world without faults, would keep every promise.
+    let answers = "Apply Bump Create Delete DryRun Get Put SetExtra SetPhase SetStatus Settle";
+    let events = "Eviction Handover Mismatch Paused ProofsDropped Survey Unhealthy";
+    for name in answers.split(' ').chain(events.split(' ')) {
+        assert!(
+            counts.get(name).is_some_and(|count| *count >= 100),
+            "{name}: {counts:?}"
+        );
+    }
+}
+
+#[test]
+fn a_repeat_is_local_again_once_things_are_quiet() {
+    for seed in (0..SEEDS / 4).filter(|seed| !World::new(*seed, false).rig.settings.observe_only) {
+        play(seed, STEPS / 2, World::converge);
+    }
+}

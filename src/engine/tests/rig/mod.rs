@@ -1,0 +1,193 @@
+//! A driver with a model apiserver, a network and a clock, each of which moves only when told to.
+//! It checks every local answer against the apiserver's whole history, and panics on a wrong one.
+
+mod definition;
+mod knowledge;
+mod oracle;
+mod own;
+mod relayed;
+mod requests;
+mod server;
+mod wire;
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use definition::Definition;
+use knowledge::Knowledge;
+use own::OwnCall;
+use requests::Flight;
+use server::Moment;
+pub use server::{HISTORIES, Op, Server};
+pub use wire::{Call, View};
+
+use crate::engine::{Effect, Engine, Notice, Policy, Settings, ledger::PAUSE};
+
+pub const CUSTOM: &str = "example.com";
+pub const BUILT_IN: &str = "apps";
+
+/// Notes a step, for the story of a failure.
+macro_rules! note {
+    ($rig:expr, $($line:tt)*) => {
+        if $rig.is_telling {
+            println!($($line)*);
+        }
+    };
+}
+use note;
+
+pub struct Rig {
+    pub engine: Engine,
+    pub settings: Settings,
+    pub server: Server,
+    pub now: Instant,
+    /// A built-in kind's watch can resume, and a custom one's CRD can change.
+    pub group: &'static str,
+    pub has_status: bool,
+    pub speaks_http1: bool,
+    pub is_telling: bool,
+    pub flights: Vec<Flight>,
+    pub own: Vec<OwnCall>,
+    /// The targets of all the engine's own requests so far.
+    pub asked: Vec<String>,
+    pub notices: Vec<Notice>,
+    /// Since when the apiserver behind the own requests has been cut off from etcd.
+    pub etcd_lost: Option<Instant>,
+    definition: Definition,
+    identity: u64,
+    /// The version that the operator's own watch has reached.
+    relayed: u64,
+    seen: BTreeMap<usize, Seen>,
+    /// The version, the time of sending and the moment of the engine's last lists.
+    listed: Vec<(u64, Instant, Moment)>,
+}
+
+/// What the oracle keeps of one object.
+#[derive(Default)]
+struct Seen {
+    knowledge: Knowledge,
+    unknown_until: Option<Instant>,
+    /// When each request was last sent to the apiserver and answered, and as whom.
+    forwarded: Vec<(Call, Instant, u64)>,
+    /// The last change that the proxy had no hand in, or lost sight of.
+    foreign_change: Moment,
+    /// In observe mode, the forwards that such a change could have proved wrong.
+    doubtful: usize,
+}
+
+impl Rig {
+    pub fn new(group: &'static str, settings: Settings) -> Self {
+        let (now, policy) = (
+            Instant::now(),
+            Policy {
+                cache_reads: true,
+                ..Policy::default()
+            },
+        );
+        Self {
+            engine: Engine::new(settings, policy, now),
+            settings,
+            server: Server::new(),
+            now,
+            group,
+            has_status: true,
+            speaks_http1: false,
+            is_telling: true,
+            flights: Vec::new(),
+            own: Vec::new(),
+            asked: Vec::new(),
+            notices: Vec::new(),
+            etcd_lost: None,
+            definition: Definition::default(),
+            identity: 0,
+            relayed: 0,
+            seen: BTreeMap::new(),
+            listed: Vec::new(),
+        }
+    }
+
+    fn enter<T>(&mut self, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
+        self.now += Duration::from_micros(1);
+        self.engine.identity(self.identity, self.now);
+        let result = input(&mut self.engine, self.now);
+        for effect in self.engine.effects() {
+            note!(self, "    {effect:?}");
+            match effect {
+                Effect::Get(get) => self.accept(get),
+                Effect::Cancel(id) => self.own.retain(|call| call.id != id),
+                Effect::Tell(notice) => {
+                    self.check_notice(&notice);
+                    self.notices.push(notice);
+                }
+            }
+        }
+        let bytes = self.engine.usage().bytes;
+        assert!(
+            bytes <= self.settings.max_bytes,
+            "the ledger holds {bytes} bytes"
+        );
+        result
+    }
+
+    /// Lets time pass with the engine ticking, and calls `meanwhile` after each tick.
+    pub fn pass_with(&mut self, time: Duration, meanwhile: impl Fn(&mut Self)) {
+        note!(self, "{time:?} pass");
+        let end = self.now + time;
+        while self.now < end {
+            self.now = end.min(self.now + PAUSE * 9 / 10);
+            self.keep_deadlines();
+            self.enter(Engine::tick);
+            meanwhile(self);
+        }
+    }
+
+    pub fn pass(&mut self, time: Duration) {
+        self.pass_with(time, |_| {});
+    }
+
+    /// The process stands still, and the cluster does not.
+    pub fn pause(&mut self, time: Duration, meanwhile: impl FnOnce(&mut Self)) {
+        note!(self, "a pause of {time:?}");
+        self.now += time;
+        self.forget_late_flights();
+        meanwhile(self);
+        let moment = self.server.moment;
+        self.streams().for_each(|stream| stream.owed = moment);
+    }
+
+    /// What the apiserver does on time, whatever the network does.
+    pub fn keep_deadlines(&mut self) {
+        self.forget_late_flights();
+        self.keep_definition_deadlines();
+    }
+
+    /// Somebody else writes, past the proxy.
+    pub fn interfere(&mut self, name: usize, op: Op) {
+        let result = self.server.execute(name, op);
+        note!(self, "another writer: {op:?} on {name} gives {result:?}");
+        self.seen.entry(name).or_default().foreign_change = self.server.moment;
+    }
+
+    pub fn change_identity(&mut self) {
+        note!(self, "the identity changes");
+        self.identity += 1;
+    }
+
+    /// The apiserver restarts on an etcd that lacks the last changes.
+    pub fn restore(&mut self, changes: usize) {
+        self.server.restore(changes);
+        note!(self, "etcd is restored to {}", self.server.version);
+        (self.relayed, self.listed) = (self.server.version, Vec::new());
+        self.blame_all();
+        self.cut_own_calls();
+    }
+
+    fn blame_all(&mut self) {
+        self.server.moment += 1;
+        for name in self.server.names() {
+            self.seen.entry(name).or_default().foreign_change = self.server.moment;
+        }
+    }
+}

@@ -1,0 +1,375 @@
+//! The engine's own requests: each is executed, answered and streamed in steps of its own.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, Method, StatusCode};
+
+use super::{
+    Rig, Server, View, note,
+    server::{Moment, Version, namespace},
+    wire,
+};
+use crate::{
+    api::route::{Route, Verb},
+    engine::{CallError, CallId, Get, LinkId, News},
+};
+
+/// A stream may start from a list that is this old without catching up.
+const FRESH: Duration = Duration::from_secs(2);
+
+pub struct OwnCall {
+    pub id: CallId,
+    sent: Instant,
+    request: Request,
+    /// Once it has been executed.
+    reply: Option<(u16, String)>,
+}
+
+enum Request {
+    Discovery,
+    Health,
+    List {
+        namespace: Option<usize>,
+        limit: usize,
+    },
+    Watch(Stream),
+}
+
+pub struct Stream {
+    namespace: Option<usize>,
+    view: View,
+    is_open: bool,
+    /// The version that it has reached.
+    version: Version,
+    /// An answer that rests on it must have been right at this moment or later.
+    pub owed: Moment,
+    /// It has delivered every change up to this moment.
+    pub drained: Moment,
+    /// That of the CRD, when it was executed.
+    pub generation: u64,
+    /// It will deliver nothing but a 410.
+    is_expired: bool,
+}
+
+impl Stream {
+    fn covers(&self, name: usize) -> bool {
+        self.namespace.is_none_or(|own| own == namespace(name))
+    }
+
+    /// Whether it has delivered each version that it owes and that is still there to be seen.
+    pub fn has_caught_up(&self, server: &Server) -> bool {
+        let mut objects = server
+            .names()
+            .filter(|name| self.covers(*name))
+            .map(|name| server.get(name));
+        objects.all(|stored| {
+            stored.state.is_none() || stored.since > self.owed || stored.version <= self.version
+        })
+    }
+}
+
+impl OwnCall {
+    pub fn stream(&self) -> Option<&Stream> {
+        match &self.request {
+            Request::Watch(stream) if self.reply.is_some() => Some(stream),
+            _ => None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stream().is_some_and(|stream| stream.is_open)
+    }
+
+    pub fn stream_over(&self, name: usize) -> Option<&Stream> {
+        self.stream()
+            .filter(|stream| stream.is_open && stream.covers(name))
+    }
+}
+
+impl Rig {
+    pub(super) fn accept(
+        &mut self,
+        Get {
+            call,
+            target,
+            accept,
+            ..
+        }: Get,
+    ) {
+        let (path, query) = target.split_once('?').unwrap_or((&target, ""));
+        let route = Route::parse(&Method::GET, path, query);
+        let namespace = route
+            .namespace
+            .strip_prefix("ns")
+            .map(|number| number.parse().unwrap());
+        let number = |name| route.query.get(name).unwrap().parse::<u64>().unwrap();
+        let request = match route.verb {
+            Verb::List => Request::List {
+                namespace,
+                limit: number("limit") as usize,
+            },
+            Verb::Watch => Request::Watch(Stream {
+                namespace,
+                view: View {
+                    is_v2: route.version == "v2",
+                    is_metadata: accept.contains("Metadata"),
+                },
+                is_open: false,
+                version: number("resourceVersion"),
+                owed: 0,
+                drained: 0,
+                generation: 0,
+                is_expired: false,
+            }),
+            _ if path == "/healthz" => Request::Health,
+            _ => Request::Discovery,
+        };
+        self.own.push(OwnCall {
+            id: call,
+            sent: self.now,
+            request,
+            reply: None,
+        });
+        self.asked.push(target);
+    }
+
+    pub(super) fn streams(&mut self) -> impl Iterator<Item = &mut Stream> {
+        self.own
+            .iter_mut()
+            .filter_map(|call| match &mut call.request {
+                Request::Watch(stream) => Some(stream),
+                _ => None,
+            })
+    }
+
+    /// Takes one call a step further. Returns whether there was a step to take.
+    pub fn advance(&mut self, index: usize) -> bool {
+        match self.own.get(index) {
+            None => return false,
+            Some(call) if call.is_open() => return self.deliver_event(index),
+            Some(OwnCall { reply: None, .. }) => self.execute(index),
+            Some(_) => self.deliver_head(index),
+        }
+        true
+    }
+
+    /// Answers every call, and delivers no event.
+    pub fn answer_calls(&mut self) {
+        while let Some(index) = self.own.iter().position(|call| !call.is_open()) {
+            self.advance(index);
+        }
+    }
+
+    /// Lets everything arrive.
+    pub fn settle(&mut self) {
+        while (0..self.own.len()).any(|index| self.advance(index)) {}
+    }
+
+    fn execute(&mut self, index: usize) {
+        let (server, call) = (&self.server, &mut self.own[index]);
+        call.reply = Some(match &mut call.request {
+            Request::Health | Request::List { .. } if self.etcd_lost.is_some() => {
+                (500, String::new())
+            }
+            Request::Health => (200, "ok".into()),
+            Request::Discovery => {
+                let status = if self.has_status {
+                    r#",{"name":"things/status"}"#
+                } else {
+                    ""
+                };
+                (
+                    200,
+                    format!(r#"{{"resources":[{{"name":"things","verbs":["watch"]}}{status}]}}"#),
+                )
+            }
+            Request::List {
+                namespace: scope,
+                limit,
+            } => {
+                let names = server
+                    .names()
+                    .filter(|name| scope.is_none_or(|own| own == namespace(*name)));
+                let items: Vec<_> = names
+                    .map(|name| (name, server.get(name)))
+                    .filter(|(_, stored)| stored.state.is_some())
+                    .collect();
+                let next_page = if items.len() > *limit { "more" } else { "" };
+                if *limit == 1 {
+                    self.listed.retain(|(_, sent, _)| self.now - *sent <= FRESH);
+                    self.listed.push((server.version, call.sent, server.moment));
+                }
+                let view = View {
+                    is_v2: false,
+                    is_metadata: true,
+                };
+                (
+                    200,
+                    view.list(server.version, items.into_iter().take(*limit), next_page),
+                )
+            }
+            Request::Watch(stream) => {
+                stream.generation = server.generation;
+                (200, String::new())
+            }
+        });
+    }
+
+    fn deliver_head(&mut self, index: usize) {
+        let (id, (code, body)) = (self.own[index].id, self.own[index].reply.clone().unwrap());
+        let owed = self.own[index].stream().map(|stream| self.owed_by(stream));
+        if let (Request::Watch(stream), Some(owed)) = (&mut self.own[index].request, owed) {
+            (stream.is_open, stream.owed) = (true, owed);
+        }
+        note!(self, "{id:?} gets {code} {body}");
+        let (code, headers) = (StatusCode::from_u16(code).unwrap(), &HeaderMap::new());
+        let link = (!self.speaks_http1).then_some(LinkId(id.0 as usize % 2));
+        self.tell(
+            id,
+            News::Head {
+                code,
+                headers,
+                link,
+            },
+        );
+        if owed.is_none() {
+            self.tell(id, News::Data(body.as_bytes()));
+            self.tell(id, News::End);
+        }
+    }
+
+    /// All that has happened so far, unless it goes on from a fresh list or from an open stream.
+    fn owed_by(&self, new: &Stream) -> Moment {
+        let lists = self
+            .listed
+            .iter()
+            .filter(|(version, sent, _)| *version == new.version && self.now - *sent <= FRESH);
+        let streams = self.own.iter().filter_map(OwnCall::stream);
+        let renewed = streams
+            .filter(|old| old.is_open && (old.namespace, old.view) == (new.namespace, new.view));
+        let earlier = lists
+            .map(|(.., moment)| *moment)
+            .chain(renewed.map(|old| old.owed));
+        earlier.min().unwrap_or(self.server.moment)
+    }
+
+    fn deliver_event(&mut self, index: usize) -> bool {
+        let OwnCall {
+            id,
+            request: Request::Watch(stream),
+            ..
+        } = &mut self.own[index]
+        else {
+            return false;
+        };
+        if self.etcd_lost.is_some() || stream.is_expired {
+            return false;
+        }
+        let mut changes = self.server.changes_after(stream.version).iter();
+        let Some(&change) = changes.find(|change| stream.covers(change.name)) else {
+            stream.drained = self.server.moment;
+            return false;
+        };
+        let (id, after) = (*id, change.after);
+        stream.version = after.version;
+        let kind = if after.state.is_some() {
+            "MODIFIED"
+        } else {
+            "DELETED"
+        };
+        let event = stream.view.event(
+            kind,
+            change.name,
+            after.version,
+            after.state.or(change.before).unwrap(),
+        );
+        note!(
+            self,
+            "{id:?} shows {} {kind} at {}",
+            change.name,
+            after.version
+        );
+        self.seen
+            .entry(change.name)
+            .or_default()
+            .knowledge
+            .saw(after.since);
+        self.tell(id, News::Data(event.as_bytes()));
+        true
+    }
+
+    /// Delivers all its events, and then the kind's present version.
+    pub fn bookmark(&mut self, index: usize) {
+        let id = self
+            .own
+            .get(index)
+            .filter(|call| call.is_open())
+            .map(|call| call.id);
+        let find = |rig: &Self| rig.own.iter().position(|call| Some(call.id) == id);
+        while find(self).is_some_and(|index| self.deliver_event(index)) {}
+        let version = self.server.version;
+        if let Some(OwnCall {
+            id,
+            request: Request::Watch(stream),
+            ..
+        }) = find(self).map(|index| &mut self.own[index])
+            && !stream.is_expired
+            && self.etcd_lost.is_none()
+            && stream.version < version
+        {
+            let (id, object) = (
+                *id,
+                format!(r#"{{"metadata":{{"resourceVersion":"{version}"}}}}"#),
+            );
+            stream.version = version;
+            note!(self, "{id:?} shows a bookmark at {version}");
+            self.tell(id, News::Data(wire::event("BOOKMARK", &object).as_bytes()));
+        }
+    }
+
+    /// The first call silences a watch, whose version has gone from the cache. The next delivers the 410.
+    pub fn expire(&mut self, index: usize) {
+        if let Some(OwnCall {
+            id,
+            request: Request::Watch(stream),
+            ..
+        }) = self.own.get_mut(index)
+            && std::mem::replace(&mut stream.is_expired, true)
+            && stream.is_open
+        {
+            let id = *id;
+            note!(self, "{id:?} gets a 410");
+            self.tell(
+                id,
+                News::Data(wire::event("ERROR", r#"{"code":410}"#).as_bytes()),
+            );
+        }
+    }
+
+    pub fn cut(&mut self, index: usize) {
+        self.befall(index, News::Failed(CallError::Cut("cut".into())));
+    }
+
+    pub fn cut_own_calls(&mut self) {
+        let ids: Vec<_> = self.own.iter().map(|call| call.id).collect();
+        ids.into_iter()
+            .for_each(|id| self.tell(id, News::Failed(CallError::Cut("cut".into()))));
+    }
+
+    pub fn send_goaway(&mut self, index: usize) {
+        if self.own.get(index).is_some_and(OwnCall::is_open) {
+            self.befall(index, News::LinkClosing);
+        }
+    }
+
+    pub(super) fn befall(&mut self, index: usize, news: News<'_>) {
+        if let Some(id) = self.own.get(index).map(|call| call.id) {
+            note!(self, "{id:?} is ended or turned away");
+            self.tell(id, news);
+        }
+    }
+
+    fn tell(&mut self, id: CallId, news: News<'_>) {
+        self.enter(|engine, now| engine.news(id, news, now));
+    }
+}

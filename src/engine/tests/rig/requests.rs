@@ -1,0 +1,194 @@
+//! The operator's requests: sent, answered or forwarded, landed, and replied to or lost.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, StatusCode};
+
+use super::{
+    Call, Op, Rig, note,
+    server::{Moment, Stored, namespace},
+    wire::Sent,
+};
+use crate::{
+    api::{reply::Reply, route::Route},
+    engine::{Caller, Incoming, Outcome, Reason, Ticket, Verdict},
+};
+
+/// The apiserver gives up on a request after this long.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Flight {
+    pub call: Call,
+    sent: (Instant, u64),
+    /// `None` once the proxy has given up on it, at that time. It can still land.
+    ticket: Result<Ticket, Instant>,
+    /// How far every own watch of the object had come when it was sent.
+    watched: Moment,
+    /// The reply, and the moment that it was made.
+    result: Option<(u16, Stored, Moment)>,
+}
+
+impl Rig {
+    pub(super) fn ask(&mut self, sent: &Sent, caller: Caller) -> Verdict {
+        let route = &Route::parse(&sent.method, &sent.path, sent.query);
+        let Sent {
+            method,
+            path,
+            headers,
+            body,
+            ..
+        } = sent;
+        let incoming = Incoming {
+            method,
+            path,
+            route,
+            headers,
+            body: Some(body),
+            caller,
+        };
+        self.enter(|engine, now| engine.request(incoming, now))
+    }
+
+    pub(super) fn deliver_reply(&mut self, ticket: Ticket, code: u16, body: &str) -> Reason {
+        let headers = HeaderMap::new();
+        let reply = Reply::new(
+            StatusCode::from_u16(code).unwrap(),
+            &headers,
+            Some(body.as_bytes()),
+        );
+        let outcome = match self.engine.needs_reply(&ticket) {
+            true => Outcome::Replied(&reply),
+            false => Outcome::Unread(reply.code),
+        };
+        self.enter(|engine, now| engine.reply(ticket, outcome, now))
+            .unwrap()
+            .reason
+    }
+
+    /// Returns whether it was answered locally. If not, it is the last of the flights.
+    pub fn start(&mut self, mut call: Call, caller: Caller) -> bool {
+        if let Op::Put(spec, 0) = call.op {
+            let seen = self
+                .server
+                .states(call.name)
+                .find(|stored| stored.version <= self.relayed);
+            call.op = Op::Put(spec, seen.unwrap().version.max(1));
+        }
+        match self.ask(&call.send(self.group), caller) {
+            Verdict::Answer(answer) => {
+                note!(self, "{call:?} is answered with {:?}", answer.body());
+                self.check_answer(call, caller, &answer);
+                true
+            }
+            Verdict::Forward(ticket) => {
+                note!(self, "{call:?} is forwarded");
+                let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));
+                let watched = streams
+                    .map(|stream| stream.drained)
+                    .min()
+                    .unwrap_or_default();
+                let (sent, ticket) = ((self.now, self.identity), Ok(ticket));
+                self.flights.push(Flight {
+                    call,
+                    sent,
+                    ticket,
+                    watched,
+                    result: None,
+                });
+                false
+            }
+        }
+    }
+
+    pub fn land(&mut self, index: usize) {
+        let Some(flight) = self
+            .flights
+            .get_mut(index)
+            .filter(|flight| flight.result.is_none())
+        else {
+            return;
+        };
+        let (code, shown) = self.server.execute(flight.call.name, flight.call.op);
+        flight.result = Some((code, shown, self.server.moment));
+        note!(self, "{:?} lands: {code} {shown:?}", flight.call);
+        if flight.ticket.is_err() {
+            self.flights.remove(index);
+            self.blame_all();
+        }
+    }
+
+    /// Gives the reason for the forward, if the flight had landed.
+    pub fn reply(&mut self, index: usize) -> Option<Reason> {
+        let (code, shown, at) = self.flights.get(index)?.result?;
+        let Flight {
+            call,
+            sent,
+            ticket,
+            watched,
+            ..
+        } = self.flights.remove(index);
+        note!(self, "{call:?} gets its {code} of {at}");
+        let seen = self.seen.entry(call.name).or_default();
+        let is_doubtful = seen.foreign_change > watched;
+        seen.doubtful += usize::from(is_doubtful);
+        seen.forwarded
+            .retain(|(other, earlier, _)| *other != call || *earlier > sent.0);
+        seen.forwarded.push((call, sent.0, sent.1));
+        for (name, seen) in &mut self.seen {
+            if *name == call.name
+                || call.op == Op::DeleteAll && namespace(*name) == namespace(call.name)
+            {
+                seen.knowledge.saw_reply(call.op, code, at);
+            }
+        }
+        let reason =
+            self.deliver_reply(ticket.unwrap(), code, &call.reply(self.group, code, shown));
+        if is_doubtful && reason != Reason::Observed {
+            self.seen
+                .entry(call.name)
+                .and_modify(|seen| seen.doubtful = seen.doubtful.saturating_sub(1));
+        }
+        Some(reason)
+    }
+
+    /// The caller hangs up, which drops the ticket.
+    pub fn lose(&mut self, index: usize) {
+        let Some(flight) = self
+            .flights
+            .get_mut(index)
+            .filter(|flight| flight.ticket.is_ok())
+        else {
+            return;
+        };
+        note!(self, "{:?} loses its reply", flight.call);
+        flight.ticket = Err(self.now);
+        if flight.call.op.is_write() {
+            self.seen.entry(flight.call.name).or_default().unknown_until =
+                Some(self.now + REQUEST_TIMEOUT);
+        }
+        if flight.result.is_some() {
+            self.flights.remove(index);
+            self.blame_all();
+        }
+    }
+
+    pub(super) fn forget_late_flights(&mut self) {
+        let may_land = |flight: &Flight| {
+            flight
+                .ticket
+                .as_ref()
+                .err()
+                .is_none_or(|lost| self.now - *lost < REQUEST_TIMEOUT)
+        };
+        self.flights.retain(may_land);
+    }
+
+    /// A whole exchange with nothing in between. `None` is a local answer.
+    pub fn send(&mut self, call: Call) -> Option<Reason> {
+        if self.start(call, Caller::Own) {
+            return None;
+        }
+        self.land(self.flights.len() - 1);
+        self.reply(self.flights.len() - 1)
+    }
+}

@@ -1,0 +1,60 @@
+//! Observe mode.
+
+use super::*;
+use crate::engine::{Caller, Notice};
+
+fn observing(call: Call) -> Rig {
+    let mut rig = Rig::new(
+        BUILT_IN,
+        Settings {
+            observe_only: true,
+            ..Settings::for_tests()
+        },
+    );
+    rig.interfere(0, APPLY);
+    assert!((0..5).any(|_| rig.send(call).inspect(|_| rig.settle()) == Some(Reason::Observed)));
+    rig
+}
+
+fn mismatches(rig: &Rig) -> Vec<String> {
+    let describe = |notice: &Notice| match notice {
+        Notice::Mismatch(it) => Some(format!("{}: {}", it.object.name(), it.difference)),
+        _ => None,
+    };
+    rig.notices.iter().filter_map(describe).collect()
+}
+
+#[test]
+fn an_overlapping_write_of_the_operator_is_no_mismatch_in_either_order() {
+    for [first, second] in [[0, 1], [1, 0]] {
+        let patch = Call::new(0, Op::SetStatus(0));
+        let mut rig = observing(patch);
+        rig.start(patch, Caller::Own);
+        rig.start(Call::new(0, Op::SetStatus(1)), Caller::Own);
+        rig.land(first);
+        rig.land(second);
+        assert_eq!(rig.reply(0), Some(Reason::Observed));
+        rig.reply(0);
+        rig.settle();
+        assert_eq!(mismatches(&rig), [""; 0]);
+    }
+}
+
+#[test]
+fn a_mismatch_names_the_object_and_what_differed() {
+    for (op, drift, expected) in [
+        (APPLY, DRIFT, "n0: the object's content outside its status"),
+        (APPLY, Op::Delete, "n0: the status code was 201, not 200"),
+        (
+            Op::SetStatus(0),
+            Op::SetStatus(1),
+            "n0: the object's status",
+        ),
+    ] {
+        let mut rig = observing(Call::new(0, op));
+        rig.interfere(0, drift);
+        assert_eq!(rig.send(Call::new(0, op)), Some(Reason::Observed));
+        rig.settle();
+        assert_eq!(mismatches(&rig), [expected]);
+    }
+}

@@ -1,0 +1,22 @@
+//! What the flags tell the metrics and the report.
+
+use crate::engine::savings::Estimator;
+
+pub struct Settings {
+    pub audit: Estimator,
+    pub observe_only: bool,
+    pub cache_reads: bool,
+    pub max_memory: usize,
+    /// That of the proxy's own requests.
+    pub user_agent: &'static str,
+}
+
+impl Settings {
+    pub(super) fn mode(&self) -> &'static str {
+        if self.observe_only {
+            "observe"
+        } else {
+            "enforce"
+        }
+    }
+}

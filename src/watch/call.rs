@@ -1,0 +1,75 @@
+//! Making one of the engine's requests, and reporting what comes of it.
+
+use std::{
+    future::pending,
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::FutureExt;
+use http_body_util::BodyExt;
+
+use super::client::Client;
+use crate::{
+    engine::{CallError, Get, LinkId, News},
+    upstream::{BodyError, Link, SendError},
+};
+
+/// The connection that a call's reply arrives on, once it does.
+pub type Carrier = Arc<OnceLock<Arc<Link>>>;
+
+pub async fn make(
+    client: &Client,
+    get: &Get,
+    beside: Option<Arc<Link>>,
+    carrier: &Carrier,
+    report: impl Fn(News<'_>),
+) {
+    let sent = client.get(&get.target, get.accept, beside.as_ref()).await;
+    let (head, mut body) = match sent {
+        _ if beside.is_some_and(|link| link.bypassed.is_cancelled()) => {
+            return report(News::LinkClosing);
+        }
+        Ok(reply) => reply.into_parts(),
+        Err(error @ SendError::NotSent(_)) => {
+            return report(News::Failed(CallError::Unreachable(error.to_string())));
+        }
+        Err(error) => return report(News::Failed(CallError::Cut(error.to_string()))),
+    };
+    let link = body.link().map(|link| carrier.get_or_init(|| link.clone()));
+    let id = link.map(|link| LinkId(Arc::as_ptr(link).addr()));
+    report(News::Head {
+        code: head.status,
+        headers: &head.headers,
+        link: id,
+    });
+    let closing = async {
+        match link {
+            Some(link) => link.bypassed.cancelled().await,
+            None => pending().await,
+        }
+    };
+    let (mut closing, mut length) = (pin!(closing.fuse()), 0);
+    loop {
+        let frame = tokio::select! {
+            biased;
+            frame = body.frame() => frame,
+            () = &mut closing => {
+                report(News::LinkClosing);
+                continue;
+            }
+        };
+        match frame.map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default())) {
+            Some(Ok(data)) => {
+                length += data.len();
+                report(News::Data(&data));
+            }
+            Some(Err(BodyError::Silent)) => return report(News::Failed(CallError::Silent)),
+            Some(Err(error)) => return report(News::Failed(CallError::Cut(error.to_string()))),
+            None => {
+                client.count_reply(&get.target, length);
+                return report(News::End);
+            }
+        }
+    }
+}
