@@ -52,7 +52,7 @@ impl Pool {
         }
     }
 
-    pub fn speaks_http1(&self) -> bool {
+    fn speaks_http1(&self) -> bool {
         self.speaks_http1.load(Relaxed)
     }
 

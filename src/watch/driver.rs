@@ -9,6 +9,7 @@ use tokio::task::AbortHandle;
 use super::{
     call::{self, Carrier},
     client::Client,
+    clock::Clock,
     notices::Notices,
 };
 use crate::engine::{CallId, Effect, Engine, Get, News, TICK};
@@ -16,6 +17,7 @@ use crate::engine::{CallId, Effect, Engine, Get, News, TICK};
 pub struct Driver {
     engine: Arc<Mutex<Engine>>,
     client: Client,
+    clock: Clock,
     calls: Mutex<HashMap<CallId, (AbortHandle, Carrier)>>,
     notices: Notices,
 }
@@ -26,6 +28,7 @@ impl Driver {
         let driver = Arc::new(Self {
             engine,
             client,
+            clock: Clock::start(),
             calls,
             notices,
         });
@@ -34,7 +37,7 @@ impl Driver {
     }
 
     pub fn enter<T>(self: &Arc<Self>, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
-        let (mut engine, now) = (self.engine.lock(), Instant::now());
+        let (mut engine, now) = (self.engine.lock(), self.clock.now());
         engine.identity(self.client.upstream.credentials().identity(), now);
         let (result, effects) = (input(&mut engine, now), engine.effects());
         drop(engine);

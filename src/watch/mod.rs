@@ -2,6 +2,7 @@
 
 mod call;
 mod client;
+mod clock;
 mod driver;
 mod notices;
 mod unserved;

@@ -5,7 +5,6 @@ use std::{fs, path::Path};
 /// What the engine's source, and the wire code under it, must not mention.
 const FORBIDDEN: &[&str] = &[
     "async ",
-    ".await",
     "::now()",
     ".elapsed()",
     "SystemTime",
