@@ -18,6 +18,7 @@ use crate::{
 
 const MANY: usize = 10_000;
 const FEW: usize = 1000;
+const LISTS: usize = 100;
 
 pub async fn measure(plane: &Arc<ControlPlane>) {
     let t = Fixture::on(plane.clone()).await;
@@ -64,6 +65,41 @@ pub async fn measure(plane: &Arc<ControlPlane>) {
         "at 1,000",
         at_few,
     );
+    let elsewhere = format!(
+        "/apis/apps/v1/namespaces/{}/deployments",
+        t.new_namespace().await
+    );
+    let here = t.collection("apps/v1", "deployments");
+    for (what, path) in [
+        ("in another namespace", elsewhere),
+        (
+            "by a label",
+            format!("{here}?labelSelector=app%3Dnone&resourceVersion=0"),
+        ),
+        (
+            "by a missing label",
+            format!("{here}?labelSelector=%21app&resourceVersion=0"),
+        ),
+    ] {
+        let list = Load {
+            paths: vec![path],
+            body: None,
+            ..sides[1].1.clone()
+        };
+        let targets = sides
+            .each_ref()
+            .map(|(proxy, ..)| Target::from(proxy).with_requests(LISTS));
+        let [at_many, at_few] = list
+            .interleaved(targets.each_ref())
+            .await
+            .map(|rates| 1e6 / rates.per_cpu_second);
+        compare(
+            &format!("CPU µs an empty list {what} at 10,000 objects"),
+            at_many,
+            "at 1,000",
+            at_few,
+        );
+    }
     report(
         "Peak MiB with 10,000 proven objects",
         mebibytes(sides[0].0.process.pid(), "VmHWM"),

@@ -3,6 +3,7 @@
 mod always_forwarded;
 mod applies;
 mod beside_other_traffic;
+mod capacity;
 mod deletes;
 mod fidelity;
 mod metrics;

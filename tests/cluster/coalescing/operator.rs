@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep_until};
 use crate::testbed::{operator::create_websites, *};
 
 const EDITS: usize = 100;
-const PACE: Duration = Duration::from_millis(20);
-/// The echoes of the last reconcile's own writes, to the ConfigMap and to the status, may still
-/// be held when the final state is reached.
-const OUTSTANDING: usize = 2;
+const PACE: Duration = Duration::from_millis(40);
+const WINDOW: Duration = Duration::from_secs(1);
+/// The operator is woken by its Website and by that Website's ConfigMap.
+const THINNED: [&str; 2] = ["websites.example.com", "configmaps"];
 
 struct Site {
     t: Fixture,
@@ -61,36 +61,45 @@ impl Site {
 }
 
 #[tokio::test]
-async fn the_operator_reconciles_ten_times_less_and_ends_in_the_same_state() {
-    // A slow machine would itself merge edits. So the plain operator may stretch the burst, and
-    // the other then gets the same edits at the same times, with a window stretched to match.
+async fn the_operator_reconciles_about_once_a_window_and_ends_in_the_same_state() {
+    // A slow machine would itself merge edits, so each waits for the plain operator.
     let plain = Site::start(&[]).await;
-    let (before, started) = (plain.operator.reconciles(), Instant::now());
-    let mut times = Vec::new();
+    let before = plain.operator.reconciles();
     for number in 1..=EDITS {
-        sleep_until(started + PACE * number as u32).await;
-        times.push(started.elapsed());
-        let goal = (plain.operator.reconciles() + 1).min(before + number - 1);
+        let done = plain.operator.reconciles();
         plain.edit(number).await;
-        let keeps_up = async || plain.operator.reconciles() >= goal;
-        eventually("the operator to keep up", keeps_up).await;
+        eventually("the operator to keep up", async || {
+            plain.operator.reconciles() > done
+        })
+        .await;
     }
     let state = plain.final_state().await;
     assert_eq!(state[1]["GREETING"], format!("edit {EDITS}"));
     let without = plain.operator.reconciles() - before;
 
-    let burst = times[EDITS - 1];
-    let window = burst.mul_f64(1.5).as_millis();
-    let rules = format!("websites.example.com={window}ms,configmaps={window}ms");
+    let rules = THINNED
+        .map(|name| format!("{name}={}ms", WINDOW.as_millis()))
+        .join(",");
     let calmed = Site::start(&["--coalesce", &rules]).await;
     let (before, started) = (calmed.operator.reconciles(), Instant::now());
-    for (time, number) in times.into_iter().zip(1..) {
-        sleep_until(started + time).await;
+    for number in 1..=EDITS {
+        sleep_until(started + PACE * number as u32).await;
         calmed.edit(number).await;
     }
+    let during = calmed.operator.reconciles() - before;
     assert_eq!(calmed.final_state().await, state);
     let with = calmed.operator.reconciles() - before;
+    let elapsed = started.elapsed();
 
-    println!("{EDITS} edits in {burst:.1?}: {without} reconciles, or {with} with {rules}");
-    assert!((with + OUTSTANDING) * 10 <= without);
+    println!("{EDITS} edits: {without} reconciles, or {with} in {elapsed:.1?} with {rules}");
+    // Each object gets one event through at once, and one more as each window ends.
+    let windows = elapsed.div_duration_f64(WINDOW) as usize;
+    assert!(
+        with <= THINNED.len() * (1 + windows),
+        "{with} in {elapsed:?}"
+    );
+    assert!(
+        during > 1,
+        "the burst outlasts several windows, and none let an edit through"
+    );
 }

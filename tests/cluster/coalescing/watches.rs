@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::absorbed;
@@ -88,21 +90,20 @@ async fn the_first_change_passes_and_a_deletion_brings_the_last_along() {
 #[tokio::test]
 async fn the_last_state_arrives_when_the_window_ends() {
     let t = Fixture::new().await;
-    let proxy = t.proxy(&["--coalesce", "configmaps=500ms"]).await;
+    let proxy = t.proxy(&["--coalesce", "configmaps=3s"]).await;
     let created = t.admin.send(&t.apply_config_map("a", "value-0")).await;
     edit(&t, 1..=9).await;
     // From an old version, all nine come in one burst.
     let collection = t.collection("v1", "configmaps");
+    let started = Instant::now();
     let mut stream = proxy
         .client
         .watch_from(&collection, &created.resource_version())
         .await;
-    let mut received = 1;
-    while next(&mut stream).await != "MODIFIED value-9" {
-        received += 1;
-    }
-    assert!(received < 9);
-    assert_eq!(absorbed(&proxy).await, 9 - received);
+    assert_eq!(next(&mut stream).await, "MODIFIED value-1");
+    assert_eq!(next(&mut stream).await, "MODIFIED value-9");
+    assert!(started.elapsed() >= Duration::from_secs(3));
+    assert_eq!(absorbed(&proxy).await, 7);
 }
 
 #[tokio::test]

@@ -2,5 +2,5 @@
 
 mod lifecycle;
 mod limits;
-mod support;
+pub mod support;
 mod transport;

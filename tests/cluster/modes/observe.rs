@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use crate::faults::support::{Gate, logged, send_later};
 use crate::testbed::specimen::{Kind, Specimen};
 use crate::testbed::wire::{JSON, METADATA, PROTOBUF};
 use crate::testbed::{
@@ -189,4 +190,49 @@ async fn a_revoked_role_is_a_mismatch() {
     eventually("the role to be revoked", is_refused).await;
     assert_eq!(mismatches(&proxy).await, 1);
     assert!(!observe(&proxy, &o.put()).await.1);
+}
+
+#[tokio::test]
+async fn an_overlapping_write_of_the_operators_own_is_no_mismatch() {
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+    let o = Specimen::create(&t, Kind::Deployment, "a").await;
+    let empty = Call::merge_patch(&format!("{}/status", o.path), &json!({}));
+    for status in 10..13 {
+        until_saveable(&proxy, &empty).await;
+        let gate = Gate::hold(&relay, |call| call.body == "{}");
+        let overtaken = send_later(&proxy, &empty);
+        gate.wait_for(1).await;
+        proxy.send(&o.set_status(status)).await.ok();
+        gate.open();
+        assert_eq!(
+            overtaken.await.unwrap().unwrap().ok()["status"]["replicas"],
+            status
+        );
+    }
+    assert_no_mismatch(&t, &relay, &proxy, Kind::Deployment, JSON).await;
+}
+
+#[tokio::test]
+async fn the_warning_names_the_object_and_what_differed_once_a_minute() {
+    let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
+    let o = Specimen::create(&t, Kind::Deployment, "web").await;
+    for replicas in 5..8 {
+        until_saveable(&proxy, &o.apply()).await;
+        provoke_mismatch(&t, &relay, &proxy, &o.apply(), &o.set_spec(replicas)).await;
+    }
+    let warnings = logged(&proxy, "would have differed");
+    let [warning] = &warnings[..] else {
+        panic!("{warnings:?}");
+    };
+    for (field, expected) in [
+        ("resource", "deployments.apps"),
+        ("namespace", &t.namespace),
+        ("name", "web"),
+        ("difference", "outside its status"),
+    ] {
+        assert!(
+            warning[field].as_str().unwrap().contains(expected),
+            "{warning}"
+        );
+    }
 }
