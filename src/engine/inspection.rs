@@ -124,7 +124,7 @@ impl Reader {
                         .as_mut()
                         .map(|list| ledger.saw_item(list, &object, now))
                 }
-                Listed::End(end) => _ = listing.take().map(|list| ledger.end_list(list, &end)),
+                Listed::End(end) => _ = listing.take().map(|list| ledger.end_list(list, &end, now)),
             }),
             Self::Watch(decoder) => {
                 let is_wanted = listing.is_some() || ledger.cares_about(resource);
@@ -169,6 +169,7 @@ fn read_event(
                 version,
                 ..ListEnd::default()
             },
+            now,
         );
     }
     Ok(())

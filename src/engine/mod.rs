@@ -13,11 +13,11 @@
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
 
 mod cache;
+mod coverage;
 mod effect;
 mod inspection;
 mod key;
 mod ledger;
-mod need;
 mod planner;
 mod reason;
 mod request;

@@ -14,22 +14,21 @@ use crate::engine::{
 };
 
 /// Comes first, since another caller's forwards must not make proofs either.
-pub fn same_caller<'a, 'b>(candidate: &'a Candidate<'b>) -> Result<&'a Candidate<'b>, Reason> {
-    require(
-        candidate.incoming.caller == Caller::Own,
-        Reason::OtherCaller,
-    )
-    .map(|()| candidate)
+pub fn same_caller(candidate: &Candidate<'_>) -> Result<(), Reason> {
+    let caller = candidate.incoming.caller;
+    require(caller == Caller::Own, Reason::OtherCaller)
 }
 
 /// The other five. `None` when the request has no proof at all.
 pub fn check(
-    (key, known): (&ObjectKey, &Known),
-    (watch, holds): (&mut Watch, &Holds),
     candidate: &Candidate<'_>,
+    key: &ObjectKey,
+    known: &Known,
+    watch: &Watch,
+    holds: &Holds,
     now: Instant,
 ) -> Option<Result<Answer, Reason>> {
-    let (proof, proofs, is_current) = same_request(known, candidate)?;
+    let (proofs, is_current, proof) = same_request(candidate, known)?;
     let answer = proven(proof)
         .and_then(|()| still_so(watch, now))
         .and_then(|()| nothing_newer(is_current, key, holds, now))
@@ -38,13 +37,9 @@ pub fn check(
     Some(answer)
 }
 
-fn same_request<'a>(
-    known: &'a Known,
-    candidate: &Candidate<'_>,
-) -> Option<(&'a Proof, &'a Proofs, bool)> {
-    known
-        .proofs()
-        .find_map(|(proofs, is_current)| Some((proofs.find(candidate)?, proofs, is_current)))
+fn same_request<'a>(asked: &Candidate, known: &'a Known) -> Option<(&'a Proofs, bool, &'a Proof)> {
+    let mut sets = known.proofs();
+    sets.find_map(|(proofs, is_current)| Some((proofs, is_current, proofs.find(asked)?)))
 }
 
 fn proven(proof: &Proof) -> Result<(), Reason> {
@@ -52,8 +47,8 @@ fn proven(proof: &Proof) -> Result<(), Reason> {
 }
 
 /// A change that the watch shows has ended the proof already, so its silence is what is left.
-fn still_so(watch: &mut Watch, now: Instant) -> Result<(), Reason> {
-    watch.ask_to_vouch(now)
+fn still_so(watch: &Watch, now: Instant) -> Result<(), Reason> {
+    watch.vouches(now)
 }
 
 fn nothing_newer(

@@ -7,13 +7,15 @@
 //! | It began | That version is |
 //! |---|---|
 //! | from a list just made, with no proofs to carry | the one that it starts from |
-//! | to renew a watch that is caught up | the last that the other has delivered |
+//! | to renew a watch that vouches | the last that the other has delivered |
 //! | in any other way, or the process has paused since | the highest in a survey sent afterwards |
 
 use std::time::{Duration, Instant};
 
-use super::coverage::{Coverage, WatchId};
-use crate::{api::ResourceVersion, engine::reason::Reason};
+use crate::{
+    api::ResourceVersion,
+    engine::{coverage::Coverage, reason::Reason},
+};
 
 /// A longer silence of the driver is a pause. A health check that is due gets as long to pass.
 pub const PAUSE: Duration = Duration::from_secs(1);
@@ -24,32 +26,25 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A changed CRD is in force at once, and ends its old watches about a second later.
 pub const CRD_SETTLING: Duration = Duration::from_secs(5);
 
-/// Where a stream's first version came from.
-#[derive(Clone, Copy, Debug)]
-pub enum Start {
-    /// A list that was sent at this time.
-    Listed(Instant),
-    /// The watch that it renews.
-    Renewing(WatchId),
-    /// The watch's own last stream.
-    Resumed,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
     /// No evidence. A survey that is sent from this time on gives some.
     Unsurveyed(Instant),
-    /// Caught up if it delivers `target` soon after `since`. Nothing else is due up to `listed`.
-    Behind {
-        target: ResourceVersion,
-        listed: ResourceVersion,
-        since: Instant,
-    },
+    /// Caught up if it reaches the goal soon.
+    Behind(Goal),
     CaughtUp,
     /// Its apiserver has failed a check. Once one passes, it is `Unsurveyed`.
     Unhealthy,
     /// Its stream has ended. The proofs wait for one that resumes it.
     Closed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Goal {
+    version: ResourceVersion,
+    /// Nothing else is due up to this version.
+    listed: ResourceVersion,
+    since: Instant,
 }
 
 /// What a watch needs in order to vouch.
@@ -77,14 +72,13 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// `renewed` is the watch that [`Start::Renewing`] names, if that still exists.
     pub fn open(
         coverage: Coverage,
-        (from, start): (ResourceVersion, Start),
-        renewed: Option<&Self>,
-        (health_interval, now): (Duration, Instant),
+        from: ResourceVersion,
+        health_interval: Duration,
+        now: Instant,
     ) -> Self {
-        let mut watch = Self {
+        Self {
             coverage,
             opened: now,
             last_request: now,
@@ -95,50 +89,22 @@ impl Watch {
             health_interval,
             wants_survey: true,
             wants_health: false,
-        };
-        match (start, renewed) {
-            (Start::Listed(sent), _) => watch.aim(from, from, (sent, sent), now),
-            (Start::Renewing(_), Some(old)) if old.is_caught_up() => {
-                watch.aim(old.progress, from, (old.checked, now), now)
-            }
-            _ => {}
-        }
-        watch
-    }
-
-    pub fn ask_to_vouch(&mut self, now: Instant) -> Result<(), Reason> {
-        self.wants_health = true;
-        self.ask_if_caught_up()?;
-        let is_recent = now - self.checked < self.health_interval.saturating_add(PAUSE);
-        is_recent.then_some(()).ok_or(Reason::Unhealthy)
-    }
-
-    /// Enough for a baseline: a stale apiserver would only delay the versions that follow it.
-    pub fn ask_if_caught_up(&mut self) -> Result<(), Reason> {
-        self.wants_survey |= !self.is_caught_up();
-        match self.standing {
-            Standing::CaughtUp => Ok(()),
-            Standing::Unhealthy => Err(Reason::Unhealthy),
-            _ => Err(Reason::NoWatch),
         }
     }
 
-    pub fn delivered(&mut self, version: ResourceVersion, now: Instant) {
-        self.progress = self.progress.max(version);
-        match self.standing {
-            Standing::Behind { target, .. } if self.progress < target => {}
-            Standing::Behind { listed, since, .. } if now - since <= LATELY => {
-                self.progress = self.progress.max(listed);
-                (self.standing, self.wants_survey) = (Standing::CaughtUp, false);
-            }
-            Standing::Behind { .. } => {
-                (self.standing, self.wants_survey) = (Standing::Unsurveyed(now), true)
-            }
-            _ => {}
+    /// It starts from the version of a list. A list reads from etcd, so it is a health check too.
+    pub fn listed(&mut self, sent: Instant, now: Instant) {
+        self.pursue(self.from, self.from, sent, now);
+        self.checked = sent;
+    }
+
+    pub fn renews(&mut self, old: &Self, now: Instant) {
+        if old.vouches(now).is_ok() {
+            self.pursue(old.progress, self.from, now, now);
+            self.checked = old.checked;
         }
     }
 
-    /// A list reads from etcd, so it also stands for a health check.
     pub fn surveyed(
         &mut self,
         highest: Option<ResourceVersion>,
@@ -147,28 +113,39 @@ impl Watch {
         now: Instant,
     ) {
         match self.standing {
-            Standing::Unsurveyed(since) if sent < since => {}
-            Standing::Closed | Standing::Unhealthy => {}
-            _ => self.aim(highest.unwrap_or(self.progress), listed, (sent, now), now),
+            Standing::Unsurveyed(since) if sent < since => return,
+            Standing::Closed | Standing::Unhealthy => return,
+            _ => self.pursue(highest.unwrap_or(self.from), listed, now, now),
         }
+        self.checked = sent;
     }
 
-    fn aim(
+    fn pursue(
         &mut self,
-        target: ResourceVersion,
+        version: ResourceVersion,
         listed: ResourceVersion,
-        (checked, since): (Instant, Instant),
+        since: Instant,
         now: Instant,
     ) {
-        (self.standing, self.checked) = (
-            Standing::Behind {
-                target,
-                listed,
-                since,
-            },
-            checked,
-        );
+        self.standing = Standing::Behind(Goal {
+            version,
+            listed,
+            since,
+        });
         self.delivered(self.progress, now);
+    }
+
+    pub fn delivered(&mut self, version: ResourceVersion, now: Instant) {
+        self.progress = self.progress.max(version);
+        match self.standing {
+            Standing::Behind(goal) if self.progress < goal.version => {}
+            Standing::Behind(goal) if now - goal.since <= LATELY => {
+                self.progress = self.progress.max(goal.listed);
+                (self.standing, self.wants_survey) = (Standing::CaughtUp, false);
+            }
+            Standing::Behind(_) => self.survey_again(now),
+            _ => {}
+        }
     }
 
     pub fn health_checked(&mut self, has_passed: bool, sent: Instant, now: Instant) {
@@ -176,11 +153,13 @@ impl Watch {
         match (self.standing, has_passed) {
             (Standing::Closed, _) => {}
             (_, false) => self.standing = Standing::Unhealthy,
-            (Standing::Unhealthy, true) => {
-                (self.standing, self.wants_survey) = (Standing::Unsurveyed(now), true)
-            }
+            (Standing::Unhealthy, true) => self.survey_again(now),
             (_, true) => {}
         }
+    }
+
+    fn survey_again(&mut self, now: Instant) {
+        (self.standing, self.wants_survey) = (Standing::Unsurveyed(now), true);
     }
 
     /// Requests and events that waited in their sockets are now read in any order.
@@ -193,41 +172,61 @@ impl Watch {
     /// Returns the version to resume from. A custom resource's watch also ends when its CRD
     /// changes, and with it what is a no-op, so its proofs can't wait.
     pub fn closed(&mut self) -> Option<ResourceVersion> {
-        let may_resume =
-            self.coverage.resource.resource().is_built_in() && self.standing != Standing::Unhealthy;
-        self.standing = Standing::Closed;
-        may_resume.then_some(self.progress)
+        let was = std::mem::replace(&mut self.standing, Standing::Closed);
+        let is_built_in = self.coverage.resource.resource().is_built_in();
+        (is_built_in && was != Standing::Unhealthy).then_some(self.progress)
+    }
+
+    /// Enough for a baseline: a stale apiserver would only delay the versions that follow it.
+    pub fn caught_up(&self) -> Result<(), Reason> {
+        match self.standing {
+            Standing::CaughtUp => Ok(()),
+            Standing::Unhealthy => Err(Reason::Unhealthy),
+            _ => Err(Reason::NoWatch),
+        }
+    }
+
+    pub fn vouches(&self, now: Instant) -> Result<(), Reason> {
+        self.caught_up()?;
+        let is_recent = now - self.checked < self.health_interval.saturating_add(PAUSE);
+        is_recent.then_some(()).ok_or(Reason::Unhealthy)
+    }
+
+    /// Whether `new`, which covers this watch's objects, may take them over. It must see all that
+    /// this one has not, and they must overlap until a changed CRD would have ended this one.
+    pub fn may_hand_over_to(&mut self, new: &mut Self, now: Instant) -> bool {
+        if now - new.opened < CRD_SETTLING {
+            return false;
+        }
+        let (has_gap, is_behind) = (self.progress < new.from, new.caught_up().is_err());
+        new.wants_survey |= is_behind;
+        self.wants_survey |= has_gap || self.caught_up().is_err();
+        !has_gap && !is_behind && self.caught_up().is_ok()
+    }
+
+    /// The reply to a request that it does not predate may be from before a restore of etcd.
+    pub fn predates(&self, sent: Instant) -> bool {
+        self.opened < sent
+    }
+
+    /// A request is about one of its objects.
+    pub fn relied_on(&mut self, has_proof: bool, now: Instant) {
+        self.last_request = now;
+        self.wants_survey |= self.caught_up().is_err();
+        self.wants_health |= has_proof;
     }
 
     pub fn needs(&self, now: Instant) -> Option<Check> {
         let is_due = now - self.checked >= self.health_interval;
         match self.standing {
-            Standing::Unsurveyed(_) if self.wants_survey => Some(Check::Survey),
-            Standing::Behind { since, .. } if now - since > PATIENCE => Some(Check::Restart),
-            Standing::CaughtUp if self.wants_survey => Some(Check::Survey),
+            Standing::Behind(goal) if now - goal.since > PATIENCE => Some(Check::Restart),
+            Standing::Unsurveyed(_) | Standing::CaughtUp if self.wants_survey => {
+                Some(Check::Survey)
+            }
             Standing::CaughtUp if self.wants_health && is_due => Some(Check::Health),
             Standing::Unhealthy if is_due => Some(Check::Health),
             _ => None,
         }
-    }
-
-    /// Whether `new`, which covers this watch's objects, may take them over. It must have seen all that this one has
-    /// not, and the two must overlap for so long that a changed CRD would have ended this one.
-    pub fn may_hand_over_to(&mut self, new: &mut Self, now: Instant) -> bool {
-        if now - new.opened < CRD_SETTLING || new.ask_if_caught_up().is_err() {
-            return false;
-        }
-        self.wants_survey |= self.progress < new.from;
-        self.ask_if_caught_up().is_ok() && self.progress >= new.from
-    }
-
-    /// A version that is older than this stream, and yet ahead of it, is from another history of etcd.
-    pub fn shares_history(&self, version: ResourceVersion, sent: Instant) -> bool {
-        sent > self.opened || version <= self.progress
-    }
-
-    pub fn is_caught_up(&self) -> bool {
-        self.standing == Standing::CaughtUp
     }
 
     pub fn progress(&self) -> ResourceVersion {

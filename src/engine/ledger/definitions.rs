@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use super::{
     continuity::CRD_SETTLING,
-    evidence::Evidence,
-    store::{Deadlines, LANDING_TIME},
+    store::LANDING_TIME,
     upkeep::{Ledger, Void},
 };
 use crate::{
@@ -15,17 +14,11 @@ use crate::{
         resource::Resource,
     },
     engine::{
-        cache::{Cache, Weighed},
+        cache::Weighed,
         key::{Kinds, Reach},
-        request::{Access, Subject},
+        request::{Access, Evidence, Subject},
     },
 };
-
-pub struct Definitions {
-    /// An operator that applies its CRDs on every pass must not void their kinds each time.
-    generations: Cache<Reach, Digest>,
-    pub changing: Deadlines,
-}
 
 impl Weighed for Digest {
     fn weight(&self) -> usize {
@@ -33,25 +26,10 @@ impl Weighed for Digest {
     }
 }
 
-impl Definitions {
-    pub fn new(budget: usize) -> Self {
-        Self {
-            generations: Cache::new(budget),
-            changing: Deadlines::default(),
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.generations.bytes()
-    }
-}
-
 impl Ledger {
     /// No watch of the resource may start, since it could still get the old definition.
     pub fn is_being_redefined(&self, resource: Resource<'_>, now: Instant) -> bool {
-        self.definitions
-            .changing
-            .is_ahead(Reach::around(resource), now)
+        self.changing.is_ahead(Reach::around(resource), now)
     }
 
     /// A CRD that is seen for the first time may be one that has just changed.
@@ -61,15 +39,12 @@ impl Ledger {
         is_deleted: bool,
         now: Instant,
     ) {
-        let (kinds, generations) = (
-            Kinds::defined_by(&definition.name),
-            &mut self.definitions.generations,
-        );
+        let (kinds, generations) = (Kinds::defined_by(&definition.name), &mut self.generations);
         let generation = definition.generation().ok().filter(|_| !is_deleted);
         if generation.is_none() || generations.touch(&kinds.reach()).copied() != generation {
             generation.map(|generation| generations.put(kinds.reach(), generation));
             self.redefine(kinds, now, now);
-            self.keep_within_budget();
+            self.trim(now);
         }
     }
 
@@ -94,8 +69,7 @@ impl Ledger {
     }
 
     pub(super) fn redefine(&mut self, kinds: Kinds, stored_by: Instant, now: Instant) {
-        self.definitions
-            .changing
+        self.changing
             .extend(kinds.reach(), stored_by + CRD_SETTLING);
         self.void(kinds, Void::Redefined, now);
     }

@@ -2,15 +2,16 @@
 
 use std::time::Instant;
 
-use super::{coverage::WatchId, evidence::Evidence, upkeep::Ledger, view::Source};
+use super::{upkeep::Ledger, view::Source};
 use crate::{
     api::{
         object::{Object, Revision},
         resource::Resource,
     },
     engine::{
+        coverage::WatchId,
         key::{Kinds, ObjectKey},
-        request::{Access, Subject},
+        request::{Access, Evidence, Subject},
     },
 };
 

@@ -1,13 +1,15 @@
 //! Noticing that a list lacks an object that it should hold.
 
-use std::{collections::VecDeque, time::Instant};
+use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::{store::Entry, upkeep::Ledger};
+use super::{
+    store::{Listing, Lists},
+    upkeep::Ledger,
+};
 use crate::{
     api::{
-        ResourceVersion,
         list::ListEnd,
         object::Object,
         route::{Route, Verb},
@@ -19,81 +21,6 @@ use crate::{
 const MAX_LISTS: usize = 32;
 /// A list may cost a visit to this many objects that it does not show.
 const SPARE_VISITS: usize = 256;
-
-/// A list that is passing through, or has passed.
-pub struct Listing {
-    resource: ResourceKey,
-    namespace: String,
-    name: String,
-    selector: Selector,
-    /// The entries that it has shown.
-    shown: HashSet<u64>,
-    /// Later entries are proven by replies that are newer than the list.
-    last_entry: u64,
-    /// `shown` lacks nothing that the list held, so a miss says something about the selector.
-    is_whole: bool,
-    version: Option<ResourceVersion>,
-}
-
-#[derive(Default)]
-pub struct Lists {
-    /// Those between two pages, by the token of the next.
-    unfinished: VecDeque<(blake3::Hash, Listing)>,
-    /// Those that leave out too many objects to visit, with rising numbers. Each object is checked
-    /// against them before it is next used.
-    deferred: VecDeque<(u64, Listing)>,
-    count: u64,
-}
-
-impl Lists {
-    pub fn bytes(&self) -> usize {
-        let kept = self.unfinished.iter().map(|(_, list)| list);
-        let kept = kept.chain(self.deferred.iter().map(|(_, list)| list));
-        kept.map(|list| list.shown.capacity() * size_of::<u64>())
-            .sum()
-    }
-}
-
-impl Listing {
-    fn lacks(&self, key: &ObjectKey, entry: &Entry) -> bool {
-        let (namespace, name, newest) = (key.namespace(), key.name(), entry.known.newest());
-        key.resource() == self.resource.resource()
-            && (self.namespace.is_empty() || self.namespace == namespace)
-            && (self.name.is_empty() || self.name == name)
-            && entry.id <= self.last_entry
-            && self.version.is_none_or(|listed| newest <= Some(listed))
-            && !self.shown.contains(&entry.id)
-            && !entry.misses.expects(self.selector.id, newest)
-            && self.selector.may_select(namespace, name, entry.labels())
-    }
-
-    fn check(&self, key: &ObjectKey, entry: &mut Entry) {
-        if self.lacks(key, entry) {
-            entry.known.heard(false);
-            if self.is_whole && self.version.is_some() && entry.known.newest().is_some() {
-                entry.misses.note(self.selector.id, entry.known.newest());
-            }
-        }
-    }
-
-    /// Whether it says of every object what `earlier` does, or shows it at a later version.
-    fn outdates(&self, earlier: &Self) -> bool {
-        (
-            &self.resource,
-            &self.namespace,
-            &self.name,
-            self.selector.id,
-        ) == (
-            &earlier.resource,
-            &earlier.namespace,
-            &earlier.name,
-            earlier.selector.id,
-        ) && self.last_entry >= earlier.last_entry
-            && earlier
-                .version
-                .is_some_and(|version| self.version >= Some(version))
-    }
-}
 
 impl Ledger {
     /// Call when the reply's headers have arrived, for a list or a watch that begins with one.
@@ -136,7 +63,7 @@ impl Ledger {
             .extend(self.saw(list.resource.resource(), object, false, None, now));
     }
 
-    pub fn end_list(&mut self, mut list: Listing, end: &ListEnd) {
+    pub fn end_list(&mut self, mut list: Listing, end: &ListEnd, now: Instant) {
         (list.version, list.last_entry) =
             (end.version, list.last_entry.min(self.objects.last_id()));
         if !end.next_page.is_empty() {
@@ -154,7 +81,7 @@ impl Ledger {
                 oldest.map(|(_, list)| self.check_list(&list, self.objects.cache().len()));
             }
         }
-        self.keep_within_budget();
+        self.trim(now);
     }
 
     /// Checks each object that the list could hold, unless there are more than `most`.

@@ -58,27 +58,26 @@
 
 mod conditions;
 mod continuity;
-mod coverage;
 mod definitions;
 mod diagnose;
-mod evidence;
-mod forward;
 mod intake;
+mod judge;
 mod lists;
 mod object;
 mod prove;
+mod reply;
 mod store;
 mod ticket;
 mod upkeep;
+mod verdict;
 mod view;
 mod watches;
 
-pub use continuity::{Check, PAUSE, Start};
-pub use coverage::{Coverage, Scope, WatchId};
+pub use continuity::{Check, PAUSE};
 pub use diagnose::{Change, Mismatch};
-pub use forward::{Outcome, Verdict};
-pub use lists::Listing;
-pub use store::Answer;
+pub use reply::Outcome;
+pub use store::{Answer, Listing};
 pub use ticket::Ticket;
 pub use upkeep::{Ledger, Usage, Void};
+pub use verdict::Verdict;
 pub use watches::Survey;

@@ -1,5 +1,7 @@
 //! What is known of one object. Proofs live inside the state that they are about, and go with it.
 
+use std::time::Instant;
+
 use super::{
     store::{Proof, Proofs},
     view::{Source, View},
@@ -82,10 +84,8 @@ impl Known {
         {
             view_in(views, object.form);
         }
-        let differences = views
-            .iter_mut()
-            .map(|view| view.saw(version, object, source));
-        differences.max().flatten()
+        let show = |view: &mut View| view.saw(version, object, source);
+        views.iter_mut().map(show).max().flatten()
     }
 
     /// From elsewhere, the object may only have left a selector. The own watch is believed even
@@ -122,39 +122,32 @@ impl Known {
         self.retain_proofs(|proof| proof.pending.is_none());
     }
 
-    /// The place for a proof of absence.
-    pub fn found_absent(&mut self) -> Option<&mut Proofs> {
+    /// A forward has found the object absent.
+    pub fn prove_absent(&mut self, proof: Proof, now: Instant) {
         if !self.is_absent() {
             self.state = State::Absent(Proofs::default());
         }
-        match &mut self.state {
-            State::Absent(proofs) => Some(proofs),
-            _ => None,
+        if let State::Absent(proofs) = &mut self.state {
+            proofs.add(proof, now);
         }
     }
 
-    /// The place for a proof about `version`.
-    pub fn found_present(
-        &mut self,
-        form: Form,
-        version: Option<ResourceVersion>,
-    ) -> Option<&mut View> {
+    /// A forward has found it present. Gives the view that the proof belongs to.
+    pub fn prove_present(&mut self, form: Form) -> Option<&mut View> {
         if !self.is_present() {
             self.state = State::Present(Vec::new());
         }
         match &mut self.state {
-            State::Present(views) => Some(view_in(views, form).reach(version)),
+            State::Present(views) => Some(view_in(views, form)),
             _ => None,
         }
     }
 
-    pub fn retain_proofs(&mut self, keep: impl Fn(&Proof) -> bool) {
+    pub fn retain_proofs(&mut self, keep: impl Fn(&mut Proof) -> bool) {
         match &mut self.state {
             State::Unknown => {}
-            State::Absent(proofs) => proofs.retain(|proof| keep(proof)),
-            State::Present(views) => views
-                .iter_mut()
-                .for_each(|view| view.proofs.retain(|proof| keep(proof))),
+            State::Absent(proofs) => proofs.retain(keep),
+            State::Present(views) => views.iter_mut().for_each(|view| view.proofs.retain(&keep)),
         }
     }
 
@@ -164,10 +157,8 @@ impl Known {
             State::Absent(proofs) => Some((proofs, true)),
             _ => None,
         };
-        let of_views = self
-            .views()
-            .iter()
-            .map(|view| (&view.proofs, view.version() == self.newest));
+        let views = self.views().iter();
+        let of_views = views.map(|view| (&view.proofs, view.version() == self.newest));
         of_views.chain(of_absence)
     }
 

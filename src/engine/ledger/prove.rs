@@ -59,7 +59,8 @@ impl Baseline {
 pub fn rule(
     baseline: &Baseline,
     found: Found,
-    (known, form): (&Known, Form),
+    known: &Known,
+    form: Form,
     tolerance: impl FnOnce() -> Difference,
 ) -> Ruling {
     // No version has appeared, by this request or by any other.

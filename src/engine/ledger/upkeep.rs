@@ -4,14 +4,20 @@ use std::{collections::BTreeMap, time::Instant};
 
 use super::{
     continuity::Watch,
-    coverage::WatchId,
-    definitions::Definitions,
     diagnose::{Mismatch, Observer},
-    lists::Lists,
-    store::{Heads, Holds, Objects, Repeat},
+    store::{Deadlines, Heads, Holds, Lists, Objects, Repeat},
     ticket::Abandoned,
 };
-use crate::engine::{cache::Cache, key::Kinds, request::Fingerprint, settings::Settings};
+use crate::{
+    api::object::Digest,
+    engine::{
+        cache::Cache,
+        coverage::WatchId,
+        key::{Kinds, Reach},
+        request::Fingerprint,
+        settings::Settings,
+    },
+};
 
 pub struct Ledger {
     pub(super) settings: Settings,
@@ -23,7 +29,10 @@ pub struct Ledger {
     pub(super) abandoned: Abandoned,
     pub(super) watches: BTreeMap<WatchId, Watch>,
     pub(super) lists: Lists,
-    pub(super) definitions: Definitions,
+    /// Those of CRDs, since one that is applied on every pass must not void its kind each time.
+    pub(super) generations: Cache<Reach, Digest>,
+    /// The kinds whose CRD may still be changing.
+    pub(super) changing: Deadlines,
     pub(super) observer: Observer,
     pub(super) heads: Heads,
     pub(super) jitter: fastrand::Rng,
@@ -59,7 +68,8 @@ impl Ledger {
             abandoned: Abandoned::default(),
             watches: BTreeMap::new(),
             lists: Lists::default(),
-            definitions: Definitions::new(settings.max_bytes / 16),
+            generations: Cache::new(settings.max_bytes / 16),
+            changing: Deadlines::default(),
             observer: Observer::default(),
             heads: Heads::default(),
             jitter: fastrand::Rng::with_seed(settings.seed),
@@ -80,27 +90,20 @@ impl Ledger {
     }
 
     fn other_bytes(&self) -> usize {
-        self.repeats.bytes() + self.definitions.bytes() + self.lists.bytes()
+        self.repeats.bytes() + self.generations.bytes() + self.lists.bytes()
     }
 
-    /// Leaves the objects the room that the other tables don't take.
-    pub(super) fn keep_within_budget(&mut self) {
-        self.objects.trim(
-            self.settings.max_bytes.saturating_sub(self.other_bytes()),
-            |_| false,
-        );
+    /// Leaves the objects the room that the other tables don't take, and drops the disused ones.
+    pub(super) fn trim(&mut self, now: Instant) {
+        let (max_age, max_bytes) = (self.settings.max_age, self.settings.max_bytes);
+        let budget = max_bytes.saturating_sub(self.other_bytes());
+        self.objects.trim(budget, |last| now - last > max_age);
     }
 
     pub fn expire(&mut self, now: Instant) {
-        let Settings {
-            max_age, max_bytes, ..
-        } = self.settings;
-        self.objects
-            .trim(max_bytes.saturating_sub(self.other_bytes()), |last| {
-                now - last > max_age
-            });
+        self.trim(now);
         self.holds.unknown.expire(now);
-        self.definitions.changing.expire(now);
+        self.changing.expire(now);
     }
 
     /// Ends the watches of `kinds` and forgets their objects, so that no forward under way has a

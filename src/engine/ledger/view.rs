@@ -1,9 +1,12 @@
 //! One object in one form. Another form may hide a field that this one shows, so a view moves
 //! only on what it has compared itself.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering::{Equal, Greater, Less},
+    time::Instant,
+};
 
-use super::store::{Proofs, Span};
+use super::store::{Proof, Proofs, Span};
 use crate::api::{
     ResourceVersion,
     object::{Difference, Digests, Form, Object},
@@ -54,47 +57,47 @@ impl View {
         }
     }
 
-    /// Returns how a later version differs, if that could be told.
+    /// Returns how that version differs from the view's, if they could be compared.
     pub fn saw(
         &mut self,
         version: ResourceVersion,
         object: Option<&Object<'_>>,
         source: Source,
     ) -> Option<Difference> {
-        let (order, is_own_watch) = (Some(version).cmp(&self.version), source == Source::OwnWatch);
-        let is_news =
-            source != Source::Elsewhere || order.is_gt() || order.is_eq() && !self.is_comparable();
-        let comparable = object.filter(|object| is_news && object.form == self.form);
-        let digests = comparable.and_then(|object| object.digests().ok());
-        let difference = self
-            .digests
-            .zip(digests)
-            .map(|(own, seen)| own.difference(seen));
-        match (order, digests) {
-            (Ordering::Less, _) if is_own_watch => self.changes.note(version, difference),
+        let (order, is_own) = (Some(version).cmp(&self.version), source == Source::OwnWatch);
+        let is_stale = order.is_lt() || order.is_eq() && self.is_comparable();
+        let whole = object.filter(|object| object.form == self.form);
+        let whole = whole.filter(|_| source != Source::Elsewhere || !is_stale);
+        let digests = whole.and_then(|object| object.digests().ok());
+        let difference = digests.and_then(|seen| Some(self.digests?.difference(seen)));
+        // What can't be compared counts as another state.
+        let assumed = difference.unwrap_or(Difference::Other);
+        match order {
+            Less if is_own => self.changes.note(version, assumed),
             // Defaults can change what one version shows.
-            (Ordering::Equal, _) if difference > Some(Difference::Version) => {
-                self.advance(version, digests, None)
+            Equal if difference > Some(Difference::Version) => {
+                self.advance(version, Difference::Other)
             }
-            (Ordering::Equal, Some(_)) => self.digests = digests,
-            (Ordering::Greater, Some(_)) => self.advance(version, digests, difference),
-            (Ordering::Greater, None) if is_own_watch => {
-                self.note_unexplained(version, Some(version))
-            }
+            Greater if digests.is_some() => self.advance(version, assumed),
+            Greater if is_own => self.skip_unexplained(version, Some(version)),
             _ => {}
         }
-        self.watched = self.watched.max(is_own_watch.then_some(version));
+        if order.is_ge() {
+            self.digests = digests.or(self.digests);
+        }
+        self.watched = self.watched.max(is_own.then_some(version));
         self.settle();
         object.inspect(|object| self.proofs.offer(object, version));
         difference
     }
 
-    /// If nothing has linked `version` to the known state, starts afresh there.
-    pub fn reach(&mut self, version: Option<ResourceVersion>) -> &mut Self {
+    /// `proof` is about `version`. If nothing links that to the known state, it starts afresh there.
+    pub fn add(&mut self, proof: Proof, version: Option<ResourceVersion>, now: Instant) {
         if let Some(version) = version.filter(|_| version > self.version) {
-            self.advance(version, None, None);
+            self.advance(version, Difference::Other);
         }
-        self
+        self.proofs.add(proof, now);
+        self.settle();
     }
 
     /// Gives a state that had no version its own.
@@ -102,31 +105,25 @@ impl View {
         self.version = Some(version);
     }
 
-    /// A difference that is unknown counts as the greatest.
-    fn advance(
-        &mut self,
-        version: ResourceVersion,
-        digests: Option<Digests>,
-        difference: Option<Difference>,
-    ) {
-        (self.version, self.digests) = (Some(version), digests);
+    fn advance(&mut self, version: ResourceVersion, difference: Difference) {
+        (self.version, self.digests) = (Some(version), None);
         if self.unexplained <= self.version {
-            self.note_unexplained(version, None);
+            self.skip_unexplained(version, None);
         }
         self.changes.note(version, difference);
-        self.proofs
-            .retain(|proof| difference.is_some_and(|difference| difference <= proof.tolerance));
+        self.proofs.retain(|proof| difference <= proof.tolerance);
     }
 
     /// An unexplained version before `reached` can no longer be compared.
-    fn note_unexplained(&mut self, reached: ResourceVersion, next: Option<ResourceVersion>) {
-        let last = std::mem::replace(&mut self.unexplained, next);
-        last.filter(|last| *last != reached)
-            .inspect(|skipped| self.changes.note(*skipped, None));
+    fn skip_unexplained(&mut self, reached: ResourceVersion, next: Option<ResourceVersion>) {
+        match std::mem::replace(&mut self.unexplained, next) {
+            Some(skipped) if skipped != reached => self.changes.note(skipped, Difference::Other),
+            _ => {}
+        }
     }
 
     /// Confirms or drops the proofs that wait for the own watch.
-    pub fn settle(&mut self) {
+    fn settle(&mut self) {
         let (changes, reached) = (self.changes, self.watched.min(self.version));
         self.proofs.retain(|proof| {
             let held = proof.pending.and_then(|span| changes.held(span, reached));
@@ -154,17 +151,13 @@ impl View {
 }
 
 impl Changes {
-    fn note(&mut self, version: ResourceVersion, difference: Option<Difference>) {
-        let at = |least| {
-            difference
-                .is_none_or(|difference| difference >= least)
-                .then_some(version)
-        };
+    fn note(&mut self, version: ResourceVersion, difference: Difference) {
+        let at = |least| (difference >= least).then_some(version);
         self.status = self.status.max(at(Difference::Status));
         self.other = self.other.max(at(Difference::Other));
     }
 
-    /// Whether some version after `version` is known or suspected to differ by more than `tolerance`.
+    /// Whether a version after this one is known or suspected to differ by more than `tolerance`.
     pub fn exceed(self, tolerance: Difference, version: ResourceVersion) -> bool {
         match tolerance {
             Difference::Nothing => true,

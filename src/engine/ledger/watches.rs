@@ -5,8 +5,7 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::{
-    continuity::{Check, Start, Watch},
-    coverage::{Coverage, WatchId},
+    continuity::{Check, Watch},
     upkeep::{Ledger, Void},
 };
 use crate::{
@@ -15,7 +14,10 @@ use crate::{
         event::{Event, EventKind},
         object::Object,
     },
-    engine::key::{Kinds, ObjectKey, ResourceKey},
+    engine::{
+        coverage::{Coverage, Start, WatchId},
+        key::{Kinds, ObjectKey, ResourceKey},
+    },
 };
 
 /// A survey that is under way.
@@ -47,16 +49,12 @@ impl Ledger {
         if resumed.is_none_or(|old| old.coverage.form != coverage.form) {
             self.watch_stopped(id);
         }
-        let renewed = match start {
-            Start::Renewing(old) => self.watches.get(&old),
-            Start::Listed(_) | Start::Resumed => None,
-        };
-        let watch = Watch::open(
-            coverage,
-            (from, start),
-            renewed,
-            (self.settings.health_interval, now),
-        );
+        let mut watch = Watch::open(coverage, from, self.settings.health_interval, now);
+        match start {
+            Start::Listed(sent) => watch.listed(sent, now),
+            Start::Renewing(old) => _ = self.watches.get(&old).map(|old| watch.renews(old, now)),
+            Start::Resumed => {}
+        }
         self.watches.insert(id, watch);
     }
 
@@ -117,14 +115,12 @@ impl Ledger {
             return false;
         };
         let is_safe = self.watches.get_mut(&old).is_some_and(|watch| {
-            let is_safe = heir.coverage.includes(&watch.coverage)
-                && if is_needed {
-                    watch.may_hand_over_to(&mut heir, now)
-                } else {
-                    heir.is_caught_up()
-                };
             heir.last_request = heir.last_request.max(watch.last_request);
-            is_safe
+            match is_needed {
+                _ if !heir.coverage.includes(&watch.coverage) => false,
+                true => watch.may_hand_over_to(&mut heir, now),
+                false => heir.caught_up().is_ok(),
+            }
         });
         self.watches.insert(new, heir);
         if is_safe {

@@ -18,9 +18,10 @@ use crate::{
         route::Verb,
     },
     engine::{
+        coverage::WatchId,
         effect::{CallError, CallId, Effect, Get, LinkId, News, Notice},
         key::ResourceKey,
-        ledger::{Ledger, Survey, WatchId},
+        ledger::{Ledger, Survey},
     },
 };
 

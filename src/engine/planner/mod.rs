@@ -19,10 +19,10 @@ use slot::{Context, End, Slot};
 use target::Target;
 
 use super::{
+    coverage::{Need, Scope, WatchId},
     effect::{CallId, Effect, News, Notice, WatchEnding, WatchState},
     key::{Kinds, ResourceKey},
-    ledger::{Ledger, Scope, Void, WatchId},
-    need::Need,
+    ledger::{Ledger, Void},
     reason::Reason,
     settings::Settings,
 };

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     api::route::Verb,
-    engine::{effect::WatchState, ledger::Scope, reason::Reason},
+    engine::{coverage::Scope, effect::WatchState, reason::Reason},
 };
 
 /// From this many namespaces on, one watch of the whole cluster is cheaper.

@@ -13,10 +13,10 @@ use super::{
 use crate::{
     api::{ResourceVersion, discovery::Resources, list::ListReader, route::Verb},
     engine::{
+        coverage::{Need, Start, WatchId},
         effect::{CallError, CallId, LinkId, Notice, WatchEnding, WatchState},
         key::Kinds,
-        ledger::{Check, Ledger, Start, Survey, Void, WatchId},
-        need::Need,
+        ledger::{Check, Ledger, Survey, Void},
         settings::Settings,
     },
 };
@@ -178,7 +178,7 @@ impl Slot {
         if cx
             .ledger
             .watch(self.id)
-            .is_some_and(|watch| watch.is_caught_up())
+            .is_some_and(|watch| watch.caught_up().is_ok())
         {
             self.state = WatchState::Running;
         }

@@ -7,9 +7,8 @@ use crate::{
         object::{Origin, Shape},
     },
     engine::{
+        coverage::{Coverage, Flavor, Scope},
         key::ResourceKey,
-        ledger::{Coverage, Scope},
-        need::Flavor,
     },
 };
 

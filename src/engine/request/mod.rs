@@ -1,11 +1,13 @@
-//! Classifying a request: what it can do, and whether it may ever be answered.
+//! Classifying a request: what it can do, whether it may ever be answered, and what its reply says.
 
+mod evidence;
 mod fingerprint;
 mod incoming;
 mod subject;
 
 use http::{HeaderMap, header};
 
+pub use evidence::Evidence;
 pub use fingerprint::{Candidate, Fingerprint, Tolerance};
 pub use incoming::{Caller, Incoming};
 pub use subject::{Access, Subject};

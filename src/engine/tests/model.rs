@@ -21,7 +21,9 @@ type Step = fn(&mut World);
 /// Each kind of step, and its highest weight. A world draws each weight, and lacks some faults.
 const TRAFFIC: &[(u32, Step)] = &[
     (700, World::send),
-    (600, World::exchange),
+    (300, World::exchange),
+    (25, World::calm),
+    (25, World::incident),
     (800, |w| w.on_flight(Rig::land)),
     (800, |w| w.on_flight(Rig::reply)),
     (500, |w| w.on_call(Rig::advance)),
@@ -46,12 +48,14 @@ const FAULTS: &[(u32, Step)] = &[
     (8, World::restore),
     (3, |w| w.rig.change_identity()),
     (30, World::touch_definition),
+    (10, World::add_tenant),
 ];
 
 struct World {
     rig: Rig,
     rng: fastrand::Rng,
     steps: Vec<(u32, Step)>,
+    faults: Vec<Step>,
     /// What the operator keeps sending, and how its informer sees objects.
     habits: Vec<Call>,
     informer: View,
@@ -77,26 +81,34 @@ impl World {
             (rng.u8(..3) > 0, rng.u8(..4) == 0, is_telling);
         let mut steps = TRAFFIC.to_vec();
         steps.extend(FAULTS.iter().filter(|_| rng.u8(..3) == 0));
+        let faults = steps[TRAFFIC.len()..]
+            .iter()
+            .map(|(_, fault)| *fault)
+            .collect();
         steps
             .iter_mut()
             .for_each(|(weight, _)| *weight = rng.u32(*weight / 4..=*weight));
-        let names = rng.choice([1, 2, NAMES, NAMES]).unwrap();
+        let names = rng.choice([1, 2, 3, 3, NAMES]).unwrap();
         let (habits, informer, answered) = Default::default();
         let mut world = Self {
             rig,
             rng,
             steps,
+            faults,
             habits,
             informer,
             names,
             restores: 0,
             answered,
         };
-        (0..names).for_each(|name| world.rig.interfere(name, Op::Create));
+        (0..NAMES).for_each(|name| world.rig.interfere(name, Op::Create));
         world.informer = world.any_view();
         world.habits = (0..names + world.rng.usize(..3))
             .map(|at| world.any_call(at % names))
             .collect();
+        if seed % 5 == 4 {
+            world.restore_after_first_pass();
+        }
         world
     }
 
@@ -138,11 +150,55 @@ impl World {
         }
     }
 
-    /// A whole exchange, so that proofs come about between the faults.
+    /// A whole exchange, with nothing in between.
     fn exchange(&mut self) {
         let call = *self.rng.choice(&self.habits).unwrap();
+        self.complete(call);
+    }
+
+    fn complete(&mut self, call: Call) {
         if self.rig.send(call).is_none() {
             self.answered.push(call.op);
+        }
+    }
+
+    fn reconcile(&mut self) {
+        self.habits
+            .clone()
+            .into_iter()
+            .for_each(|call| self.complete(call));
+    }
+
+    /// Lets proofs come about, for the faults to find.
+    fn calm(&mut self) {
+        for _ in 0..self.rng.u8(1..4) {
+            self.reconcile();
+            self.rig.pass_with(SECOND / 2, Rig::settle);
+        }
+    }
+
+    /// Faults and changes come together, and then calls are answered while no event arrives.
+    fn incident(&mut self) {
+        for _ in 0..self.rng.u8(2..6) {
+            let fault = self
+                .rng
+                .choice(self.faults.clone())
+                .filter(|_| self.rng.u8(..3) > 0);
+            fault.unwrap_or(Self::interfere)(self);
+        }
+        for seconds in [0, 1, 6] {
+            self.rig.pass_with(seconds * SECOND, Rig::answer_calls);
+            self.reconcile();
+        }
+    }
+
+    /// The operator gets another object, which may widen its watches.
+    fn add_tenant(&mut self) {
+        if self.names < NAMES {
+            let call = self.any_call(self.names);
+            self.names += 1;
+            self.habits.push(call);
+            self.complete(call);
         }
     }
 
@@ -179,6 +235,9 @@ impl World {
     }
 
     fn interfere(&mut self) {
+        if self.rng.bool() {
+            return self.undo_habit();
+        }
         let (apply, status) = (Op::Apply(self.rng.u8(..2)), Op::SetStatus(self.rng.u8(..3)));
         let phase = Op::SetPhase(self.rng.u8(..3));
         let ops = [
@@ -201,6 +260,20 @@ impl World {
             self.rng.choice(ops).unwrap()
         };
         self.rig.interfere(self.rng.usize(..self.names), op);
+    }
+
+    /// A rival wants the opposite of what the operator does.
+    fn undo_habit(&mut self) {
+        let Call { name, op, .. } = *self.rng.choice(&self.habits).unwrap();
+        let opposite = match op {
+            Op::SetStatus(value) => Op::SetStatus(value + 1),
+            Op::SetPhase(value) => Op::SetPhase(value + 1),
+            Op::Append => Op::Trim,
+            Op::Create => Op::Delete,
+            Op::Delete | Op::DeleteAll => Op::Create,
+            _ => Op::Apply(2),
+        };
+        self.rig.interfere(name, opposite);
     }
 
     fn list(&mut self) {
@@ -239,13 +312,25 @@ impl World {
         }
     }
 
+    /// No watch runs yet that could notice it.
+    fn restore_after_first_pass(&mut self) {
+        (0..1000).for_each(|_| self.rig.server.skip_version());
+        (0..self.names).for_each(|name| self.rig.interfere(name, Op::Delete));
+        self.reconcile();
+        self.restores += 1;
+        self.rig.restore(self.rig.server.log.len() - NAMES);
+    }
+
     fn touch_definition(&mut self) {
         match self.rng.u8(..8) {
             _ if self.rig.group != CUSTOM => {}
             0 => self.rig.redefine(),
             1 => self.rig.relay_definition(),
-            2 => self.rig.put_definition_in_force(),
-            3 => self.rig.write_definition(self.rng.bool()),
+            2 | 3 => {
+                self.rig.redefine();
+                self.rig.put_definition_in_force();
+            }
+            4 => self.rig.write_definition(self.rng.bool()),
             _ => {
                 self.rig.write_definition(false);
                 self.rig.write_definition(self.rng.u8(..3) == 0);

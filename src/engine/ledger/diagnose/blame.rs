@@ -34,7 +34,7 @@ pub struct Diagnosis {
     /// Any other may have undone a change that the watch had yet to deliver.
     was_direct: bool,
     /// In observe mode: an answer that was right only if this span held.
-    pub(super) awaited: Option<Box<(Form, Span)>>,
+    pub awaited: Option<Box<(Form, Span)>>,
 }
 
 impl Diagnosis {

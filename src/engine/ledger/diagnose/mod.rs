@@ -4,4 +4,4 @@ mod blame;
 mod observe;
 
 pub use blame::{Change, Diagnosis};
-pub use observe::{Exchange, Mismatch, Observer, Withheld};
+pub use observe::{Mismatch, Observed, Observer, Withheld};

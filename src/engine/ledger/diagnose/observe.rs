@@ -5,23 +5,20 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use http::StatusCode;
-
 use super::blame::Diagnosis;
 use crate::{
     api::{
         ResourceVersion, json,
-        object::{Difference, Form, Object},
+        object::{Difference, Object},
         reply::Reply,
     },
     engine::{
         key::{ObjectKey, Reach},
         ledger::{
             object::Known,
-            prove::Baseline,
-            store::{Answer, Objects, Span},
+            store::{Answer, Span},
         },
-        request::{Subject, Tolerance},
+        request::Subject,
     },
 };
 
@@ -39,10 +36,11 @@ pub struct Withheld {
 }
 
 /// The forward that an answer was withheld for.
-pub struct Exchange<'a> {
+pub struct Observed<'a> {
     pub subject: &'a Subject,
-    pub baseline: Option<&'a Baseline>,
-    pub form: Form,
+    /// The baseline's version, if the own watch's events can be compared with it.
+    pub before: Option<ResourceVersion>,
+    pub tolerance: Difference,
     pub shown: Option<(&'a Object<'a>, ResourceVersion)>,
     pub reply: &'a Reply<'a>,
 }
@@ -79,43 +77,28 @@ impl Observer {
         }
     }
 
-    /// A reply at a newer version may pass here and still be found out by the own watch.
-    pub fn finds_wrong(
+    /// An error is a mismatch. A span is what the own watch has yet to confirm.
+    pub fn compare(
         &mut self,
         withheld: &Withheld,
-        exchange: &Exchange<'_>,
-        tolerance: &mut Tolerance,
-        objects: &mut Objects,
-    ) -> bool {
-        let (answer, reply, key) = (&withheld.answer, exchange.reply, &exchange.subject.key);
-        let (local, real) = (answer.head.code, reply.code);
-        let is_refused = matches!(real, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        let is_overloaded = real.is_server_error() || real == StatusCode::TOO_MANY_REQUESTS;
-        let difference = match () {
-            _ if is_overloaded || withheld.is_overlapped.load(Relaxed) && !is_refused => {
-                return false;
-            }
-            _ if local != real => format!(
-                "the status code was {}, not {}",
-                real.as_u16(),
-                local.as_u16()
-            ),
+        observed: &Observed<'_>,
+    ) -> Result<Option<Span>, ()> {
+        let (answer, reply) = (&withheld.answer, observed.reply);
+        let (local, real) = (answer.head.code.as_u16(), reply.code.as_u16());
+        let is_overlapped = withheld.is_overlapped.load(Relaxed);
+        let difference = match real {
+            429 | 500.. => return Ok(None),
+            _ if is_overlapped && !matches!(real, 401 | 403) => return Ok(None),
+            _ if local != real => format!("the status code was {real}, not {local}"),
             _ if !answer.head.matches(reply) => "the warnings or the content type".into(),
-            _ => match compare(answer, exchange, tolerance.get()) {
-                Ok(None) => return false,
-                Ok(Some(span)) => {
-                    objects.change(key.as_str(), |entry| {
-                        entry.diagnosis.awaited = Some(Box::new((exchange.form, span)));
-                        self.review(key.as_str(), &mut entry.diagnosis, &entry.known);
-                    });
-                    return false;
-                }
+            _ => match compare_bodies(answer, observed) {
+                Ok(span) => return Ok(span),
                 Err(difference) => describe(difference).into(),
             },
         };
-        let object = key.clone();
+        let object = observed.subject.key.clone();
         self.mismatches.push(Mismatch { object, difference });
-        true
+        Err(())
     }
 
     /// Rules on the answer that waits for the own watch, once that has shown enough.
@@ -149,26 +132,18 @@ impl Observer {
 }
 
 /// Right, right if the span held, or wrong by this much.
-fn compare(
-    answer: &Answer,
-    exchange: &Exchange<'_>,
-    tolerance: Difference,
-) -> Result<Option<Span>, Difference> {
-    let (withheld, body) = (answer.body(), exchange.reply.body().unwrap_or_default());
+fn compare_bodies(answer: &Answer, observed: &Observed<'_>) -> Result<Option<Span>, Difference> {
+    let (withheld, body) = (answer.body(), observed.reply.body().unwrap_or_default());
+    let tolerance = observed.tolerance;
     // Metadata that was cut from a whole object can have its keys in another order.
     if withheld == body
         || json::canonical(body).is_ok_and(|body| json::canonical(&withheld) == Ok(body))
     {
         return Ok(None);
     }
-    let (real, after) = exchange.shown.ok_or(Difference::Other)?;
-    let compared = exchange
-        .baseline
-        .filter(|baseline| baseline.compared(exchange.form).is_some());
-    if let Some(before) = compared
-        .and_then(|baseline| baseline.version)
-        .filter(|before| *before != after && tolerance > Difference::Nothing)
-    {
+    let (real, after) = observed.shown.ok_or(Difference::Other)?;
+    let before = observed.before.filter(|before| *before != after);
+    if let Some(before) = before.filter(|_| tolerance > Difference::Nothing) {
         return Ok(Some(Span {
             before,
             after,
@@ -178,7 +153,7 @@ fn compare(
     // The watch has nothing to compare its events with, so the two replies must do.
     let headers = answer.head.headers.iter().cloned().collect();
     let withheld = Reply::new(answer.head.code, &headers, Some(&withheld));
-    let shown = withheld.shown(&exchange.subject.origin).ok();
+    let shown = withheld.shown(&observed.subject.origin).ok();
     let digests = shown
         .and_then(|shown| shown.objects().first()?.digests().ok())
         .zip(real.digests().ok());

@@ -2,6 +2,7 @@
 
 mod answer;
 mod holds;
+mod listing;
 mod misses;
 mod objects;
 mod proofs;
@@ -9,6 +10,7 @@ mod repeats;
 
 pub use answer::{Answer, Heads};
 pub use holds::{Deadlines, Holds, LANDING_TIME};
-pub use objects::{Entry, Objects};
+pub use listing::{Listing, Lists};
+pub use objects::Objects;
 pub use proofs::{Content, Proof, Proofs, Span};
 pub use repeats::{Detail, Repeat};

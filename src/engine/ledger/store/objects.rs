@@ -9,8 +9,9 @@ use crate::{
     api::{resource::Resource, selector::Labels},
     engine::{
         cache::{Cache, Dropped, Weighed},
+        coverage::WatchId,
         key::{ObjectKey, Reach},
-        ledger::{coverage::WatchId, diagnose::Diagnosis, object::Known},
+        ledger::{diagnose::Diagnosis, object::Known},
     },
 };
 

@@ -27,6 +27,17 @@ pub enum Detail {
     DryRun(blake3::Hash),
 }
 
+impl Repeat {
+    /// A copy, which has no version if it is from before `start`.
+    pub fn trusted_since(&self, start: Instant) -> Self {
+        let mut copy = self.clone();
+        if self.sent <= start {
+            (copy.version, copy.detail) = (None, None);
+        }
+        copy
+    }
+}
+
 impl Weighed for Repeat {
     fn weight(&self) -> usize {
         size_of::<Self>() + self.detail.as_ref().map_or(0, |_| size_of::<Detail>())

@@ -64,13 +64,21 @@ pub struct Rig {
     listed: Vec<(u64, Instant, Moment)>,
 }
 
+/// When a request was sent, as whom, and under which generation of the CRD it landed.
+#[derive(Clone, Copy)]
+struct Circumstances {
+    sent: Instant,
+    identity: u64,
+    generation: u64,
+}
+
 /// What the oracle keeps of one object.
 #[derive(Default)]
 struct Seen {
     knowledge: Knowledge,
     unknown_until: Option<Instant>,
-    /// When each request was last sent to the apiserver and answered, and as whom.
-    forwarded: Vec<(Call, Instant, u64)>,
+    /// The requests that the apiserver has answered.
+    forwarded: Vec<(Call, Circumstances)>,
     /// The last change that the proxy had no hand in, or lost sight of.
     foreign_change: Moment,
     /// In observe mode, the forwards that such a change could have proved wrong.

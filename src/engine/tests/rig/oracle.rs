@@ -1,6 +1,6 @@
 //! The promises, checked from outside the engine.
 
-use super::{Call, Op, Rig, server::namespace};
+use super::{Call, Circumstances, Op, Rig, server::namespace};
 use crate::engine::{Answer, Caller, Notice, ledger::PAUSE};
 
 impl Rig {
@@ -35,12 +35,15 @@ impl Rig {
             seen.unknown_until.is_none_or(|until| self.now >= until),
             "an outcome is unknown"
         );
-        let is_young = |&(other, sent, identity)| {
-            other == call && self.now - sent <= self.settings.max_age && identity == self.identity
+        let is_proof = |(other, then): &(Call, Circumstances)| {
+            *other == call
+                && self.now - then.sent <= self.settings.max_age
+                && then.identity == self.identity
+                && then.generation >= self.definition.known
         };
         assert!(
-            seen.forwarded.iter().any(is_young),
-            "this identity has not sent the request within the maximum age"
+            seen.forwarded.iter().rev().any(is_proof),
+            "the request was not sent lately, as this identity and under this CRD"
         );
 
         let mut knowledge = seen.knowledge;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    Call, Op, Rig, note,
+    Call, Circumstances, Op, Rig, note,
     server::{Moment, Stored, namespace},
     wire::Sent,
 };
@@ -19,7 +19,7 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Flight {
     pub call: Call,
-    sent: (Instant, u64),
+    circumstances: Circumstances,
     /// `None` once the proxy has given up on it, at that time. It can still land.
     ticket: Result<Ticket, Instant>,
     /// How far every own watch of the object had come when it was sent.
@@ -87,11 +87,15 @@ impl Rig {
                     .map(|stream| stream.drained)
                     .min()
                     .unwrap_or_default();
-                let (sent, ticket) = ((self.now, self.identity), Ok(ticket));
+                let circumstances = Circumstances {
+                    sent: self.now,
+                    identity: self.identity,
+                    generation: 0,
+                };
                 self.flights.push(Flight {
                     call,
-                    sent,
-                    ticket,
+                    circumstances,
+                    ticket: Ok(ticket),
                     watched,
                     result: None,
                 });
@@ -109,6 +113,7 @@ impl Rig {
             return;
         };
         let (code, shown) = self.server.execute(flight.call.name, flight.call.op);
+        flight.circumstances.generation = self.server.generation;
         flight.result = Some((code, shown, self.server.moment));
         note!(self, "{:?} lands: {code} {shown:?}", flight.call);
         if flight.ticket.is_err() {
@@ -122,7 +127,7 @@ impl Rig {
         let (code, shown, at) = self.flights.get(index)?.result?;
         let Flight {
             call,
-            sent,
+            circumstances,
             ticket,
             watched,
             ..
@@ -132,8 +137,8 @@ impl Rig {
         let is_doubtful = seen.foreign_change > watched;
         seen.doubtful += usize::from(is_doubtful);
         seen.forwarded
-            .retain(|(other, earlier, _)| *other != call || *earlier > sent.0);
-        seen.forwarded.push((call, sent.0, sent.1));
+            .retain(|(_, earlier)| self.now - earlier.sent <= self.settings.max_age);
+        seen.forwarded.push((call, circumstances));
         for (name, seen) in &mut self.seen {
             if *name == call.name
                 || call.op == Op::DeleteAll && namespace(*name) == namespace(call.name)

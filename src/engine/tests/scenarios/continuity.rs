@@ -100,6 +100,17 @@ fn a_renewal_costs_one_request_and_no_answer() {
 }
 
 #[test]
+fn a_renewal_after_a_rest_trusts_nothing_that_the_old_stream_may_have_missed() {
+    let mut rig = rig().proven();
+    rig.pass_with(3 * rig.settings.health_interval, Rig::settle);
+    rig.interfere(0, DRIFT);
+    rig.send_goaway(0);
+    rig.pass_with(10 * SECOND, Rig::answer_calls);
+    assert_eq!(rig.count_asked("limit=500"), 1);
+    assert_ne!(rig.send(apply(0)), LOCAL);
+}
+
+#[test]
 fn the_first_request_after_a_pause_does_not_overtake_an_event() {
     let mut rig = rig().proven();
     rig.prove(apply(1));

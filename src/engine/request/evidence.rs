@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 
+use super::subject::{Access, Subject};
 use crate::api::{
     ResourceVersion,
     list::{ListReader, Listed},
@@ -9,11 +10,7 @@ use crate::api::{
     reply::Reply,
     route::Verb,
 };
-use crate::engine::{
-    key::ObjectKey,
-    reason::Reason,
-    request::{Access, Subject},
-};
+use crate::engine::{key::ObjectKey, reason::Reason};
 
 pub enum Evidence<'a> {
     /// The request was turned away before it got to the object.

@@ -1,6 +1,9 @@
-//! Which objects an own watch sees, and in which form.
+//! The words that the ledger and the planner share about own watches.
 
-use crate::{api::object::Form, engine::key::ResourceKey};
+use std::time::Instant;
+
+use super::key::{ObjectKey, ResourceKey};
+use crate::api::{media::Encoding, object::Form};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WatchId(pub u64);
@@ -18,6 +21,33 @@ pub struct Coverage {
     pub scope: Scope,
     /// `None` for a kind without a status subresource, whose watch shows only metadata.
     pub form: Option<Form>,
+}
+
+/// An object that a repeated request needs watched.
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub key: ObjectKey,
+    pub flavor: Flavor,
+    /// A watch of another flavor does not do.
+    pub is_picky: bool,
+}
+
+/// The API version and the encoding that a watch asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flavor {
+    pub version: String,
+    pub encoding: Encoding,
+}
+
+/// Where a stream's first version came from.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// A list that was sent at this time.
+    Listed(Instant),
+    /// The watch that it renews.
+    Renewing(WatchId),
+    /// The watch's own last stream.
+    Resumed,
 }
 
 impl Scope {

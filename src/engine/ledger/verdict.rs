@@ -1,0 +1,151 @@
+//! The verdict on a request, and what a forward takes along.
+
+use std::time::Instant;
+
+use super::{
+    conditions,
+    object::Known,
+    prove::Baseline,
+    store::{Answer, Detail, Repeat},
+    ticket::{Attempt, Forward, Ticket},
+    upkeep::Ledger,
+};
+use crate::engine::{
+    key::ObjectKey,
+    reason::Reason,
+    request::{Candidate, Request},
+};
+
+pub enum Verdict {
+    Answer(Answer),
+    Forward(Ticket),
+}
+
+/// `None` when the request has no proof, and an error when it has one that cannot be used.
+type Checked = Option<Result<Answer, Reason>>;
+
+impl Ledger {
+    /// The flag says that the watch that the request rests on needs a check.
+    pub fn decide(&mut self, request: Request<'_>, now: Instant) -> (Verdict, bool) {
+        let candidate = request
+            .candidate
+            .and_then(|it| conditions::same_caller(&it).map(|()| it));
+        let mut needs_check = false;
+        let (reason, attempt) = match (&request.subject, candidate) {
+            (_, Err(reason)) => (reason, None),
+            (None, Ok(_)) => (Reason::NonResource, None),
+            (Some(subject), Ok(candidate)) => {
+                match self.check(&subject.key, &candidate, &mut needs_check, now) {
+                    Some(Ok(answer)) if !self.settings.observe_only => {
+                        return (Verdict::Answer(answer), needs_check);
+                    }
+                    checked => self.attempt(&subject.key, &candidate, checked, now),
+                }
+            }
+        };
+        let (subject, side_effect) = (request.subject, request.side_effect);
+        let forward = Forward {
+            reason,
+            sent: now,
+            subject,
+            side_effect,
+            attempt,
+        };
+        let withheld = forward.attempt.as_ref().and_then(|it| it.withheld.as_ref());
+        for reach in forward.writes() {
+            self.holds.take(reach);
+            self.observer.write_began(reach, withheld);
+        }
+        let (forward, abandoned) = (Some(forward.into()), self.abandoned.clone());
+        (Verdict::Forward(Ticket { forward, abandoned }), needs_check)
+    }
+
+    fn check(
+        &mut self,
+        key: &ObjectKey,
+        candidate: &Candidate<'_>,
+        needs_check: &mut bool,
+        now: Instant,
+    ) -> Checked {
+        self.check_deferred_lists(key);
+        let entry = self.objects.request(key, now)?;
+        let watch = self.watches.get_mut(&entry.watch)?;
+        let checked = conditions::check(candidate, key, &entry.known, watch, &self.holds, now);
+        watch.relied_on(checked.is_some(), now);
+        *needs_check = watch.needs(now).is_some();
+        checked
+    }
+
+    fn attempt(
+        &mut self,
+        key: &ObjectKey,
+        candidate: &Candidate<'_>,
+        checked: Checked,
+        now: Instant,
+    ) -> (Reason, Option<Attempt>) {
+        let Some(meaning) = candidate.meaning() else {
+            return (Reason::Unexamined, None);
+        };
+        let record = self.repeats.peek(&meaning);
+        let unrepeated = record.map_or(Reason::New, |_| Reason::Infrequent);
+        let recent = record.filter(|last| now - last.sent <= self.settings.max_age);
+        let previous = recent.map(|last| last.trusted_since(self.history_start));
+        let tracking = previous
+            .as_ref()
+            .map_or(Ok(()), |last| self.track(key, last, now));
+        let watched = tracking.and_then(|()| {
+            let entry = self.objects.get(key.as_str()).ok_or(Reason::MemoryLimit)?;
+            let watch = self.watches.get(&entry.watch).ok_or(Reason::NoWatch)?;
+            watch.caught_up().map(|()| (entry, watch.coverage.form))
+        });
+        let (entry, status_form) = watched.ok().unzip();
+        let (reason, withheld) = match (checked, &previous) {
+            (Some(Ok(answer)), _) => (Reason::Observed, Some(self.observer.withhold(key, answer))),
+            (Some(Err(reason)), _) => (reason, None),
+            (None, None) => (unrepeated, None),
+            (None, Some(last)) => (why_unproven(last, watched.map(|it| &it.0.known)), None),
+        };
+        let attempt = Attempt {
+            meaning,
+            tolerance: candidate.tolerance(status_form.flatten()),
+            api_version: candidate.incoming.route.version.to_owned(),
+            previous,
+            baseline: entry.map(|entry| (entry.id, Baseline::of(&entry.known))),
+            withheld,
+        };
+        (reason, Some(attempt))
+    }
+
+    /// Starts keeping state for the object of a repeated request, if a watch has caught up on it.
+    fn track(&mut self, key: &ObjectKey, last: &Repeat, now: Instant) -> Result<(), Reason> {
+        if self.objects.get(key.as_str()).is_some() {
+            return Ok(());
+        }
+        last.obstacle.map_or(Ok(()), Err)?;
+        let watches = self.watches_over(key);
+        let best = watches.min_by_key(|(_, watch)| watch.caught_up().is_err());
+        let (&id, watch) = best.ok_or(Reason::NoWatch)?;
+        watch.relied_on(false, now);
+        watch.caught_up()?;
+        // A version that the watch has passed can't hide any that it will deliver.
+        let is_safe = |version: &_| watch.predates(last.sent) || *version <= watch.progress();
+        let version = last.version.filter(is_safe);
+        let state = match last.detail.as_deref() {
+            Some(Detail::Created(form, digests)) => Some((*form, *digests)),
+            _ => None,
+        };
+        let known = Known::new(watch.progress(), version, state);
+        self.objects.insert(key, known, id, now);
+        Ok(())
+    }
+}
+
+fn why_unproven(last: &Repeat, known: Result<&Known, Reason>) -> Reason {
+    last.obstacle.unwrap_or(match known {
+        Err(reason) => reason,
+        Ok(known) if known.newest().filter(|_| known.is_present()) != last.version => {
+            Reason::Changed
+        }
+        Ok(_) => Reason::Unproven,
+    })
+}
