@@ -1,4 +1,13 @@
-//! Real operators, directly and through the proxy.
+//! Real operators, directly and through the proxy. `docs/end-to-end.md` has an overview.
 
 #[path = "../testbed/mod.rs"]
 mod testbed;
+
+mod lint;
+mod operator;
+mod pair;
+mod scenarios;
+mod side;
+mod site;
+mod toolchain;
+mod wire;

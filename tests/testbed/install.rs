@@ -84,8 +84,11 @@ impl Installer {
         })
     }
 
+    /// Runs `install` on the cache's directory `name`, once, and gives that directory's `bin`.
+    /// `install` must not install anything else, since it holds the cache's lock.
+    ///
     /// Conda environments can't be moved, so a marker, not a rename, tells that one is whole.
-    fn cached(&self, name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    pub fn cached(&self, name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let prefix = self.cache.join(name);
         let marker = prefix.join(".complete");
         if !marker.exists() {
@@ -209,12 +212,19 @@ pub fn run_to_end(command: &Command) -> Result<String> {
             None => shell.env_remove(name),
         };
     }
+    if let Some(dir) = command.get_current_dir() {
+        shell.current_dir(dir);
+    }
     let process = Process::spawn(&mut shell);
     loop {
         match process.exit_status() {
             None => std::thread::sleep(Duration::from_millis(20)),
             Some(status) if status.success() => return Ok(process.stdout()),
-            Some(status) => bail!("{command:?} ended with {status}: {}", process.stderr()),
+            Some(status) => bail!(
+                "{command:?} ended with {status}: {}{}",
+                process.stdout(),
+                process.stderr()
+            ),
         }
     }
 }
