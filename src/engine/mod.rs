@@ -12,6 +12,7 @@
 //!
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
 
+mod answer;
 mod cache;
 mod coverage;
 mod effect;
@@ -30,10 +31,11 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, StatusCode};
 
+pub use answer::Answer;
 pub use effect::{CallError, CallId, Effect, Get, LinkId, News, Notice, WatchEnding, WatchState};
 pub use inspection::Inspection;
 pub use key::ResourceKey;
-pub use ledger::{Answer, Change, Mismatch, Outcome, Ticket, Usage, Verdict};
+pub use ledger::{Change, Mismatch, Outcome, Ticket, Usage, Verdict};
 pub use reason::Reason;
 pub use request::{Caller, Incoming, Policy};
 pub use settings::Settings;

@@ -5,9 +5,11 @@ use std::time::Instant;
 use super::{
     continuity::Watch,
     object::Known,
-    store::{Answer, Holds, Proof, Proofs},
+    proofs::{Proof, Proofs},
+    store::Holds,
 };
 use crate::engine::{
+    answer::Answer,
     key::ObjectKey,
     reason::Reason,
     request::{Caller, Candidate},

@@ -7,8 +7,9 @@ use http::StatusCode;
 
 use super::{
     diagnose::{Change, Observed},
+    proofs::{Content, Proof},
     prove::{self, Baseline, Found, Ruling},
-    store::{Content, Proof, Repeat},
+    store::Repeat,
     ticket::Attempt,
     upkeep::{Ledger, Void},
     view::Source,

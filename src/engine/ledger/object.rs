@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{
-    store::{Proof, Proofs},
+    proofs::{Proof, Proofs},
     view::{Source, View},
 };
 use crate::api::{

@@ -1,6 +1,6 @@
 //! Whether a forward has proved that its request changes nothing. A reply alone never shows that.
 
-use super::{object::Known, store::Span, view::Changes};
+use super::{object::Known, proofs::Span, view::Changes};
 use crate::api::{
     ResourceVersion,
     object::{Difference, Form},

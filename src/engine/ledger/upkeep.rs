@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, time::Instant};
 use super::{
     continuity::Watch,
     diagnose::{Mismatch, Observer},
-    store::{Deadlines, Heads, Holds, Lists, Objects, Repeat},
+    store::{Deadlines, Holds, Lists, Objects, Repeat},
     ticket::Abandoned,
 };
 use crate::{
     api::object::Digest,
     engine::{
+        answer::Heads,
         cache::Cache,
         coverage::WatchId,
         key::{Kinds, Reach},

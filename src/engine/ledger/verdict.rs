@@ -6,11 +6,12 @@ use super::{
     conditions,
     object::Known,
     prove::Baseline,
-    store::{Answer, Detail, Repeat},
+    store::{Detail, Repeat},
     ticket::{Attempt, Forward, Ticket},
     upkeep::Ledger,
 };
 use crate::engine::{
+    answer::Answer,
     key::ObjectKey,
     reason::Reason,
     request::{Candidate, Request},

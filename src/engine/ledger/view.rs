@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use super::store::{Proof, Proofs, Span};
+use super::proofs::{Proof, Proofs, Span};
 use crate::api::{
     ResourceVersion,
     object::{Difference, Digests, Form, Object},

@@ -6,7 +6,7 @@ use crate::{
         object::{Difference, Form, Manager, Object},
     },
     engine::{
-        ledger::{prove::Baseline, store::Span, view::Source},
+        ledger::{proofs::Span, prove::Baseline, view::Source},
         request::{Access, Subject, Tolerance},
     },
 };

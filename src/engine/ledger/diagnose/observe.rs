@@ -13,11 +13,9 @@ use crate::{
         reply::Reply,
     },
     engine::{
+        answer::Answer,
         key::{ObjectKey, Reach},
-        ledger::{
-            object::Known,
-            store::{Answer, Span},
-        },
+        ledger::{object::Known, proofs::Span},
         request::Subject,
     },
 };

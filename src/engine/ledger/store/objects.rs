@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, time::Instant};
 
 use foldhash::HashMap;
 
-use super::{misses::Misses, proofs::ALLOCATION};
+use super::misses::Misses;
 use crate::{
     api::{resource::Resource, selector::Labels},
     engine::{
         cache::{Cache, Dropped, Weighed},
         coverage::WatchId,
         key::{ObjectKey, Reach},
-        ledger::{diagnose::Diagnosis, object::Known},
+        ledger::{diagnose::Diagnosis, object::Known, proofs::ALLOCATION},
     },
 };
 

@@ -4,13 +4,15 @@ use std::{cell::Cell, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 
-use super::answer::{Answer, Head};
 use crate::{
     api::{
         ResourceVersion,
         object::{Difference, Form, Object},
     },
-    engine::request::{Candidate, Fingerprint},
+    engine::{
+        answer::{Answer, Head},
+        request::{Candidate, Fingerprint},
+    },
 };
 
 /// Finding a proof is a linear search.

@@ -1,0 +1,194 @@
+//! The watches that there are, and which one to start or stop next.
+
+use std::collections::BTreeMap;
+
+use super::{
+    scopes::{Choice, Refusals, Taken},
+    slot::{Context, End, Slot},
+    target::Target,
+};
+use crate::engine::{
+    coverage::{Need, Scope, WatchId},
+    effect::{Notice, WatchEnding, WatchState},
+    key::ResourceKey,
+    reason::Reason,
+};
+
+#[derive(Default)]
+pub struct Table {
+    /// In the order in which they were started.
+    pub slots: Vec<Slot>,
+    pub refusals: BTreeMap<ResourceKey, Refusals>,
+    count: u64,
+}
+
+impl Table {
+    pub fn provide(&mut self, need: Need, cx: &mut Context<'_>) -> Reason {
+        let resource = ResourceKey::new(need.key.resource());
+        let (namespace, name) = (need.key.namespace(), need.key.name());
+        let suits = |slot: &Slot| {
+            slot.target.resource == resource
+                && (!need.is_picky || slot.target.flavor == need.flavor)
+        };
+        if let Some(slot) = self
+            .slots
+            .iter_mut()
+            .find(|slot| suits(slot) && slot.target.scope.covers(namespace, name))
+        {
+            slot.needed(cx.now);
+            return Reason::NoWatch;
+        }
+        let taken = self
+            .slots
+            .iter()
+            .filter(|slot| slot.target.resource == resource);
+        let taken: Vec<_> = taken
+            .map(|slot| Taken {
+                scope: &slot.target.scope,
+                state: slot.state,
+                suits: suits(slot),
+            })
+            .collect();
+        let refusals = self.refusals.entry(resource.clone()).or_default();
+        match refusals.choose(&taken, (namespace, name), cx.now) {
+            Choice::Refuse(reason) => return reason,
+            Choice::Start(scope) if self.slots.len() < cx.settings.max_watches => {
+                self.start(scope, need, cx)
+            }
+            Choice::Start(_) => {
+                if !self.make_room(&need, cx) {
+                    cx.calls.tell(Notice::NoRoomToWatch { resource });
+                    return Reason::WatchLimit;
+                }
+            }
+        }
+        Reason::NoWatch
+    }
+
+    /// Starts a wider watch that serves the need in place of another, or replaces two others. The
+    /// table is over its limit by one until that has taken over.
+    fn make_room(&mut self, need: &Need, cx: &mut Context<'_>) -> bool {
+        if self.slots.len() > cx.settings.max_watches {
+            return false;
+        }
+        let mut widenings = self.slots.iter().flat_map(|slot| {
+            let namespace = slot.target.scope.namespace.clone();
+            [
+                Scope::default(),
+                Scope {
+                    namespace,
+                    name: None,
+                },
+            ]
+            .map(|scope| (slot, scope))
+        });
+        let helps = |(slot, scope): &(&Slot, Scope)| {
+            let Target {
+                resource, flavor, ..
+            } = &slot.target;
+            let is_allowed = self
+                .refusals
+                .get(resource)
+                .is_none_or(|refusals| refusals.allow(scope, cx.now));
+            let replaced = self
+                .slots
+                .iter()
+                .map(|other| &other.target)
+                .filter(|other| {
+                    (&other.resource, &other.flavor) == (resource, flavor)
+                        && scope.includes(&other.scope)
+                });
+            let serves_need = (resource.resource(), flavor) == (need.key.resource(), &need.flavor)
+                && scope.covers(need.key.namespace(), need.key.name());
+            *scope != slot.target.scope && is_allowed && (serves_need || replaced.count() > 1)
+        };
+        let found = widenings
+            .find(helps)
+            .map(|(slot, scope)| (scope, slot.need.clone()));
+        drop(widenings);
+        found
+            .map(|(scope, need)| self.start(scope, need, cx))
+            .is_some()
+    }
+
+    fn start(&mut self, scope: Scope, need: Need, cx: &mut Context<'_>) {
+        let (resource, flavor) = (ResourceKey::new(need.key.resource()), need.flavor.clone());
+        let target = Target {
+            resource,
+            scope,
+            flavor,
+            has_status: false,
+        };
+        self.count += 1;
+        let mut slot = Slot::new(WatchId(self.count), target, need, cx);
+        slot.may_take_over = self.slots.iter().any(|other| covers(&slot, other));
+        slot.tick(cx);
+        self.slots.push(slot);
+    }
+
+    pub fn tick(&mut self, cx: &mut Context<'_>) {
+        for at in 0..self.slots.len() {
+            self.slots[at].tick(cx);
+            if let Some(heir) = self.slots[at].renew(WatchId(self.count + 1), cx) {
+                self.count += 1;
+                self.slots.push(heir);
+            }
+            let (earlier, rest) = self.slots.split_at_mut(at);
+            let Some(heir) = rest
+                .first()
+                .filter(|slot| slot.may_take_over && slot.state == WatchState::Running)
+            else {
+                continue;
+            };
+            for slot in earlier.iter_mut().filter(|slot| covers(heir, slot)) {
+                let is_replaced = match cx.ledger.watch(slot.id) {
+                    Some(_) => cx.ledger.hand_over(slot.id, heir.id, cx.now),
+                    None => slot.target.flavor == heir.target.flavor,
+                };
+                if is_replaced && slot.stream().is_some() {
+                    cx.calls.tell(Notice::StreamEnded(WatchEnding::Planned));
+                }
+                if is_replaced {
+                    slot.stop(End::Unneeded, cx);
+                }
+            }
+        }
+    }
+
+    pub fn clear_ended(&mut self, cx: &mut Context<'_>) {
+        let ended: Vec<_> = self
+            .slots
+            .extract_if(.., |slot| slot.end().is_some())
+            .collect();
+        for slot in ended {
+            let Target {
+                resource, scope, ..
+            } = slot.target.clone();
+            let refusals = self.refusals.entry(resource.clone()).or_default();
+            match slot.end() {
+                Some(End::Unwatchable) => refusals.set_unwatchable(cx.now),
+                Some(End::Forbidden(verb)) => {
+                    if scope.name.is_some() && refusals.is_news(verb) {
+                        let namespace = slot.need.key.namespace().to_owned();
+                        cx.calls.tell(Notice::Forbidden {
+                            resource,
+                            namespace,
+                            verb,
+                        });
+                    }
+                    refusals.forbid(scope, cx.now);
+                    // The request that asked for this watch may be served by a narrower one.
+                    if !slot.has_run {
+                        self.provide(slot.need, cx);
+                    }
+                }
+                Some(End::Unneeded) | None => {}
+            }
+        }
+    }
+}
+
+fn covers(wide: &Slot, narrow: &Slot) -> bool {
+    wide.target.resource == narrow.target.resource
+        && wide.target.scope.includes(&narrow.target.scope)
+}
