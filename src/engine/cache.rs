@@ -29,7 +29,8 @@ struct Slot<V> {
 
 pub struct Cache<K, V> {
     entries: LruCache<K, Slot<V>>,
-    /// The hash and the last use of recent keys that found no room. A collision forgets one.
+    /// The hash and the last use of recent keys that found no room. Each has two places, and
+    /// takes the one that is older.
     turned_away: Vec<(u64, u64)>,
     bytes: usize,
     budget: usize,
@@ -186,28 +187,29 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
 
     fn note_turned_away(&mut self, key: &K, used: u64) {
         if self.turned_away.len() <= self.len() {
-            self.turned_away = vec![(0, 0); 2 * self.len().max(128)];
+            self.turned_away = vec![(0, 0); 2 * self.len().max(256)];
         }
         let (hash, at) = self.record_of(key);
-        let record = &mut self.turned_away[at];
-        // Two keys that always replaced each other would both stay out for good.
-        if record.0 == hash || record.1 == 0 || hash_of(used).is_multiple_of(2) {
-            *record = (hash, used);
-        }
+        self.turned_away[at] = (hash, used);
     }
 
     fn record_of(&self, key: &K) -> (u64, usize) {
-        let hash = hash_of(key);
-        (hash, hash as usize % self.turned_away.len().max(1))
+        let hash = foldhash::quality::FixedState::default().hash_one(key);
+        let places = [hash, hash >> 32].map(|part| part as usize % self.turned_away.len().max(1));
+        let rank = |at: &usize| {
+            self.turned_away
+                .get(*at)
+                .map(|(own, used)| (*own != hash, *used))
+        };
+        (
+            hash,
+            places.into_iter().min_by_key(rank).unwrap_or_default(),
+        )
     }
 
     fn weight(value: &V) -> usize {
         OVERHEAD + size_of::<K>() + value.weight()
     }
-}
-
-fn hash_of(value: impl Hash) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 #[cfg(test)]

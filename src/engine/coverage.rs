@@ -46,7 +46,7 @@ pub enum Start {
     Listed(Instant),
     /// The watch that it renews.
     Renewing(WatchId),
-    /// The watch's own last stream.
+    /// A list too, but there are proofs to carry over from the watch's last stream.
     Resumed,
 }
 

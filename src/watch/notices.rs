@@ -1,7 +1,7 @@
 //! Telling the person on call what the engine has noticed. Watches fail together, so each sort of
 //! line comes once a minute at most.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::{
     engine::{Mismatch, Notice, Usage},
@@ -18,7 +18,7 @@ pub struct Notices {
     no_room: Throttle,
     paused: Throttle,
     evictions: Losses,
-    forgotten_requests: Losses,
+    has_forgotten_requests: AtomicBool,
 }
 
 /// A count that is logged when it has risen.
@@ -87,13 +87,10 @@ impl Notices {
                 "--max-memory leaves no room for some objects, so their requests are forwarded"
             );
         }
-        if let Some(requests) = self
-            .forgotten_requests
-            .since_last_line(usage.forgotten_requests)
-        {
+        // It is the steady state of an operator that sends many writes only once.
+        if usage.forgotten_requests > 0 && !self.has_forgotten_requests.swap(true, Relaxed) {
             tracing::info!(
-                requests,
-                "--max-memory leaves no room to remember some requests, so their repeats are recognised later"
+                "--max-memory leaves no room to remember every request, so a repeat may be recognised one send later"
             );
         }
     }

@@ -2,7 +2,8 @@
 //! its events may wait unread behind a pause, and its apiserver may have lost etcd. Bookmarks are
 //! no heartbeat, and a quiet kind never reaches a list's version, so there is nothing to wait for.
 //!
-//! A watch has caught up when it has lately delivered the newest version that existed in its scope:
+//! So no stream replays history: each starts from a new list's version, or where an open one is.
+//! It has caught up when it has lately delivered the newest version that existed in its scope:
 //!
 //! | It began | That version is |
 //! |---|---|
@@ -12,6 +13,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::demand::{Check, Demand};
 use crate::{
     api::ResourceVersion,
     engine::{coverage::Coverage, reason::Reason},
@@ -47,18 +49,10 @@ struct Goal {
     since: Instant,
 }
 
-/// What a watch needs in order to vouch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
-    Survey,
-    Health,
-    Restart,
-}
-
 pub struct Watch {
     pub coverage: Coverage,
+    pub demand: Demand,
     opened: Instant,
-    pub last_request: Instant,
     from: ResourceVersion,
     /// Every change up to this version has been delivered.
     progress: ResourceVersion,
@@ -66,9 +60,6 @@ pub struct Watch {
     /// When the last request that showed its apiserver's health, or lack of it, was sent.
     checked: Instant,
     health_interval: Duration,
-    /// Checks cost requests, so they are made only for a watch that someone has relied on.
-    wants_survey: bool,
-    wants_health: bool,
 }
 
 impl Watch {
@@ -81,14 +72,12 @@ impl Watch {
         Self {
             coverage,
             opened: now,
-            last_request: now,
+            demand: Demand::new(now),
             from,
             progress: from,
             standing: Standing::Unsurveyed(now),
             checked: now,
             health_interval,
-            wants_survey: true,
-            wants_health: false,
         }
     }
 
@@ -141,7 +130,7 @@ impl Watch {
             Standing::Behind(goal) if self.progress < goal.version => {}
             Standing::Behind(goal) if now - goal.since <= LATELY => {
                 self.progress = self.progress.max(goal.listed);
-                (self.standing, self.wants_survey) = (Standing::CaughtUp, false);
+                (self.standing, self.demand.wants_survey) = (Standing::CaughtUp, false);
             }
             Standing::Behind(_) => self.survey_again(now),
             _ => {}
@@ -149,7 +138,7 @@ impl Watch {
     }
 
     pub fn health_checked(&mut self, has_passed: bool, sent: Instant, now: Instant) {
-        (self.checked, self.wants_health) = (self.checked.max(sent), false);
+        (self.checked, self.demand.wants_health) = (self.checked.max(sent), false);
         match (self.standing, has_passed) {
             (Standing::Closed, _) => {}
             (_, false) => self.standing = Standing::Unhealthy,
@@ -159,7 +148,7 @@ impl Watch {
     }
 
     fn survey_again(&mut self, now: Instant) {
-        (self.standing, self.wants_survey) = (Standing::Unsurveyed(now), true);
+        (self.standing, self.demand.wants_survey) = (Standing::Unsurveyed(now), true);
     }
 
     /// Requests and events that waited in their sockets are now read in any order.
@@ -169,7 +158,7 @@ impl Watch {
         }
     }
 
-    /// Returns the version to resume from. A custom resource's watch also ends when its CRD
+    /// Returns how far it had come, if it may resume. A custom resource's watch also ends when its CRD
     /// changes, and with it what is a no-op, so its proofs can't wait.
     pub fn closed(&mut self) -> Option<ResourceVersion> {
         let was = std::mem::replace(&mut self.standing, Standing::Closed);
@@ -199,8 +188,8 @@ impl Watch {
             return false;
         }
         let (has_gap, is_behind) = (self.progress < new.from, new.caught_up().is_err());
-        new.wants_survey |= is_behind;
-        self.wants_survey |= has_gap || self.caught_up().is_err();
+        new.demand.wants_survey |= is_behind;
+        self.demand.wants_survey |= has_gap || self.caught_up().is_err();
         !has_gap && !is_behind && self.caught_up().is_ok()
     }
 
@@ -211,19 +200,23 @@ impl Watch {
 
     /// A request is about one of its objects.
     pub fn relied_on(&mut self, has_proof: bool, now: Instant) {
-        self.last_request = now;
-        self.wants_survey |= self.caught_up().is_err();
-        self.wants_health |= has_proof;
+        self.demand.wants_survey |= self.caught_up().is_err();
+        self.demand
+            .note_request(has_proof, self.health_interval, now);
     }
 
     pub fn needs(&self, now: Instant) -> Option<Check> {
         let is_due = now - self.checked >= self.health_interval;
         match self.standing {
             Standing::Behind(goal) if now - goal.since > PATIENCE => Some(Check::Restart),
-            Standing::Unsurveyed(_) | Standing::CaughtUp if self.wants_survey => {
+            Standing::Unsurveyed(_) | Standing::CaughtUp if self.demand.wants_survey => {
                 Some(Check::Survey)
             }
-            Standing::CaughtUp if self.wants_health && is_due => Some(Check::Health),
+            Standing::CaughtUp
+                if is_due && self.demand.is_health_wanted(self.health_interval, now) =>
+            {
+                Some(Check::Health)
+            }
             Standing::Unhealthy if is_due => Some(Check::Health),
             _ => None,
         }

@@ -68,7 +68,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn redefine(&mut self, kinds: Kinds, stored_by: Instant, now: Instant) {
+    fn redefine(&mut self, kinds: Kinds, stored_by: Instant, now: Instant) {
         self.changing
             .extend(kinds.reach(), stored_by + CRD_SETTLING);
         self.void(kinds, Void::Redefined, now);

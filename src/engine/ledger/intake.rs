@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{upkeep::Ledger, view::Source};
+use super::{continuity::CRD_SETTLING, upkeep::Ledger, view::Source};
 use crate::{
     api::{
         object::{Object, Revision},
@@ -26,7 +26,10 @@ impl Ledger {
     pub fn forget(&mut self, resource: Resource<'_>, now: Instant) {
         self.objects.remove_resource(resource);
         if resource == Resource::DEFINITIONS {
-            self.redefine(Kinds::Custom, now, now);
+            // If it told of a change, the apiserver ends that kind's watches meanwhile.
+            self.holds
+                .unknown
+                .extend(Kinds::Custom.reach(), now + CRD_SETTLING);
         }
     }
 

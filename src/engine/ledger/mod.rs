@@ -59,6 +59,7 @@
 mod conditions;
 mod continuity;
 mod definitions;
+mod demand;
 mod diagnose;
 mod intake;
 mod judge;
@@ -74,7 +75,8 @@ mod verdict;
 mod view;
 mod watches;
 
-pub use continuity::{Check, PAUSE};
+pub use continuity::PAUSE;
+pub use demand::Check;
 pub use diagnose::{Change, Mismatch};
 pub use reply::Outcome;
 pub use store::Listing;

@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+/// One-off requests get this fraction of the room, so that they cannot crowd out proofs.
+const REPEATS_SHARE: usize = 8;
+
 pub struct Ledger {
     pub(super) settings: Settings,
     pub(super) objects: Objects,
@@ -62,8 +65,7 @@ impl Ledger {
     pub fn new(settings: Settings, now: Instant) -> Self {
         Self {
             objects: Objects::new(settings.max_bytes),
-            // One-off requests get a fixed share, so that they cannot crowd out proofs.
-            repeats: Cache::new(settings.max_bytes / 8),
+            repeats: Cache::new(settings.max_bytes / REPEATS_SHARE),
             history_start: now,
             holds: Holds::default(),
             abandoned: Abandoned::default(),
@@ -102,6 +104,14 @@ impl Ledger {
     }
 
     pub fn expire(&mut self, now: Instant) {
+        // An old record still tells that its request is infrequent, so it goes only to make room.
+        let (room, max_age) = (
+            self.settings.max_bytes / REPEATS_SHARE,
+            self.settings.max_age,
+        );
+        if self.repeats.bytes() > room - room / 16 {
+            self.repeats.trim(room, |last| now - last.sent > max_age);
+        }
         self.trim(now);
         self.holds.unknown.expire(now);
         self.changing.expire(now);

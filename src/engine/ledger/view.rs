@@ -157,13 +157,17 @@ impl Changes {
         self.other = self.other.max(at(Difference::Other));
     }
 
-    /// Whether a version after this one is known or suspected to differ by more than `tolerance`.
-    pub fn exceed(self, tolerance: Difference, version: ResourceVersion) -> bool {
-        match tolerance {
-            Difference::Nothing => true,
-            Difference::Version => self.status > Some(version),
-            Difference::Status | Difference::Other => self.other > Some(version),
+    /// The last version that is known or suspected to differ by more than `tolerance`.
+    pub fn last(self, tolerance: Difference) -> Option<ResourceVersion> {
+        if tolerance < Difference::Status {
+            self.status
+        } else {
+            self.other
         }
+    }
+
+    pub fn exceed(self, tolerance: Difference, since: ResourceVersion) -> bool {
+        tolerance == Difference::Nothing || self.last(tolerance) > Some(since)
     }
 
     fn held(self, span: Span, reached: Option<ResourceVersion>) -> Option<bool> {

@@ -5,7 +5,8 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::{
-    continuity::{Check, Watch},
+    continuity::Watch,
+    demand::Check,
     upkeep::{Ledger, Void},
 };
 use crate::{
@@ -22,6 +23,8 @@ use crate::{
 
 /// A survey that is under way.
 pub struct Survey {
+    /// How many objects in its scope were tracked when it began.
+    pub tracked: usize,
     watch: WatchId,
     resource: ResourceKey,
     sent: Instant,
@@ -53,7 +56,7 @@ impl Ledger {
         match start {
             Start::Listed(sent) => watch.listed(sent, now),
             Start::Renewing(old) => _ = self.watches.get(&old).map(|old| watch.renews(old, now)),
-            Start::Resumed => {}
+            Start::Resumed => self.lose_track(self.objects_of(id)),
         }
         self.watches.insert(id, watch);
     }
@@ -115,7 +118,7 @@ impl Ledger {
             return false;
         };
         let is_safe = self.watches.get_mut(&old).is_some_and(|watch| {
-            heir.last_request = heir.last_request.max(watch.last_request);
+            heir.demand.last_request = heir.demand.last_request.max(watch.demand.last_request);
             match is_needed {
                 _ if !heir.coverage.includes(&watch.coverage) => false,
                 true => watch.may_hand_over_to(&mut heir, now),
@@ -124,30 +127,27 @@ impl Ledger {
         });
         self.watches.insert(new, heir);
         if is_safe {
-            for key in self.objects_of(old) {
-                self.objects.change(key.as_str(), |entry| {
-                    entry.watch = new;
-                    entry.known.lose_track();
-                });
-            }
+            let keys = self.objects_of(old);
+            keys.iter()
+                .for_each(|key| _ = self.objects.change(key.as_str(), |entry| entry.watch = new));
+            self.lose_track(keys);
             self.watches.remove(&old);
         }
         is_safe
     }
 
-    /// Also gives the number of objects that rest on the watch.
-    pub fn begin_survey(&self, id: WatchId, now: Instant) -> Option<(Survey, usize)> {
+    pub fn begin_survey(&self, id: WatchId, now: Instant) -> Option<Survey> {
         let (watch, (highest, confirmed)) = (self.watches.get(&id)?, Default::default());
         let (resource, progress) = (watch.coverage.resource.clone(), watch.progress());
-        let survey = Survey {
+        Some(Survey {
             watch: id,
+            tracked: self.objects_within(id).count(),
             resource,
             sent: now,
             progress,
             highest,
             confirmed,
-        };
-        Some((survey, self.objects_on(id).count()))
+        })
     }
 
     pub fn survey_showed(&mut self, survey: &mut Survey, object: &Object<'_>, now: Instant) {
@@ -169,16 +169,18 @@ impl Ledger {
         if listed < survey.progress {
             return self.void(Kinds::One(survey.resource), Void::Restored, now);
         }
-        for key in self.objects_of(survey.watch) {
-            let is_kept = self.objects.change(key.as_str(), |entry| {
-                entry.known.lose_track();
+        // Those that rest on another watch too, since this one may take them over.
+        let keys: Vec<_> = self.objects_within(survey.watch).cloned().collect();
+        for key in &keys {
+            let is_kept = self.objects.get(key.as_str()).is_some_and(|entry| {
                 survey.confirmed.contains(&entry.id)
                     || entry.known.is_absent() && entry.known.newest() <= Some(listed)
             });
-            if is_kept != Some(true) {
-                self.objects.remove(&key);
+            if !is_kept {
+                self.objects.remove(key);
             }
         }
+        self.lose_track(keys);
         let watch = self.watches.entry(survey.watch);
         watch.and_modify(|watch| watch.surveyed(survey.highest, listed, survey.sent, now));
     }
@@ -194,7 +196,7 @@ impl Ledger {
             .watches
             .values()
             .filter(|watch| overlaps(&watch.coverage));
-        overlapping.map(|watch| watch.last_request).max()
+        overlapping.map(|watch| watch.demand.last_request).max()
     }
 
     pub(super) fn watches_over<'a>(
@@ -208,23 +210,31 @@ impl Ledger {
         })
     }
 
-    fn objects_on(&self, id: WatchId) -> impl Iterator<Item = &ObjectKey> {
+    fn lose_track(&mut self, keys: Vec<ObjectKey>) {
+        for key in keys {
+            self.objects
+                .change(key.as_str(), |it| it.known.lose_track());
+        }
+    }
+
+    fn objects_within(&self, id: WatchId) -> impl Iterator<Item = &ObjectKey> {
         let coverage = self.watches.get(&id).map(|watch| &watch.coverage);
-        let within = coverage.into_iter().flat_map(
-            |Coverage {
-                 resource, scope, ..
-             }| {
-                self.objects.within(
-                    resource.resource(),
-                    scope.namespace.as_deref().unwrap_or_default(),
-                )
-            },
-        );
-        within.filter(move |key| {
+        coverage.into_iter().flat_map(|coverage| {
+            let (resource, scope) = (coverage.resource.resource(), &coverage.scope);
+            let keys = self
+                .objects
+                .within(resource, scope.namespace.as_deref().unwrap_or_default());
+            keys.filter(|key| scope.covers(key.namespace(), key.name()))
+        })
+    }
+
+    fn objects_on(&self, id: WatchId) -> impl Iterator<Item = &ObjectKey> {
+        let rests_on = move |key: &&ObjectKey| {
             self.objects
                 .get(key.as_str())
                 .is_some_and(|entry| entry.watch == id)
-        })
+        };
+        self.objects_within(id).filter(rests_on)
     }
 
     fn objects_of(&self, id: WatchId) -> Vec<ObjectKey> {

@@ -54,9 +54,9 @@ pub enum Step {
         sent: Instant,
         link: Option<LinkId>,
     },
-    Surveyed {
-        is_whole: bool,
-    },
+    /// A survey, and the token of its next page.
+    Paged(Survey, String),
+    Surveyed,
     Opened {
         encoding: Encoding,
         link: Option<LinkId>,
@@ -266,11 +266,11 @@ impl Call {
                         link: self.link,
                     });
                 };
-                let is_whole = end.next_page.is_empty();
-                if is_whole {
-                    ledger.end_survey(survey, version, now);
+                if !end.next_page.is_empty() {
+                    return Ok(Step::Paged(survey, end.next_page));
                 }
-                Ok(Step::Surveyed { is_whole })
+                ledger.end_survey(survey, version, now);
+                Ok(Step::Surveyed)
             }
             Purpose::Watch { .. } | Purpose::Health => Ok(Step::Closed),
         }

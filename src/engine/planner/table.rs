@@ -161,6 +161,10 @@ impl Table {
             .extract_if(.., |slot| slot.end().is_some())
             .collect();
         for slot in ended {
+            // Nothing else would renew it, and it may be on a connection that can't be checked.
+            if let Some(parent) = self.slots.iter_mut().find(|it| Some(it.id) == slot.renews) {
+                parent.start_over("it cannot be renewed", None, cx);
+            }
             let Target {
                 resource, scope, ..
             } = slot.target.clone();

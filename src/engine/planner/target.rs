@@ -37,8 +37,13 @@ impl Target {
         (path, JSON)
     }
 
-    pub fn list(&self, limit: usize) -> Request {
-        (self.collection(&format!("limit={limit}")), METADATA_LIST)
+    /// `page` is the token from the page before.
+    pub fn list(&self, limit: usize, page: Option<&str>) -> Request {
+        let page = page.map(|token| format!("&continue={}", escape(token)));
+        (
+            self.collection(&format!("limit={limit}{}", page.unwrap_or_default())),
+            METADATA_LIST,
+        )
     }
 
     /// Whole objects are asked for only where a busy status makes them useful.
@@ -69,8 +74,6 @@ impl Target {
     }
 
     fn collection(&self, parameters: &str) -> String {
-        let escape =
-            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         let mut target = self.discovery().0;
         if let Some(namespace) = &self.scope.namespace {
             target += &format!("/namespaces/{}", escape(namespace));
@@ -85,4 +88,8 @@ impl Target {
         }
         target
     }
+}
+
+fn escape(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -108,12 +108,13 @@ impl Observer {
         diagnosis
             .awaited
             .take_if(|_| view.is_none_or(|view| view.held(span).is_some()));
-        // A change after the reply says nothing about the answer.
-        let changes = view
-            .filter(|view| view.held(span) == Some(false))
-            .map(|view| view.changes());
-        if let Some(changes) = changes.filter(|changes| !changes.exceed(span.tolerance, span.after))
-        {
+        let changes = view.map(|view| view.changes()).unwrap_or_default();
+        let last = changes.last(span.tolerance);
+        // A change after the reply says nothing about the answer. Nor does one at the reply's own
+        // version once there is a later one, since that may only have been impossible to compare.
+        let is_in_time =
+            last < Some(span.after) || last == known.newest() && last == Some(span.after);
+        if last > Some(span.before) && is_in_time {
             let is_other = changes.exceed(Difference::Status, span.before);
             let difference = describe(if is_other {
                 Difference::Other

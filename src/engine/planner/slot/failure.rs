@@ -57,12 +57,7 @@ impl Slot {
         );
     }
 
-    pub(super) fn start_over(
-        &mut self,
-        cause: &str,
-        error: Option<&CallError>,
-        cx: &mut Context<'_>,
-    ) {
+    pub fn start_over(&mut self, cause: &str, error: Option<&CallError>, cx: &mut Context<'_>) {
         let (resource, cause) = (self.target.resource.clone(), cause.to_owned());
         cx.calls.tell(Notice::ProofsDropped { resource, cause });
         self.forget_old_setbacks(cx);

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use setbacks::Setbacks;
+use setbacks::{Pace, Setbacks};
 
 use super::{
     calls::{Calls, Purpose, Step},
@@ -31,11 +31,11 @@ const SECONDS: Range<u64> = 6 * 3600..12 * 3600;
 const SECONDS_ON_HTTP1: Range<u64> = 600..1200;
 /// A stream is renewed this long before its timeout, so that the two overlap.
 const RENEWAL_LEAD: Duration = Duration::from_secs(60);
-/// A survey may list this many objects, and four more for each proof that it could save.
-const SURVEY_LIMIT: usize = 500;
+/// A survey's pages hold this many objects, and four more for each that is tracked.
+const SURVEY_PAGE: usize = 500;
 
 enum Phase {
-    /// Next: discovery, or a list if there is a version to resume from. A need cuts the wait short
+    /// Next: discovery, or a list if it resumes a stream that had reached this version. A need cuts the wait short
     /// from `earliest` on, since a forward that succeeds shows that the apiserver is back.
     Waiting {
         until: Instant,
@@ -44,7 +44,7 @@ enum Phase {
     },
     /// Next: a list, for the version.
     Discovering(CallId),
-    /// Next: a stream from the listed version, or from the one to resume from.
+    /// Next: a stream from the listed version, which must not be below the one that it resumes.
     Listing(CallId, Option<ResourceVersion>),
     Opening {
         call: CallId,
@@ -93,10 +93,12 @@ pub struct Slot {
     pub state: WatchState,
     /// It covers watches that were there before it.
     pub may_take_over: bool,
+    pub renews: Option<WatchId>,
     pub has_run: bool,
     last_needed: Instant,
     phase: Phase,
     setbacks: Setbacks,
+    surveys: Pace,
 }
 
 impl Slot {
@@ -115,6 +117,8 @@ impl Slot {
                 resume: None,
             },
             setbacks: Setbacks::new(cx.rng),
+            surveys: Pace::default(),
+            renews: None,
         }
     }
 
@@ -153,7 +157,7 @@ impl Slot {
             Phase::Waiting {
                 resume: Some(version),
                 ..
-            } => self.phase = Phase::Listing(self.list(None, cx), Some(*version)),
+            } => self.phase = Phase::Listing(self.ask_version(cx), Some(*version)),
             Phase::Waiting { .. }
                 if !cx
                     .ledger
@@ -181,13 +185,12 @@ impl Slot {
         }
         match cx.ledger.watch_needs(self.id, cx.now) {
             Some(Check::Restart) => self.start_over("it does not catch up", None, cx),
-            Some(Check::Survey) if self.stream().is_some_and(|stream| stream.survey.is_none()) => {
-                let call = cx
-                    .ledger
-                    .begin_survey(self.id, cx.now)
-                    .map(|survey| self.list(Some(survey), cx));
-                if let Phase::Streaming(stream) = &mut self.phase {
-                    stream.survey = call;
+            Some(Check::Survey)
+                if self.stream().is_some_and(|stream| stream.survey.is_none())
+                    && self.surveys.admit(cx.now) =>
+            {
+                if let Some(survey) = cx.ledger.begin_survey(self.id, cx.now) {
+                    self.survey(survey, None, cx);
                 }
             }
             _ => {}
@@ -204,6 +207,7 @@ impl Slot {
         self.note_last_need(cx.ledger);
         let mut heir = Self::new(id, self.target.clone(), self.need.clone(), cx);
         (heir.may_take_over, heir.has_run, heir.last_needed) = (true, true, self.last_needed);
+        heir.renews = Some(self.id);
         heir.open(from, Start::Renewing(self.id), link, cx);
         Some(heir)
     }
@@ -220,7 +224,6 @@ impl Slot {
             (Phase::Discovering(_), Step::Failed(error)) if error.code() == Some(403) => {
                 self.discovered(false, cx)
             }
-            // A watch from a version that does not exist yet would be accepted, and stay silent.
             (Phase::Listing(_, Some(resume)), Step::Listed { version, .. })
                 if version < *resume =>
             {
@@ -239,7 +242,7 @@ impl Slot {
                 },
             ) => {
                 let start = resume.map_or(Start::Listed(sent), |_| Start::Resumed);
-                self.open(resume.unwrap_or(version), start, link, cx);
+                self.open(version, start, link, cx);
             }
             (
                 &mut Phase::Opening {
@@ -255,7 +258,7 @@ impl Slot {
                     cx.now,
                 );
                 if let Some(watch) = cx.ledger.watch(self.id) {
-                    watch.last_request = self.last_needed;
+                    watch.demand.last_request = self.last_needed;
                 }
                 let (opened, renew_at) = (cx.now, Some(due - RENEWAL_LEAD));
                 self.phase = Phase::Streaming(Stream {
@@ -284,10 +287,10 @@ impl Slot {
                 cx.calls.tell(Notice::StreamEnded(WatchEnding::Broken));
                 self.start_over(&error.to_string(), None, cx);
             }
-            (Phase::Streaming(stream), Step::Surveyed { is_whole: true }) => stream.survey = None,
-            (Phase::Streaming(_), Step::Surveyed { .. }) => {
-                self.start_over("it has too many objects to check", None, cx)
+            (Phase::Streaming(_), Step::Paged(survey, next)) => {
+                self.survey(survey, Some(&next), cx)
             }
+            (Phase::Streaming(stream), Step::Surveyed) => stream.survey = None,
             (Phase::Streaming(_), Step::Failed(error)) => {
                 self.start_over(&format!("it cannot be checked: {error}"), Some(&error), cx)
             }
@@ -324,23 +327,29 @@ impl Slot {
 
     fn discovered(&mut self, has_status: bool, cx: &mut Context<'_>) {
         self.target.has_status = has_status;
-        self.phase = Phase::Listing(self.list(None, cx), None);
+        self.phase = Phase::Listing(self.ask_version(cx), None);
     }
 
-    /// Without a survey it is a list of one, so that memory does not follow the cluster.
-    fn list(&self, survey: Option<(Survey, usize)>, cx: &mut Context<'_>) -> CallId {
-        let (survey, objects) = survey.unzip();
-        let limit = objects.map_or(1, |objects| SURVEY_LIMIT + 4 * objects);
-        let reader = ListReader::json(self.target.origin());
-        self.call(
-            Purpose::List {
-                reader,
-                survey,
-                end: None,
-            },
-            self.target.list(limit),
-            cx,
-        )
+    /// A list of one, so that its cost does not follow the cluster.
+    fn ask_version(&self, cx: &mut Context<'_>) -> CallId {
+        self.call(self.listing(None), self.target.list(1, None), cx)
+    }
+
+    fn survey(&mut self, survey: Survey, page: Option<&str>, cx: &mut Context<'_>) {
+        let request = self.target.list(SURVEY_PAGE + 4 * survey.tracked, page);
+        let call = self.call(self.listing(Some(survey)), request, cx);
+        if let Phase::Streaming(stream) = &mut self.phase {
+            stream.survey = Some(call);
+        }
+    }
+
+    fn listing(&self, survey: Option<Survey>) -> Purpose {
+        let (reader, end) = (ListReader::json(self.target.origin()), None);
+        Purpose::List {
+            reader,
+            survey,
+            end,
+        }
     }
 
     fn open(

@@ -1,12 +1,15 @@
 //! A watch's failures since its last steady stream, and how long they make it wait.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use crate::engine::effect::CallError;
 
 pub const SHORTEST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// A survey that is needed this long after it was allowed starts the waits afresh.
+const CALM: Duration = Duration::from_secs(60);
 
 pub struct Setbacks {
     pub refusals: u32,
@@ -19,19 +22,19 @@ pub struct Setbacks {
 
 impl Setbacks {
     pub fn new(rng: &mut fastrand::Rng) -> Self {
-        let mut up_to = |seconds| {
+        let mut up_to = |longest| {
             let builder = ExponentialBuilder::new()
                 .with_jitter()
                 .with_jitter_seed(rng.u64(..));
             let builder = builder.without_max_times().with_min_delay(SHORTEST_WAIT);
-            builder.with_max_delay(Duration::from_secs(seconds)).build()
+            builder.with_max_delay(longest).build()
         };
         Self {
             refusals: 0,
             resumes: 0,
             has_failed: false,
-            unreachable: up_to(15),
-            failed: up_to(300),
+            unreachable: up_to(Duration::from_secs(15)),
+            failed: up_to(LONGEST_WAIT),
         }
     }
 
@@ -43,5 +46,26 @@ impl Setbacks {
         };
         let asked = asked.map(|asked| asked.mul_f64(1.0 + rng.f64() / 4.0));
         backoff.next().max(asked).unwrap_or_default()
+    }
+}
+
+/// Spaces out the surveys of a watch that keeps falling behind, as under an overloaded apiserver.
+#[derive(Default)]
+pub struct Pace {
+    last: Option<Instant>,
+    wait: Duration,
+}
+
+impl Pace {
+    pub fn admit(&mut self, now: Instant) -> bool {
+        self.wait = match self.last.map(|last| now - last) {
+            Some(since) if since < self.wait => return false,
+            Some(since) if since < self.wait + CALM => {
+                (2 * self.wait).clamp(SHORTEST_WAIT, LONGEST_WAIT)
+            }
+            _ => Duration::ZERO,
+        };
+        self.last = Some(now);
+        true
     }
 }

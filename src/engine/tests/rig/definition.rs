@@ -79,6 +79,10 @@ impl Rig {
         self.relay(DEFINITIONS, "watch=true", &event);
     }
 
+    pub fn relay_unreadable_definition(&mut self) {
+        self.relay(DEFINITIONS, "watch=true", "a WebSocket's frame\n");
+    }
+
     fn show_definition(&mut self) -> String {
         self.definition.known = self.definition.generation();
         wire::definition(self.group, self.definition.known)

@@ -31,6 +31,8 @@ enum Request {
     List {
         namespace: Option<usize>,
         limit: usize,
+        /// The first name, the version and the moment that an earlier page left.
+        page: Option<[usize; 3]>,
     },
     Watch(Stream),
 }
@@ -107,6 +109,10 @@ impl Rig {
             Verb::List => Request::List {
                 namespace,
                 limit: number("limit") as usize,
+                page: route.query.get("continue").map(|token| {
+                    let mut parts = token.split('-');
+                    [(); 3].map(|()| parts.next().unwrap().parse().unwrap())
+                }),
             },
             Verb::Watch => Request::Watch(Stream {
                 namespace,
@@ -186,15 +192,18 @@ impl Rig {
             Request::List {
                 namespace: scope,
                 limit,
+                page,
             } => {
-                let names = server
-                    .names()
-                    .filter(|name| scope.is_none_or(|own| own == namespace(*name)));
-                let items: Vec<_> = names
-                    .map(|name| (name, server.get(name)))
-                    .filter(|(_, stored)| stored.state.is_some())
-                    .collect();
-                let next_page = if items.len() > *limit { "more" } else { "" };
+                let [first, version, at] =
+                    page.unwrap_or([0, server.version as usize, server.moment]);
+                let names = server.names().filter(|name| {
+                    *name >= first && scope.is_none_or(|own| own == namespace(*name))
+                });
+                let items = names.map(|name| (name, server.at(name, at)));
+                let items: Vec<_> = items.filter(|(_, stored)| stored.state.is_some()).collect();
+                let next_page = items
+                    .get(*limit)
+                    .map(|(name, _)| format!("{name}-{version}-{at}"));
                 if *limit == 1 {
                     self.listed.retain(|(_, sent, _)| self.now - *sent <= FRESH);
                     self.listed.push((server.version, call.sent, server.moment));
@@ -205,7 +214,11 @@ impl Rig {
                 };
                 (
                     200,
-                    view.list(server.version, items.into_iter().take(*limit), next_page),
+                    view.list(
+                        version as Version,
+                        items.into_iter().take(*limit),
+                        &next_page.unwrap_or_default(),
+                    ),
                 )
             }
             Request::Watch(stream) => {
@@ -362,7 +375,7 @@ impl Rig {
         }
     }
 
-    pub(super) fn befall(&mut self, index: usize, news: News<'_>) {
+    pub fn befall(&mut self, index: usize, news: News<'_>) {
         if let Some(id) = self.own.get(index).map(|call| call.id) {
             note!(self, "{id:?} is ended or turned away");
             self.tell(id, news);

@@ -1,7 +1,9 @@
 //! When a watch vouches.
 
+use http::{HeaderMap, StatusCode};
+
 use super::*;
-use crate::engine::WatchState;
+use crate::engine::{News, WatchState};
 
 /// Other objects change, and then object 0 drifts.
 fn pile_up(rig: &mut Rig) {
@@ -10,10 +12,13 @@ fn pile_up(rig: &mut Rig) {
 }
 
 #[test]
-fn a_resumed_watch_vouches_once_it_has_replayed_its_backlog_however_long_that_takes() {
+fn a_resumed_watch_vouches_once_it_has_caught_up_however_long_that_takes() {
     let mut rig = rig().proven();
     rig.prove(apply(1));
     rig.cut(0);
+    rig.pass(SECOND / 4);
+    // The list for its version is made, and then it is slow to open.
+    rig.advance(0);
     pile_up(&mut rig);
     rig.pass_with(30 * SECOND, Rig::answer_calls);
     assert_eq!(rig.open_streams(), 1);
@@ -22,6 +27,106 @@ fn a_resumed_watch_vouches_once_it_has_replayed_its_backlog_however_long_that_ta
     rig.settle();
     assert_eq!(rig.send(apply(1)), LOCAL);
     assert_ne!(rig.send(apply(0)), LOCAL);
+}
+
+#[test]
+fn a_resumed_watch_replays_no_history_not_even_of_objects_that_are_gone_again() {
+    let mut rig = rig().proven();
+    rig.cut(0);
+    for name in 4..104 {
+        [Op::Create, Op::Delete]
+            .into_iter()
+            .for_each(|op| rig.interfere(name, op));
+    }
+    rig.pass_with(SECOND / 4, Rig::answer_calls);
+    rig.interfere(0, DRIFT);
+    rig.advance(0);
+    assert_ne!(rig.send(apply(0)), LOCAL);
+}
+
+#[test]
+fn a_resumed_watch_confirms_no_proof_across_its_gap() {
+    let (mut rig, append) = (rig().proven(), Call::new(0, Op::Append));
+    rig.interfere(0, Op::Trim);
+    rig.send(append);
+    rig.cut(0);
+    rig.pass(SECOND / 4);
+    while rig.open_streams() == 0 {
+        rig.advance(0);
+    }
+    rig.interfere(0, Op::Bump(0));
+    rig.settle();
+    assert_ne!(rig.send(append), LOCAL);
+}
+
+#[test]
+fn a_survey_pages_through_a_crowded_scope() {
+    let mut rig = rig();
+    rig.is_telling = false;
+    (4..1200).for_each(|name| rig.interfere(name, Op::Create));
+    [0, 1100, 1101]
+        .into_iter()
+        .for_each(|name| _ = rig.prove(apply(name)));
+    rig.cut(0);
+    rig.interfere(1101, DRIFT);
+    rig.pass_with(SECOND / 4, Rig::answer_calls);
+    assert_eq!(rig.count_asked("continue="), 2);
+    assert_eq!(
+        [0, 1100, 1101].map(|name| rig.send(apply(name)).is_none()),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_watch_that_always_lags_is_surveyed_ever_more_seldom() {
+    let mut rig = rig().proven();
+    rig.is_telling = false;
+    rig.pause(2 * SECOND, |_| {});
+    rig.interfere(4, APPLY);
+    rig.send(apply(0));
+    let mut surveys_in_ten_minutes = || {
+        let before = rig.count_asked("limit=");
+        for round in 0..150 {
+            rig.interfere(4, Op::Apply(round));
+            rig.pass_with(4 * SECOND, Rig::answer_calls);
+            rig.advance(0);
+        }
+        rig.count_asked("limit=") - before
+    };
+    assert!(surveys_in_ten_minutes() > 2);
+    assert!(surveys_in_ten_minutes() <= 2);
+}
+
+#[test]
+fn a_stream_whose_successor_has_died_starts_over() {
+    let mut rig = rig().proven();
+    rig.send_goaway(0);
+    rig.pass(SECOND / 4);
+    let (code, headers, link) = (StatusCode::NOT_FOUND, &HeaderMap::new(), None);
+    rig.befall(
+        1,
+        News::Head {
+            code,
+            headers,
+            link,
+        },
+    );
+    rig.pass_with(2 * rig.settings.health_interval, Rig::settle);
+    rig.prove(apply(0));
+}
+
+#[test]
+fn an_operator_that_rests_for_as_long_each_time_finds_a_check_made() {
+    for minutes in [7, 10, 15, 60] {
+        let mut rig = rig().proven();
+        rig.is_telling = false;
+        let passes = [(); 5].map(|()| {
+            rig.pass_with(minutes * 60 * SECOND, Rig::settle);
+            rig.send(apply(0)).inspect(|_| rig.settle())
+        });
+        assert_eq!(passes[1..], [LOCAL; 4], "{minutes} minutes");
+        assert!(rig.count_asked("/healthz") <= 2 * passes.len() + 1);
+    }
 }
 
 #[test]
@@ -101,13 +206,14 @@ fn a_renewal_costs_one_request_and_no_answer() {
 
 #[test]
 fn a_renewal_after_a_rest_trusts_nothing_that_the_old_stream_may_have_missed() {
-    let mut rig = rig().proven();
-    rig.pass_with(3 * rig.settings.health_interval, Rig::settle);
-    rig.interfere(0, DRIFT);
-    rig.send_goaway(0);
-    rig.pass_with(10 * SECOND, Rig::answer_calls);
-    assert_eq!(rig.count_asked("limit=500"), 1);
-    assert_ne!(rig.send(apply(0)), LOCAL);
+    for change in [DRIFT, Op::Delete] {
+        let mut rig = rig().proven();
+        rig.pass_with(3 * rig.settings.health_interval, Rig::settle);
+        rig.interfere(0, change);
+        rig.send_goaway(0);
+        rig.pass_with(10 * SECOND, Rig::answer_calls);
+        assert_ne!(rig.send(apply(0)), LOCAL);
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::*;
 use crate::engine::{Caller, Notice};
 
-fn observing(call: Call) -> Rig {
+fn observing(call: Call, has_status: bool) -> Rig {
     let mut rig = Rig::new(
         BUILT_IN,
         Settings {
@@ -11,6 +11,7 @@ fn observing(call: Call) -> Rig {
             ..Settings::for_tests()
         },
     );
+    rig.has_status = has_status;
     rig.interfere(0, APPLY);
     assert!((0..5).any(|_| rig.send(call).inspect(|_| rig.settle()) == Some(Reason::Observed)));
     rig
@@ -28,7 +29,7 @@ fn mismatches(rig: &Rig) -> Vec<String> {
 fn an_overlapping_write_of_the_operator_is_no_mismatch_in_either_order() {
     for [first, second] in [[0, 1], [1, 0]] {
         let patch = Call::new(0, Op::SetStatus(0));
-        let mut rig = observing(patch);
+        let mut rig = observing(patch, true);
         rig.start(patch, Caller::Own);
         rig.start(Call::new(0, Op::SetStatus(1)), Caller::Own);
         rig.land(first);
@@ -38,6 +39,18 @@ fn an_overlapping_write_of_the_operator_is_no_mismatch_in_either_order() {
         rig.settle();
         assert_eq!(mismatches(&rig), [""; 0]);
     }
+}
+
+#[test]
+fn no_ops_that_raise_the_version_faster_than_a_metadata_watch_follows_are_no_mismatch() {
+    let bump = Call::new(0, Op::Bump(0));
+    let mut rig = observing(bump, false);
+    assert_eq!(rig.send(bump), Some(Reason::Observed));
+    rig.start(bump, Caller::Other);
+    rig.land(0);
+    rig.reply(0);
+    rig.settle();
+    assert_eq!(mismatches(&rig), [""; 0]);
 }
 
 #[test]
@@ -51,7 +64,7 @@ fn a_mismatch_names_the_object_and_what_differed() {
             "n0: the object's status",
         ),
     ] {
-        let mut rig = observing(Call::new(0, op));
+        let mut rig = observing(Call::new(0, op), true);
         rig.interfere(0, drift);
         assert_eq!(rig.send(Call::new(0, op)), Some(Reason::Observed));
         rig.settle();

@@ -49,6 +49,16 @@ fn a_crd_that_is_applied_unchanged_voids_its_kind_only_the_first_time() {
 }
 
 #[test]
+fn a_watch_of_crds_that_cannot_be_read_suspends_custom_kinds_and_restarts_no_watch() {
+    let (mut rig, patch) = pruned();
+    let asked = rig.asked.len();
+    rig.relay_unreadable_definition();
+    assert_ne!(rig.send(patch), LOCAL);
+    rig.pass_with(6 * SECOND, Rig::settle);
+    assert_eq!((rig.send(patch), rig.asked.len()), (LOCAL, asked));
+}
+
+#[test]
 fn a_renewal_does_not_carry_proofs_past_a_change_of_the_crd() {
     let (mut rig, patch) = pruned();
     rig.redefine();
