@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
 
 use super::{
-    Unreadable, json,
+    MAX_OBJECT, Unreadable,
+    blank::Filling,
+    json,
     media::{Encoding, Media},
     protobuf::{Envelope, field, find, find_text},
+    yaml,
 };
 
 /// The apiserver refuses a larger body.
@@ -35,12 +37,8 @@ struct Metadata {
 struct Document {
     metadata: Option<Metadata>,
     /// An absent status differs from a null one, which a merge patch removes.
-    #[serde(default = "no_status")]
-    status: Value,
-}
-
-fn no_status() -> Value {
-    Value::Object(Default::default())
+    #[serde(default)]
+    status: Filling,
 }
 
 impl Target {
@@ -49,7 +47,7 @@ impl Target {
         let Document { metadata, status } = match media {
             Media::Document(Encoding::Json) | Media::Merge => from_json()?,
             Media::Document(Encoding::Yaml) | Media::Apply => {
-                from_json().or_else(|_| super::yaml(body))?
+                from_json().or_else(|_| yaml::read(body, MAX_OBJECT))?
             }
             Media::Document(Encoding::Protobuf) => return Self::from_protobuf(body),
             Media::JsonPatch => return Err(Unreadable),
@@ -63,7 +61,8 @@ impl Target {
             name: name.unwrap_or_default(),
             is_tied_to_a_version: managed_fields.is_some()
                 || resource_version.is_some_and(|version| !version.is_empty()),
-            sets_status: !is_blank(&status, media),
+            sets_status: status == Filling::Values
+                || status == Filling::Voids && media != Media::Apply,
         })
     }
 
@@ -75,16 +74,6 @@ impl Target {
             is_tied_to_a_version: has(field::RESOURCE_VERSION)? || has(field::MANAGED_FIELDS)?,
             sets_status: true,
         })
-    }
-}
-
-/// Whether it is no more than what Go writes for a struct that nobody filled in.
-fn is_blank(value: &Value, media: Media) -> bool {
-    match value {
-        Value::Object(members) => members.values().all(|member| is_blank(member, media)),
-        Value::Null => media == Media::Apply,
-        Value::Array(elements) => elements.is_empty() && media == Media::Apply,
-        scalar => *scalar == 0 || *scalar == "" || *scalar == false,
     }
 }
 

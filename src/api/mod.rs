@@ -1,5 +1,6 @@
 //! The Kubernetes wire format. No I/O.
 
+mod blank;
 pub mod body;
 pub mod discovery;
 pub mod event;
@@ -18,6 +19,7 @@ pub mod status;
 #[cfg(test)]
 mod tests;
 mod version;
+pub mod yaml;
 
 pub use version::ResourceVersion;
 
@@ -29,6 +31,15 @@ pub const MAX_OBJECT: usize = 8 << 20;
 #[error("the content is malformed, too large, or in an unknown encoding")]
 pub struct Unreadable;
 
-fn yaml<T: serde::de::DeserializeOwned>(text: &[u8]) -> Result<T, Unreadable> {
-    serde_saphyr::from_slice(text).map_err(|_| Unreadable)
+/// Adds `bytes` to a buffer of at most `limit`. It grows by half at a time, and never past that.
+fn keep(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) -> Result<(), Unreadable> {
+    let length = buffer.len() + bytes.len();
+    if length > limit {
+        return Err(Unreadable);
+    }
+    if length > buffer.capacity() {
+        buffer.reserve_exact(limit.min(length + length / 2) - buffer.len());
+    }
+    buffer.extend_from_slice(bytes);
+    Ok(())
 }

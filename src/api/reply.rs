@@ -7,10 +7,11 @@ use http::{HeaderMap, StatusCode};
 use super::{
     MAX_OBJECT, Unreadable,
     gzip::Inflater,
-    json,
+    json, keep,
     media::{Encoding, Framing},
     object::{Origin, Shown},
     status::Status,
+    yaml,
 };
 
 pub struct Reply<'a> {
@@ -24,12 +25,23 @@ pub struct Reply<'a> {
 impl<'a> Reply<'a> {
     /// `body` is `None` when it was too large to hold.
     pub fn new(code: StatusCode, headers: &'a HeaderMap, body: Option<&'a [u8]>) -> Self {
+        Self::within(MAX_OBJECT, code, headers, body)
+    }
+
+    /// It is unreadable if inflating or converting it would take more than `room` bytes.
+    pub fn within(
+        room: usize,
+        code: StatusCode,
+        headers: &'a HeaderMap,
+        body: Option<&'a [u8]>,
+    ) -> Self {
+        let room = room.min(MAX_OBJECT);
         let body = body
             .ok_or(Unreadable)
-            .and_then(|body| inflate(headers, body));
+            .and_then(|body| inflate(headers, body, room));
         let converted = match &body {
             Ok((Encoding::Json, text)) if text.starts_with(b"{\n") => Some(json::compact(text)),
-            Ok((Encoding::Yaml, text)) => super::yaml::<serde_json::Value>(text)
+            Ok((Encoding::Yaml, text)) => yaml::read::<serde_json::Value>(text, room)
                 .ok()
                 .map(|tree| tree.to_string().into_bytes()),
             _ => None,
@@ -77,19 +89,13 @@ impl<'a> Reply<'a> {
 fn inflate<'a>(
     headers: &HeaderMap,
     body: &'a [u8],
+    room: usize,
 ) -> Result<(Encoding, Cow<'a, [u8]>), Unreadable> {
     let framing = Framing::of(headers).ok_or(Unreadable)?;
     if !framing.gzip {
         return Ok((framing.encoding, Cow::Borrowed(body)));
     }
     let mut plain = Vec::new();
-    Inflater::default().feed(body, |piece| {
-        plain.extend_from_slice(piece);
-        if plain.len() > MAX_OBJECT {
-            Err(Unreadable)
-        } else {
-            Ok(())
-        }
-    })?;
+    Inflater::default().feed(body, |piece| keep(&mut plain, piece, room))?;
     Ok((framing.encoding, Cow::Owned(plain)))
 }

@@ -22,7 +22,7 @@ impl Status {
     pub fn read(bytes: &[u8], encoding: Encoding) -> Result<Self, Unreadable> {
         let status: Self = match encoding {
             Encoding::Json => serde_json::from_slice(bytes).map_err(|_| Unreadable)?,
-            Encoding::Yaml => super::yaml(bytes)?,
+            Encoding::Yaml => super::yaml::read(bytes, super::MAX_OBJECT)?,
             Encoding::Protobuf => {
                 let Envelope { kind, message, .. } = Envelope::open(bytes)?;
                 Self {

@@ -8,6 +8,8 @@ use super::{members::after, value};
 use crate::api::Unreadable;
 
 const MAX_DEPTH: usize = 128;
+/// Each takes several times the memory of its text, if that is short.
+const MAX_OPEN_MEMBERS: usize = 1 << 16;
 
 pub fn canonical(text: &[u8]) -> Result<Vec<u8>, Unreadable> {
     let mut writer = Writer {
@@ -67,6 +69,9 @@ impl<'a> Writer<'a> {
     }
 
     fn member(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
+        if self.open.len() >= MAX_OPEN_MEMBERS {
+            return Err(Unreadable);
+        }
         let start = self.out.len();
         after(text, b'"')?;
         let key = self.literal(text)?;

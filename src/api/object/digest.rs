@@ -35,8 +35,13 @@ pub(super) enum Part {
     Status,
 }
 
+/// Short pieces are hashed faster together. Past this, they are not worth a copy.
+const COLLECTED: usize = 64 * 1024;
+
 /// Collects an object's pieces, which must be self-delimiting.
 pub(super) struct Digester {
+    /// What came before `content`, in a large object.
+    hashed: [Option<Box<blake3::Hasher>>; 2],
     content: [Vec<u8>; 2],
     managers: [Vec<Vec<u8>>; 2],
 }
@@ -45,6 +50,7 @@ impl Default for Digester {
     fn default() -> Self {
         // Room for a typical object, so that the buffer seldom grows.
         Self {
+            hashed: Default::default(),
             content: [4096, 512].map(Vec::with_capacity),
             managers: Default::default(),
         }
@@ -53,8 +59,15 @@ impl Default for Digester {
 
 impl Digester {
     pub fn add(&mut self, part: Part, pieces: &[&[u8]]) {
+        let content = &mut self.content[part as usize];
         for piece in pieces {
-            self.content[part as usize].extend_from_slice(piece);
+            if content.len() + piece.len() <= COLLECTED {
+                content.extend_from_slice(piece);
+            } else {
+                let hasher = self.hashed[part as usize].get_or_insert_default();
+                hasher.update(content).update(piece);
+                content.clear();
+            }
         }
     }
 
@@ -75,16 +88,16 @@ impl Digester {
     }
 
     fn digest(&mut self, part: Part) -> Digest {
-        let (content, managers) = (
-            &mut self.content[part as usize],
-            &mut self.managers[part as usize],
-        );
+        let mut managers = std::mem::take(&mut self.managers[part as usize]);
         // The apiserver orders the entries by time, which is no part of the state.
         managers.sort_unstable();
         for entry in managers {
-            content.extend_from_slice(&entry.len().to_le_bytes());
-            content.extend_from_slice(entry);
+            self.add(part, &[&entry.len().to_le_bytes(), &entry]);
         }
-        blake3::hash(content)
+        let content = &self.content[part as usize];
+        match &mut self.hashed[part as usize] {
+            Some(hasher) => hasher.update(content).finalize(),
+            None => blake3::hash(content),
+        }
     }
 }

@@ -61,14 +61,13 @@ impl<'a> Content<'a> {
     }
 
     pub fn digests(self) -> Result<Digests, Unreadable> {
-        let members = fields(self.message).collect::<Result<Vec<_>, _>>()?;
         // Only in a message of exactly metadata, spec and status is the third known to be status.
-        let has_status = members
-            .iter()
-            .map(|member| member.number)
-            .eq(1..=field::STATUS);
+        let has_status = fields(self.message)
+            .map(|member| member.map(|member| member.number))
+            .eq((1..=field::STATUS).map(Ok));
         let mut digester = Digester::default();
-        for member in members {
+        for member in fields(self.message) {
+            let member = member?;
             match member.number {
                 field::METADATA => digest_metadata(member.value, &mut digester)?,
                 field::STATUS if has_status => digester.add(Part::Status, &[member.encoded]),

@@ -4,7 +4,15 @@ use json_patch::jsonptr::Pointer;
 use serde_json::{Map, Value};
 
 use super::{protobuf, text::clipped};
-use crate::api::media::{Encoding, Media};
+use crate::api::{
+    media::{Encoding, Media},
+    yaml,
+};
+
+/// For the tree of a YAML body, whose aliases can make it any size.
+const YAML_ROOM: usize = 2 << 20;
+/// The report names a few, and counts no further than this.
+const MOST_FIELDS: usize = 4096;
 
 /// A client that writes back what it has read sends these, and they follow from any other change.
 const BOOKKEEPING: [&str; 3] = [
@@ -15,12 +23,9 @@ const BOOKKEEPING: [&str; 3] = [
 
 /// `None` when a body cannot be read.
 pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<String>> {
-    let trees = [tree(media, earlier)?, tree(media, later)?];
-    let patch = json_patch::diff(&trees[0], &trees[1]);
-    let mut fields: Vec<_> = patch
-        .iter()
-        .map(|operation| spell(operation.path(), &trees))
-        .collect();
+    let (earlier, later) = (tree(media, earlier)?, tree(media, later)?);
+    let mut fields = Vec::new();
+    compare([Some(&earlier), Some(&later)], "", &mut fields);
     fields.retain(|field| !field.is_empty());
     fields.sort();
     fields.dedup();
@@ -37,7 +42,7 @@ fn tree(media: Media, body: &[u8]) -> Option<Value> {
         Media::Document(Encoding::Protobuf) => protobuf::outline(body).ok(),
         Media::Document(Encoding::Json) | Media::Merge => json(),
         Media::Document(Encoding::Yaml) | Media::Apply => {
-            json().or_else(|| serde_saphyr::from_slice(body).ok())
+            json().or_else(|| yaml::read(body, YAML_ROOM).ok())
         }
         Media::JsonPatch => patched(json()?.as_array()?),
     }
@@ -46,11 +51,12 @@ fn tree(media: Media, body: &[u8]) -> Option<Value> {
 /// The values of a JSON patch, each at the place that it names.
 fn patched(operations: &[Value]) -> Option<Value> {
     const DEEPEST: usize = 32;
-    let mut tree = Value::Null;
+    let (mut tree, mut places) = (Value::Null, 0..MOST_FIELDS);
     for operation in operations {
         let path = Pointer::parse(operation["path"].as_str()?).ok()?;
         let mut place = &mut tree;
         for token in path.tokens().take(DEEPEST) {
+            places.next()?;
             if !place.is_object() {
                 *place = Map::new().into();
             }
@@ -61,27 +67,40 @@ fn patched(operations: &[Value]) -> Option<Value> {
     Some(tree)
 }
 
-/// As in `spec.ports[0].name` and `metadata.labels["example.com/a"]`.
-fn spell(pointer: &Pointer, trees: &[Value; 2]) -> String {
-    let mut text = String::new();
-    let mut parents = trees.each_ref();
-    for token in pointer.tokens() {
-        let key = token.decoded();
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-#".contains(c);
-        let index = key.parse::<usize>().ok();
-        match index.filter(|_| parents.iter().any(|parent| parent.is_array())) {
-            Some(index) => {
-                text += &format!("[{index}]");
-                parents = parents.map(|parent| &parent[index]);
-                continue;
+/// Adds the paths under `path` at which the two values differ.
+fn compare(values: [Option<&Value>; 2], path: &str, fields: &mut Vec<String>) {
+    match values {
+        _ if fields.len() >= MOST_FIELDS => {}
+        [Some(Value::Object(earlier)), Some(Value::Object(later))] => {
+            let added = later.keys().filter(|key| !earlier.contains_key(*key));
+            for key in earlier.keys().chain(added) {
+                compare(
+                    [earlier.get(key), later.get(key)],
+                    &member(path, key),
+                    fields,
+                );
             }
-            None if key.is_empty() || !key.chars().all(is_plain) => text += &format!("[{key:?}]"),
-            None if text.is_empty() => text += &key,
-            None => text += &format!(".{key}"),
         }
-        parents = parents.map(|parent| &parent[&*key]);
+        [Some(Value::Array(earlier)), Some(Value::Array(later))] => {
+            // However many elements are gone from the end, that is one change.
+            for index in 0..later.len().max(earlier.len().min(later.len() + 1)) {
+                let path = clipped(&format!("{path}[{index}]"));
+                compare([earlier.get(index), later.get(index)], &path, fields);
+            }
+        }
+        [earlier, later] if earlier != later => fields.push(path.into()),
+        _ => {}
     }
-    clipped(&text).into()
+}
+
+/// As in `spec.ports[0].name` and `metadata.labels["example.com/a"]`.
+fn member(path: &str, key: &str) -> Box<str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-#".contains(c);
+    clipped(&match path {
+        _ if key.is_empty() || !key.chars().all(is_plain) => format!("{path}[{key:?}]"),
+        "" => key.into(),
+        _ => format!("{path}.{key}"),
+    })
 }
 
 #[cfg(test)]
