@@ -5,6 +5,7 @@ mod cli;
 mod engine;
 mod inject;
 mod listener;
+mod memory;
 mod pki;
 mod proxy;
 mod telemetry;

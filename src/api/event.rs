@@ -64,6 +64,21 @@ impl Decoder {
         self.frames.partial()
     }
 
+    /// The memory that it keeps between two chunks.
+    pub fn held(&self) -> usize {
+        self.frames.held()
+    }
+
+    /// Lets go of the unfinished event, and goes on with the next. `false` if there is none.
+    pub fn skip(&mut self) -> bool {
+        self.frames.skip()
+    }
+
+    /// Whether the next bytes belong to an event that was let go.
+    pub fn is_skipping(&self) -> bool {
+        self.frames.is_skipping()
+    }
+
     /// A JSON event that lacks only its newline. A streaming decoder acts on it already.
     pub fn unterminated(&self) -> Option<Frame<'_>> {
         Some(Frame {

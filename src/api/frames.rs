@@ -1,6 +1,6 @@
 //! Cutting a watch's bytes into frames: lines of JSON, or length-prefixed protobuf.
 
-use super::{MAX_OBJECT, Unreadable, json, media::Encoding};
+use super::{MAX_OBJECT, Unreadable, json, keep, media::Encoding};
 
 pub(super) const LENGTH_PREFIX: usize = 4;
 /// A buffer that a large event grew is not kept for the life of the watch.
@@ -9,6 +9,8 @@ const KEPT_CAPACITY: usize = 16 * 1024;
 pub struct Frames {
     encoding: Encoding,
     partial: Vec<u8>,
+    /// How much of the current frame was let go, after its first bytes.
+    skipped: usize,
 }
 
 impl Frames {
@@ -16,6 +18,7 @@ impl Frames {
         Self {
             encoding,
             partial: Vec::new(),
+            skipped: 0,
         }
     }
 
@@ -33,6 +36,8 @@ impl Frames {
             };
             if self.partial.is_empty() {
                 emit(end)?;
+            } else if std::mem::take(&mut self.skipped) > 0 {
+                self.partial.clear();
             } else {
                 self.keep(end)?;
                 emit(&self.partial)?;
@@ -47,9 +52,27 @@ impl Frames {
         &self.partial
     }
 
+    pub fn held(&self) -> usize {
+        self.partial.capacity()
+    }
+
+    /// Lets go of the current frame, which is then never emitted. `false` if that frees nothing.
+    pub fn skip(&mut self) -> bool {
+        let freed = self.partial.len().saturating_sub(LENGTH_PREFIX);
+        self.skipped += freed;
+        self.partial.truncate(LENGTH_PREFIX);
+        self.partial.shrink_to_fit();
+        freed > 0
+    }
+
+    pub fn is_skipping(&self) -> bool {
+        self.skipped > 0
+    }
+
     pub fn unterminated(&self) -> Option<&[u8]> {
         let text = self.partial.trim_ascii();
-        let may_be_whole = self.encoding == Encoding::Json && text.ends_with(b"}");
+        let may_be_whole =
+            self.encoding == Encoding::Json && text.ends_with(b"}") && !self.is_skipping();
         may_be_whole.then(|| json::value(text).ok()).flatten()
     }
 
@@ -62,7 +85,9 @@ impl Frames {
                 let prefix = self.partial.iter().chain(chunk).take(LENGTH_PREFIX);
                 match prefix.fold(0, |length, byte| length << 8 | usize::from(*byte)) {
                     length if length > MAX_OBJECT => Err(Unreadable),
-                    length => Ok(Some(LENGTH_PREFIX + length - self.partial.len())),
+                    length => Ok(Some(
+                        LENGTH_PREFIX + length - self.partial.len() - self.skipped,
+                    )),
                 }
             }
             Encoding::Yaml => Err(Unreadable),
@@ -70,10 +95,10 @@ impl Frames {
     }
 
     fn keep(&mut self, bytes: &[u8]) -> Result<(), Unreadable> {
-        if self.partial.len() + bytes.len() > MAX_OBJECT + LENGTH_PREFIX {
-            return Err(Unreadable);
+        if self.is_skipping() {
+            self.skipped = self.skipped.saturating_add(bytes.len());
+            return Ok(());
         }
-        self.partial.extend_from_slice(bytes);
-        Ok(())
+        keep(&mut self.partial, bytes, MAX_OBJECT + LENGTH_PREFIX)
     }
 }

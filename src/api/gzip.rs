@@ -6,6 +6,8 @@ use super::Unreadable;
 
 const WINDOW_BITS: u8 = 15;
 const PIECE: usize = 32 * 1024;
+/// The decompressor's window and tables.
+const STATE: usize = (1 << WINDOW_BITS) + 16 * 1024;
 /// Lists of similar objects shrink about thirtyfold. Far past that, inflating a little input
 /// would hold up every other request.
 const MAX_RATIO: u64 = 256;
@@ -29,6 +31,9 @@ impl Default for Inflater {
 }
 
 impl Inflater {
+    /// The memory that one keeps.
+    pub const HELD: usize = PIECE + STATE;
+
     /// Hands on all that a client could inflate from the input so far.
     pub fn feed(
         &mut self,

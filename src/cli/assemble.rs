@@ -9,7 +9,7 @@ use super::flags::{Mode, ProxyFlags};
 use crate::{
     engine::{self, Engine, Policy, savings::Estimator},
     listener::BoxError,
-    proxy::{Budget, Outage, Proxy},
+    proxy::{Outage, Proxy},
     telemetry::{self, Telemetry},
     upstream::{Cluster, USER_AGENT, Upstream},
     watch::{self, Driver},
@@ -68,7 +68,6 @@ pub fn assemble(
         outage: Outage::new(upstream.clone()),
         upstream,
         telemetry,
-        budget: Budget::default(),
         shutdown: CancellationToken::new(),
     }))
 }

@@ -83,9 +83,31 @@ impl Inspection {
                 }
             });
         if let Err(error) = read {
-            self.reader = Err(error);
+            (self.reader, self.inflater, self.listing) = (Err(error), None, None);
             ledger.forget(resource, now);
         }
+    }
+
+    /// The memory that it keeps between two pieces.
+    pub fn held(&self) -> usize {
+        let reader = match &self.reader {
+            Ok(Reader::List(reader)) => reader.held(),
+            Ok(Reader::Watch(decoder)) => decoder.held(),
+            Err(Unreadable) => 0,
+        };
+        reader + self.inflater.as_ref().map_or(0, |_| Inflater::HELD)
+    }
+
+    /// Lets go of a watch's unfinished event, or else of the whole stream.
+    pub(super) fn shed(&mut self, ledger: &mut Ledger, now: Instant) {
+        let has_skipped = match &mut self.reader {
+            Ok(Reader::Watch(decoder)) => decoder.skip(),
+            _ => false,
+        };
+        if !has_skipped {
+            (self.reader, self.inflater, self.listing) = (Err(Unreadable), None, None);
+        }
+        ledger.forget(self.resource.resource(), now);
     }
 
     /// Whether it cannot tell where in the relayed bytes an event ends.
@@ -127,6 +149,10 @@ impl Reader {
                 Listed::End(end) => _ = listing.take().map(|list| ledger.end_list(list, &end, now)),
             }),
             Self::Watch(decoder) => {
+                // The operator may act on the skipped event as late as this piece.
+                if decoder.is_skipping() {
+                    ledger.forget(resource, now);
+                }
                 let is_wanted = listing.is_some() || ledger.cares_about(resource);
                 let mut read = |frame: Frame<'_>| match is_wanted {
                     true => read_event(frame, ledger, resource, listing, now),

@@ -127,6 +127,17 @@ impl Engine {
         });
     }
 
+    /// Makes it hold less, and nothing by the second call. What goes unread costs its resource's
+    /// proofs. Call it before the caller gets the last piece that was inspected.
+    pub fn shed(&mut self, inspection: &mut Inspection, now: Instant) {
+        self.step(now, |engine| inspection.shed(&mut engine.ledger, now));
+    }
+
+    /// The memory that is kept of the call's reply so far.
+    pub fn held_by(&self, call: CallId) -> usize {
+        self.planner.held_by(call)
+    }
+
     pub fn news(&mut self, call: CallId, news: News<'_>, now: Instant) {
         self.step(now, |engine| {
             engine.planner.take(call, news, &mut engine.ledger, now)

@@ -22,10 +22,16 @@ use super::{
     BoxError, Handler, Hangup, Limits, Peer,
     activity::{Activity, Noticed, OpenBody, Stall},
 };
+use crate::memory::Sipped;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 const MAX_BUFFER: usize = 128 * 1024;
 const MAX_STREAMS: u32 = 1000;
+/// What one stalled body can leave in memory. A client may send this much before it hears of less.
+const STREAM_WINDOW: u32 = 65_535;
+/// Stalled bodies never hold up another. It is twice what all can fill, since the window is given
+/// back only in large steps.
+const CONNECTION_WINDOW: u32 = 2 * MAX_STREAMS * STREAM_WINDOW;
 
 pub async fn serve<H: Handler>(
     stream: TcpStream,
@@ -36,6 +42,9 @@ pub async fn serve<H: Handler>(
     handler: Arc<H>,
 ) -> Result<(), BoxError> {
     stream.set_nodelay(true)?;
+    // Else the kernel keeps megabytes of each unread reply, and counts them against the container.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_BUFFER as u32);
     let peer = Peer {
         remote: stream.peer_addr()?,
         local: stream.local_addr()?,
@@ -69,10 +78,10 @@ impl Connection {
         handler: Arc<H>,
     ) -> Result<(), BoxError> {
         let activity = self.activity.clone();
-        let io = TokioIo::new(Noticed {
+        let io = Noticed {
             stream,
             activity: activity.clone(),
-        });
+        };
         let goodbye = Arc::new(self.goodbye.clone());
         let service = service_fn(move |request| {
             let (open, handler, goodbye) = (activity.begin(), handler.clone(), goodbye.clone());
@@ -93,10 +102,12 @@ impl Connection {
         if is_http2 {
             let connection = http2::Builder::new(TokioExecutor::new())
                 .max_concurrent_streams(MAX_STREAMS)
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(CONNECTION_WINDOW)
                 .max_pending_accept_reset_streams(MAX_STREAMS as usize)
                 .max_header_list_size(MAX_BUFFER as u32)
                 .max_send_buf_size(MAX_BUFFER)
-                .serve_connection(io, service);
+                .serve_connection(TokioIo::new(io), service);
             let driven = self.drive(connection, false, |connection| {
                 connection.graceful_shutdown()
             });
@@ -110,7 +121,7 @@ impl Connection {
             let connection = http1::Builder::new()
                 .header_read_timeout(None)
                 .max_buf_size(MAX_BUFFER)
-                .serve_connection(io, service)
+                .serve_connection(TokioIo::new(Sipped(io)), service)
                 .with_upgrades();
             self.drive(connection, true, |connection| {
                 connection.graceful_shutdown()

@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use super::{coalesce::Coalesced, inspect::Inspector};
 use crate::{
     engine::Inspection,
+    memory::Pace,
     upstream::{BodyError, ReplyBody},
 };
 
@@ -28,6 +29,7 @@ pub struct Relay {
     /// What was read before it turned out too large to hold.
     start: Bytes,
     rest: ReplyBody,
+    pace: Pace,
     pub inspector: Option<Inspector>,
     pub stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
 }
@@ -37,6 +39,7 @@ impl Relay {
         Self {
             start,
             rest,
+            pace: Pace::default(),
             inspector: None,
             stop: None,
         }
@@ -46,6 +49,7 @@ impl Relay {
         if !self.start.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
+        ready!(self.pace.poll_ready(cx));
         let inspection = self
             .inspector
             .as_ref()
@@ -57,7 +61,7 @@ impl Relay {
                 if let (Some(inspector), Some(data)) = (&mut self.inspector, frame.data_ref()) {
                     inspector.inspect(data);
                 }
-                Poll::Ready(Some(Ok(frame)))
+                Poll::Ready(Some(Ok(frame.map_data(|data| self.pace.pass(data)))))
             }
             // Every client takes the plain end of a watch as its cue to open another.
             Poll::Ready(Some(Err(_))) if is_between_events => Poll::Ready(None),

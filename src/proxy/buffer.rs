@@ -1,74 +1,66 @@
-//! Holding a body in memory, within a budget that all requests share.
-
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! Holding a body in memory, if the budget has room for it.
 
 use bytes::Bytes;
 use http_body::Body;
 use http_body_util::BodyExt;
 
-const TOTAL: usize = 16 << 20;
-/// Small bodies are always held, so that a few large ones cannot cost the rest their retries.
-const ALWAYS_HELD: usize = 16 * 1024;
+use crate::memory::{Charge, Use};
 
-#[derive(Default)]
-pub struct Budget(AtomicUsize);
-
-/// Bytes charged to the budget until this is dropped.
-pub struct Charge<'a> {
-    budget: &'a Budget,
-    bytes: usize,
-}
-
-impl Drop for Charge<'_> {
-    fn drop(&mut self) {
-        self.budget.0.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-pub struct Held<'a, B> {
+pub struct Held<B> {
+    /// Charged for as long as any clone or part of it lives.
     pub start: Bytes,
     /// `None` when `start` is the whole body.
     pub rest: Option<B>,
-    pub charge: Charge<'a>,
 }
 
-impl Budget {
+impl<B: Body<Data = Bytes> + Unpin> Held<B> {
+    /// Waits for none of `body`.
+    pub fn nothing_of(body: B) -> Self {
+        Self {
+            start: Bytes::new(),
+            rest: (!body.is_end_stream()).then_some(body),
+        }
+    }
+
     /// Reads `body` to its end, or until it passes `limit` or the budget.
-    pub(super) async fn hold<B>(&self, mut body: B, limit: usize) -> Result<Held<'_, B>, B::Error>
-    where
-        B: Body<Data = Bytes> + Unpin,
-    {
-        let mut charge = Charge {
-            budget: self,
-            bytes: 0,
-        };
-        let (mut first, mut joined) = (Bytes::new(), Vec::new());
-        let mut fits = body.size_hint().lower() <= limit as u64;
+    pub async fn read(mut body: B, limit: usize) -> Result<Self, B::Error> {
+        let mut charge = Charge::new(Use::Body);
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        // All at once, or many bodies would each get a part and none be examined.
+        let mut fits = declared <= limit && charge.cover(declared);
+        let (mut first, mut joined, mut length) = (Bytes::new(), Vec::new(), 0);
         while fits && !body.is_end_stream() {
             let Some(frame) = body.frame().await else {
                 break;
             };
             let data = frame?.into_data().unwrap_or_default();
-            charge.bytes += data.len();
-            let total = self.0.fetch_add(data.len(), Relaxed) + data.len();
-            fits = charge.bytes <= limit && (total <= TOTAL || charge.bytes <= ALWAYS_HELD);
+            length += data.len();
+            fits = length <= limit;
             // Most bodies come in one piece, which is not copied.
-            if charge.bytes == data.len() {
+            if length == data.len() {
+                fits = fits && charge.cover(length.max(declared));
                 first = data;
             } else if !data.is_empty() {
+                if length > joined.capacity() {
+                    let roomy = match length <= declared {
+                        true => declared,
+                        false => limit.min(length + length / 2),
+                    };
+                    fits = fits && charge.cover(roomy);
+                    joined.reserve_exact(if fits { roomy } else { length } - joined.len());
+                }
                 joined.extend_from_slice(&std::mem::take(&mut first));
                 joined.extend_from_slice(&data);
             }
         }
-        let start = if joined.is_empty() {
-            first
-        } else {
-            joined.into()
+        charge.record(first.len() + joined.capacity());
+        let start = match joined.is_empty() {
+            true => first,
+            false => joined.into(),
         };
-        Ok(Held {
-            start,
+        Ok(Self {
+            start: charge.attach(start),
             rest: (!fits).then_some(body),
-            charge,
         })
     }
 }

@@ -13,10 +13,15 @@ use super::{
     inspect::Inspector,
 };
 use crate::{
-    api::{MAX_OBJECT, reply::Reply, route::Verb},
+    api::{
+        MAX_OBJECT,
+        reply::Reply,
+        route::{Route, Verb},
+    },
     engine::{Incoming, Outcome, Ticket, savings::Exchange},
+    memory,
     telemetry::UpstreamError,
-    upstream::{self, Payload, ReplyBody, SendError, Sender},
+    upstream::{self, Expected, Payload, ReplyBody, SendError, Sender},
 };
 
 /// A request on its way. Dropping it, as a caller's disconnect does, means "outcome unknown".
@@ -38,7 +43,13 @@ impl<'a> Forward<'a> {
     }
 
     pub async fn run(mut self, head: &Parts, payload: Payload, sender: Sender) -> Response<Body> {
-        let relayed = match self.proxy.upstream.forward(head, payload, sender).await {
+        let expected = expected(self.request);
+        let relayed = match self
+            .proxy
+            .upstream
+            .forward(head, payload, sender, expected)
+            .await
+        {
             Ok(reply) if self.needs_reply(&reply) => self.read(reply).await,
             Ok(reply) => Ok(self.stream(head, reply)),
             Err(error) => Err(error),
@@ -65,10 +76,10 @@ impl<'a> Forward<'a> {
 
     async fn read(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
         let (head, body) = reply.into_parts();
-        let held = self.proxy.budget.hold(body, MAX_OBJECT).await;
-        let Held { start, rest, .. } =
-            held.map_err(|error| SendError::Unknown(error.to_string()))?;
-        self.finish(Outcome::Replied(&Reply::new(
+        let held = Held::read(body, MAX_OBJECT).await;
+        let Held { start, rest } = held.map_err(|error| SendError::Unknown(error.to_string()))?;
+        self.finish(Outcome::Replied(&Reply::within(
+            memory::room_for_a_step(),
             head.status,
             &head.headers,
             rest.is_none().then_some(&start),
@@ -99,8 +110,6 @@ impl<'a> Forward<'a> {
             ));
             return reply.map(|_| Body::Whole(Default::default()));
         }
-        let is_endless =
-            route.verb == Verb::Watch || route.subresource == "log" && route.query.is_set("follow");
         let thinning = coalesce::Thinning::of(
             &self.proxy.coalesce,
             &self.proxy.telemetry,
@@ -111,7 +120,7 @@ impl<'a> Forward<'a> {
             let mut relay = Relay::new(Default::default(), body);
             relay.inspector = inspector;
             relay.stop =
-                is_endless.then(|| Box::pin(self.proxy.shutdown.clone().cancelled_owned()));
+                is_endless(route).then(|| Box::pin(self.proxy.shutdown.clone().cancelled_owned()));
             // Around the relay, so that the engine sees each event however long it is then held.
             match thinning {
                 Some(thinning) => Body::Coalesced(Box::new(thinning.around(relay.into()))),
@@ -147,6 +156,19 @@ impl<'a> Forward<'a> {
         };
         proxy.telemetry.forwarded(&exchange, forwarded);
     }
+}
+
+fn expected(Incoming { route, path, .. }: Incoming<'_>) -> Expected {
+    match route.verb {
+        _ if is_endless(route) => Expected::Watch,
+        Verb::List | Verb::DeleteCollection => Expected::Bulk,
+        _ if route.is_stream() || path.starts_with("/openapi/") => Expected::Bulk,
+        _ => Expected::Object,
+    }
+}
+
+fn is_endless(route: &Route<'_>) -> bool {
+    route.verb == Verb::Watch || route.subresource == "log" && route.query.is_set("follow")
 }
 
 impl Drop for Forward<'_> {

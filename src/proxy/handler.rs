@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body as _;
 
 use super::{Proxy, body::Body, buffer::Held, forward::Forward, local};
@@ -12,7 +12,7 @@ use crate::{
         route::{Route, decode_path},
     },
     engine::{Incoming, Verdict, savings::Exchange},
-    upstream::Payload,
+    upstream::{Payload, is_upgrade},
 };
 
 impl Proxy {
@@ -24,18 +24,16 @@ impl Proxy {
             Ok(identity) => identity,
             Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
         };
-        // What goes to a container or a service may be a conversation, and is not waited for.
-        let limit = if route.is_stream() { 0 } else { MAX_BODY };
-        let Held {
-            start,
-            rest,
-            charge: _charge,
-        } = match self.budget.hold(body, limit).await {
+        let held = match may_converse(&route, &head.headers, &body) {
+            true => Ok(Held::nothing_of(body)),
+            false => Held::read(body, MAX_BODY).await,
+        };
+        let Held { start, rest } = match held {
             Ok(held) => held,
             Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
         };
         let body = rest.is_none().then_some(&start);
-        let incoming = Incoming {
+        let mut incoming = Incoming {
             method: &head.method,
             path: head.uri.path(),
             route: &route,
@@ -44,32 +42,37 @@ impl Proxy {
             caller,
         };
         let now = Instant::now();
-        let verdict = self
-            .engine
-            .enter(|engine, now| engine.request(incoming, now));
-        match verdict {
-            Verdict::Answer(answer) => {
-                let reply = local::answer(&answer);
-                let sent = Some((reply.status(), reply.body().size_hint().lower() as usize));
-                self.telemetry.saved(&Exchange {
-                    request: incoming,
-                    reply: sent,
-                    elapsed: now.elapsed(),
-                });
-                reply
+        let ticket = loop {
+            match self
+                .engine
+                .enter(|engine, now| engine.request(incoming, now))
+            {
+                Verdict::Forward(ticket) => break ticket,
+                Verdict::Answer(answer) => {
+                    if let Some(reply) = local::answer(&answer) {
+                        let sent =
+                            Some((reply.status(), reply.body().size_hint().lower() as usize));
+                        self.telemetry.saved(&Exchange {
+                            request: incoming,
+                            reply: sent,
+                            elapsed: now.elapsed(),
+                        });
+                        return reply;
+                    }
+                    // The engine answers no request whose body it is not shown, so this ends.
+                    incoming.body = None;
+                }
             }
-            Verdict::Forward(ticket) => {
-                let forward = Forward::new(self, incoming, ticket, now);
-                Box::pin(forward.run(
-                    &head,
-                    Payload {
-                        start: start.clone(),
-                        rest,
-                    },
-                    sender,
-                ))
-                .await
-            }
-        }
+        };
+        let forward = Forward::new(self, incoming, ticket, now);
+        Box::pin(forward.run(&head, Payload::new(start.clone(), rest), sender)).await
     }
+}
+
+/// Whether the caller may wait for the server's reply before it sends the rest of its body.
+fn may_converse(route: &Route<'_>, headers: &HeaderMap, body: &hyper::body::Incoming) -> bool {
+    // Only of these is it known that the server reads all before it speaks. An aggregated API can
+    // serve anything under another subresource.
+    let is_plain = route.is_resource() && matches!(route.subresource, "" | "status" | "scale");
+    route.is_stream() || body.size_hint().exact().is_none() && (!is_plain || is_upgrade(headers))
 }

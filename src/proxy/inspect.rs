@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use http::Response;
 
-use crate::{api::route::Route, engine::Inspection, watch::Driver};
+use crate::{
+    api::route::Route,
+    engine::Inspection,
+    memory::{Charge, Use},
+    watch::Driver,
+};
 
 pub struct Inspector {
     engine: Arc<Driver>,
     pub inspection: Inspection,
+    charge: Charge,
 }
 
 impl Inspector {
@@ -20,11 +26,16 @@ impl Inspector {
         Some(Self {
             engine: engine.clone(),
             inspection,
+            charge: Charge::new(Use::Item),
         })
     }
 
     pub fn inspect(&mut self, chunk: &[u8]) {
         self.engine
             .enter(|engine, now| engine.inspect(&mut self.inspection, chunk, now));
+        while !self.charge.cover(self.inspection.held()) {
+            self.engine
+                .enter(|engine, now| engine.shed(&mut self.inspection, now));
+        }
     }
 }

@@ -8,20 +8,26 @@ use super::body::Body;
 use crate::{
     api::{media, status},
     engine::Answer,
+    memory::{Charge, Use},
 };
 
 const MARK: HeaderName = HeaderName::from_static("x-kube-hush");
 
-/// hyper adds the `Date`.
-pub fn answer(answer: &Answer) -> Response<Body> {
+/// `None` if the budget has no room for it. hyper adds the `Date`.
+pub fn answer(answer: &Answer) -> Option<Response<Body>> {
+    // Unread, it can outlive its place in the ledger.
+    let (body, mut charge) = (answer.body(), Charge::new(Use::Body));
+    if !charge.cover(body.len()) {
+        return None;
+    }
     let mut headers = HeaderMap::with_capacity(answer.head.headers.len() + 3);
     for (name, value) in &answer.head.headers {
         headers.append(name.clone(), value.clone());
     }
     headers.insert(MARK, HeaderValue::from_static("local"));
-    let mut reply = Response::new(Body::Whole(answer.body()));
+    let mut reply = Response::new(Body::Whole(charge.attach(body)));
     (*reply.status_mut(), *reply.headers_mut()) = (answer.head.code, headers);
-    reply
+    Some(reply)
 }
 
 pub fn failure(code: StatusCode, cause: impl Display) -> Response<Body> {

@@ -19,7 +19,6 @@ use crate::{
     api::resource::ResourcePattern, telemetry::Telemetry, upstream::Upstream, watch::Driver,
 };
 
-pub use buffer::Budget;
 pub use outage::Outage;
 
 pub struct Proxy {
@@ -31,7 +30,6 @@ pub struct Proxy {
     pub upstream: Arc<Upstream>,
     pub outage: Outage,
     pub telemetry: Arc<Telemetry>,
-    pub budget: Budget,
     /// Ends the streams that would never finish by themselves.
     pub shutdown: CancellationToken,
 }

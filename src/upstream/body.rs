@@ -14,21 +14,30 @@ use super::{
     error::BodyError,
     link::{Link, Place},
 };
+use crate::memory::Pace;
 
 /// A request's body: what has been read of it, and the rest if it was too large to hold.
 #[derive(Default)]
 pub struct Payload {
     pub start: Bytes,
     pub rest: Option<Incoming>,
+    pace: Pace,
 }
 
 impl Payload {
+    pub fn new(start: Bytes, rest: Option<Incoming>) -> Self {
+        Self {
+            start,
+            rest,
+            pace: Pace::default(),
+        }
+    }
+
     /// Only a body that is held whole can be sent again.
     pub(super) fn copy(&self) -> Option<Self> {
-        self.rest.is_none().then(|| Self {
-            start: self.start.clone(),
-            rest: None,
-        })
+        self.rest
+            .is_none()
+            .then(|| Self::new(self.start.clone(), None))
     }
 }
 
@@ -43,9 +52,18 @@ impl Body for Payload {
         if !self.start.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
-        self.rest
-            .as_mut()
-            .map_or(Poll::Ready(None), |rest| Pin::new(rest).poll_frame(cx))
+        let Self {
+            rest: Some(rest),
+            pace,
+            ..
+        } = &mut *self
+        else {
+            return Poll::Ready(None);
+        };
+        ready!(pace.poll_ready(cx));
+        Pin::new(rest)
+            .poll_frame(cx)
+            .map_ok(|frame| frame.map_data(|data| pace.pass(data)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -11,6 +11,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
 use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure};
+use crate::memory::Sipped;
 
 /// Well under a server's own idle timeout: a request that crosses its close has an unknown outcome.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(20);
@@ -50,7 +51,7 @@ impl Connection {
     pub async fn open(stream: Stream, generation: u64) -> Result<Self, SendError> {
         let handshake = Builder::new()
             .max_buf_size(MAX_BUFFER)
-            .handshake(TokioIo::new(stream));
+            .handshake(TokioIo::new(Sipped(stream)));
         let (sender, connection) = handshake.await.map_err(SendError::not_sent)?;
         tokio::spawn(connection.with_upgrades());
         Ok(Self { sender, generation })

@@ -14,14 +14,14 @@ use h2::{Ping, PingPong, client::SendRequest};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{BodyError, SendError, dial::Stream};
+use super::{BodyError, SendError, dial::Stream, lane::Lane};
+use crate::memory::{Charge, SMALL};
 
-/// What one stalled reader can leave in memory.
-const STREAM_WINDOW: u32 = 512 * 1024;
 /// More than all streams can fill, so that stalled ones never hold up the others.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 const MAX_STREAMS: usize = 1000;
-const MAX_FRAME: u32 = 128 * 1024;
+/// The least that the protocol lets a receiver ask for.
+const SMALLEST_FRAME: u32 = 16 * 1024;
 
 pub struct Link {
     sender: SendRequest<Bytes>,
@@ -29,6 +29,7 @@ pub struct Link {
     /// Shared with the task that drives the connection, which must not keep it open.
     state: Arc<State>,
     pub(super) generation: u64,
+    pub(super) lane: Lane,
     /// Cancelled when a request that was meant for this very link had to take another.
     pub bypassed: CancellationToken,
 }
@@ -40,18 +41,25 @@ struct State {
 }
 
 /// One stream's place on a link.
-pub struct Place(Arc<Link>);
+pub struct Place {
+    link: Arc<Link>,
+    /// For its window.
+    pub(super) charge: Option<Charge>,
+}
 
 impl Link {
     pub(super) async fn open(
         stream: Stream,
         link_timeout: Duration,
         generation: u64,
+        lane: Lane,
     ) -> Result<Arc<Self>, SendError> {
         let (sender, mut connection) = h2::client::Builder::new()
-            .initial_window_size(STREAM_WINDOW)
+            .initial_window_size(lane.window)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(MAX_FRAME)
+            // A frame is the piece that waits for a slow reader, on top of the window.
+            .max_frame_size(SMALLEST_FRAME.max(lane.window / 4))
+            .max_send_buffer_size(SMALL)
             .max_concurrent_reset_streams(MAX_STREAMS)
             .max_local_error_reset_streams(None)
             .enable_push(false)
@@ -73,6 +81,7 @@ impl Link {
             streams: AtomicUsize::new(0),
             state: state.clone(),
             generation,
+            lane,
             bypassed: CancellationToken::new(),
         });
         tokio::spawn(async move {
@@ -114,7 +123,10 @@ impl Link {
 
     pub(super) fn place(self: &Arc<Self>) -> Place {
         self.streams.fetch_add(1, Relaxed);
-        Place(self.clone())
+        Place {
+            link: self.clone(),
+            charge: None,
+        }
     }
 
     pub(super) fn explain(&self, error: h2::Error) -> BodyError {
@@ -141,12 +153,12 @@ async fn silence(mut pings: PingPong, link_timeout: Duration) {
 
 impl Place {
     pub(super) fn link(&self) -> &Arc<Link> {
-        &self.0
+        &self.link
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.streams.fetch_sub(1, Relaxed);
+        self.link.streams.fetch_sub(1, Relaxed);
     }
 }

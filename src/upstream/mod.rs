@@ -10,6 +10,7 @@ mod headers;
 mod http1;
 mod http2;
 mod kubeconfig;
+mod lane;
 mod link;
 mod pool;
 mod principal;
@@ -27,6 +28,7 @@ pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
 pub use credentials::{Credentials, bearer_token};
 pub use error::{BodyError, ConfigError, SendError};
 pub use headers::{impersonates, is_upgrade};
+pub use lane::Expected;
 pub use link::Link;
 pub use tunnel::splice;
 
@@ -85,6 +87,7 @@ impl Upstream {
         head: &Parts,
         payload: Payload,
         sender: Sender,
+        expected: Expected,
     ) -> Result<Response<ReplyBody>, SendError> {
         let is_upgrade = is_upgrade(&head.headers);
         let uri = self.locate(head.uri.clone())?;
@@ -110,7 +113,7 @@ impl Upstream {
         };
         let mut reply = match is_upgrade {
             true => Box::pin(pool.upgrade(request(), payload)).await?,
-            false => pool.send(request, payload).await?,
+            false => pool.send(request, payload, expected).await?,
         };
         if sender == Sender::Proxy {
             self.note(reply.status());
@@ -140,7 +143,11 @@ impl Upstream {
         };
         let reply = match link {
             Some(link) => self.own.send_over(link, request).await?,
-            None => self.own.send(request, Payload::default()).await?,
+            None => {
+                self.own
+                    .send(request, Payload::default(), Expected::Own)
+                    .await?
+            }
         };
         self.note(reply.status());
         Ok(reply)

@@ -16,6 +16,7 @@ use super::{
     dial::{Dialer, Identity, Protocol},
     failure::Failure,
     http1, http2,
+    lane::{Expected, Lane},
     link::{Link, Place},
 };
 
@@ -60,19 +61,31 @@ impl Pool {
         &self,
         request: impl Fn() -> Request<()>,
         mut payload: Payload,
+        expected: Expected,
     ) -> Result<Response<ReplyBody>, SendError> {
         let mut sends = 0;
         loop {
             sends += 1;
-            let carrier = match self.free_carrier() {
+            let (lane, mut charge) = Lane::choose(expected, &payload);
+            let carrier = match self.free_carrier(Some(lane)) {
                 Some(carrier) => carrier,
-                None => Box::pin(self.new_carrier()).await?,
+                None => Box::pin(self.new_carrier(lane))
+                    .await
+                    // A server may keep its connections and take no more, as while it drains.
+                    .or_else(|error| self.free_carrier(None).ok_or(error))?,
             };
             let sent = match carrier {
                 Carrier::Http1(connection) => {
+                    drop(charge);
                     Box::pin(connection.send(request(), payload, Some(&self.idle))).await
                 }
-                Carrier::Http2(place) => http2::send(place, request(), payload).await,
+                Carrier::Http2(mut place) => {
+                    if place.link().lane != lane {
+                        charge.record(place.link().lane.window as usize);
+                    }
+                    place.charge = Some(charge);
+                    http2::send(place, request(), payload).await
+                }
             };
             match sent {
                 Err(Failure::Unprocessed(_, Some(again))) if sends < MAX_SENDS => payload = again,
@@ -94,7 +107,7 @@ impl Pool {
             }
         }
         link.bypassed.cancel();
-        self.send(request, Payload::default()).await
+        self.send(request, Payload::default(), Expected::Own).await
     }
 
     /// An upgrade needs HTTP/1.1, and keeps its connection.
@@ -114,23 +127,25 @@ impl Pool {
             .map_err(Failure::into_error)
     }
 
-    fn free_carrier(&self) -> Option<Carrier> {
+    /// In `lane`, or in any.
+    fn free_carrier(&self, lane: Option<Lane>) -> Option<Carrier> {
         let generation = self.dialer.credentials.generation();
         let mut links = self.links.lock();
         links.retain(|link| !link.is_closing() && link.generation == generation);
         let place = links
             .iter()
+            .filter(|link| lane.is_none_or(|lane| link.lane == lane))
             .find_map(|link| link.reserve(self.spare_streams));
         place
             .map(Carrier::Http2)
             .or_else(|| self.idle.take(generation).map(Carrier::Http1))
     }
 
-    async fn new_carrier(&self) -> Result<Carrier, SendError> {
+    async fn new_carrier(&self, lane: Lane) -> Result<Carrier, SendError> {
         if !self.speaks_http1() {
             let asked = Instant::now();
             let mut last_failure = self.dialling.lock().await;
-            if let Some(carrier) = self.free_carrier() {
+            if let Some(carrier) = self.free_carrier(Some(lane)) {
                 return Ok(carrier);
             }
             if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked) {
@@ -138,12 +153,12 @@ impl Pool {
             }
             if !self.speaks_http1() {
                 return self
-                    .dial()
+                    .dial(lane)
                     .await
                     .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())));
             }
         }
-        self.dial().await
+        self.dial(lane).await
     }
 
     /// Opens again if the client certificate became another identity's in the meantime.
@@ -160,11 +175,12 @@ impl Pool {
         }
     }
 
-    async fn dial(&self) -> Result<Carrier, SendError> {
-        self.as_ourselves(|generation| self.open(generation)).await
+    async fn dial(&self, lane: Lane) -> Result<Carrier, SendError> {
+        self.as_ourselves(|generation| self.open(generation, lane))
+            .await
     }
 
-    async fn open(&self, generation: u64) -> Result<Carrier, SendError> {
+    async fn open(&self, generation: u64, lane: Lane) -> Result<Carrier, SendError> {
         let (stream, protocol) = self.dialer.dial(self.identity, Protocol::Http2).await?;
         self.speaks_http1
             .store(protocol == Protocol::Http1, Relaxed);
@@ -173,7 +189,7 @@ impl Pool {
                 .await
                 .map(Carrier::Http1);
         }
-        let link = Link::open(stream, self.dialer.link_timeout, generation).await?;
+        let link = Link::open(stream, self.dialer.link_timeout, generation, lane).await?;
         self.links.lock().push(link.clone());
         Ok(Carrier::Http2(link.place()))
     }

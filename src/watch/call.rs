@@ -12,19 +12,22 @@ use http_body_util::BodyExt;
 use super::client::Client;
 use crate::{
     engine::{CallError, Get, LinkId, News},
+    memory::{Charge, Use},
     upstream::{BodyError, Link, SendError},
 };
 
 /// The connection that a call's reply arrives on, once it does.
 pub type Carrier = Arc<OnceLock<Arc<Link>>>;
 
+/// `tell` gives the memory that the engine then keeps of the reply.
 pub async fn make(
     client: &Client,
     get: &Get,
     beside: Option<Arc<Link>>,
     carrier: &Carrier,
-    report: impl Fn(News<'_>),
+    tell: impl Fn(News<'_>) -> usize,
 ) {
+    let report = |news: News<'_>| _ = tell(news);
     let sent = client.get(&get.target, get.accept, beside.as_ref()).await;
     let (head, mut body) = match sent {
         _ if beside.is_some_and(|link| link.bypassed.is_cancelled()) => {
@@ -50,6 +53,7 @@ pub async fn make(
         }
     };
     let (mut closing, mut length) = (pin!(closing.fuse()), 0);
+    let mut charge = Charge::new(Use::OwnItem);
     loop {
         let frame = tokio::select! {
             biased;
@@ -62,7 +66,10 @@ pub async fn make(
         match frame.map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default())) {
             Some(Ok(data)) => {
                 length += data.len();
-                report(News::Data(&data));
+                // Waiting for room would leave the watch behind while it still vouches.
+                if !charge.cover(tell(News::Data(&data))) {
+                    return report(News::Failed(CallError::Incomplete));
+                }
             }
             Some(Err(BodyError::Silent)) => return report(News::Failed(CallError::Silent)),
             Some(Err(error)) => return report(News::Failed(CallError::Cut(error.to_string()))),

@@ -65,7 +65,12 @@ impl Driver {
         let (id, driver, carrier) = (get.call, self.clone(), Carrier::default());
         let shared = carrier.clone();
         let task = tokio::spawn(async move {
-            let report = |news: News<'_>| driver.enter(|engine, now| engine.news(id, news, now));
+            let report = |news: News<'_>| {
+                driver.enter(|engine, now| {
+                    engine.news(id, news, now);
+                    engine.held_by(id)
+                })
+            };
             call::make(&driver.client, &get, beside, &shared, report).await;
         });
         calls.insert(id, (task.abort_handle(), carrier));

@@ -4,6 +4,7 @@
 mod testbed;
 
 mod lint;
+mod memory;
 mod operator;
 mod pair;
 mod scenarios;

@@ -46,6 +46,7 @@ pub struct Client {
     roots: Arc<rustls::RootCertStore>,
     protocol: Protocol,
     token: Option<String>,
+    reads_slowly: bool,
     pool: Arc<Pool>,
 }
 
@@ -67,6 +68,7 @@ impl Client {
             roots: Arc::new(roots),
             protocol: Protocol::Http1,
             token: None,
+            reads_slowly: false,
             pool: Arc::default(),
         }
     }
@@ -95,6 +97,14 @@ impl Client {
             protocol,
             pool: Arc::default(),
             ..self.clone()
+        }
+    }
+
+    /// Over HTTP/2 it takes little of a reply that is not read, and none holds up another.
+    pub fn reading_slowly(&self) -> Self {
+        Self {
+            reads_slowly: true,
+            ..self.with_protocol(self.protocol)
         }
     }
 
@@ -223,7 +233,13 @@ impl Client {
             return Ok(sender.clone());
         }
         let socket = TokioIo::new(self.connect().await?);
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), socket).await?;
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        if self.reads_slowly {
+            builder
+                .initial_stream_window_size(65_535)
+                .initial_connection_window_size(1 << 30);
+        }
+        let (sender, connection) = builder.handshake(socket).await?;
         tokio::spawn(connection);
         Ok(slot.insert(sender).clone())
     }

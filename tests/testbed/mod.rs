@@ -11,6 +11,7 @@ pub mod call;
 pub mod client;
 pub mod control_plane;
 pub mod crd;
+pub mod crowd;
 pub mod fixture;
 pub mod forward_proxy;
 pub mod identity;

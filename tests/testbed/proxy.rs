@@ -236,6 +236,20 @@ impl Proxy {
         Metrics::parse(reply.text())
     }
 
+    /// The most memory that it has ever had resident, its program's pages included.
+    pub fn peak_memory(&self) -> usize {
+        self.memory("VmHWM")
+    }
+
+    /// In bytes, by its name in the kernel's status of the process.
+    pub fn memory(&self, figure: &str) -> usize {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(figure));
+        let kibibytes = line.unwrap().split_whitespace().nth(1).unwrap();
+        kibibytes.parse::<usize>().unwrap() * 1024
+    }
+
     /// The log since the last start.
     pub fn log(&self) -> String {
         self.process.stderr()

@@ -68,6 +68,10 @@ impl Reader {
         }
     }
 
+    pub fn held(&self) -> usize {
+        self.outline.capacity() + self.partial_item.capacity()
+    }
+
     pub fn feed(&mut self, mut chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
         while let Some(&byte) = chunk.first() {
             let mut used = 1;

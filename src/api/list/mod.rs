@@ -4,7 +4,7 @@ mod json;
 mod protobuf;
 
 use super::{
-    MAX_OBJECT, ResourceVersion, Unreadable,
+    MAX_OBJECT, ResourceVersion, Unreadable, keep,
     media::Encoding,
     object::{Object, Origin},
 };
@@ -43,6 +43,14 @@ impl ListReader {
         Self::Json(json::Reader::new(origin))
     }
 
+    /// The memory that it keeps between two chunks.
+    pub fn held(&self) -> usize {
+        match self {
+            Self::Json(reader) => reader.held(),
+            Self::Protobuf(reader) => reader.held(),
+        }
+    }
+
     /// After an error the stream's position is lost.
     pub fn feed(&mut self, chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
         match self {
@@ -53,9 +61,5 @@ impl ListReader {
 }
 
 fn hold(partial: &mut Vec<u8>, bytes: &[u8]) -> Result<(), Unreadable> {
-    if partial.len() + bytes.len() > MAX_OBJECT {
-        return Err(Unreadable);
-    }
-    partial.extend_from_slice(bytes);
-    Ok(())
+    keep(partial, bytes, MAX_OBJECT)
 }

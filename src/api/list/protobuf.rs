@@ -45,6 +45,10 @@ impl Reader {
         }
     }
 
+    pub fn held(&self) -> usize {
+        self.partial.capacity() + self.end.next_page.capacity()
+    }
+
     pub fn feed(&mut self, mut chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
         let mut partial = std::mem::take(&mut self.partial);
         while !partial.is_empty() {

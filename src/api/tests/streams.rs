@@ -161,3 +161,29 @@ fn endless_frames_and_bombs_are_given_up_on() {
             .is_err()
     );
 }
+
+#[test]
+fn a_skipped_frame_is_never_emitted_and_the_next_one_is() {
+    let prefixed = |text: &str| [&(text.len() as u32).to_be_bytes(), text.as_bytes()].concat();
+    let line = |text: &str| format!("{text}\n").into_bytes();
+    let [large, small] = [r#"{"a":{"b":1},"c":2}"#, "{}"];
+    for (encoding, large, small) in [
+        (Encoding::Json, line(large), line(small)),
+        (Encoding::Protobuf, prefixed(large), prefixed(small)),
+    ] {
+        for (cut, piece) in (5..large.len()).flat_map(|cut| [(cut, 1), (cut, usize::MAX)]) {
+            let (mut frames, mut seen) = (Frames::new(encoding), Vec::new());
+            let mut note = |frame: &[u8]| {
+                seen.push(frame.to_vec());
+                Ok(())
+            };
+            frames.feed(&large[..cut], &mut note).unwrap();
+            assert!(frames.skip() && frames.is_skipping() && !frames.skip());
+            for chunk in [&large[cut..], &small].concat().chunks(piece) {
+                frames.feed(chunk, &mut note).unwrap();
+            }
+            assert!(!frames.is_skipping());
+            assert_eq!(seen, std::slice::from_ref(&small));
+        }
+    }
+}

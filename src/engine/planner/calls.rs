@@ -122,6 +122,15 @@ impl Calls {
         self.effects.push(Effect::Tell(notice));
     }
 
+    pub fn held_by(&self, id: CallId) -> usize {
+        self.open.get(&id).map_or(0, |call| match &call.purpose {
+            Purpose::Discovery(body) => body.capacity(),
+            Purpose::List { reader, .. } => reader.held(),
+            Purpose::Watch { decoder, .. } => decoder.as_ref().map_or(0, Decoder::held),
+            Purpose::Health => 0,
+        })
+    }
+
     /// The calls that have run out of time, with the failure that this stands for.
     pub fn overdue(&self, now: Instant) -> Vec<(CallId, CallError)> {
         let overdue = self.open.iter().filter(|(_, call)| call.deadline <= now);

@@ -100,6 +100,10 @@ impl Planner {
         self.calls.tell(notice);
     }
 
+    pub fn held_by(&self, call: CallId) -> usize {
+        self.calls.held_by(call)
+    }
+
     pub fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.calls.effects)
     }

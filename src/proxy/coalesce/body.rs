@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
@@ -10,12 +10,15 @@ use http_body::{Body, Frame};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::stream::Thinner;
+use crate::memory::{Charge, Pace, Use};
 
 type Polled<E> = Option<Result<Frame<Bytes>, E>>;
 
 pub struct Coalesced<B: Body> {
     inner: B,
     thinner: Thinner,
+    charge: Charge,
+    pace: Pace,
     timer: Pin<Box<Sleep>>,
     /// What ended the inner body. It follows the last events.
     ending: Option<Polled<B::Error>>,
@@ -32,6 +35,8 @@ impl<B: Body<Data = Bytes> + Unpin> Coalesced<B> {
         Self {
             inner,
             thinner,
+            charge: Charge::new(Use::Item),
+            pace: Pace::default(),
             timer,
             ending: None,
             count_absorbed,
@@ -39,6 +44,7 @@ impl<B: Body<Data = Bytes> + Unpin> Coalesced<B> {
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Polled<B::Error>> {
+        ready!(self.pace.poll_ready(cx));
         let mut out = Vec::new();
         while out.is_empty() {
             if let Some(ending) = &mut self.ending {
@@ -59,11 +65,15 @@ impl<B: Body<Data = Bytes> + Unpin> Coalesced<B> {
                 Poll::Pending if self.is_due(cx) => self.thinner.queue.flush(now, &mut out),
                 Poll::Pending => return Poll::Pending,
             }
+            while !self.charge.cover(self.thinner.held()) {
+                self.thinner.shed(now, &mut out);
+            }
             if let events @ 1.. = self.thinner.queue.take_absorbed() {
                 (self.count_absorbed)(events);
             }
         }
-        Poll::Ready(Some(Ok(Frame::data(out.into()))))
+        out.shrink_to_fit();
+        Poll::Ready(Some(Ok(Frame::data(self.pace.pass(out.into())))))
     }
 
     fn is_due(&mut self, cx: &mut Context<'_>) -> bool {

@@ -12,7 +12,7 @@ pub const LIMITS: Limits = Limits {
     held_bytes: 1 << 20,
     windows: 4096,
 };
-/// What the table and the allocator add to a held event.
+/// What the table and the allocator add to a held event, or take for a window.
 const OVERHEAD: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +73,17 @@ impl Queue {
     /// How many events were replaced since the last call.
     pub fn take_absorbed(&mut self) -> u64 {
         std::mem::take(&mut self.absorbed)
+    }
+
+    /// The memory that its events and windows take.
+    pub fn held(&self) -> usize {
+        self.held_bytes + self.windows.len() * OVERHEAD
+    }
+
+    /// Lets out everything, and closes every window.
+    pub fn reset(&mut self, now: Instant, out: &mut Vec<u8>) {
+        self.flush(now, out);
+        (self.windows, self.held) = (LruCache::unbounded(), LruCache::unbounded());
     }
 
     pub fn push(&mut self, role: Role, frame: &[u8], now: Instant, out: &mut Vec<u8>) {

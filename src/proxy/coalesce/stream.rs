@@ -46,6 +46,19 @@ impl Thinner {
         }
     }
 
+    /// The memory that it keeps between two chunks.
+    pub fn held(&self) -> usize {
+        self.queue.held() + self.decoder.as_ref().map_or(0, Decoder::held)
+    }
+
+    /// Lets out the events that wait. If it keeps none, the rest of the stream passes unchanged.
+    pub fn shed(&mut self, now: Instant, out: &mut Vec<u8>) {
+        match self.queue.held() {
+            0 => self.finish(now, out),
+            _ => self.queue.reset(now, out),
+        }
+    }
+
     /// Lets out everything, the start of an unfinished event too.
     pub fn finish(&mut self, now: Instant, out: &mut Vec<u8>) {
         self.queue.flush(now, out);

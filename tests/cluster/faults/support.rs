@@ -53,14 +53,6 @@ pub async fn assert_ready(proxy: &Proxy) {
     }
 }
 
-/// The most memory that the proxy has ever had resident, its program's pages included.
-pub fn peak_memory(proxy: &Proxy) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.process.pid())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:"));
-    let kibibytes = line.unwrap().split_whitespace().nth(1).unwrap();
-    kibibytes.parse::<usize>().unwrap() * 1024
-}
-
 /// Asserts that a request got no reply, and that the log gives a cause that holds `text`.
 /// Gives that cause.
 #[track_caller]

@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tokio::io::AsyncWriteExt;
 
-use crate::faults::support::{MIB, forwards_for, peak_memory};
+use crate::faults::support::{MIB, forwards_for};
 use crate::testbed::raw::read_until_closed;
 use crate::testbed::server::respond;
 use crate::testbed::{Call, Fixture, Protocol, assert_same_reply};
@@ -119,6 +119,6 @@ async fn a_reply_that_inflates_without_end_is_relayed_and_not_trusted() {
         relay.stop_intercepting();
         proxy.send(&apply).await.forwarded().ok();
     }
-    let peak = peak_memory(&proxy);
+    let peak = proxy.peak_memory();
     assert!(peak < 48 * MIB, "{peak}");
 }

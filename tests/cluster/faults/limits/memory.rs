@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use crate::faults::support::{MIB, apply_widget, drift, peak_memory, send_later, stored_value};
+use crate::faults::support::{MIB, apply_widget, drift, send_later, stored_value};
 use crate::testbed::server::{Server, read_call, respond};
 use crate::testbed::{
     Authority, Call, Crd, Fixture, Kubeconfig, Protocol, ProxyBuilder, eventually,
@@ -103,7 +103,7 @@ async fn a_list_of_120_mb_is_inspected_in_under_48_mib() {
     // Had it given up on the list, it would have dropped this proof as well.
     proxy.send(&steady).await.local();
 
-    let peak = peak_memory(&proxy);
+    let peak = proxy.peak_memory();
     println!("the proxy peaked at {} KiB", peak / 1024);
     assert!(peak < 48 * MIB, "{peak}");
 }
@@ -129,7 +129,7 @@ async fn large_writes_to_a_stalled_upstream_do_not_pile_up_in_memory() {
     // On a loaded machine, so many handshakes at once can outlast the default.
     let builder = ProxyBuilder::new(&upstream).flags(&["--header-timeout", "5m"]);
     let proxy = builder.start().await;
-    let at_rest = peak_memory(&proxy);
+    let at_rest = proxy.peak_memory();
     let path = "/api/v1/namespaces/a/configmaps/a";
     let write = Call::put(path, &json!({"data": {"key": "x".repeat(LENGTH)}}));
 
@@ -143,6 +143,6 @@ async fn large_writes_to_a_stalled_upstream_do_not_pile_up_in_memory() {
         assert_eq!(reply.await.unwrap().unwrap().ok(), write.body.len());
     }
     // The budget for bodies, and five buffers of 128 KiB for each: under half of what was sent.
-    let growth = peak_memory(&proxy) - at_rest;
+    let growth = proxy.peak_memory() - at_rest;
     assert!(growth < 16 * MIB + WRITES * 640 * 1024, "{growth}");
 }

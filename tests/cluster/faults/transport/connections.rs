@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::faults::support::{MIB, assert_no_complaints, peak_memory};
+use crate::faults::support::{MIB, assert_no_complaints};
 use crate::testbed::fixture::object;
 use crate::testbed::{Call, ControlPlane, Fixture, Protocol, TcpRelay, eventually};
 
@@ -104,7 +104,9 @@ async fn a_lease_renewal_does_not_wait_behind_watches_at_the_stream_limit() {
         watches.push(proxy.client.watch(&collection).await);
         renew(watches.len()).await;
     }
-    assert_eq!(link.accepted(), 6, "51 streams need six connections");
+    // 51 streams need six connections, and each of three widths of window may leave one half used.
+    let needed = 6..=9;
+    assert!(needed.contains(&link.accepted()), "{}", link.accepted());
 
     t.admin.send(&t.apply_config_map("a", "1")).await.ok();
     for watch in &mut watches {
@@ -117,7 +119,7 @@ async fn a_lease_renewal_does_not_wait_behind_watches_at_the_stream_limit() {
     eventually("the watches to end upstream", async || open() == 0).await;
     let _watches = join_all((0..50).map(|_| proxy.client.watch(&collection))).await;
     renew(0).await;
-    assert_eq!(link.accepted(), 6);
+    assert!(needed.contains(&link.accepted()), "{}", link.accepted());
 }
 
 #[tokio::test]
@@ -158,7 +160,7 @@ async fn a_slow_reader_slows_only_itself() {
     assert_eq!(watch.event().await.unwrap()["type"], "ADDED");
     let list = proxy.send(&Call::get(&collection)).await;
     assert!(list.body.len() > OBJECTS * 1_000_000);
-    assert_eq!(link.accepted(), 1, "all shared one connection");
+    assert!(link.accepted() <= 3, "one for each width of window");
 
     for mut reader in stalled {
         let mut length = 0;
@@ -167,6 +169,6 @@ async fn a_slow_reader_slows_only_itself() {
         }
         assert!(length > OBJECTS * 1_000_000, "{length}");
     }
-    let peak = peak_memory(&proxy);
+    let peak = proxy.peak_memory();
     assert!(peak < 48 * MIB, "{peak}");
 }

@@ -1,0 +1,67 @@
+//! Keeping the buffers of an HTTP/1.1 connection small.
+//!
+//! hyper doubles its buffer whenever a read fills it, up to the limit for headers, and a stalled
+//! body keeps several. Short reads stop that, and long headers still fit. TLS takes several
+//! writes while its socket is full, so each waits for the one before, where it is still charged.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// Never quite fills the buffer that hyper starts with.
+const LONGEST_READ: usize = 8 * 1024 - 1;
+
+pub struct Sipped<S>(pub S);
+
+impl<S: AsyncRead + Unpin> AsyncRead for Sipped<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if buf.remaining() <= LONGEST_READ {
+            return Pin::new(&mut self.0).poll_read(cx, buf);
+        }
+        let mut start = ReadBuf::new(buf.initialize_unfilled_to(LONGEST_READ));
+        ready!(Pin::new(&mut self.0).poll_read(cx, &mut start))?;
+        let length = start.filled().len();
+        buf.advance(length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Sipped<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        ready!(Pin::new(&mut self.0).poll_flush(cx))?;
+        Pin::new(&mut self.0).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        ready!(Pin::new(&mut self.0).poll_flush(cx))?;
+        Pin::new(&mut self.0).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
+}
