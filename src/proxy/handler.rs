@@ -20,10 +20,6 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let path = decode_path(head.uri.path());
         let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
-        let (sender, caller) = match self.identify(&head.headers) {
-            Ok(identity) => identity,
-            Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
-        };
         let held = match may_converse(&route, &head.headers, &body) {
             true => Ok(Held::nothing_of(body)),
             false => Held::read(body, MAX_BODY).await,
@@ -31,6 +27,11 @@ impl Proxy {
         let Held { start, rest } = match held {
             Ok(held) => held,
             Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
+        };
+        // After the wait for the body, so that the identity can't change before the engine is asked.
+        let (sender, caller) = match self.identify(&head.headers) {
+            Ok(identity) => identity,
+            Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
         };
         let body = rest.is_none().then_some(&start);
         let mut incoming = Incoming {
