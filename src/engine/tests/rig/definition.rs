@@ -29,6 +29,10 @@ impl Definition {
         self.write.is_some()
     }
 
+    pub fn is_settling(&self) -> bool {
+        self.changed.is_some()
+    }
+
     fn generation(&self) -> u64 {
         1 + self.changes
     }

@@ -134,7 +134,7 @@ impl Rig {
         } = self.flights.remove(index);
         note!(self, "{call:?} gets its {code} of {at}");
         let seen = self.seen.entry(call.name).or_default();
-        let is_doubtful = seen.foreign_change > watched;
+        let is_doubtful = seen.foreign_change > watched || self.definition.is_settling();
         seen.doubtful += usize::from(is_doubtful);
         seen.forwarded
             .retain(|(_, earlier)| self.now - earlier.sent <= self.settings.max_age);
