@@ -183,7 +183,7 @@ fn record(
     reply: &Reply<'_>,
     sent: Instant,
 ) -> Repeat {
-    let (version, detail) = match (evidence, &attempt.previous) {
+    let (version, version_asked, detail) = match (evidence, &attempt.previous) {
         (Evidence::Object(object, revision), _) => {
             let detail = match subject.access {
                 Access::DryRun => reply.body().map(blake3::hash).map(Detail::DryRun),
@@ -193,15 +193,16 @@ fn record(
                     .ok()
                     .map(|digests| Detail::Created(object.form, digests)),
             };
-            (Some(revision.version), detail.map(Box::new))
+            (Some(revision.version), sent, detail.map(Box::new))
         }
-        (Evidence::Exists, Some(last)) => (last.version, last.detail.clone()),
-        _ => (None, None),
+        (Evidence::Exists, Some(last)) => (last.version, last.version_asked, last.detail.clone()),
+        _ => (None, sent, None),
     };
     Repeat {
         sent,
         obstacle: evidence.obstacle(subject.verb),
         version,
+        version_asked,
         detail,
     }
 }

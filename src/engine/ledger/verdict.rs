@@ -129,7 +129,8 @@ impl Ledger {
         watch.relied_on(false, now);
         watch.caught_up()?;
         // A version that the watch has passed can't hide any that it will deliver.
-        let is_safe = |version: &_| watch.predates(last.sent) || *version <= watch.progress();
+        let is_safe =
+            |version: &_| watch.predates(last.version_asked) || *version <= watch.progress();
         let version = last.version.filter(is_safe);
         let state = match last.detail.as_deref() {
             Some(Detail::Created(form, digests)) => Some((*form, *digests)),

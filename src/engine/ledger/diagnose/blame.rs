@@ -33,6 +33,8 @@ pub struct Diagnosis {
     /// The last write that the watch has reached came straight after the version that was known.
     /// Any other may have undone a change that the watch had yet to deliver.
     was_direct: bool,
+    /// The highest version that was really compared with an earlier one, and how it differed.
+    pub(super) compared: Option<(ResourceVersion, Difference)>,
     /// In observe mode: an answer that was right only if this span held.
     pub awaited: Option<Box<(Form, Span)>>,
 }
@@ -55,6 +57,9 @@ impl Diagnosis {
                 .take(REMEMBERED_WRITERS)
                 .collect();
         }
+        self.compared = self
+            .compared
+            .max(difference.map(|difference| (version, difference)));
         if source == Source::OwnWatch {
             self.delivered = [self.delivered[1], Some(version)];
             self.check_last_write();

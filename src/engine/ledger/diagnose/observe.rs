@@ -110,10 +110,10 @@ impl Observer {
             .take_if(|_| view.is_none_or(|view| view.held(span).is_some()));
         let changes = view.map(|view| view.changes()).unwrap_or_default();
         let last = changes.last(span.tolerance);
-        // A change after the reply says nothing about the answer. Nor does one at the reply's own
-        // version once there is a later one, since that may only have been impossible to compare.
-        let is_in_time =
-            last < Some(span.after) || last == known.newest() && last == Some(span.after);
+        // A change after the reply says nothing about the answer. One at the reply's own version
+        // may be no more than a version that could not be compared.
+        let differed = |(at, difference)| at == span.after && difference > span.tolerance;
+        let is_in_time = last < Some(span.after) || diagnosis.compared.is_some_and(differed);
         if last > Some(span.before) && is_in_time {
             let is_other = changes.exceed(Difference::Status, span.before);
             let difference = describe(if is_other {

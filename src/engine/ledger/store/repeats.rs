@@ -16,6 +16,8 @@ pub struct Repeat {
     /// Why the reply could not have led to a proof.
     pub obstacle: Option<Reason>,
     pub version: Option<ResourceVersion>,
+    /// When the request was sent whose reply had that version. A 409 has none, and keeps the last.
+    pub version_asked: Instant,
     pub detail: Option<Box<Detail>>,
 }
 
@@ -28,10 +30,10 @@ pub enum Detail {
 }
 
 impl Repeat {
-    /// A copy, which has no version if it is from before `start`.
+    /// A copy, without its version if that is from before `start`.
     pub fn trusted_since(&self, start: Instant) -> Self {
         let mut copy = self.clone();
-        if self.sent <= start {
+        if self.version_asked <= start {
             (copy.version, copy.detail) = (None, None);
         }
         copy

@@ -94,6 +94,21 @@ fn a_create_is_not_lost_to_a_version_from_before_a_restore() {
 }
 
 #[test]
+fn nor_when_that_version_is_carried_along_by_repeats_under_a_running_watch() {
+    let (mut rig, create) = (rig(), Call::new(0, Op::Create));
+    create_twice(&mut rig, |rig| _ = rig.send(create));
+    rig.send(create);
+    rig.settle();
+    rig.pause(2 * SECOND, |_| {});
+    rig.send(create);
+    rig.pass_with(SECOND, Rig::settle);
+    rig.prove(create);
+    rig.interfere(0, Op::Delete);
+    while rig.relay_event(Default::default()) {}
+    assert_ne!(rig.send(create), LOCAL);
+}
+
+#[test]
 fn nor_to_a_reply_from_before_it_that_arrives_late() {
     let (mut rig, create) = (rig(), Call::new(0, Op::Create));
     create_twice(&mut rig, |rig| {
