@@ -168,6 +168,8 @@ impl Ledger {
             tolerance: attempt.tolerance.get(),
             shown: exchange.evidence.stored_object(subject),
             reply: exchange.reply,
+            is_obscure: exchange.reply.code.is_success()
+                && matches!(exchange.evidence, Evidence::Doubt | Evidence::DoubtAll),
         };
         let compared = self.observer.compare(withheld, &observed);
         if let Ok(Some(span)) = compared {

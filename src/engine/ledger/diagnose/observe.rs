@@ -41,6 +41,8 @@ pub struct Observed<'a> {
     pub tolerance: Difference,
     pub shown: Option<(&'a Object<'a>, ResourceVersion)>,
     pub reply: &'a Reply<'a>,
+    /// It succeeded, with a body that could not be read or relied on.
+    pub is_obscure: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +91,7 @@ impl Observer {
             _ if is_overlapped && !matches!(real, 401 | 403) => return Ok(None),
             _ if local != real => format!("the status code was {real}, not {local}"),
             _ if !answer.head.matches(reply) => "the warnings or the content type".into(),
+            _ if observed.is_obscure => return Ok(None),
             _ => match compare_bodies(answer, observed) {
                 Ok(span) => return Ok(span),
                 Err(difference) => describe(difference).into(),

@@ -54,6 +54,18 @@ fn no_ops_that_raise_the_version_faster_than_a_metadata_watch_follows_are_no_mis
 }
 
 #[test]
+fn a_reply_that_outlasts_its_watch_is_no_mismatch() {
+    let bump = Call::new(0, Op::Bump(0));
+    let mut rig = observing(bump, true);
+    rig.start(bump, Caller::Own);
+    rig.send_goaway(0);
+    rig.pass_with(10 * SECOND, Rig::settle);
+    rig.land(0);
+    assert_eq!(rig.reply(0), Some(Reason::Observed));
+    assert_eq!(mismatches(&rig), [""; 0]);
+}
+
+#[test]
 fn a_mismatch_names_the_object_and_what_differed() {
     for (op, drift, expected) in [
         (APPLY, DRIFT, "n0: the object's content outside its status"),
