@@ -76,8 +76,19 @@ impl ObjectKey {
     }
 
     fn parts(&self) -> [&str; 4] {
-        let mut parts = self.0.splitn(4, '/');
-        [(); 4].map(|()| parts.next().unwrap_or_default())
+        let (mut slashes, mut start) = (memchr::memchr_iter(b'/', self.0.as_bytes()), 0);
+        let [group, plural, namespace] = [(); 3].map(|()| {
+            let end = slashes.next().unwrap_or_default();
+            self.0
+                .get(std::mem::replace(&mut start, end + 1)..end)
+                .unwrap_or_default()
+        });
+        [
+            group,
+            plural,
+            namespace,
+            self.0.get(start..).unwrap_or_default(),
+        ]
     }
 }
 
