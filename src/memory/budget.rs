@@ -39,17 +39,18 @@ impl Use {
         match self {
             Self::OwnItem => TOTAL,
             Self::Body | Self::Item => 8 * MIB,
-            Self::Window => 3 * MIB,
-            Self::WatchWindow | Self::Unwritten => 2 * MIB,
+            Self::Window | Self::WatchWindow => 3 * MIB,
+            Self::Unwritten => 2 * MIB,
         }
     }
 
-    pub(super) fn has_room_for(self, more: usize) -> bool {
-        let total = match self {
-            Self::OwnItem => TOTAL,
-            _ => TOTAL - RESERVE,
-        };
-        USED[self as usize].load(Relaxed) + more <= self.share() && used() + more <= total
+    pub fn has_room_for(self, more: usize) -> bool {
+        let own = USED[self as usize].load(Relaxed) + more;
+        match self {
+            // What is in memory already is charged unasked, so the others can exceed their part.
+            Self::OwnItem => own <= RESERVE || used() + more <= TOTAL,
+            _ => own <= self.share() && used() + more <= TOTAL - RESERVE,
+        }
     }
 }
 

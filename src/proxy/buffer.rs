@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http_body::Body;
 use http_body_util::BodyExt;
 
-use crate::memory::{Charge, Use};
+use crate::memory::{Charge, SMALL, Use};
 
 pub struct Held<B> {
     /// Charged for as long as any clone or part of it lives.
@@ -44,6 +44,7 @@ impl<B: Body<Data = Bytes> + Unpin> Held<B> {
                 if length > joined.capacity() {
                     let roomy = match length <= declared {
                         true => declared,
+                        false if length <= SMALL => SMALL,
                         false => limit.min(length + length / 2),
                     };
                     fits = fits && charge.cover(roomy);

@@ -3,7 +3,7 @@
 //! It gets what it would get directly: a broken request, and then refused connections. Clients sit
 //! those out, whereas a 5xx makes client-go list everything again and kopf exit.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use http::{Method, Response, StatusCode, request::Parts};
 use tokio::{
@@ -90,8 +90,19 @@ impl Outage {
 
     async fn sit_out(self, telemetry: Arc<Telemetry>) {
         let began = Instant::now();
-        while let Some(error) = self.probe(&telemetry).await {
-            self.door.shut();
+        loop {
+            let is_outage = *self.apiserver.borrow() == Apiserver::Unreachable;
+            let mut probe = pin!(self.probe(&telemetry));
+            let failure = match timeout(LONGEST_PAUSE, &mut probe).await {
+                // It may hang on a dead backend while another is up, so callers try for themselves.
+                Err(_) if is_outage => {
+                    self.door.open();
+                    probe.await
+                }
+                Err(_) => probe.await.inspect(|_| self.door.shut()),
+                Ok(failure) => failure.inspect(|_| self.door.shut()),
+            };
+            let Some(error) = failure else { break };
             if self.apiserver.send_replace(Apiserver::Unreachable) == Apiserver::InDoubt {
                 tracing::info!(%error, "refusing connections until the apiserver can be reached");
             }
@@ -128,6 +139,8 @@ pub(super) fn is_suspected(reply: &Response<Body>) -> bool {
 pub(super) fn break_off(error: BodyError) -> BoxError {
     match &error {
         BodyError::Http2(cause) if cause.is_reset() => error.into(),
+        // That connection carried this reply alone, and the caller's may carry many.
+        BodyError::Http1(_) => error.into(),
         _ => Severed(error.into()).into(),
     }
 }

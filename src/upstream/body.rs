@@ -112,12 +112,6 @@ impl Body for ReplyBody {
                 let _ = stream.flow_control().release_capacity(data.len());
                 Some(Ok(Frame::data(data)))
             }
-            // A server that has replied in full declines the rest of the request this way.
-            Some(Err(error))
-                if error.is_reset() && error.reason() == Some(h2::Reason::NO_ERROR) =>
-            {
-                None
-            }
             Some(Err(error)) => Some(Err(error)),
             None => ready!(stream.poll_trailers(cx))
                 .transpose()

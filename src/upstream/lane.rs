@@ -11,6 +11,7 @@ const WIDE: u32 = 512 * 1024;
 const MEDIUM: u32 = 128 * 1024;
 /// Part of every request's floor.
 const NARROW: u32 = 32 * 1024;
+const LEFT_FOR_WATCHES: usize = 16 * MEDIUM as usize;
 
 /// What a request's reply is likely to be.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ pub enum Expected {
 pub struct Lane {
     pub window: u32,
     /// Bodies that wait in the server's queue use up its window, and no small one is behind them.
-    has_large_bodies: bool,
+    pub has_large_bodies: bool,
 }
 
 impl Lane {
@@ -36,6 +37,10 @@ impl Lane {
         let (purpose, widths): (_, &[u32]) = match expected {
             Expected::Object => (Use::Window, &[MEDIUM]),
             Expected::Bulk => (Use::Window, &[WIDE, MEDIUM]),
+            // A watch keeps its window for minutes, so wide ones leave room for many that are not.
+            Expected::Watch if Use::WatchWindow.has_room_for(LEFT_FOR_WATCHES + WIDE as usize) => {
+                (Use::WatchWindow, &[WIDE])
+            }
             Expected::Watch => (Use::WatchWindow, &[MEDIUM]),
             Expected::Own => (Use::Window, &[]),
         };

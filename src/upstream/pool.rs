@@ -1,15 +1,17 @@
 //! The connections of one identity. It dials again instead of waiting at the stream limit.
 
 use std::{
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use http::{Request, Response};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::{
     Payload, ReplyBody, SendError,
@@ -22,6 +24,8 @@ use super::{
 
 /// A server that keeps sending requests away must not keep the caller waiting for ever.
 const MAX_SENDS: usize = 16;
+/// Far longer than a handshake, and far shorter than the time that a leader has to renew its lease.
+const SLOW_DIAL: Duration = Duration::from_secs(2);
 
 enum Carrier {
     Http1(http1::Connection),
@@ -67,12 +71,9 @@ impl Pool {
         loop {
             sends += 1;
             let (lane, mut charge) = Lane::choose(expected, &payload);
-            let carrier = match self.free_carrier(Some(lane)) {
+            let carrier = match self.free_carrier(|other| other == lane) {
                 Some(carrier) => carrier,
-                None => Box::pin(self.new_carrier(lane))
-                    .await
-                    // A server may keep its connections and take no more, as while it drains.
-                    .or_else(|error| self.free_carrier(None).ok_or(error))?,
+                None => Box::pin(self.new_or_other_carrier(lane)).await?,
             };
             let sent = match carrier {
                 Carrier::Http1(connection) => {
@@ -127,25 +128,39 @@ impl Pool {
             .map_err(Failure::into_error)
     }
 
-    /// In `lane`, or in any.
-    fn free_carrier(&self, lane: Option<Lane>) -> Option<Carrier> {
+    fn free_carrier(&self, suits: impl Fn(Lane) -> bool) -> Option<Carrier> {
         let generation = self.dialer.credentials.generation();
         let mut links = self.links.lock();
         links.retain(|link| !link.is_closing() && link.generation == generation);
         let place = links
             .iter()
-            .filter(|link| lane.is_none_or(|lane| link.lane == lane))
+            .filter(|link| suits(link.lane))
             .find_map(|link| link.reserve(self.spare_streams));
         place
             .map(Carrier::Http2)
             .or_else(|| self.idle.take(generation).map(Carrier::Http1))
     }
 
+    /// A server may keep its connections and take no more, as while it drains. Directly, the
+    /// request would have gone on one that is open.
+    async fn new_or_other_carrier(&self, lane: Lane) -> Result<Carrier, SendError> {
+        let mut dialling = pin!(self.new_carrier(lane));
+        if let Ok(dialled) = timeout(SLOW_DIAL, &mut dialling).await {
+            return dialled.or_else(|error| self.free_carrier(|_| true).ok_or(error));
+        }
+        match self.free_carrier(|other| other.has_large_bodies == lane.has_large_bodies) {
+            Some(carrier) => Ok(carrier),
+            None => dialling
+                .await
+                .or_else(|error| self.free_carrier(|_| true).ok_or(error)),
+        }
+    }
+
     async fn new_carrier(&self, lane: Lane) -> Result<Carrier, SendError> {
         if !self.speaks_http1() {
             let asked = Instant::now();
             let mut last_failure = self.dialling.lock().await;
-            if let Some(carrier) = self.free_carrier(Some(lane)) {
+            if let Some(carrier) = self.free_carrier(|other| other == lane) {
                 return Ok(carrier);
             }
             if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked) {

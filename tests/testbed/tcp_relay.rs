@@ -76,6 +76,16 @@ impl TcpRelay {
         }
     }
 
+    /// New connections are accepted and carry nothing, as by a balancer for a dead backend.
+    pub fn silence_new_connections(&self) {
+        self.state.silent.send_replace(true);
+    }
+
+    /// New connections work again, and those that are silent stay so.
+    pub fn admit_new_connections(&self) {
+        self.state.silent.send_replace(false);
+    }
+
     /// Closes every open connection.
     pub fn cut(&self) {
         for link in self.state.links.lock().iter() {

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use crate::faults::support::{
     Gate, assert_hung_up, assert_no_complaints, assert_ready, drift, logged, own_failure,
-    send_later, stored_value, wait_for_running, wait_until_open,
+    send_later, stored_value, wait_for_log, wait_for_running, wait_until_open,
 };
 use crate::testbed::{Call, Fixture, Protocol, TcpRelay, eventually};
 
@@ -92,4 +92,40 @@ async fn connections_that_a_nat_forgot_are_replaced() {
     proxy.send(&apply).await.forwarded().ok();
     assert_eq!(stored_value(&t, "a").await, "1");
     proxy.until_local(&apply).await;
+}
+
+#[tokio::test]
+async fn a_request_takes_an_open_connection_when_a_new_one_hangs() {
+    let t = Fixture::new().await;
+    let link = TcpRelay::start(t.plane.address());
+    let proxy = t.proxy_via(&link.url(), &["--link-timeout", "1h"]).await;
+    // A list and an object would each have a connection of their own.
+    proxy.client.get(&t.collection("v1", "configmaps")).await;
+    link.silence_new_connections();
+    proxy
+        .send(&t.apply_config_map("a", "1"))
+        .await
+        .forwarded()
+        .ok();
+}
+
+#[tokio::test]
+async fn a_probe_that_hangs_on_a_dead_backend_does_not_prolong_an_outage() {
+    let t = Fixture::new().await;
+    let link = TcpRelay::start(t.plane.address());
+    let proxy = t.proxy_via(&link.url(), &["--link-timeout", "1h"]).await;
+    let version = Call::get("/version");
+    link.refuse().await;
+    assert!(proxy.client.try_send(&version).await.is_err());
+    wait_for_log(&proxy, "refusing connections").await;
+
+    // Nothing is accepted between these two, so the next probe finds the dead backend.
+    link.resume();
+    link.silence_new_connections();
+    eventually("a probe to hang", async || link.accepted() > 0).await;
+    link.admit_new_connections();
+    eventually("a request to get through", async || {
+        proxy.client.try_send(&version).await.is_ok()
+    })
+    .await;
 }
