@@ -22,6 +22,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
     },
     thread,
     time::{Duration, Instant},
@@ -79,7 +80,13 @@ impl Recovery {
         // The thread inherits this mask, so no handler holds it up, and passes it to the next life.
         let held: SigSet = HANDLED.into_iter().chain([Signal::SIGABRT]).collect();
         let mut mask = held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        let spawned = thread::Builder::new().spawn(move || guard.stand_by(&alarm, stall));
+        let (starting, started) = mpsc::channel::<()>();
+        let spawned = thread::Builder::new().spawn(move || {
+            drop(starting);
+            guard.stand_by(&alarm, stall)
+        });
+        // The standard library lets no thread start once a stack has overflowed.
+        let _ = started.recv();
         mask.remove(Signal::SIGABRT);
         mask.thread_set_mask()?;
         spawned.map(|_| recovery)
