@@ -30,7 +30,7 @@ pub struct Decoder {
 pub struct Frame<'a> {
     /// With its newline or length prefix.
     pub bytes: &'a [u8],
-    encoding: Encoding,
+    pub encoding: Encoding,
     origin: Origin,
 }
 

@@ -71,6 +71,19 @@ impl Framing {
     }
 }
 
+/// Whether any `Accept` header holds `text`.
+pub fn accepts(headers: &HeaderMap, text: &str) -> bool {
+    let mut values = headers.get_all(header::ACCEPT).into_iter();
+    values.any(|value| memchr::memmem::find(value.as_bytes(), text.as_bytes()).is_some())
+}
+
+pub fn has_cache_directive(headers: &HeaderMap, name: &str) -> bool {
+    let values = headers.get_all(header::CACHE_CONTROL).into_iter();
+    values
+        .flat_map(|value| value.as_bytes().split(|byte| *byte == b','))
+        .any(|directive| directive.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+}
+
 /// The apiserver indents JSON for the user agents that people type into.
 pub fn gets_indented_json(headers: &HeaderMap) -> bool {
     let agent = headers

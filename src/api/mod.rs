@@ -7,6 +7,7 @@ pub mod event;
 mod frames;
 pub mod gzip;
 pub mod json;
+pub mod lease;
 pub mod list;
 pub mod media;
 pub mod object;
@@ -19,6 +20,7 @@ pub mod status;
 #[cfg(test)]
 mod tests;
 mod version;
+pub mod websocket;
 pub mod yaml;
 
 pub use version::ResourceVersion;

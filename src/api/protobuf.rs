@@ -15,6 +15,7 @@ pub mod field {
     pub const UID: u64 = 5;
     pub const RESOURCE_VERSION: u64 = 6;
     pub const GENERATION: u64 = 7;
+    pub const CREATION_TIMESTAMP: u64 = 8;
     pub const DELETION_TIMESTAMP: u64 = 9;
     pub const LABELS: u64 = 11;
     pub const MANAGED_FIELDS: u64 = 17;
@@ -116,14 +117,22 @@ pub fn find_text(message: &[u8], number: u64) -> Result<&str, Unreadable> {
 
 /// Appends a string or message field.
 pub fn put(out: &mut Vec<u8>, number: u64, value: &[u8]) {
-    for mut varint in [number << 3 | LENGTH_DELIMITED, value.len() as u64] {
-        while varint >= 0x80 {
-            out.push(varint as u8 | 0x80);
-            varint >>= 7;
-        }
-        out.push(varint as u8);
-    }
+    put_varint(out, number << 3 | LENGTH_DELIMITED);
+    put_varint(out, value.len() as u64);
     out.extend_from_slice(value);
+}
+
+pub fn put_number(out: &mut Vec<u8>, number: u64, value: u64) {
+    put_varint(out, number << 3);
+    put_varint(out, value);
+}
+
+fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }
 
 /// The wrapper that names a message's type.

@@ -1,4 +1,4 @@
-//! A whole reply to a request on one object.
+//! A whole reply.
 
 use std::borrow::Cow;
 
@@ -17,6 +17,8 @@ use super::{
 pub struct Reply<'a> {
     pub code: StatusCode,
     pub headers: &'a HeaderMap,
+    /// The body as it came, with its content coding.
+    pub raw: Option<&'a [u8]>,
     body: Result<(Encoding, Cow<'a, [u8]>), Unreadable>,
     /// The body as compact JSON, where it came indented or as YAML.
     converted: Option<Vec<u8>>,
@@ -35,7 +37,7 @@ impl<'a> Reply<'a> {
         headers: &'a HeaderMap,
         body: Option<&'a [u8]>,
     ) -> Self {
-        let room = room.min(MAX_OBJECT);
+        let (raw, room) = (body, room.min(MAX_OBJECT));
         let body = body
             .ok_or(Unreadable)
             .and_then(|body| inflate(headers, body, room));
@@ -49,6 +51,7 @@ impl<'a> Reply<'a> {
         Self {
             code,
             headers,
+            raw,
             body,
             converted,
         }

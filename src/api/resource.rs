@@ -40,6 +40,15 @@ impl Resource<'_> {
         plural: "customresourcedefinitions",
     };
 
+    pub const API_SERVICES: Resource<'static> = Resource {
+        group: "apiregistration.k8s.io",
+        plural: "apiservices",
+    };
+    pub const LEASES: Resource<'static> = Resource {
+        group: "coordination.k8s.io",
+        plural: "leases",
+    };
+
     pub fn is_built_in(&self) -> bool {
         BUILT_IN_GROUPS.contains(&self.group)
     }

@@ -77,19 +77,32 @@ impl<'a> Query<'a> {
             .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
+    /// The same without the parameters of these names, which must be spelled plainly.
+    pub fn without(self, names: &[&str]) -> String {
+        let is_kept = |pair: &&str| !pair.is_empty() && !names.contains(&name_of(pair));
+        let pairs: Vec<_> = self.0.split('&').filter(is_kept).collect();
+        pairs.join("&")
+    }
+
+    /// Whether every reader finds the same names in it.
+    pub fn is_plain(self) -> bool {
+        !self.0.contains(';') && !self.0.split('&').any(|pair| name_of(pair).contains('%'))
+    }
+
     /// A spelling that it shares only with queries that differ in order, or in `timeout`.
     pub fn canonical(self) -> String {
-        fn name(pair: &str) -> &str {
-            pair.split('=').next().unwrap_or_default()
-        }
         let counts = |pair: &&str| !pair.is_empty() && !is_timeout(pair);
         let mut pairs: Vec<_> = self.0.split('&').filter(counts).collect();
         // The first of two equal names wins, so the sort is stable and an escaped name prevents it.
-        if !pairs.iter().any(|pair| name(pair).contains('%')) {
-            pairs.sort_by_key(|pair| name(pair));
+        if !pairs.iter().any(|pair| name_of(pair).contains('%')) {
+            pairs.sort_by_key(|pair| name_of(pair));
         }
         pairs.join("&")
     }
+}
+
+fn name_of(pair: &str) -> &str {
+    pair.split('=').next().unwrap_or_default()
 }
 
 /// A malformed timeout makes the apiserver refuse the request, so it counts.

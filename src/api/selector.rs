@@ -37,7 +37,7 @@ impl Labels {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Requirement {
     key: String,
     /// Without values, any value matches.
@@ -109,7 +109,7 @@ fn requirements(query: Query<'_>, parameter: &str) -> Vec<Requirement> {
 
 pub type SelectorId = blake3::Hash;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Selector {
     /// Equal for lists that differ only in their paging and their version.
     pub id: SelectorId,

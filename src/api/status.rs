@@ -45,6 +45,11 @@ impl Status {
         self.reason == "NotFound" && self.message == format!("{resource} \"{name}\" not found")
     }
 
+    /// Whether the apiserver has no such path at all.
+    pub fn says_unserved(&self) -> bool {
+        self.message == "the server could not find the requested resource"
+    }
+
     /// Whether storage itself reported the name taken, by an object that is not being deleted.
     pub fn says_exists(&self, resource: Resource<'_>, name: &str) -> bool {
         self.reason == "AlreadyExists"
@@ -57,6 +62,7 @@ pub fn failure(code: StatusCode, message: &str) -> String {
     let reason = match code {
         StatusCode::BAD_REQUEST => "BadRequest",
         StatusCode::FORBIDDEN => "Forbidden",
+        StatusCode::CONFLICT => "Conflict",
         StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
         _ => "InternalError",
     };

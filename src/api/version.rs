@@ -9,6 +9,8 @@ use super::Unreadable;
 pub struct ResourceVersion(NonZeroU64);
 
 impl ResourceVersion {
+    pub const FIRST: Self = Self(NonZeroU64::MIN);
+
     pub fn parse(text: &[u8]) -> Result<Self, Unreadable> {
         let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         number.map(Self).ok_or(Unreadable)

@@ -9,7 +9,7 @@ use super::flags::{Mode, ProxyFlags};
 use crate::{
     engine::{self, Engine, Policy, savings::Estimator},
     listener::BoxError,
-    proxy::{Outage, Proxy},
+    proxy::{Outage, Proxy, Streams},
     telemetry::{self, Telemetry},
     upstream::{Cluster, USER_AGENT, Upstream},
     watch::{self, Driver},
@@ -25,6 +25,10 @@ pub fn assemble(
         max_age: flags.max_age,
         max_bytes: flags.max_memory,
         observe_only: flags.mode == Mode::Observe,
+        join_watches: flags.join_watches,
+        cache_lists: flags.cache_lists(),
+        max_stale: flags.max_stale(),
+        stretch_leases: flags.stretch_leases(),
         max_watches: flags.max_watches,
         watch_idle: flags.watch_idle.unwrap_or(flags.max_age),
         link_timeout: flags.link_timeout,
@@ -32,14 +36,14 @@ pub fn assemble(
         seed: fastrand::u64(..),
     };
     let policy = Policy {
-        cache_reads: flags.cache_reads,
+        cache_reads: flags.cache_reads(),
         exclude: flags.exclude.clone(),
     };
     let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
     let settings = telemetry::Settings {
         audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
-        cache_reads: flags.cache_reads,
+        cache_reads: flags.cache_reads(),
         max_memory: flags.max_memory,
         user_agent: USER_AGENT,
     };
@@ -61,13 +65,15 @@ pub fn assemble(
         client.clone(),
         excluded.chain(coalesced).collect(),
     ));
+    let (engine, shutdown) = (Driver::start(engine, client), CancellationToken::new());
     Ok(Arc::new(Proxy {
         token,
         coalesce: flags.coalesce.clone(),
-        engine: Driver::start(engine, client),
+        streams: Streams::new(engine.clone(), shutdown.clone()),
+        engine,
         outage: Outage::new(upstream.clone()),
         upstream,
         telemetry,
-        shutdown: CancellationToken::new(),
+        shutdown,
     }))
 }

@@ -15,6 +15,12 @@ pub enum Mode {
     Observe,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Preset {
+    /// --cache-reads --cache-lists --max-stale=5m --stretch-leases=2m
+    Quiet,
+}
+
 #[derive(Args)]
 pub struct ProxyFlags {
     /// The upstream cluster [default: in-cluster, else the usual kubeconfig]
@@ -50,13 +56,41 @@ pub struct ProxyFlags {
     #[arg(long, env = "KUBE_HUSH_MAX_AGE", value_name = "DURATION", default_value = "6h", value_parser = values::duration)]
     pub max_age: Duration,
 
+    /// Serve all renewals of a watch from one upstream watch
+    #[arg(
+        long, env = "KUBE_HUSH_JOIN_WATCHES", value_name = "BOOL", action = ArgAction::Set,
+        num_args = 0..=1, require_equals = true, default_value = "true",
+        default_missing_value = "true", value_parser = BoolishValueParser::new(),
+    )]
+    pub join_watches: bool,
+
+    /// Set several of the flags below at once; one that is given beats it
+    #[arg(long, env = "KUBE_HUSH_PRESET", ignore_case = true)]
+    pub preset: Option<Preset>,
+
     /// Also answer repeated GETs of one object
     #[arg(
         long, env = "KUBE_HUSH_CACHE_READS", value_name = "BOOL", action = ArgAction::Set,
-        num_args = 0..=1, require_equals = true, default_value = "false",
+        num_args = 0..=1, require_equals = true,
         default_missing_value = "true", value_parser = BoolishValueParser::new(),
     )]
-    pub cache_reads: bool,
+    cache_reads: Option<bool>,
+
+    /// Also answer repeated lists
+    #[arg(
+        long, env = "KUBE_HUSH_CACHE_LISTS", value_name = "BOOL", action = ArgAction::Set,
+        num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", value_parser = BoolishValueParser::new(),
+    )]
+    cache_lists: Option<bool>,
+
+    /// For this long, also answer what no watch can vouch for, such as discovery (0 for never)
+    #[arg(long, env = "KUBE_HUSH_MAX_STALE", value_name = "DURATION", value_parser = values::duration_or_zero)]
+    max_stale: Option<Duration>,
+
+    /// Let one renewal of a Lease stand for those that follow within this long (0 for never)
+    #[arg(long, env = "KUBE_HUSH_STRETCH_LEASES", value_name = "DURATION", value_parser = values::duration_or_zero)]
+    stretch_leases: Option<Duration>,
 
     /// Always forward requests on these resources (repeatable, or comma-separated)
     #[arg(
@@ -143,9 +177,60 @@ pub struct ProxyFlags {
     pub log: LogFlags,
 }
 
+impl ProxyFlags {
+    pub fn cache_reads(&self) -> bool {
+        self.cache_reads.unwrap_or(self.is_quiet())
+    }
+
+    pub fn cache_lists(&self) -> bool {
+        self.cache_lists.unwrap_or(self.is_quiet())
+    }
+
+    pub fn max_stale(&self) -> Option<Duration> {
+        self.or_if_quiet(self.max_stale, Duration::from_mins(5))
+    }
+
+    pub fn stretch_leases(&self) -> Option<Duration> {
+        self.or_if_quiet(self.stretch_leases, Duration::from_mins(2))
+    }
+
+    fn or_if_quiet(&self, given: Option<Duration>, quiet: Duration) -> Option<Duration> {
+        given
+            .or(self.is_quiet().then_some(quiet))
+            .filter(|it| !it.is_zero())
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.preset == Some(Preset::Quiet)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flag_that_is_given_beats_the_preset() {
+        let savings = |arguments: &str| {
+            let command =
+                ProxyFlags::augment_args(clap::Command::new("proxy").no_binary_name(true));
+            let matches = command.get_matches_from(arguments.split_whitespace());
+            let flags = <ProxyFlags as clap::FromArgMatches>::from_arg_matches(&matches).unwrap();
+            let seconds =
+                [flags.max_stale(), flags.stretch_leases()].map(|it| it.map(|it| it.as_secs()));
+            (flags.cache_reads(), flags.cache_lists(), seconds)
+        };
+        assert_eq!(savings(""), (false, false, [None, None]));
+        assert_eq!(savings("--cache-reads"), (true, false, [None, None]));
+        assert_eq!(
+            savings("--preset quiet"),
+            (true, true, [Some(300), Some(120)])
+        );
+        assert_eq!(
+            savings("--cache-lists=false --max-stale 1m --stretch-leases 0 --preset quiet"),
+            (true, false, [Some(60), None])
+        );
+    }
 
     #[test]
     fn every_flag_has_its_variable_and_its_row_in_the_manual() {

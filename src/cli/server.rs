@@ -22,6 +22,7 @@ use crate::{
     proxy::Proxy,
     telemetry::{Admin, Telemetry},
     upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
+    watch::Driver,
 };
 
 /// Longer than clients keep an idle connection, so that it is they who close it.
@@ -40,6 +41,7 @@ pub struct Places {
 pub struct Server {
     pub kubeconfig: PathBuf,
     pub telemetry: Arc<Telemetry>,
+    engine: Arc<Driver>,
     serving: JoinHandle<()>,
     shutdown: CancellationToken,
     drain_timeout: Duration,
@@ -86,6 +88,7 @@ impl Server {
 
         let proxy = assemble(&flags, &cluster, token, upstream)?;
         let (telemetry, shutdown) = (proxy.telemetry.clone(), proxy.shutdown.clone());
+        let engine = proxy.engine.clone();
         tokio::spawn(keep_fresh(proxy.clone(), publisher));
         let limits = Limits {
             header_timeout: flags.header_timeout,
@@ -120,6 +123,7 @@ impl Server {
         Ok(Self {
             kubeconfig: kubeconfig_path,
             telemetry,
+            engine,
             serving,
             shutdown,
             drain_timeout: flags.drain_timeout,
@@ -130,7 +134,7 @@ impl Server {
     /// Lets the requests in flight finish, up to the deadline.
     pub async fn drain(self) {
         self.shutdown.cancel();
-        if tokio::time::timeout(self.drain_timeout, self.serving)
+        if tokio::time::timeout(self.drain_timeout, self.engine.stop(self.serving))
             .await
             .is_err()
         {

@@ -18,6 +18,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        Ok(Duration::ZERO) => Ok(Duration::ZERO),
+        _ => duration(text),
+    }
+}
+
 pub fn memory(text: &str) -> Result<usize, String> {
     let size: bytesize::ByteSize = text
         .trim()

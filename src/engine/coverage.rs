@@ -8,6 +8,11 @@ use crate::api::{media::Encoding, object::Form};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WatchId(pub u64);
 
+impl WatchId {
+    /// What an object rests on that may not be watched: only `--max-stale` limits its proofs.
+    pub const NONE: Self = Self(0);
+}
+
 /// Which of a resource's objects a watch sees. `None` means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Scope {
@@ -23,13 +28,28 @@ pub struct Coverage {
     pub form: Option<Form>,
 }
 
-/// An object that a repeated request needs watched.
+/// An object that a repeated request needs watched, or with an empty name, a collection.
 #[derive(Clone, Debug)]
 pub struct Need {
     pub key: ObjectKey,
     pub flavor: Flavor,
     /// A watch of another flavor does not do.
     pub is_picky: bool,
+    /// Its neighbours are busy and of no interest, so it is watched alone.
+    pub is_narrow: bool,
+}
+
+impl Need {
+    /// Any watch that covers it will do.
+    pub fn any(key: ObjectKey, version: &str, is_narrow: bool) -> Self {
+        let (version, encoding) = (version.to_owned(), Encoding::Json);
+        Self {
+            key,
+            flavor: Flavor { version, encoding },
+            is_picky: false,
+            is_narrow,
+        }
+    }
 }
 
 /// The API version and the encoding that a watch asks for.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{key::ResourceKey, ledger::Mismatch};
 use crate::api::route::Verb;
 
-/// One of the proxy's own requests.
+/// One of the proxy's own requests, or a stream that watches can join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CallId(pub u64);
 
@@ -19,8 +20,11 @@ pub struct LinkId(pub usize);
 pub enum Effect {
     /// Send this with the proxy's credentials, and report its [`News`] in order.
     Get(Get),
-    /// No more news of this call is wanted. Each call ends this way.
+    /// No more news of this call is wanted. Each call ends this way, and so does each stream
+    /// that watches can join.
     Cancel(CallId),
+    /// Send this with the proxy's credentials. It names a version, so it is safe to repeat.
+    Put(Box<Put>),
     Tell(Notice),
 }
 
@@ -31,6 +35,47 @@ pub struct Get {
     pub accept: &'static str,
     /// It is about the connection that this other call is on, and has to use it.
     pub beside: Option<CallId>,
+}
+
+/// The operator's own write, sent late.
+#[derive(Debug)]
+pub struct Put {
+    pub target: String,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+}
+
+/// The effects that wait for the driver.
+#[derive(Default)]
+pub struct Outbox {
+    pub effects: Vec<Effect>,
+    calls: u64,
+}
+
+impl Outbox {
+    pub fn next_call(&mut self) -> CallId {
+        self.calls += 1;
+        CallId(self.calls)
+    }
+
+    pub fn get(&mut self, target: String, accept: &'static str, beside: Option<CallId>) -> CallId {
+        let call = self.next_call();
+        self.effects.push(Effect::Get(Get {
+            call,
+            target,
+            accept,
+            beside,
+        }));
+        call
+    }
+}
+
+/// Unlike /readyz, EKS keeps this one out of the audit log.
+pub const HEALTH_PATH: &str = "/healthz";
+
+/// A gateway or a strict role may hide the health check, which says nothing about etcd.
+pub fn hides_health(code: u16) -> bool {
+    matches!(code, 403 | 404)
 }
 
 pub enum News<'a> {

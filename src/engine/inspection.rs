@@ -5,27 +5,39 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::{
+    effect::CallId,
     key::ResourceKey,
     ledger::{Ledger, Listing},
+    renewals::Log,
 };
 use crate::api::{
     Unreadable,
     event::{Decoder, EventKind, Frame},
     gzip::Inflater,
     list::{ListEnd, ListReader, Listed},
-    media::{Encoding, Framing},
+    media::{Encoding, Framing, accepts},
     object::Origin,
     resource::Resource,
     route::{Route, Verb},
+    websocket::Messages,
 };
 
 pub struct Inspection {
     resource: ResourceKey,
-    inflater: Option<Inflater>,
+    /// The stream that it is, if watches can join it.
+    pub(super) stream: Option<CallId>,
+    wrapping: Wrapping,
     /// Once the stream is unreadable, each further piece makes the ledger forget the resource.
     reader: Result<Reader, Unreadable>,
     /// A watch that begins with every object stands in for a list, up to its first bookmark.
     listing: Option<Listing>,
+}
+
+/// What has to be taken off the relayed bytes before they can be read.
+enum Wrapping {
+    None,
+    Gzip(Inflater),
+    WebSocket(Messages),
 }
 
 enum Reader {
@@ -38,6 +50,7 @@ impl Inspection {
     pub(super) fn begin(
         ledger: &mut Ledger,
         route: &Route<'_>,
+        request: &HeaderMap,
         code: StatusCode,
         headers: &HeaderMap,
         now: Instant,
@@ -48,7 +61,15 @@ impl Inspection {
         }
         let framing = match code {
             StatusCode::OK => Framing::of(headers),
-            StatusCode::SWITCHING_PROTOCOLS => None,
+            StatusCode::SWITCHING_PROTOCOLS => Some(Framing {
+                encoding: asked_encoding(request),
+                gzip: false,
+            }),
+            // A watch that is refused its version needs a new list, and not the same one again.
+            StatusCode::GONE => {
+                ledger.sightings.unknown(route.resource);
+                return None;
+            }
             StatusCode::NOT_FOUND => {
                 ledger.forget(route.resource, now);
                 return None;
@@ -57,9 +78,14 @@ impl Inspection {
         };
         Some(Self {
             resource: ResourceKey::new(route.resource),
-            inflater: framing
-                .filter(|framing| framing.gzip)
-                .map(|_| Inflater::default()),
+            stream: None,
+            wrapping: match framing {
+                _ if code == StatusCode::SWITCHING_PROTOCOLS => {
+                    Wrapping::WebSocket(Messages::default())
+                }
+                Some(Framing { gzip: true, .. }) => Wrapping::Gzip(Inflater::default()),
+                _ => Wrapping::None,
+            },
             reader: framing
                 .ok_or(Unreadable)
                 .and_then(|framing| Reader::new(route, framing.encoding)),
@@ -68,22 +94,38 @@ impl Inspection {
         })
     }
 
-    pub(super) fn inspect(&mut self, ledger: &mut Ledger, chunk: &[u8], now: Instant) {
+    pub(super) fn inspect(
+        &mut self,
+        ledger: &mut Ledger,
+        mut log: Option<&mut Log>,
+        chunk: &[u8],
+        now: Instant,
+    ) {
         let resource = self.resource.resource();
         let read = self
             .reader
             .as_mut()
             .map_err(|error| *error)
             .and_then(|reader| {
-                let mut read =
-                    |plain: &[u8]| reader.read(plain, ledger, resource, &mut self.listing, now);
-                match &mut self.inflater {
-                    Some(inflater) => inflater.feed(chunk, read),
-                    None => read(chunk),
+                let mut read = |plain: &[u8]| {
+                    reader.read(
+                        plain,
+                        ledger,
+                        resource,
+                        &mut self.listing,
+                        log.as_deref_mut(),
+                        now,
+                    )
+                };
+                match &mut self.wrapping {
+                    Wrapping::None => read(chunk),
+                    Wrapping::Gzip(inflater) => inflater.feed(chunk, read),
+                    Wrapping::WebSocket(messages) => messages.feed(chunk, read),
                 }
             });
         if let Err(error) = read {
-            (self.reader, self.inflater, self.listing) = (Err(error), None, None);
+            (self.reader, self.wrapping, self.listing) = (Err(error), Wrapping::None, None);
+            log.map(Log::spoil);
             ledger.forget(resource, now);
         }
     }
@@ -95,30 +137,42 @@ impl Inspection {
             Ok(Reader::Watch(decoder)) => decoder.held(),
             Err(Unreadable) => 0,
         };
-        reader + self.inflater.as_ref().map_or(0, |_| Inflater::HELD)
+        match self.wrapping {
+            Wrapping::Gzip(_) => reader + Inflater::HELD,
+            Wrapping::None | Wrapping::WebSocket(_) => reader,
+        }
     }
 
     /// Lets go of a watch's unfinished event, or else of the whole stream.
-    pub(super) fn shed(&mut self, ledger: &mut Ledger, now: Instant) {
+    pub(super) fn shed(&mut self, ledger: &mut Ledger, log: Option<&mut Log>, now: Instant) {
+        log.map(Log::spoil);
         let has_skipped = match &mut self.reader {
             Ok(Reader::Watch(decoder)) => decoder.skip(),
             _ => false,
         };
         if !has_skipped {
-            (self.reader, self.inflater, self.listing) = (Err(Unreadable), None, None);
+            (self.reader, self.wrapping, self.listing) = (Err(Unreadable), Wrapping::None, None);
         }
         ledger.forget(self.resource.resource(), now);
     }
 
-    /// Whether it cannot tell where in the relayed bytes an event ends.
-    pub fn is_opaque(&self) -> bool {
-        self.inflater.is_some() || self.reader.is_err()
+    /// The relayed bytes since the end of the last event, if it can tell where that is.
+    pub fn unfinished(&self) -> Option<&[u8]> {
+        match (&self.wrapping, &self.reader) {
+            (Wrapping::None, Ok(Reader::Watch(decoder))) if !decoder.is_skipping() => {
+                Some(decoder.partial())
+            }
+            _ => None,
+        }
     }
 
-    /// Whether this is a watch that could end here without cutting an event in two.
-    pub fn is_between_events(&self) -> bool {
-        self.inflater.is_none()
-            && matches!(&self.reader, Ok(Reader::Watch(decoder)) if decoder.partial().is_empty())
+    /// Whether it never will be able to tell where in the relayed bytes an event ends.
+    pub fn is_opaque(&self) -> bool {
+        !matches!(self.wrapping, Wrapping::None) || self.reader.is_err()
+    }
+
+    pub fn stream(&self) -> Option<CallId> {
+        self.stream
     }
 }
 
@@ -137,6 +191,7 @@ impl Reader {
         ledger: &mut Ledger,
         resource: Resource<'_>,
         listing: &mut Option<Listing>,
+        mut log: Option<&mut Log>,
         now: Instant,
     ) -> Result<(), Unreadable> {
         match self {
@@ -158,10 +213,21 @@ impl Reader {
                     true => read_event(frame, ledger, resource, listing, now),
                     false => Ok(()),
                 };
-                decoder.feed(plain, &mut read)?;
+                decoder.feed(plain, |frame| {
+                    log.iter_mut().for_each(|log| log.push(frame));
+                    read(frame)
+                })?;
                 decoder.unterminated().map_or(Ok(()), read)
             }
         }
+    }
+}
+
+/// An upgrade's reply has no content type. A wrong guess makes the stream unreadable.
+fn asked_encoding(request: &HeaderMap) -> Encoding {
+    match accepts(request, "protobuf") {
+        true => Encoding::Protobuf,
+        false => Encoding::Json,
     }
 }
 
@@ -173,6 +239,9 @@ fn read_event(
     now: Instant,
 ) -> Result<(), Unreadable> {
     let event = frame.event()?;
+    if event.kind == EventKind::Error {
+        ledger.sightings.unknown(resource);
+    }
     for object in event.shown()?.objects() {
         match listing {
             Some(list) if event.kind == EventKind::Added => ledger.saw_item(list, object, now),

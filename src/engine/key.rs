@@ -141,6 +141,11 @@ impl Reach {
         Self(foldhash::quality::FixedState::default().hash_one(name))
     }
 
+    /// Stands for one object or another of the resource.
+    pub fn within(resource: Resource<'_>) -> Self {
+        Self::of((resource, "within"))
+    }
+
     /// All that take in the whole resource.
     pub fn around(resource: Resource<'_>) -> impl Iterator<Item = Self> {
         let custom = (!resource.is_built_in()).then(|| Kinds::Custom.reach());

@@ -1,5 +1,6 @@
 //! Every rule of the proxy, behind one door. It has no I/O, no clock and no tasks, so the proxy
-//! and the model test drive the very same code. [`ledger`] has the safety argument.
+//! and the model test drive the very same code. [`ledger`] has the safety argument for writes, and
+//! [`renewals`], [`reads`] and [`leases`] each open with their own.
 //!
 //! A driver moves bytes and carries out effects:
 //!
@@ -9,41 +10,56 @@
 //! 2. After every call it carries out [`Engine::effects`], and reports what becomes of the engine's
 //!    own requests to [`Engine::news`].
 //! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] before anything else.
+//! 4. It calls [`Engine::stop`] before it exits.
 //!
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
 
 mod answer;
 mod cache;
+mod class;
 mod coverage;
+mod dispatch;
 mod effect;
 mod inspection;
 mod key;
+mod leases;
 mod ledger;
+mod offer;
 mod planner;
+mod reads;
 mod reason;
+mod renewals;
 mod request;
 pub mod savings;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::time::{Duration, Instant};
 
 use http::{HeaderMap, StatusCode};
 
 pub use answer::Answer;
-pub use effect::{CallError, CallId, Effect, Get, LinkId, News, Notice, WatchEnding, WatchState};
+pub use effect::{
+    CallError, CallId, Effect, Get, LinkId, News, Notice, Put, WatchEnding, WatchState,
+};
 pub use inspection::Inspection;
 pub use key::ResourceKey;
-pub use ledger::{Change, Mismatch, Outcome, Ticket, Usage, Verdict};
+pub use ledger::{Change, Mismatch, Outcome, Usage};
 pub use reason::Reason;
+pub use renewals::{Join, Opening};
 pub use request::{Caller, Incoming, Policy};
 pub use settings::Settings;
+pub use verdict::{Forwarded, Ticket, Verdict};
 
 use crate::api::route::Route;
 use key::Kinds;
+use leases::Leases;
 use ledger::{Ledger, PAUSE, Void};
 use planner::Planner;
+use reads::{Documents, Lists};
+use renewals::Renewals;
 
 pub const TICK: Duration = Duration::from_millis(250);
 
@@ -51,42 +67,42 @@ pub struct Engine {
     policy: Policy,
     ledger: Ledger,
     planner: Planner,
+    renewals: Renewals,
+    documents: Documents,
+    lists: Lists,
+    leases: Leases,
     identity: u64,
     last_call: Instant,
 }
 
-/// Why a request was forwarded, and why it changed its object again if it did.
-pub struct Forwarded {
-    pub reason: Reason,
-    pub change: Option<Change>,
-}
-
 impl Engine {
     pub fn new(settings: Settings, policy: Policy, now: Instant) -> Self {
-        let (ledger, planner) = (Ledger::new(settings, now), Planner::new(settings));
+        let mut ledger = Ledger::new(settings, now);
         Self {
             policy,
+            planner: Planner::new(settings),
+            renewals: Renewals::new(settings, now),
+            documents: Documents::new(settings, &mut ledger, now),
+            lists: Lists::new(settings),
+            leases: Leases::new(settings, &mut ledger),
             ledger,
-            planner,
             identity: 0,
             last_call: now,
         }
     }
 
+    /// Whether a GET of the same path has to pass through the engine before this request does.
+    pub fn needs_read(&self, incoming: &Incoming<'_>) -> bool {
+        self.leases.needs_read(incoming) && self.policy.permits(incoming).is_ok()
+    }
+
     pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
-        self.step(now, |engine| {
-            let (verdict, needs_check) =
-                engine.ledger.decide(engine.policy.classify(incoming), now);
-            if needs_check {
-                engine.planner.tick(&mut engine.ledger, now);
-            }
-            verdict
-        })
+        self.step(now, |engine| engine.decide(incoming, now))
     }
 
     /// Whether the reply's body has to be read before it is relayed. Ask once its head is there.
-    pub fn needs_reply(&self, ticket: &Ticket) -> bool {
-        self.ledger.needs_reply(ticket)
+    pub fn needs_reply(&self, ticket: &Ticket, code: StatusCode) -> bool {
+        self.wants_body(ticket, code)
     }
 
     pub fn reply(
@@ -95,42 +111,72 @@ impl Engine {
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Forwarded> {
-        self.step(now, |engine| {
-            let finished = engine.ledger.finish(ticket, outcome, now)?;
-            let obstacle = finished
-                .need
-                .map(|need| engine.planner.provide(need, &mut engine.ledger, now));
-            let obstacle = obstacle.filter(|_| finished.reason == Reason::NoWatch);
-            Some(Forwarded {
-                reason: obstacle.unwrap_or(finished.reason),
-                change: finished.change,
-            })
-        })
+        self.step(now, |engine| engine.conclude(ticket, outcome, now))
     }
 
-    /// For a reply that is relayed as a stream. `None` when its body is of no interest.
+    /// For the reply to a list or a watch. `None` when its body is of no interest.
     pub fn begin_inspection(
         &mut self,
         route: &Route<'_>,
+        request: &HeaderMap,
         code: StatusCode,
         headers: &HeaderMap,
         now: Instant,
     ) -> Option<Inspection> {
         self.step(now, |engine| {
-            Inspection::begin(&mut engine.ledger, route, code, headers, now)
+            Inspection::begin(&mut engine.ledger, route, request, code, headers, now)
         })
+    }
+
+    /// Makes the inspected watch a stream that later ones can join. Call it before the first piece.
+    pub fn open_stream(
+        &mut self,
+        opening: &Opening,
+        inspection: &mut Inspection,
+        headers: &HeaderMap,
+        link: Option<LinkId>,
+        now: Instant,
+    ) -> CallId {
+        self.step(now, |engine| {
+            let outbox = engine.planner.outbox();
+            let stream = engine.renewals.open(opening, headers, link, outbox, now);
+            inspection.stream = Some(stream);
+            stream
+        })
+    }
+
+    /// The stream's reader has gone. Keep inspecting it, until it is joined or cancelled.
+    pub fn park(&mut self, stream: CallId, now: Instant) {
+        self.step(now, |engine| {
+            engine.renewals.park(stream, engine.planner.outbox(), now)
+        });
+    }
+
+    /// No more of the stream will be inspected.
+    pub fn stream_closed(&mut self, stream: CallId, now: Instant) {
+        self.step(now, |engine| {
+            engine.renewals.closed(stream, engine.planner.outbox(), now)
+        });
     }
 
     pub fn inspect(&mut self, inspection: &mut Inspection, chunk: &[u8], now: Instant) {
         self.step(now, |engine| {
-            inspection.inspect(&mut engine.ledger, chunk, now)
+            let log = inspection
+                .stream
+                .and_then(|it| engine.renewals.log(it, now));
+            inspection.inspect(&mut engine.ledger, log, chunk, now)
         });
     }
 
     /// Makes it hold less, and nothing by the second call. What goes unread costs its resource's
     /// proofs. Call it before the caller gets the last piece that was inspected.
     pub fn shed(&mut self, inspection: &mut Inspection, now: Instant) {
-        self.step(now, |engine| inspection.shed(&mut engine.ledger, now));
+        self.step(now, |engine| {
+            let log = inspection
+                .stream
+                .and_then(|it| engine.renewals.log(it, now));
+            inspection.shed(&mut engine.ledger, log, now)
+        });
     }
 
     /// The memory that is kept of the call's reply so far.
@@ -139,8 +185,9 @@ impl Engine {
     }
 
     pub fn news(&mut self, call: CallId, news: News<'_>, now: Instant) {
-        self.step(now, |engine| {
-            engine.planner.take(call, news, &mut engine.ledger, now)
+        self.step(now, |engine| match engine.renewals.has_made(call) {
+            true => engine.renewals.take(&news, engine.planner.outbox(), now),
+            false => engine.planner.take(call, news, &mut engine.ledger, now),
         });
     }
 
@@ -148,7 +195,17 @@ impl Engine {
         self.step(now, |engine| {
             engine.ledger.expire(now);
             engine.planner.tick(&mut engine.ledger, now);
+            engine.renewals.tick(engine.planner.outbox(), now);
+            engine.leases.tick(engine.planner.outbox(), now);
+            engine.documents.expire(now);
+            engine.lists.expire(now);
+            engine.lend(now);
         });
+    }
+
+    /// The proxy is about to exit. Requests are still taken, and its effects must be carried out.
+    pub fn stop(&mut self, now: Instant) {
+        self.step(now, |engine| engine.leases.stop(engine.planner.outbox()));
     }
 
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.
@@ -161,11 +218,13 @@ impl Engine {
     }
 
     pub fn effects(&mut self) -> Vec<Effect> {
-        self.planner.take_effects()
+        std::mem::take(&mut self.planner.outbox().effects)
     }
 
     pub fn usage(&self) -> Usage {
-        self.ledger.usage()
+        let mut usage = self.ledger.usage();
+        usage.evictions += self.documents.losses() + self.lists.losses();
+        usage
     }
 
     pub fn watches(&self, state: WatchState) -> usize {
@@ -180,18 +239,36 @@ impl Engine {
             self.planner.tell(Notice::Paused(silence));
         }
         self.ledger.finish_abandoned(now);
-        self.pass_on_voids(now);
+        self.pass_on(now);
         let result = input(self);
-        self.pass_on_voids(now);
+        self.pass_on(now);
         for mismatch in self.ledger.take_mismatches() {
             self.planner.tell(Notice::Mismatch(mismatch));
         }
         result
     }
 
-    fn pass_on_voids(&mut self, now: Instant) {
+    fn pass_on(&mut self, now: Instant) {
         for (kinds, cause) in self.ledger.take_voids() {
             self.planner.void(&kinds, cause, &mut self.ledger, now);
+            self.lists.void(&kinds, now);
+            if cause == Void::NewIdentity {
+                self.renewals.end_all(self.planner.outbox());
+                self.documents.clear(now);
+                self.leases.clear();
+            }
         }
+        for sighting in self.ledger.sightings.take() {
+            self.documents.saw(&sighting, now);
+            self.lists.saw(&sighting, now);
+            self.leases.saw(&sighting, now);
+        }
+    }
+
+    /// All savings share `--max-memory`, and the ledger gets what the others leave.
+    fn lend(&mut self, now: Instant) {
+        let replays = self.documents.bytes() + self.lists.bytes();
+        self.ledger
+            .lend(replays + self.renewals.bytes() + self.leases.bytes(), now);
     }
 }

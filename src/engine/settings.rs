@@ -8,6 +8,11 @@ pub struct Settings {
     pub max_bytes: usize,
     /// Forward what could be answered, and compare.
     pub observe_only: bool,
+    pub join_watches: bool,
+    pub cache_lists: bool,
+    /// How long something may be answered that nothing vouches for.
+    pub max_stale: Option<Duration>,
+    pub stretch_leases: Option<Duration>,
     pub max_watches: usize,
     pub watch_idle: Duration,
     pub link_timeout: Duration,
@@ -23,6 +28,10 @@ impl Settings {
             max_age: Duration::from_secs(6 * 3600),
             max_bytes: 32 << 20,
             observe_only: false,
+            join_watches: true,
+            cache_lists: false,
+            max_stale: None,
+            stretch_leases: None,
             max_watches: 256,
             watch_idle: Duration::from_secs(6 * 3600),
             link_timeout: Duration::from_secs(45),

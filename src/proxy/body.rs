@@ -2,36 +2,38 @@
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
-use tokio_util::sync::WaitForCancellationFutureOwned;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::{coalesce::Coalesced, inspect::Inspector};
+use super::{coalesce::Coalesced, inspect::Inspector, renew::Turn};
 use crate::{
     engine::Inspection,
     memory::Pace,
-    upstream::{BodyError, ReplyBody},
+    upstream::{BodyError, Link, ReplyBody},
 };
 
-type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
+pub type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
 pub enum Body {
     Whole(Bytes),
     Relayed(Box<Relay>),
+    Renewable(Box<Turn>),
     Coalesced(Box<Coalesced<Body>>),
 }
 
 /// An upstream body, passed on only as fast as the operator reads it.
 pub struct Relay {
-    /// What was read before it turned out too large to hold.
+    /// What has been read, and inspected, but not passed on.
     start: Bytes,
     rest: ReplyBody,
     pace: Pace,
     pub inspector: Option<Inspector>,
-    pub stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
 }
 
 impl Relay {
@@ -45,17 +47,51 @@ impl Relay {
         }
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Polled {
-        if !self.start.is_empty() {
+    /// Makes it end once `stop` is cancelled, as soon as that cuts no event in two.
+    pub fn stop_at(&mut self, stop: CancellationToken) {
+        self.stop = Some(Box::pin(stop.cancelled_owned()));
+    }
+
+    /// For a new reader, who first gets `backlog` and then the unfinished event from its start.
+    pub fn resume_with(&mut self, backlog: &[u8]) -> Option<()> {
+        let start = [backlog, self.inspection()?.unfinished()?].concat();
+        self.start = self.pace.pass(start.into());
+        Some(())
+    }
+
+    pub fn link(&self) -> Option<Arc<Link>> {
+        self.rest.link().cloned()
+    }
+
+    pub fn has_start(&self) -> bool {
+        !self.start.is_empty()
+    }
+
+    /// How many bytes of a watch have been read since the end of an event, if that is known.
+    pub fn unfinished(&self) -> Option<usize> {
+        Some(self.inspection()?.unfinished()?.len())
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        self.inspection().is_none_or(Inspection::is_opaque)
+    }
+
+    /// For one that has no reader, and so none to wait for.
+    pub fn detach(&mut self) {
+        (self.start, self.pace) = Default::default();
+    }
+
+    fn inspection(&self) -> Option<&Inspection> {
+        Some(&self.inspector.as_ref()?.inspection)
+    }
+
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Polled {
+        if self.has_start() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.start)))));
         }
         ready!(self.pace.poll_ready(cx));
-        let inspection = self
-            .inspector
-            .as_ref()
-            .map(|inspector| &inspector.inspection);
-        let is_between_events = inspection.is_some_and(Inspection::is_between_events);
-        let may_stop = is_between_events || inspection.is_none_or(Inspection::is_opaque);
+        let is_between_events = self.unfinished() == Some(0);
+        let may_stop = is_between_events || self.is_opaque();
         match http_body::Body::poll_frame(Pin::new(&mut self.rest), cx) {
             Poll::Ready(Some(Ok(frame))) => {
                 if let (Some(inspector), Some(data)) = (&mut self.inspector, frame.data_ref()) {
@@ -80,6 +116,12 @@ impl From<Relay> for Body {
     }
 }
 
+impl From<Turn> for Body {
+    fn from(turn: Turn) -> Self {
+        Self::Renewable(Box::new(turn))
+    }
+}
+
 impl http_body::Body for Body {
     type Data = Bytes;
     type Error = BodyError;
@@ -89,6 +131,7 @@ impl http_body::Body for Body {
             Self::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
             Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Self::Relayed(relay) => relay.poll(cx),
+            Self::Renewable(turn) => turn.poll(cx),
             Self::Coalesced(watch) => watch.poll(cx),
         }
     }
@@ -97,14 +140,14 @@ impl http_body::Body for Body {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
             Self::Relayed(relay) => relay.start.is_empty() && relay.rest.is_end_stream(),
-            Self::Coalesced(_) => false,
+            Self::Renewable(_) | Self::Coalesced(_) => false,
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Relayed(_) | Self::Coalesced(_) => SizeHint::default(),
+            _ => SizeHint::default(),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Forwarding one request, and telling the engine what came of it before the caller hears.
 
-use std::time::Instant;
+use std::{borrow::Cow, time::Instant};
 
-use http::{Response, StatusCode, request::Parts};
+use bytes::Bytes;
+use http::{Response, StatusCode, header, request::Parts, response};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
@@ -11,6 +12,7 @@ use super::{
     buffer::Held,
     coalesce,
     inspect::Inspector,
+    rewrite,
 };
 use crate::{
     api::{
@@ -18,10 +20,11 @@ use crate::{
         reply::Reply,
         route::{Route, Verb},
     },
-    engine::{Incoming, Outcome, Ticket, savings::Exchange},
+    engine::{Forwarded, Incoming, Opening, Outcome, Ticket, savings::Exchange},
     memory,
     telemetry::UpstreamError,
     upstream::{self, Expected, Payload, ReplyBody, SendError, Sender},
+    watch::link_id,
 };
 
 /// A request on its way. Dropping it, as a caller's disconnect does, means "outcome unknown".
@@ -42,106 +45,140 @@ impl<'a> Forward<'a> {
         }
     }
 
-    pub async fn run(mut self, head: &Parts, payload: Payload, sender: Sender) -> Response<Body> {
-        let expected = expected(self.request);
-        let relayed = match self
-            .proxy
+    pub async fn run(
+        mut self,
+        head: &Parts,
+        mut payload: Payload,
+        sender: Sender,
+    ) -> Response<Body> {
+        let (proxy, expected) = (self.proxy, expected(self.request));
+        let mut sent = Cow::Borrowed(head);
+        if let Some(ticket) = &self.ticket {
+            let is_thinned = coalesce::window(&proxy.coalesce, self.request.route).is_some();
+            sent = rewrite::for_upstream(head, ticket, is_thinned);
+            payload.start = ticket.body().cloned().unwrap_or(payload.start);
+        }
+        let relayed = match proxy
             .upstream
-            .forward(head, payload, sender, expected)
+            .forward(&sent, payload, sender, expected)
             .await
         {
-            Ok(reply) if self.needs_reply(&reply) => self.read(reply).await,
-            Ok(reply) => Ok(self.stream(head, reply)),
+            Ok(reply) if reply.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                Ok(self.tunnel(head, reply))
+            }
+            Ok(reply) => self.relay(reply).await,
             Err(error) => Err(error),
         };
         relayed.unwrap_or_else(|error| {
-            let (outcome, kind) = match error {
-                SendError::NotSent(_) => (Outcome::NotSent, UpstreamError::NotSent),
-                SendError::Unknown(_) => (Outcome::Unknown, UpstreamError::OutcomeUnknown),
+            let (outcome, kind) = match error.was_sent() {
+                false => (Outcome::NotSent, UpstreamError::NotSent),
+                true => (Outcome::Unknown, UpstreamError::OutcomeUnknown),
             };
             self.finish(outcome);
-            self.proxy.telemetry.upstream_failed(kind, &error);
-            self.proxy.outage.reply(head, error)
+            proxy.telemetry.upstream_failed(kind, &error);
+            proxy.outage.reply(head, error)
         })
     }
 
-    fn needs_reply(&self, reply: &Response<ReplyBody>) -> bool {
-        reply.status() != StatusCode::SWITCHING_PROTOCOLS
-            && self.ticket.as_ref().is_some_and(|ticket| {
-                self.proxy
-                    .engine
-                    .enter(|engine, _| engine.needs_reply(ticket))
-            })
-    }
-
-    async fn read(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
-        let (head, body) = reply.into_parts();
-        let held = Held::read(body, MAX_OBJECT).await;
-        let Held { start, rest } = held.map_err(|error| SendError::Unknown(error.to_string()))?;
-        self.finish(Outcome::Replied(&Reply::within(
-            memory::room_for_a_step(),
-            head.status,
-            &head.headers,
-            rest.is_none().then_some(&start),
-        )));
-        let body = match rest {
-            Some(rest) => Relay::new(start, rest).into(),
-            None => Body::Whole(start),
+    fn needs_reply(&self, code: StatusCode) -> bool {
+        let needs = |ticket| {
+            self.proxy
+                .engine
+                .enter(|engine, _| engine.needs_reply(ticket, code))
         };
-        Ok(Response::from_parts(head, body))
+        self.ticket.as_ref().is_some_and(needs)
     }
 
-    fn stream(&mut self, head: &Parts, mut reply: Response<ReplyBody>) -> Response<Body> {
-        self.finish(Outcome::Unread(reply.status()));
-        let route = self.request.route;
-        let mut inspector = Inspector::of(&self.proxy.engine, route, &reply);
-        if let (StatusCode::SWITCHING_PROTOCOLS, Some(caller)) =
-            (reply.status(), head.extensions.get::<OnUpgrade>())
-        {
-            let before_delivery = move || {
-                inspector
-                    .iter_mut()
-                    .for_each(|inspector| inspector.inspect(&[]))
-            };
-            tokio::spawn(upstream::splice(
-                caller.clone(),
-                hyper::upgrade::on(&mut reply),
-                before_delivery,
-            ));
-            return reply.map(|_| Body::Whole(Default::default()));
+    async fn relay(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
+        let (mut head, body) = reply.into_parts();
+        let (Held { mut start, rest }, forwarded) = if self.needs_reply(head.status) {
+            let held = Held::read(body, MAX_OBJECT).await;
+            let held = held.map_err(|error| SendError::Unknown(error.to_string()))?;
+            let whole = held.rest.is_none().then_some(&*held.start);
+            let reply = Reply::within(memory::room_for_a_step(), head.status, &head.headers, whole);
+            let forwarded = self.finish(Outcome::Replied(&reply));
+            (held, forwarded)
+        } else {
+            let (start, rest) = (Bytes::new(), Some(body));
+            (
+                Held { start, rest },
+                self.finish(Outcome::Unread(head.status)),
+            )
+        };
+        let (shown, opening) = forwarded.map_or((None, None), |it| (it.body, it.opening));
+        if let Some(shown) = shown {
+            head.headers.remove(header::CONTENT_LENGTH);
+            start = shown;
         }
-        let thinning = coalesce::Thinning::of(
-            &self.proxy.coalesce,
-            &self.proxy.telemetry,
-            route,
-            &mut reply,
-        );
-        reply.map(|body| {
-            let mut relay = Relay::new(Default::default(), body);
-            relay.inspector = inspector;
-            relay.stop =
-                is_endless(route).then(|| Box::pin(self.proxy.shutdown.clone().cancelled_owned()));
-            // Around the relay, so that the engine sees each event however long it is then held.
-            match thinning {
-                Some(thinning) => Body::Coalesced(Box::new(thinning.around(relay.into()))),
-                None => relay.into(),
-            }
-        })
+        let mut inspector = self.inspector(&head, opening.as_ref(), rest.as_ref());
+        if let Some(inspector) = inspector.as_mut().filter(|_| !start.is_empty()) {
+            inspector.inspect(&start);
+        }
+        let Some(rest) = rest else {
+            return Ok(Response::from_parts(head, Body::Whole(start)));
+        };
+        let stream = inspector.as_ref().and_then(|it| it.inspection.stream());
+        let mut relay = Relay::new(start, rest);
+        relay.inspector = inspector;
+        if let Some((stream, lasts)) = stream.zip(opening.and_then(|it| it.lasts())) {
+            head.headers.remove(header::CONTENT_LENGTH);
+            return Ok(Response::from_parts(
+                head,
+                self.proxy.streams.begin(stream, relay, lasts),
+            ));
+        }
+        if is_endless(self.request.route) {
+            relay.stop_at(self.proxy.shutdown.clone());
+        }
+        Ok(Response::from_parts(head, relay.into()))
     }
 
-    fn finish(&mut self, outcome: Outcome<'_>) {
-        let Some(ticket) = self.ticket.take() else {
-            return;
-        };
-        let (proxy, route) = (self.proxy, self.request.route);
-        let Some(forwarded) = proxy
+    fn tunnel(&mut self, request: &Parts, mut reply: Response<ReplyBody>) -> Response<Body> {
+        let server = hyper::upgrade::on(&mut reply);
+        let (head, _) = reply.into_parts();
+        let opening = self
+            .finish(Outcome::Unread(head.status))
+            .and_then(|it| it.opening);
+        let mut inspector = self.inspector(&head, opening.as_ref(), None);
+        if let Some(caller) = request.extensions.get::<OnUpgrade>() {
+            let inspect = move |piece: &[u8]| inspector.iter_mut().for_each(|it| it.inspect(piece));
+            tokio::spawn(upstream::splice(caller.clone(), server, inspect));
+        }
+        Response::from_parts(head, Body::Whole(Bytes::new()))
+    }
+
+    fn inspector(
+        &self,
+        reply: &response::Parts,
+        opening: Option<&Opening>,
+        body: Option<&ReplyBody>,
+    ) -> Option<Inspector> {
+        if !matches!(self.request.route.verb, Verb::List | Verb::Watch) {
+            return None;
+        }
+        let mut inspector = Inspector::of(&self.proxy.engine, &self.request, reply)?;
+        if let Some(opening) = opening {
+            let link = body.and_then(ReplyBody::link).map(link_id);
+            self.proxy.engine.enter(|engine, now| {
+                engine.open_stream(
+                    opening,
+                    &mut inspector.inspection,
+                    &reply.headers,
+                    link,
+                    now,
+                )
+            });
+        }
+        Some(inspector)
+    }
+
+    fn finish(&mut self, outcome: Outcome<'_>) -> Option<Forwarded> {
+        let (proxy, route, ticket) = (self.proxy, self.request.route, self.ticket.take()?);
+        let mut forwarded = proxy
             .engine
-            .enter(|engine, now| engine.reply(ticket, outcome, now))
-        else {
-            return;
-        };
+            .enter(|engine, now| engine.reply(ticket, outcome, now))?;
         let reply = match outcome {
-            Outcome::NotSent => return,
+            Outcome::NotSent => return None,
             Outcome::Unknown => None,
             Outcome::Unread(code) => Some((code, 0)),
             Outcome::Replied(reply) => Some((reply.code, reply.body().map_or(0, <[u8]>::len))),
@@ -154,7 +191,10 @@ impl<'a> Forward<'a> {
             reply,
             elapsed: self.started.elapsed(),
         };
-        proxy.telemetry.forwarded(&exchange, forwarded);
+        proxy
+            .telemetry
+            .forwarded(&exchange, forwarded.reason, forwarded.change.take());
+        Some(forwarded)
     }
 }
 

@@ -2,14 +2,17 @@
 
 use std::time::Instant;
 
-use http::{HeaderMap, Request, Response, StatusCode};
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Request, Response, StatusCode, request::Parts};
 use http_body::Body as _;
 
-use super::{Proxy, body::Body, buffer::Held, forward::Forward, local};
+use super::{
+    Proxy, body::Body, buffer::Held, coalesce, forward::Forward, local, rewrite, websocket,
+};
 use crate::{
     api::{
         body::MAX_BODY,
-        route::{Route, decode_path},
+        route::{Route, Verb, decode_path},
     },
     engine::{Incoming, Verdict, savings::Exchange},
     upstream::{Payload, is_upgrade},
@@ -24,49 +27,103 @@ impl Proxy {
             true => Ok(Held::nothing_of(body)),
             false => Held::read(body, MAX_BODY).await,
         };
-        let Held { start, rest } = match held {
-            Ok(held) => held,
+        let reply = match held {
+            Ok(held) => self.serve(&head, &route, held).await,
             Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
         };
-        // After the wait for the body, so that the identity can't change before the engine is asked.
-        let (sender, caller) = match self.identify(&head.headers) {
-            Ok(identity) => identity,
-            Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
-        };
-        let body = rest.is_none().then_some(&start);
-        let mut incoming = Incoming {
-            method: &head.method,
-            path: head.uri.path(),
-            route: &route,
-            headers: &head.headers,
-            body,
-            caller,
-        };
-        let now = Instant::now();
-        let ticket = loop {
-            match self
-                .engine
-                .enter(|engine, now| engine.request(incoming, now))
-            {
-                Verdict::Forward(ticket) => break ticket,
-                Verdict::Answer(answer) => {
-                    if let Some(reply) = local::answer(&answer) {
-                        let sent =
-                            Some((reply.status(), reply.body().size_hint().lower() as usize));
-                        self.telemetry.saved(&Exchange {
-                            request: incoming,
-                            reply: sent,
-                            elapsed: now.elapsed(),
-                        });
-                        return reply;
-                    }
-                    // The engine answers no request whose body it is not shown, so this ends.
-                    incoming.body = None;
+        match route.verb {
+            Verb::Watch => self.deliver_watch(&head, &route, reply),
+            _ => reply,
+        }
+    }
+
+    async fn serve(
+        &self,
+        head: &Parts,
+        route: &Route<'_>,
+        Held { start, rest }: Held<hyper::body::Incoming>,
+    ) -> Response<Body> {
+        let (mut body, mut has_read) = (rest.is_none().then_some(&start), false);
+        let started = Instant::now();
+        loop {
+            // After every wait, so that the identity can't change before the engine is asked.
+            let (sender, caller) = match self.identify(&head.headers) {
+                Ok(identity) => identity,
+                Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
+            };
+            let request = Incoming {
+                method: &head.method,
+                path: head.uri.path(),
+                route,
+                headers: &head.headers,
+                body,
+                caller,
+            };
+            let verdict = self.engine.enter(|engine, now| {
+                (has_read || !engine.needs_read(&request)).then(|| engine.request(request, now))
+            });
+            let local = match verdict {
+                Some(Verdict::Answer(answer)) => local::answer(&answer),
+                Some(Verdict::Join(join)) => self.streams.join(&join),
+                Some(Verdict::Forward(ticket)) => {
+                    let forward = Forward::new(self, request, ticket, started);
+                    let payload = Payload::new(start.clone(), rest);
+                    return Box::pin(forward.run(head, payload, sender)).await;
                 }
+                None => {
+                    if let Some(failure) = self.read_before(head).await {
+                        return failure;
+                    }
+                    has_read = true;
+                    continue;
+                }
+            };
+            if let Some(reply) = local {
+                self.telemetry.saved(&Exchange {
+                    request,
+                    reply: Some((reply.status(), reply.body().size_hint().lower() as usize)),
+                    elapsed: started.elapsed(),
+                });
+                return reply;
             }
-        };
-        let forward = Forward::new(self, incoming, ticket, now);
-        Box::pin(forward.run(&head, Payload::new(start.clone(), rest), sender)).await
+            // The engine answers no request whose body it is not shown, so this ends.
+            body = None;
+        }
+    }
+
+    /// Returns a failure that may pass, which the write then gets in its stead.
+    fn read_before<'a>(&'a self, write: &'a Parts) -> BoxFuture<'a, Option<Response<Body>>> {
+        Box::pin(async {
+            let head = rewrite::read_before(write);
+            let path = decode_path(head.uri.path());
+            let (start, rest) = Default::default();
+            let route = Route::parse(&head.method, &path, "");
+            let reply = self.serve(&head, &route, Held { start, rest }).await;
+            let code = reply.status();
+            (code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS).then_some(reply)
+        })
+    }
+
+    /// Thinning goes around the relay, so that the engine sees each event however long it is held.
+    fn deliver_watch(
+        &self,
+        request: &Parts,
+        route: &Route<'_>,
+        reply: Response<Body>,
+    ) -> Response<Body> {
+        let (mut head, mut body) = reply.into_parts();
+        let window = coalesce::window(&self.coalesce, route);
+        if let Some(thin) =
+            window.and_then(|it| coalesce::thin(&mut head, it, &self.telemetry, route))
+        {
+            body = Body::Coalesced(Box::new(thin(body)));
+        }
+        match body {
+            Body::Renewable(_) | Body::Coalesced(_) => {
+                websocket::upgrade(request, Response::from_parts(head, body))
+            }
+            Body::Whole(_) | Body::Relayed(_) => Response::from_parts(head, body),
+        }
     }
 }
 

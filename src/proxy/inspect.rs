@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use http::Response;
+use http::response::Parts;
 
 use crate::{
-    api::route::Route,
-    engine::Inspection,
+    engine::{Incoming, Inspection},
     memory::{Charge, Use},
     watch::Driver,
 };
@@ -19,9 +18,15 @@ pub struct Inspector {
 
 impl Inspector {
     /// `None` when the reply's body is of no interest.
-    pub fn of<B>(engine: &Arc<Driver>, route: &Route<'_>, reply: &Response<B>) -> Option<Self> {
+    pub fn of(engine: &Arc<Driver>, request: &Incoming<'_>, reply: &Parts) -> Option<Self> {
         let inspection = engine.enter(|engine, now| {
-            engine.begin_inspection(route, reply.status(), reply.headers(), now)
+            engine.begin_inspection(
+                request.route,
+                request.headers,
+                reply.status,
+                &reply.headers,
+                now,
+            )
         })?;
         Some(Self {
             engine: engine.clone(),
@@ -36,6 +41,15 @@ impl Inspector {
         while !self.charge.cover(self.inspection.held()) {
             self.engine
                 .enter(|engine, now| engine.shed(&mut self.inspection, now));
+        }
+    }
+}
+
+impl Drop for Inspector {
+    fn drop(&mut self) {
+        if let Some(stream) = self.inspection.stream() {
+            self.engine
+                .enter(|engine, now| engine.stream_closed(stream, now));
         }
     }
 }

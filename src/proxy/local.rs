@@ -20,14 +20,18 @@ pub fn answer(answer: &Answer) -> Option<Response<Body>> {
     if !charge.cover(body.len()) {
         return None;
     }
+    Some(with_head(answer, Body::Whole(charge.attach(body))))
+}
+
+pub fn with_head(answer: &Answer, body: Body) -> Response<Body> {
     let mut headers = HeaderMap::with_capacity(answer.head.headers.len() + 3);
     for (name, value) in &answer.head.headers {
         headers.append(name.clone(), value.clone());
     }
     headers.insert(MARK, HeaderValue::from_static("local"));
-    let mut reply = Response::new(Body::Whole(charge.attach(body)));
+    let mut reply = Response::new(body);
     (*reply.status_mut(), *reply.headers_mut()) = (answer.head.code, headers);
-    Some(reply)
+    reply
 }
 
 pub fn failure(code: StatusCode, cause: impl Display) -> Response<Body> {

@@ -9,7 +9,10 @@ mod handler;
 mod inspect;
 mod local;
 mod outage;
+mod renew;
+mod rewrite;
 mod serve;
+mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,6 +23,7 @@ use crate::{
 };
 
 pub use outage::Outage;
+pub use renew::Streams;
 
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
@@ -27,6 +31,7 @@ pub struct Proxy {
     /// The window for each resource whose relayed events are thinned.
     pub coalesce: Vec<(ResourcePattern, Duration)>,
     pub engine: Arc<Driver>,
+    pub streams: Arc<Streams>,
     pub upstream: Arc<Upstream>,
     pub outage: Outage,
     pub telemetry: Arc<Telemetry>,

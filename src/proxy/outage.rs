@@ -16,7 +16,7 @@ use crate::{
     api::{media, route::Route},
     listener::{BoxError, Door, Hangup, Severed},
     telemetry::{Telemetry, UpstreamError},
-    upstream::{BodyError, ConfigError, SendError, Upstream},
+    upstream::{BodyError, SendError, Upstream},
 };
 
 /// Every user may read it, and it needs no etcd.
@@ -58,7 +58,8 @@ impl Outage {
 
     pub(super) fn reply(&self, request: &Parts, error: SendError) -> Response<Body> {
         let hangup = match error {
-            SendError::NotSent(_) if lacks_credentials(&error) => None,
+            // Probing would run a failing plugin, or its login prompt, in a loop.
+            SendError::NoCredentials(_) => None,
             SendError::NotSent(_) => Some(Hangup::Redial),
             // client-go reads again after a lost connection, but not after another stream error.
             SendError::Unknown(_) if request.method == Method::GET => Some(Hangup::Retry),
@@ -120,7 +121,8 @@ impl Outage {
     /// Why the apiserver provably can't be reached. In any doubt, callers may try for themselves.
     async fn probe(&self, telemetry: &Telemetry) -> Option<SendError> {
         match timeout(PROBE_TIMEOUT, self.upstream.get(PROBE, media::JSON, None)).await {
-            Ok(Err(error @ SendError::NotSent(_))) => (!lacks_credentials(&error)).then_some(error),
+            Ok(Err(error @ SendError::NotSent(_))) => Some(error),
+            Ok(Err(SendError::NoCredentials(_))) => None,
             _ => {
                 telemetry.own_request(&Route::parse(&Method::GET, PROBE, ""), PROBE);
                 None
@@ -143,10 +145,4 @@ pub(super) fn break_off(error: BodyError) -> BoxError {
         BodyError::Http1(_) => error.into(),
         _ => Severed(error.into()).into(),
     }
-}
-
-/// That is no outage, and probing would run a failing plugin, or its login prompt, in a loop.
-fn lacks_credentials(error: &SendError) -> bool {
-    let preamble = ConfigError::Credentials(String::new()).to_string();
-    matches!(error, SendError::NotSent(cause) if cause.starts_with(&preamble))
 }

@@ -108,6 +108,7 @@ impl Metrics {
     pub fn render(&self, tally: &Tally, engine: &Engine) -> Result<String> {
         let scrape = Registry::new();
         add_volumes(&scrape, tally)?;
+        add_classes(&scrape, tally)?;
         add_reasons(&scrape, tally)?;
         add_resources(&scrape, tally)?;
         add_watches(&scrape, engine)?;
@@ -118,21 +119,44 @@ impl Metrics {
     }
 }
 
+type Pick = fn(&Counts) -> Volume;
+
+/// What can become of a request: its name in the metrics, its description, and its count.
+const OUTCOMES: [(&str, &str, Pick); 4] = [
+    ("saved", "answered locally", |counts| counts.saved),
+    (
+        "saveable",
+        "that --mode enforce would have answered locally",
+        |counts| counts.saveable,
+    ),
+    ("forwarded", "sent on to the apiserver", |counts| {
+        counts.forwarded
+    }),
+    ("own", "that the proxy made for itself", |counts| counts.own),
+];
+
+fn add_classes(scrape: &Registry, tally: &Tally) -> Result<()> {
+    let family = |name, help| counters(scrape, name, help, &["class", "outcome"]);
+    let requests = family(
+        "kube_hush_class_requests_total",
+        "Requests by class, and what became of them.",
+    )?;
+    let bytes = family(
+        "kube_hush_class_audit_bytes_total",
+        "Estimated audit log of those requests.",
+    )?;
+    for (class, counts) in tally.classes() {
+        for (outcome, _, pick) in OUTCOMES {
+            let (labels, volume) = ([class.label(), outcome], pick(counts));
+            requests.with_label_values(&labels).inc_by(volume.requests);
+            bytes.with_label_values(&labels).inc_by(volume.audit_bytes);
+        }
+    }
+    Ok(())
+}
+
 fn add_volumes(scrape: &Registry, tally: &Tally) -> Result<()> {
-    type Pick = fn(&Counts) -> Volume;
-    let volumes: [(&str, &str, Pick); 4] = [
-        ("saved", "answered locally", |counts| counts.saved),
-        (
-            "saveable",
-            "that --mode enforce would have answered locally",
-            |counts| counts.saveable,
-        ),
-        ("forwarded", "sent on to the apiserver", |counts| {
-            counts.forwarded
-        }),
-        ("own", "that the proxy made for itself", |counts| counts.own),
-    ];
-    for (name, what, pick) in volumes {
+    for (name, what, pick) in OUTCOMES {
         let family = |unit: &str, help: String| {
             let name = format!("kube_hush_{name}_{unit}_total");
             counters(scrape, &name, &help, &["verb", "group", "resource"])

@@ -12,7 +12,7 @@ use super::{Report, Settings, UpstreamError, metrics::Metrics};
 use crate::{
     api::{resource::Resource, route::Route},
     engine::{
-        Caller, Engine, Forwarded, Incoming, WatchEnding,
+        Caller, Change, Engine, Incoming, Reason, WatchEnding,
         savings::{Exchange, Tally, Targets},
     },
     throttle::Throttle,
@@ -42,25 +42,33 @@ impl Telemetry {
     }
 
     pub fn saved(&self, exchange: &Exchange<'_>) {
-        let Incoming { route, caller, .. } = exchange.request;
+        let Incoming {
+            route,
+            path,
+            caller,
+            ..
+        } = exchange.request;
         let bytes = self.settings.audit.exchange(exchange);
-        let mut tally = self.tally.lock();
-        let counts = tally.row(route.resource, caller).counts(route.verb);
-        counts.saved.add_request(bytes);
+        self.tally.lock().count(route, path, caller, |counts| {
+            counts.saved.add_request(bytes)
+        });
         self.metrics
             .local_latency
             .observe(exchange.elapsed.as_secs_f64());
     }
 
     /// For a request that reached the apiserver, or may have.
-    pub fn forwarded(&self, exchange: &Exchange<'_>, Forwarded { reason, change }: Forwarded) {
-        let Incoming { route, caller, .. } = exchange.request;
+    pub fn forwarded(&self, exchange: &Exchange<'_>, reason: Reason, change: Option<Change>) {
+        let Incoming {
+            route,
+            path,
+            caller,
+            ..
+        } = exchange.request;
         let bytes = self.settings.audit.exchange(exchange);
-        self.tally
-            .lock()
-            .row(route.resource, caller)
-            .counts(route.verb)
-            .add_forward(reason, bytes);
+        self.tally.lock().count(route, path, caller, |counts| {
+            counts.add_forward(reason, bytes)
+        });
         self.metrics
             .forwarded_latency
             .observe(exchange.elapsed.as_secs_f64());
@@ -92,16 +100,17 @@ impl Telemetry {
             audit, user_agent, ..
         } = &self.settings;
         let bytes = audit.own_request(route, path, user_agent);
-        let mut tally = self.tally.lock();
-        let counts = tally.row(route.resource, Caller::Own).counts(route.verb);
-        counts.own.add_request(bytes);
+        self.tally.lock().count(route, path, Caller::Own, |counts| {
+            counts.own.add_request(bytes)
+        });
     }
 
     /// For the body of a reply to a request that [`Self::own_request`] has counted.
     pub fn own_reply(&self, route: &Route<'_>, path: &str, length: usize) {
-        let mut tally = self.tally.lock();
-        let counts = tally.row(route.resource, Caller::Own).counts(route.verb);
-        counts.own.audit_bytes += self.settings.audit.own_reply(route, path, length);
+        let bytes = self.settings.audit.own_reply(route, path, length);
+        self.tally.lock().count(route, path, Caller::Own, |counts| {
+            counts.own.audit_bytes += bytes
+        });
     }
 
     pub fn watch_ended(&self, ending: WatchEnding) {
@@ -154,7 +163,7 @@ mod tests {
     use crate::{
         api::Unreadable,
         engine::{
-            self, Reason,
+            self,
             savings::{AuditProfile, Estimator},
         },
     };
@@ -194,13 +203,7 @@ mod tests {
         let [idle, saving, forwarding, cut_off] = [(); 4].map(|()| telemetry());
         idle.own_request(route, path);
         saving.saved(&exchange);
-        forwarding.forwarded(
-            &exchange,
-            Forwarded {
-                reason: Reason::NonResource,
-                change: None,
-            },
-        );
+        forwarding.forwarded(&exchange, Reason::NonResource, None);
         cut_off.upstream_failed(UpstreamError::NotSent, &Unreadable);
         let unused = [idle, saving, forwarding, cut_off].map(|telemetry| telemetry.is_unused());
         assert_eq!(unused, [true, false, false, false]);

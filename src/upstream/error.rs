@@ -37,6 +37,9 @@ pub enum SendError {
     /// The apiserver provably did not process the request.
     #[error("cannot reach the apiserver: {0}")]
     NotSent(String),
+    /// It was not sent either, but that is no outage.
+    #[error("cannot reach the apiserver: {0}")]
+    NoCredentials(String),
     #[error(
         "lost the apiserver before its reply, so the request may or may not have taken effect: {0}"
     )]
@@ -44,6 +47,11 @@ pub enum SendError {
 }
 
 impl SendError {
+    /// Whether the apiserver may have got it.
+    pub fn was_sent(&self) -> bool {
+        matches!(self, Self::Unknown(_))
+    }
+
     pub(super) fn not_sent(error: impl Error) -> Self {
         Self::NotSent(causes(&error))
     }

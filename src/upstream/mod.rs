@@ -21,7 +21,10 @@ mod tunnel;
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header, request::Parts, uri};
+use bytes::Bytes;
+use http::{
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts, uri,
+};
 
 pub use body::{Payload, ReplyBody};
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
@@ -69,9 +72,9 @@ impl Upstream {
             server: url.clone().into_parts(),
             path_prefix: url.path().trim_end_matches('/').to_owned(),
             credentials,
-            operator: Pool::new(dialer.clone(), Identity::Own, 0),
+            // One stream on each of these connections stays free for the health check.
+            operator: Pool::new(dialer.clone(), Identity::Own, 1),
             strangers: Pool::new(dialer.clone(), Identity::None, 0),
-            // One stream on each connection stays free for the health check.
             own: Pool::new(dialer, Identity::Own, 1),
             refusals: Throttle::default(),
         })
@@ -130,17 +133,11 @@ impl Upstream {
         accept: &'static str,
         link: Option<&Arc<Link>>,
     ) -> Result<Response<ReplyBody>, SendError> {
-        let uri = self.locate(target.parse().map_err(SendError::not_sent)?)?;
-        let authorization = self.credentials.authorization().await?;
-        let request = || {
-            let mut request = Request::new(());
-            *request.uri_mut() = uri.clone();
-            let headers = request.headers_mut();
-            headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
-            headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-            self.credentials.sign(headers, authorization.as_ref());
-            request
-        };
+        let headers = [(header::ACCEPT, accept), (header::USER_AGENT, USER_AGENT)];
+        let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        let request = self
+            .own_request(Method::GET, target, HeaderMap::from_iter(headers))
+            .await?;
         let reply = match link {
             Some(link) => self.own.send_over(link, request).await?,
             None => {
@@ -151,6 +148,40 @@ impl Upstream {
         };
         self.note(reply.status());
         Ok(reply)
+    }
+
+    /// A PUT with the proxy's credentials.
+    pub async fn put(
+        &self,
+        target: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<StatusCode, SendError> {
+        let request = self.own_request(Method::PUT, target, headers).await?;
+        let reply = self
+            .own
+            .send(request, Payload::new(body, None), Expected::Own)
+            .await?;
+        self.note(reply.status());
+        Ok(reply.status())
+    }
+
+    async fn own_request(
+        &self,
+        method: Method,
+        target: &str,
+        mut headers: HeaderMap,
+    ) -> Result<impl Fn() -> Request<()> + use<>, SendError> {
+        let uri = self.locate(target.parse().map_err(SendError::not_sent)?)?;
+        let authorization = self.credentials.authorization().await?;
+        self.credentials.sign(&mut headers, authorization.as_ref());
+        let mut request = Request::new(());
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (method, uri, headers);
+        Ok(move || request.clone())
     }
 
     fn note(&self, code: StatusCode) {

@@ -145,15 +145,15 @@ impl Pool {
     /// request would have gone on one that is open.
     async fn new_or_other_carrier(&self, lane: Lane) -> Result<Carrier, SendError> {
         let mut dialling = pin!(self.new_carrier(lane));
-        if let Ok(dialled) = timeout(SLOW_DIAL, &mut dialling).await {
-            return dialled.or_else(|error| self.free_carrier(|_| true).ok_or(error));
-        }
-        match self.free_carrier(|other| other.has_large_bodies == lane.has_large_bodies) {
-            Some(carrier) => Ok(carrier),
-            None => dialling
-                .await
-                .or_else(|error| self.free_carrier(|_| true).ok_or(error)),
-        }
+        let is_alike = |other: Lane| other.has_large_bodies == lane.has_large_bodies;
+        let dialled = match timeout(SLOW_DIAL, &mut dialling).await {
+            Ok(dialled) => dialled,
+            Err(_) => match self.free_carrier(is_alike) {
+                Some(carrier) => Ok(carrier),
+                None => dialling.await,
+            },
+        };
+        dialled.or_else(|error| self.free_carrier(|_| true).ok_or(error))
     }
 
     async fn new_carrier(&self, lane: Lane) -> Result<Carrier, SendError> {

@@ -8,18 +8,18 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::listener::BoxError;
 
-/// Copies both ways until both have ended. `before_delivery` runs before the caller gets any bytes.
+/// Copies both ways until both have ended. `before_delivery` sees each piece before the caller does.
 pub async fn splice(
     caller: OnUpgrade,
     server: OnUpgrade,
-    before_delivery: impl FnMut(),
+    before_delivery: impl FnMut(&[u8]),
 ) -> Result<(), BoxError> {
     let (caller, server) = tokio::try_join!(caller, server)?;
     let (from_caller, to_caller) = tokio::io::split(TokioIo::new(caller));
     let (from_server, to_server) = tokio::io::split(TokioIo::new(server));
     let upstream = async {
         // A server that has stopped reading may still have output to deliver.
-        let _ = copy(from_caller, to_server, || {}).await;
+        let _ = copy(from_caller, to_server, |_| {}).await;
         Ok(())
     };
     tokio::try_join!(upstream, copy(from_server, to_caller, before_delivery))?;
@@ -30,12 +30,12 @@ pub async fn splice(
 async fn copy(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
-    mut before_write: impl FnMut(),
+    mut before_write: impl FnMut(&[u8]),
 ) -> io::Result<()> {
     let mut buffer = vec![0; 16 * 1024];
     // Many peers close without TLS's goodbye, which reads as an error.
     while let Ok(length @ 1..) = from.read(&mut buffer).await {
-        before_write();
+        before_write(&buffer[..length]);
         to.write_all(&buffer[..length]).await?;
         to.flush().await?;
     }

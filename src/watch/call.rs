@@ -13,11 +13,15 @@ use super::client::Client;
 use crate::{
     engine::{CallError, Get, LinkId, News},
     memory::{Charge, Use},
-    upstream::{BodyError, Link, SendError},
+    upstream::{BodyError, Link},
 };
 
 /// The connection that a call's reply arrives on, once it does.
 pub type Carrier = Arc<OnceLock<Arc<Link>>>;
+
+pub fn link_id(link: &Arc<Link>) -> LinkId {
+    LinkId(Arc::as_ptr(link).addr())
+}
 
 /// `tell` gives the memory that the engine then keeps of the reply.
 pub async fn make(
@@ -34,13 +38,13 @@ pub async fn make(
             return report(News::LinkClosing);
         }
         Ok(reply) => reply.into_parts(),
-        Err(error @ SendError::NotSent(_)) => {
+        Err(error) if !error.was_sent() => {
             return report(News::Failed(CallError::Unreachable(error.to_string())));
         }
         Err(error) => return report(News::Failed(CallError::Cut(error.to_string()))),
     };
     let link = body.link().map(|link| carrier.get_or_init(|| link.clone()));
-    let id = link.map(|link| LinkId(Arc::as_ptr(link).addr()));
+    let id = link.map(link_id);
     report(News::Head {
         code: head.status,
         headers: &head.headers,

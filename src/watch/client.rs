@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use http::{Method, Response};
+use http::{Method, Response, StatusCode};
 
 use crate::{
     api::route::{Route, Verb},
+    engine::Put,
     telemetry::Telemetry,
     upstream::{Link, ReplyBody, SendError, Upstream},
 };
@@ -24,11 +25,25 @@ impl Client {
         link: Option<&Arc<Link>>,
     ) -> Result<Response<ReplyBody>, SendError> {
         let sent = self.upstream.get(target, accept, link).await;
-        if !matches!(sent, Err(SendError::NotSent(_))) {
-            let (path, route) = route_of(target);
+        self.count(&Method::GET, target, sent.as_ref().err());
+        sent
+    }
+
+    pub(super) async fn put(&self, put: &Put) -> Result<StatusCode, SendError> {
+        let headers = put.headers.iter().cloned().collect();
+        let sent = self
+            .upstream
+            .put(&put.target, headers, put.body.clone())
+            .await;
+        self.count(&Method::PUT, &put.target, sent.as_ref().err());
+        sent
+    }
+
+    fn count(&self, method: &Method, target: &str, error: Option<&SendError>) {
+        if error.is_none_or(SendError::was_sent) {
+            let (path, route) = route_of(method, target);
             self.telemetry.own_request(&route, path);
         }
-        sent
     }
 
     /// The audit log never holds a watch's events.
@@ -39,14 +54,14 @@ impl Client {
                 verb: Verb::Get | Verb::List,
                 ..
             },
-        ) = route_of(target)
+        ) = route_of(&Method::GET, target)
         {
             self.telemetry.own_reply(&route, path, length);
         }
     }
 }
 
-fn route_of(target: &str) -> (&str, Route<'_>) {
+fn route_of<'a>(method: &Method, target: &'a str) -> (&'a str, Route<'a>) {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    (path, Route::parse(&Method::GET, path, query))
+    (path, Route::parse(method, path, query))
 }

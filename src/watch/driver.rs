@@ -1,35 +1,52 @@
 //! The way to the engine: every call gets the time and the identity, and has its effects carried out.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     call::{self, Carrier},
     client::Client,
     clock::Clock,
+    hand_back,
     notices::Notices,
 };
-use crate::engine::{CallId, Effect, Engine, Get, News, TICK};
+use crate::{
+    engine::{CallId, Effect, Engine, Get, News, TICK},
+    upstream::Link,
+};
+
+/// How to end a call.
+enum Running {
+    Own(AbortHandle),
+    /// It may have a reader, who must get whole events.
+    Stream(CancellationToken),
+}
 
 pub struct Driver {
     engine: Arc<Mutex<Engine>>,
     client: Client,
     clock: Clock,
-    calls: Mutex<HashMap<CallId, (AbortHandle, Carrier)>>,
+    calls: Mutex<HashMap<CallId, (Running, Carrier)>>,
+    puts: TaskTracker,
     notices: Notices,
 }
 
 impl Driver {
     pub fn start(engine: Arc<Mutex<Engine>>, client: Client) -> Arc<Self> {
-        let (calls, notices) = Default::default();
+        let (calls, puts, notices) = Default::default();
         let driver = Arc::new(Self {
             engine,
             client,
             clock: Clock::start(),
             calls,
+            puts,
             notices,
         });
         tokio::spawn(driver.clone().keep_time());
@@ -44,17 +61,32 @@ impl Driver {
         for effect in effects {
             match effect {
                 Effect::Get(get) => self.spawn(get),
-                Effect::Cancel(call) => {
-                    _ = self
-                        .calls
-                        .lock()
-                        .remove(&call)
-                        .map(|(task, _)| task.abort())
-                }
+                Effect::Cancel(call) => match self.calls.lock().remove(&call) {
+                    Some((Running::Own(task), _)) => task.abort(),
+                    Some((Running::Stream(stop), _)) => stop.cancel(),
+                    None => {}
+                },
+                Effect::Put(put) => _ = self.puts.spawn(hand_back::send(self.client.clone(), put)),
                 Effect::Tell(notice) => self.notices.tell(notice, &self.client.telemetry),
             }
         }
         result
+    }
+
+    /// Lets the engine end a stream, and check on its connection.
+    pub fn adopt(&self, stream: CallId, stop: CancellationToken, link: Option<Arc<Link>>) {
+        let carrier = link.map_or_else(OnceLock::new, OnceLock::from);
+        self.calls
+            .lock()
+            .insert(stream, (Running::Stream(stop), carrier.into()));
+    }
+
+    /// Tells the engine of the exit at once. Returns once `serving` is over, and its writes are sent.
+    pub async fn stop(self: &Arc<Self>, serving: impl Future) {
+        self.enter(Engine::stop);
+        serving.await;
+        self.puts.close();
+        self.puts.wait().await;
     }
 
     fn spawn(self: &Arc<Self>, get: Get) {
@@ -73,7 +105,7 @@ impl Driver {
             };
             call::make(&driver.client, &get, beside, &shared, report).await;
         });
-        calls.insert(id, (task.abort_handle(), carrier));
+        calls.insert(id, (Running::Own(task.abort_handle()), carrier));
     }
 
     async fn keep_time(self: Arc<Self>) {

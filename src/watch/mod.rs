@@ -4,9 +4,11 @@ mod call;
 mod client;
 mod clock;
 mod driver;
+mod hand_back;
 mod notices;
 mod unserved;
 
+pub use call::link_id;
 pub use client::Client;
 pub use driver::Driver;
 pub use unserved::warn_of_unserved;

@@ -21,12 +21,13 @@ pub fn same_caller(candidate: &Candidate<'_>) -> Result<(), Reason> {
     require(caller == Caller::Own, Reason::OtherCaller)
 }
 
-/// The other five. `None` when the request has no proof at all.
+/// The other five. `None` when the request has no proof at all. There is no `watch` only for an
+/// object under `--max-stale`.
 pub fn check(
     candidate: &Candidate<'_>,
     key: &ObjectKey,
     known: &Known,
-    watch: &Watch,
+    watch: Option<&Watch>,
     holds: &Holds,
     now: Instant,
 ) -> Option<Result<Answer, Reason>> {
@@ -49,8 +50,8 @@ fn proven(proof: &Proof) -> Result<(), Reason> {
 }
 
 /// A change that the watch shows has ended the proof already, so its silence is what is left.
-fn still_so(watch: &Watch, now: Instant) -> Result<(), Reason> {
-    watch.vouches(now)
+fn still_so(watch: Option<&Watch>, now: Instant) -> Result<(), Reason> {
+    watch.map_or(Ok(()), |watch| watch.vouches(now))
 }
 
 fn nothing_newer(

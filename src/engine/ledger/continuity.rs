@@ -57,6 +57,7 @@ pub struct Watch {
     /// Every change up to this version has been delivered.
     progress: ResourceVersion,
     standing: Standing,
+    last_caught_up: Instant,
     /// When the last request that showed its apiserver's health, or lack of it, was sent.
     checked: Instant,
     health_interval: Duration,
@@ -76,6 +77,7 @@ impl Watch {
             from,
             progress: from,
             standing: Standing::Unsurveyed(now),
+            last_caught_up: now,
             checked: now,
             health_interval,
         }
@@ -129,7 +131,7 @@ impl Watch {
         match self.standing {
             Standing::Behind(goal) if self.progress < goal.version => {}
             Standing::Behind(goal) if now - goal.since <= LATELY => {
-                self.progress = self.progress.max(goal.listed);
+                (self.progress, self.last_caught_up) = (self.progress.max(goal.listed), now);
                 (self.standing, self.demand.wants_survey) = (Standing::CaughtUp, false);
             }
             Standing::Behind(_) => self.survey_again(now),
@@ -179,6 +181,14 @@ impl Watch {
         self.caught_up()?;
         let is_recent = now - self.checked < self.health_interval.saturating_add(PAUSE);
         is_recent.then_some(()).ok_or(Reason::Unhealthy)
+    }
+
+    /// For a reply that no survey checks: it must have been caught up without a break.
+    pub fn vouches_since(&self, sent: Instant, now: Instant) -> Result<(), Reason> {
+        self.vouches(now)?;
+        (self.last_caught_up < sent)
+            .then_some(())
+            .ok_or(Reason::NoWatch)
     }
 
     /// Whether `new`, which covers this watch's objects, may take them over. It must see all that

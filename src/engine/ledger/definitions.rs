@@ -57,7 +57,7 @@ impl Ledger {
         is_unknown: bool,
         now: Instant,
     ) {
-        let may_land = is_unknown && subject.writes().next().is_some();
+        let may_land = is_unknown && subject.is_write();
         match evidence {
             Evidence::Object(object, _) if subject.access != Access::DryRun => {
                 self.saw_definition(object, false, now)

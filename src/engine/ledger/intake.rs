@@ -19,12 +19,15 @@ impl Ledger {
     /// Traffic on any other resource need not be read: whatever is tracked later is proven by a
     /// reply that is newer.
     pub fn cares_about(&self, resource: Resource<'_>) -> bool {
-        self.objects.tracks(resource) || resource == Resource::DEFINITIONS
+        self.objects.tracks(resource)
+            || resource == Resource::DEFINITIONS
+            || self.sightings.follows(resource)
     }
 
     /// Something about the resource has passed through that could not be read.
     pub fn forget(&mut self, resource: Resource<'_>, now: Instant) {
         self.objects.remove_resource(resource);
+        self.sightings.unknown(resource);
         if resource == Resource::DEFINITIONS {
             // If it told of a change, the apiserver ends that kind's watches meanwhile.
             self.holds
@@ -46,6 +49,9 @@ impl Ledger {
         if resource == Resource::DEFINITIONS {
             self.saw_definition(object, is_deleted, now);
         }
+        // What has left another's selector is shown with the labels that it had before.
+        self.sightings
+            .object(resource, object, !is_deleted || watch.is_some());
         let mut buffer = std::mem::take(&mut self.key_buffer);
         let key = ObjectKey::spell(&mut buffer, resource, &object.namespace, &object.name);
         let entry = self
@@ -76,6 +82,7 @@ impl Ledger {
         now: Instant,
     ) {
         let (key, resource) = (subject.key.as_str(), subject.key.resource());
+        self.sightings.replied(subject, evidence);
         match evidence {
             Evidence::Nothing => {}
             Evidence::Object(object, revision) => {

@@ -21,6 +21,7 @@ use crate::{
         reply::Reply,
     },
     engine::{
+        coverage::WatchId,
         key::{Kinds, ResourceKey},
         request::{Access, Evidence, Subject},
     },
@@ -70,6 +71,7 @@ impl Ledger {
         let key = subject.key.as_str();
         self.check_deferred_lists(&subject.key);
         let entry = self.objects.get(key);
+        let is_unwatched = entry.is_some_and(|it| it.watch == WatchId::NONE);
         let baseline = attempt.baseline.take().and_then(|(id, baseline)| {
             let stands = entry.is_some_and(|it| it.id == id && baseline.stands(&it.known));
             stands.then_some(baseline)
@@ -120,9 +122,10 @@ impl Ledger {
                 })?;
             }
         };
-        let lifetime = self
-            .settings
-            .max_age
+        let max_age = self.settings.max_age;
+        let max_stale = self.settings.max_stale.filter(|_| is_unwatched);
+        let lifetime = max_stale
+            .map_or(max_age, |max_stale| max_stale.min(max_age))
             .mul_f64(1.0 - JITTER * self.jitter.f64());
         let proof = Proof {
             meaning: attempt.meaning,

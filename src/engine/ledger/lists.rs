@@ -15,9 +15,11 @@ use crate::{
         route::{Route, Verb},
         selector::Selector,
     },
-    engine::key::{ObjectKey, ResourceKey},
+    engine::key::{ObjectKey, Reach, ResourceKey},
 };
 
+/// A longer list counts as lacking anything.
+const MAX_NAMES: usize = 2048;
 const MAX_LISTS: usize = 32;
 /// A list may cost a visit to this many objects that it does not show.
 const SPARE_VISITS: usize = 256;
@@ -47,6 +49,10 @@ impl Ledger {
                 name: route.name.to_owned(),
                 selector: Selector::of(route.query),
                 shown: HashSet::default(),
+                names: self
+                    .sightings
+                    .follows(route.resource)
+                    .then(HashSet::default),
                 // A watch may send its headers before it takes its snapshot.
                 last_entry: if is_list {
                     self.objects.last_id()
@@ -59,6 +65,11 @@ impl Ledger {
     }
 
     pub fn saw_item(&mut self, list: &mut Listing, object: &Object<'_>, now: Instant) {
+        list.names.take_if(|names| names.len() >= MAX_NAMES);
+        if let Some(names) = &mut list.names {
+            let key = ObjectKey::new(list.resource.resource(), &object.namespace, &object.name);
+            names.insert(Reach::of(key));
+        }
         list.shown
             .extend(self.saw(list.resource.resource(), object, false, None, now));
     }
@@ -66,6 +77,9 @@ impl Ledger {
     pub fn end_list(&mut self, mut list: Listing, end: &ListEnd, now: Instant) {
         (list.version, list.last_entry) =
             (end.version, list.last_entry.min(self.objects.last_id()));
+        if end.next_page.is_empty() {
+            self.sightings.listed(&mut list);
+        }
         if !end.next_page.is_empty() {
             let next = blake3::hash(end.next_page.as_bytes());
             self.lists.unfinished.truncate(MAX_LISTS - 1);

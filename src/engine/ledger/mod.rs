@@ -32,6 +32,8 @@
 //!
 //! So a local answer is the reply that the apiserver gave to the same caller's same request, on a
 //! state that nothing the operator has seen, and nothing a live watch has shown, contradicts.
+//! Under `--max-stale` an object that may not be watched has no own watch, and its proofs last only
+//! that long instead.
 //!
 //! # A repair that overtakes the own watch
 //!
@@ -68,6 +70,7 @@ mod object;
 mod proofs;
 mod prove;
 mod reply;
+mod sightings;
 mod store;
 mod ticket;
 mod upkeep;
@@ -78,7 +81,8 @@ mod watches;
 pub use continuity::PAUSE;
 pub use demand::Check;
 pub use diagnose::{Change, Mismatch};
-pub use reply::Outcome;
+pub use reply::{Finished, Outcome};
+pub use sightings::Sighting;
 pub use store::Listing;
 pub use ticket::Ticket;
 pub use upkeep::{Ledger, Usage, Void};

@@ -21,7 +21,7 @@ use crate::{
     engine::{
         coverage::{Flavor, Need},
         reason::Reason,
-        request::{Access, Evidence, Subject},
+        request::{Access, Evidence, Fingerprint, Subject},
     },
 };
 
@@ -39,7 +39,7 @@ pub struct Finished {
     pub reason: Reason,
     pub change: Option<Change>,
     /// The watch that would let the request be answered.
-    pub need: Option<Need>,
+    pub need: Option<(Need, Fingerprint)>,
 }
 
 impl Ledger {
@@ -56,6 +56,7 @@ impl Ledger {
         };
         match subject.access {
             _ if attempt.is_some() || subject.defines().is_some() => true,
+            Access::Read | Access::DryRun if self.sightings.follows(subject.key.resource()) => true,
             Access::Read | Access::DryRun => self.objects.get(subject.key.as_str()).is_some(),
             Access::Write | Access::Generate | Access::WriteAny => {
                 self.objects.tracks(subject.key.resource())
@@ -78,6 +79,12 @@ impl Ledger {
         abandoned
             .into_iter()
             .for_each(|forward| _ = self.end(forward, Outcome::Unknown, now));
+    }
+
+    /// The watch that this request needs is forbidden.
+    pub fn goes_unwatched(&mut self, meaning: &Fingerprint) {
+        self.repeats
+            .change(meaning, |last| last.is_unwatched = true);
     }
 
     fn end(&mut self, forward: Forward, outcome: Outcome<'_>, now: Instant) -> Finished {
@@ -147,7 +154,7 @@ impl Ledger {
         }
         let meaning = attempt.meaning;
         if attempt.previous.is_some() && record.obstacle.is_none() {
-            finished.need = self.need(&exchange, attempt);
+            finished.need = self.need(&exchange, attempt).map(|need| (need, meaning));
         }
         self.repeats.put(meaning, record);
         self.trim(now);
@@ -172,6 +179,7 @@ impl Ledger {
             key,
             flavor,
             is_picky,
+            is_narrow: false,
         })
     }
 }
@@ -201,6 +209,7 @@ fn record(
     Repeat {
         sent,
         obstacle: evidence.obstacle(subject.verb),
+        is_unwatched: false,
         version,
         version_asked,
         detail,

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Instant};
 use super::{
     continuity::Watch,
     diagnose::{Mismatch, Observer},
+    sightings::Sightings,
     store::{Deadlines, Holds, Lists, Objects, Repeat},
     ticket::Abandoned,
 };
@@ -41,6 +42,9 @@ pub struct Ledger {
     pub(super) heads: Heads,
     pub(super) jitter: fastrand::Rng,
     pub(super) key_buffer: String,
+    pub sightings: Sightings,
+    /// What the other savings hold of the same room.
+    lent: usize,
     voids: Vec<(Kinds, Void)>,
 }
 
@@ -77,6 +81,8 @@ impl Ledger {
             heads: Heads::default(),
             jitter: fastrand::Rng::with_seed(settings.seed),
             key_buffer: String::new(),
+            sightings: Sightings::default(),
+            lent: 0,
             voids: Vec::new(),
             settings,
         }
@@ -93,7 +99,13 @@ impl Ledger {
     }
 
     fn other_bytes(&self) -> usize {
-        self.repeats.bytes() + self.generations.bytes() + self.lists.bytes()
+        self.repeats.bytes() + self.generations.bytes() + self.lists.bytes() + self.lent
+    }
+
+    pub fn lend(&mut self, bytes: usize, now: Instant) {
+        if std::mem::replace(&mut self.lent, bytes) != bytes {
+            self.trim(now);
+        }
     }
 
     /// Leaves the objects the room that the other tables don't take, and drops the disused ones.
@@ -124,6 +136,7 @@ impl Ledger {
         let void = self.watches.iter().filter(|(_, watch)| is_void(watch));
         let void: Vec<_> = void.map(|(id, _)| *id).collect();
         void.into_iter().for_each(|id| self.watch_stopped(id));
+        self.objects.remove_kinds(&kinds);
         if cause != Void::Redefined {
             // The other resources are likely to share the etcd.
             self.history_start = now;

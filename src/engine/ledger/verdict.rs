@@ -10,8 +10,10 @@ use super::{
     ticket::{Attempt, Forward, Ticket},
     upkeep::Ledger,
 };
+use crate::api::ResourceVersion;
 use crate::engine::{
     answer::Answer,
+    coverage::WatchId,
     key::ObjectKey,
     reason::Reason,
     request::{Candidate, Request},
@@ -70,8 +72,13 @@ impl Ledger {
     ) -> Checked {
         self.check_deferred_lists(key);
         let entry = self.objects.request(key, now)?;
+        let check =
+            |watch| conditions::check(candidate, key, &entry.known, watch, &self.holds, now);
+        if entry.watch == WatchId::NONE {
+            return check(None);
+        }
+        let checked = check(Some(self.watches.get(&entry.watch)?));
         let watch = self.watches.get_mut(&entry.watch)?;
-        let checked = conditions::check(candidate, key, &entry.known, watch, &self.holds, now);
         watch.relied_on(checked.is_some(), now);
         *needs_check = watch.needs(now).is_some();
         checked
@@ -96,6 +103,9 @@ impl Ledger {
             .map_or(Ok(()), |last| self.track(key, last, now));
         let watched = tracking.and_then(|()| {
             let entry = self.objects.get(key.as_str()).ok_or(Reason::MemoryLimit)?;
+            if entry.watch == WatchId::NONE {
+                return Ok((entry, None));
+            }
             let watch = self.watches.get(&entry.watch).ok_or(Reason::NoWatch)?;
             watch.caught_up().map(|()| (entry, watch.coverage.form))
         });
@@ -119,10 +129,20 @@ impl Ledger {
 
     /// Starts keeping state for the object of a repeated request, if a watch has caught up on it.
     fn track(&mut self, key: &ObjectKey, last: &Repeat, now: Instant) -> Result<(), Reason> {
-        if self.objects.get(key.as_str()).is_some() {
-            return Ok(());
+        match self.objects.get(key.as_str()).map(|entry| entry.watch) {
+            // Where a watch is allowed, the watch decides.
+            Some(WatchId::NONE) if self.watches_over(key).next().is_some() => {
+                self.objects.remove(key)
+            }
+            Some(_) => return Ok(()),
+            None => {}
         }
         last.obstacle.map_or(Ok(()), Err)?;
+        if self.may_go_unwatched(key, last, now) {
+            let known = Known::new(ResourceVersion::FIRST, last.version, None);
+            self.objects.insert(key, known, WatchId::NONE, now);
+            return Ok(());
+        }
         let watches = self.watches_over(key);
         let best = watches.min_by_key(|(_, watch)| watch.caught_up().is_err());
         let (&id, watch) = best.ok_or(Reason::NoWatch)?;
@@ -139,6 +159,13 @@ impl Ledger {
         let known = Known::new(watch.progress(), version, state);
         self.objects.insert(key, known, id, now);
         Ok(())
+    }
+
+    fn may_go_unwatched(&mut self, key: &ObjectKey, last: &Repeat, now: Instant) -> bool {
+        last.is_unwatched
+            && self.settings.max_stale.is_some()
+            && !self.is_being_redefined(key.resource(), now)
+            && self.watches_over(key).next().is_none()
     }
 }
 

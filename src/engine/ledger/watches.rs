@@ -14,10 +14,12 @@ use crate::{
         ResourceVersion, Unreadable,
         event::{Event, EventKind},
         object::Object,
+        resource::Resource,
     },
     engine::{
         coverage::{Coverage, Start, WatchId},
         key::{Kinds, ObjectKey, ResourceKey},
+        reason::Reason,
     },
 };
 
@@ -197,6 +199,24 @@ impl Ledger {
             .values()
             .filter(|watch| overlaps(&watch.coverage));
         overlapping.map(|watch| watch.demand.last_request).max()
+    }
+
+    /// Whether an own watch of `key` has shown every change since a request was sent.
+    pub fn vouches_since(
+        &mut self,
+        key: &ObjectKey,
+        sent: Instant,
+        now: Instant,
+    ) -> Result<(), Reason> {
+        self.watches_over(key)
+            .fold(Err(Reason::NoWatch), |best, (_, watch)| {
+                watch.relied_on(true, now);
+                best.or(watch.vouches_since(sent, now))
+            })
+    }
+
+    pub fn is_being_written(&self, resource: Resource<'_>, now: Instant) -> bool {
+        self.holds.has_write_within(resource, now)
     }
 
     pub(super) fn watches_over<'a>(

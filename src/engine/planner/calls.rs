@@ -19,7 +19,7 @@ use crate::{
     },
     engine::{
         coverage::WatchId,
-        effect::{CallError, CallId, Effect, Get, LinkId, News, Notice},
+        effect::{CallError, CallId, Effect, LinkId, News, Notice, Outbox},
         key::ResourceKey,
         ledger::{Ledger, Survey},
     },
@@ -78,8 +78,7 @@ struct Call {
 #[derive(Default)]
 pub struct Calls {
     open: BTreeMap<CallId, Call>,
-    count: u64,
-    pub effects: Vec<Effect>,
+    pub outbox: Outbox,
 }
 
 impl Calls {
@@ -91,8 +90,7 @@ impl Calls {
         beside: Option<CallId>,
         now: Instant,
     ) -> CallId {
-        self.count += 1;
-        let call = CallId(self.count);
+        let call = self.outbox.get(target, accept, beside);
         let (sent, deadline) = (now, now + TIMEOUT);
         self.open.insert(
             call,
@@ -104,22 +102,21 @@ impl Calls {
                 link: None,
             },
         );
-        self.effects.push(Effect::Get(Get {
-            call,
-            target,
-            accept,
-            beside,
-        }));
         call
     }
 
     pub fn cancel(&mut self, id: CallId) {
-        self.effects
+        self.outbox
+            .effects
             .extend(self.open.remove(&id).map(|_| Effect::Cancel(id)));
     }
 
+    pub fn is_open(&self, id: CallId) -> bool {
+        self.open.contains_key(&id)
+    }
+
     pub fn tell(&mut self, notice: Notice) {
-        self.effects.push(Effect::Tell(notice));
+        self.outbox.effects.push(Effect::Tell(notice));
     }
 
     pub fn held_by(&self, id: CallId) -> usize {

@@ -8,12 +8,9 @@ use super::{
     slot::{Context, Slot},
 };
 use crate::engine::{
-    effect::{CallId, LinkId, Notice},
+    effect::{CallId, HEALTH_PATH, LinkId, Notice, hides_health},
     ledger::Check,
 };
-
-/// Unlike /readyz, EKS keeps this one out of the audit log.
-const PATH: &str = "/healthz";
 
 struct Probe {
     link: Option<LinkId>,
@@ -49,7 +46,7 @@ impl Health {
                 let call = cx.calls.start(
                     watch,
                     Purpose::Health,
-                    (PATH.into(), "*/*"),
+                    (HEALTH_PATH.into(), "*/*"),
                     Some(stream.call),
                     cx.now,
                 );
@@ -84,8 +81,7 @@ impl Health {
             return;
         };
         let failure = match step {
-            // A gateway or a strict role may hide it, which says nothing about etcd.
-            Step::Failed(error) if !matches!(error.code(), Some(403 | 404)) => Some(error),
+            Step::Failed(error) if !error.code().is_some_and(hides_health) => Some(error),
             _ => None,
         };
         let is_checked = |slot: &&Slot| {

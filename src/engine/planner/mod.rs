@@ -1,6 +1,7 @@
 //! Which watches to run: starting, widening, renewing and stopping them.
 
 mod calls;
+mod discovery;
 mod health;
 mod scopes;
 mod slot;
@@ -9,7 +10,8 @@ mod target;
 
 use std::time::{Duration, Instant};
 
-use calls::{Calls, Step};
+use calls::Calls;
+use discovery::Discovery;
 use health::Health;
 use scopes::Refusals;
 use slot::{Context, Slot};
@@ -17,7 +19,7 @@ use table::Table;
 
 use super::{
     coverage::Need,
-    effect::{CallId, Effect, News, Notice, WatchState},
+    effect::{CallId, News, Notice, Outbox, WatchState},
     key::Kinds,
     ledger::{Ledger, Void},
     reason::Reason,
@@ -31,18 +33,20 @@ pub struct Planner {
     table: Table,
     health: Health,
     calls: Calls,
+    discovery: Discovery,
     rng: fastrand::Rng,
     settings: Settings,
 }
 
 impl Planner {
     pub fn new(settings: Settings) -> Self {
-        let (table, health, calls) = Default::default();
+        let (table, health, calls, discovery) = Default::default();
         let rng = fastrand::Rng::with_seed(settings.seed).fork();
         Self {
             table,
             health,
             calls,
+            discovery,
             rng,
             settings,
         }
@@ -71,13 +75,13 @@ impl Planner {
             if health.has_made(call) {
                 health.take(call, step, table.slots.iter(), cx);
             } else if let Some(slot) = table.slots.iter_mut().find(|slot| slot.id == id) {
-                if let (Step::Opened { .. }, Some(refusals)) =
-                    (&step, table.refusals.get_mut(&slot.target.resource))
-                {
-                    refusals.granted(&slot.target.scope);
-                }
+                let had_run = slot.has_run;
                 slot.take(call, step, cx);
                 slot.tick(cx);
+                if slot.has_run && !had_run {
+                    let target = slot.target.clone();
+                    table.granted(&target, cx);
+                }
             }
         });
     }
@@ -104,8 +108,8 @@ impl Planner {
         self.calls.held_by(call)
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.calls.effects)
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.calls.outbox
     }
 
     pub fn count(&self, state: WatchState) -> usize {
@@ -131,6 +135,7 @@ impl Planner {
         let mut cx = Context {
             ledger,
             calls,
+            discovery: &mut self.discovery,
             rng,
             settings,
             spread,

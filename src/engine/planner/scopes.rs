@@ -2,43 +2,50 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::{
     api::route::Verb,
-    engine::{coverage::Scope, effect::WatchState, reason::Reason},
+    engine::{
+        coverage::{Need, Scope},
+        reason::Reason,
+    },
 };
 
 /// From this many namespaces on, one watch of the whole cluster is cheaper.
 const MANY_NAMESPACES: usize = 3;
-/// Each refusal is an audit record, so only this many names, and as many wider scopes, are tried
-/// unless some are granted.
-const TRIES: usize = 5;
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// Each refusal is an audit record. This many buy a namespace and two names.
+const FIRST_CREDIT: usize = 3;
+/// A granted watch will save more than this, so a role with `resourceNames` can be explored.
+const REWARD: usize = 2;
+const MOST_CREDIT: usize = 16;
+/// The first wait is short, since an apiserver that is starting refuses everyone.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const GROWTH: u32 = 8;
+const LONGEST_WAIT: Duration = Duration::from_hours(12);
 const MAX_REFUSALS: usize = 1024;
 
 /// A watch that the resource has already.
 #[derive(Clone, Copy)]
 pub struct Taken<'a> {
     pub scope: &'a Scope,
-    pub state: WatchState,
+    pub has_run: bool,
     /// Its flavor would do.
     pub suits: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Refusal {
-    wait: Duration,
+struct Wait {
+    length: Duration,
     until: Instant,
 }
 
-impl Refusal {
-    /// The first waits are short, since an apiserver that is starting refuses everyone.
-    fn after(earlier: Option<&Self>, first_wait: Duration, now: Instant) -> Self {
-        let wait = earlier.map_or(first_wait, |earlier| (earlier.wait * 4).min(LONGEST_WAIT));
+impl Wait {
+    fn after(earlier: Option<Self>, now: Instant) -> Self {
+        let length = earlier.map_or(FIRST_WAIT, |it| (it.length * GROWTH).min(LONGEST_WAIT));
         Self {
-            wait,
-            until: now + wait,
+            length,
+            until: now + length,
         }
     }
 }
@@ -46,131 +53,157 @@ impl Refusal {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Choice {
     Start(Scope),
+    /// Ask again once a watch that is starting has been granted or refused.
+    Later,
     Refuse(Reason),
 }
 
-#[derive(Default)]
+/// Tries are paid for with credit. Without that there is one **retry** after each wait, and the
+/// waits grow, so a resource that may not be watched costs a handful of requests a day.
 pub struct Refusals {
-    forbidden: HashMap<Scope, Refusal>,
-    unwatchable: Option<Refusal>,
-    /// The verbs that the log has named as missing.
+    forbidden: HashSet<Scope>,
+    credit: usize,
+    has_grant: bool,
+    next_retry: Option<Wait>,
+    retrying: Option<Scope>,
+    unwatchable: Option<Wait>,
+    /// The verb that was last refused, and those that the log has named as missing.
+    missing: Option<Verb>,
     reported: Vec<Verb>,
 }
 
+impl Default for Refusals {
+    fn default() -> Self {
+        Self {
+            forbidden: HashSet::default(),
+            credit: FIRST_CREDIT,
+            has_grant: false,
+            next_retry: None,
+            retrying: None,
+            unwatchable: None,
+            missing: None,
+            reported: Vec::new(),
+        }
+    }
+}
+
 impl Refusals {
-    /// For an object that none of the `taken` watches covers.
-    pub fn choose(
-        &self,
-        taken: &[Taken<'_>],
-        (namespace, name): (&str, &str),
-        now: Instant,
-    ) -> Choice {
-        if self.unwatchable.is_some_and(|refusal| now < refusal.until) {
+    /// For a need that none of the `taken` watches covers.
+    pub fn choose(&mut self, taken: &[Taken<'_>], need: &Need, now: Instant) -> Choice {
+        if self.unwatchable.is_some_and(|wait| now < wait.until) {
             return Choice::Refuse(Reason::Unwatchable);
         }
-        let namespace = Some(namespace.to_owned()).filter(|namespace| !namespace.is_empty());
-        let in_use = taken
-            .iter()
-            .filter(|watch| watch.suits)
-            .map(|watch| &watch.scope.namespace);
-        let is_widespread =
-            in_use.chain([&namespace]).collect::<HashSet<_>>().len() >= MANY_NAMESPACES;
-        let ladder = [
-            is_widespread.then(Scope::default),
-            Some(Scope {
-                namespace: namespace.clone(),
-                name: None,
-            }),
-            Some(Scope {
-                namespace,
-                name: Some(name.to_owned()),
-            }),
-        ];
-        for scope in ladder.into_iter().flatten() {
-            match self.forbidden.get(&scope) {
-                Some(refusal) if now < refusal.until => {}
-                Some(_) => return Choice::Start(scope),
-                None => match self.tries_left(taken, &scope, now) {
-                    0 => {}
-                    // Those under way may be granted, and then this one need not be narrower.
-                    left if left <= starting(taken, &scope) && !self.forbidden.is_empty() => {
-                        return Choice::Refuse(Reason::NoWatch);
-                    }
-                    _ => return Choice::Start(scope),
-                },
+        let (wider, narrowest) = ladder(taken, need);
+        // A refusal of a wide scope must leave enough to try a narrow one.
+        let price = |scope: &Scope| if scope.name.is_some() { 1 } else { 2 };
+        let starting = taken.iter().filter(|watch| !watch.has_run);
+        let reserved: usize = starting.map(|watch| price(watch.scope)).sum();
+        let untried = wider.into_iter().chain([narrowest.clone()]);
+        for scope in untried.filter(|scope| !self.forbidden.contains(scope)) {
+            let is_affordable = reserved + price(&scope) <= self.credit;
+            if reserved > 0 && !(is_affordable && self.has_grant) {
+                return Choice::Later;
+            } else if is_affordable {
+                return Choice::Start(scope);
             }
         }
-        Choice::Refuse(Reason::WatchForbidden)
-    }
-
-    /// How many more scopes of this width may be refused. Names are counted apart, since a role
-    /// with `resourceNames` is refused every namespace.
-    fn tries_left(&self, taken: &[Taken<'_>], scope: &Scope, now: Instant) -> usize {
-        let granted = taken
-            .iter()
-            .filter(|watch| watch.state == WatchState::Running);
-        let recent = self.forbidden.iter().filter(|(refused, refusal)| {
-            are_alike(refused, scope) && now < refusal.until + LONGEST_WAIT
-        });
-        (TRIES + 2 * granted.count()).saturating_sub(recent.count())
-    }
-
-    pub fn allow(&self, scope: &Scope, now: Instant) -> bool {
-        self.forbidden
-            .get(scope)
-            .is_none_or(|refusal| refusal.until <= now)
-    }
-
-    pub fn forbid(&mut self, scope: Scope, now: Instant) {
-        if self.forbidden.len() >= MAX_REFUSALS {
-            self.forbidden.retain(|_, refusal| now < refusal.until);
+        // Names that there was no credit for go first.
+        let yields = self.credit == 0 && self.forbidden.contains(&narrowest);
+        let due = |wait: Wait| {
+            wait.until
+                + if yields {
+                    wait.length / 2
+                } else {
+                    Duration::ZERO
+                }
+        };
+        if reserved > 0 || self.next_retry.is_some_and(|wait| now < due(wait)) {
+            return Choice::Refuse(Reason::WatchForbidden);
         }
-        let refusal = Refusal::after(self.forbidden.get(&scope), Duration::from_secs(5), now);
-        self.forbidden.insert(scope, refusal);
+        // Any right that covers the need allows this one.
+        self.retrying = Some(narrowest.clone());
+        Choice::Start(narrowest)
     }
 
-    /// Whether `verb` is found missing for the first time. One who grants `list` learns of `watch`.
-    pub fn is_news(&mut self, verb: Verb) -> bool {
-        let is_news = !self.reported.contains(&verb);
-        self.reported.extend(is_news.then_some(verb));
-        is_news
+    pub fn allow(&self, scope: &Scope) -> bool {
+        !self.forbidden.contains(scope)
+    }
+
+    pub fn forbid(&mut self, scope: Scope, verb: Verb, now: Instant) {
+        // A refused watch has cost a list and discovery too, so it counts for more.
+        let (cost, waits) = match verb {
+            Verb::Watch => (FIRST_CREDIT, 2),
+            _ => (1, 1),
+        };
+        self.credit = self.credit.saturating_sub(cost);
+        if self.retrying.take_if(|retry| *retry == scope).is_some() {
+            (0..waits).for_each(|_| self.next_retry = Some(Wait::after(self.next_retry, now)));
+        }
+        self.next_retry.get_or_insert(Wait::after(None, now));
+        self.missing = Some(verb);
+        if self.forbidden.len() < MAX_REFUSALS {
+            self.forbidden.insert(scope);
+        }
+    }
+
+    /// The missing verb, unless it has been reported. One who grants `list` learns of `watch`.
+    pub fn news(&mut self) -> Option<Verb> {
+        let verb = self.missing.filter(|verb| !self.reported.contains(verb))?;
+        self.reported.push(verb);
+        Some(verb)
     }
 
     pub fn set_unwatchable(&mut self, now: Instant) {
-        self.unwatchable = Some(Refusal::after(
-            self.unwatchable.as_ref(),
-            Duration::from_secs(1),
-            now,
-        ));
+        self.unwatchable = Some(Wait::after(self.unwatchable, now));
     }
 
     pub fn granted(&mut self, scope: &Scope) {
-        self.unwatchable = None;
-        self.forbidden.retain(|refused, _| !scope.includes(refused));
+        // The role has changed, so all is worth trying again.
+        if self.retrying.as_ref() == Some(scope) {
+            let reported = std::mem::take(&mut self.reported);
+            *self = Self {
+                reported,
+                ..Self::default()
+            };
+        }
+        (self.unwatchable, self.has_grant) = (None, true);
+        self.credit = MOST_CREDIT.min(self.credit + REWARD);
+        self.forbidden.retain(|refused| !scope.includes(refused));
     }
 
-    /// The refused names that nothing else covers: the objects that go unwatched.
+    /// The refused names that nothing else covers, or 1 for all that there is no credit to try.
     pub fn unwatched(&self) -> usize {
-        self.forbidden
-            .keys()
-            .filter(|scope| scope.name.is_some())
-            .count()
+        let names = self.forbidden.iter().filter(|scope| scope.name.is_some());
+        names.count().max((self.credit == 0).into())
     }
 }
 
-fn starting(taken: &[Taken<'_>], scope: &Scope) -> usize {
-    let is_starting =
-        |watch: &&Taken<'_>| watch.state == WatchState::Starting && are_alike(watch.scope, scope);
-    taken.iter().filter(is_starting).count()
-}
-
-fn are_alike(one: &Scope, other: &Scope) -> bool {
-    one.name.is_some() == other.name.is_some()
+/// The scopes that would serve a need, from the widest on, and apart from them the narrowest.
+fn ladder(taken: &[Taken<'_>], need: &Need) -> (Vec<Scope>, Scope) {
+    let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let (namespace, name) = (part(need.key.namespace()), part(need.key.name()));
+    let in_use = taken.iter().filter(|watch| watch.suits);
+    let in_use = in_use
+        .map(|watch| &watch.scope.namespace)
+        .chain([&namespace]);
+    let is_widespread = in_use.collect::<HashSet<_>>().len() >= MANY_NAMESPACES;
+    let whole_namespace = Scope {
+        namespace: namespace.clone(),
+        name: None,
+    };
+    let wider = [is_widespread.then(Scope::default), Some(whole_namespace)];
+    let wider = wider.into_iter().flatten().filter(|_| !need.is_narrow);
+    (wider.collect(), Scope { namespace, name })
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use super::*;
+    use crate::{api::resource::Resource, engine::key::ObjectKey};
+
+    const DAY: u64 = 86_400;
 
     fn scope(namespace: &str, name: &str) -> Scope {
         let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
@@ -180,83 +213,111 @@ mod tests {
         }
     }
 
-    fn taken(scopes: &[Scope], state: WatchState) -> Vec<Taken<'_>> {
-        scopes
-            .iter()
-            .map(|scope| Taken {
-                scope,
-                state,
-                suits: true,
-            })
-            .collect()
+    fn need(namespace: &str, name: &str) -> Need {
+        Need::any(
+            ObjectKey::new(Resource::LEASES, namespace, name),
+            "v1",
+            false,
+        )
+    }
+
+    fn taken(scopes: &[Scope], has_run: bool) -> Vec<Taken<'_>> {
+        let watch = |scope| Taken {
+            scope,
+            has_run,
+            suits: true,
+        };
+        scopes.iter().map(watch).collect()
+    }
+
+    /// The seconds at which watches are tried, if `verb` is refused to sixty names for two days.
+    fn tries(namespaces: usize, verb: Verb) -> Vec<u64> {
+        let (mut refusals, start, mut tries) = (Refusals::default(), Instant::now(), Vec::new());
+        let needs: Vec<_> = (0..60)
+            .map(|n| need(&(n % namespaces).to_string(), &n.to_string()))
+            .collect();
+        for second in (0..600).chain((600..2 * DAY).step_by(600)) {
+            let now = start + Duration::from_secs(second);
+            for need in &needs {
+                while let Choice::Start(scope) = refusals.choose(&[], need, now) {
+                    refusals.forbid(scope, verb, now);
+                    tries.push(second);
+                }
+            }
+        }
+        tries
     }
 
     #[test]
     fn the_scope_narrows_as_rbac_refuses() {
         let (mut refusals, now) = (Refusals::default(), Instant::now());
         let scopes = [scope("a", ""), scope("b", "")];
-        let running = taken(&scopes, WatchState::Running);
+        let running = taken(&scopes, true);
+        let choice = refusals.choose(&running[..1], &need("b", "x"), now);
+        assert_eq!(choice, Choice::Start(scope("b", "")));
+        for next in [scope("", ""), scope("c", ""), scope("c", "x")] {
+            let choice = refusals.choose(&running, &need("c", "x"), now);
+            assert_eq!(choice, Choice::Start(next.clone()));
+            refusals.forbid(next, Verb::List, now);
+        }
+        let choice = refusals.choose(&running, &need("c", "x"), now);
+        assert_eq!(choice, Choice::Refuse(Reason::WatchForbidden));
+    }
+
+    #[test]
+    fn granted_names_pay_for_their_refused_namespaces() {
+        let (mut refusals, now) = (Refusals::default(), Instant::now());
+        for namespace in (0..20).map(|n| n.to_string()) {
+            refusals.forbid(scope(&namespace, ""), Verb::List, now);
+            let choice = refusals.choose(&[], &need(&namespace, "x"), now);
+            assert_eq!(choice, Choice::Start(scope(&namespace, "x")));
+            refusals.granted(&scope(&namespace, "x"));
+        }
+    }
+
+    #[test]
+    fn watches_are_tried_one_at_a_time_until_one_is_granted() {
+        let (mut refusals, now, scopes) = (Refusals::default(), Instant::now(), [scope("a", "")]);
+        let starting = taken(&scopes, false);
         assert_eq!(
-            refusals.choose(&running[..1], ("b", "x"), now),
+            refusals.choose(&starting, &need("b", "x"), now),
+            Choice::Later
+        );
+        refusals.granted(&scope("c", ""));
+        assert_eq!(
+            refusals.choose(&starting, &need("b", "x"), now),
             Choice::Start(scope("b", ""))
         );
-        for next in [scope("", ""), scope("c", ""), scope("c", "x")] {
-            assert_eq!(
-                refusals.choose(&running, ("c", "x"), now),
-                Choice::Start(next.clone())
-            );
-            refusals.forbid(next, now);
-        }
-        assert_eq!(
-            refusals.choose(&running, ("c", "x"), now),
-            Choice::Refuse(Reason::WatchForbidden)
-        );
     }
 
     #[test]
-    fn refused_namespaces_do_not_use_up_the_tries_for_names() {
+    fn a_granted_retry_makes_the_namespace_worth_another_try() {
         let (mut refusals, now) = (Refusals::default(), Instant::now());
-        for namespace in 0..20 {
-            refusals.forbid(scope(&namespace.to_string(), ""), now);
-        }
+        refusals.forbid(scope("a", ""), Verb::Watch, now);
+        let later = now + FIRST_WAIT;
         assert_eq!(
-            refusals.choose(&[], ("0", "x"), now),
-            Choice::Start(scope("0", "x"))
+            refusals.choose(&[], &need("a", "x"), later),
+            Choice::Start(scope("a", "x"))
+        );
+        refusals.granted(&scope("a", "x"));
+        assert_eq!(
+            refusals.choose(&[], &need("a", "y"), later),
+            Choice::Start(scope("a", ""))
         );
     }
 
     #[test]
-    fn a_namespace_waits_its_turn_instead_of_narrowing() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
-        refusals.forbid(scope("", ""), now);
-        let scopes: Vec<_> = (1..TRIES)
-            .map(|namespace| scope(&namespace.to_string(), ""))
-            .collect();
-        let mut watches = taken(&scopes, WatchState::Starting);
-        assert_eq!(
-            refusals.choose(&watches, ("next", "x"), now),
-            Choice::Refuse(Reason::NoWatch)
-        );
-        watches[0].state = WatchState::Running;
-        assert_eq!(
-            refusals.choose(&watches, ("next", "x"), now),
-            Choice::Start(scope("next", ""))
-        );
-    }
-
-    #[test]
-    fn a_day_without_the_right_to_watch_costs_few_requests() {
-        let (mut refusals, start, mut asked) = (Refusals::default(), Instant::now(), 0);
-        for second in (0..86_400).step_by(30) {
-            let now = start + Duration::from_secs(second);
-            for name in 0..20 {
-                while let Choice::Start(scope) = refusals.choose(&[], ("a", &name.to_string()), now)
-                {
-                    refusals.forbid(scope, now);
-                    asked += 1;
-                }
+    fn sixty_unwatchable_names_cost_six_requests_at_first_and_a_handful_a_day() {
+        // A refused watch comes after a list, and the first after discovery too.
+        for (verb, each, once) in [(Verb::List, 1, 0), (Verb::Watch, 2, 1)] {
+            for namespaces in [1, 60] {
+                let tries = tries(namespaces, verb);
+                let cost =
+                    |time: Range<u64>| each * tries.iter().filter(|at| time.contains(at)).count();
+                assert!((3..=6).contains(&(once + cost(0..300))), "{tries:?}");
+                assert!((1..=6).contains(&cost(300..DAY)), "{tries:?}");
+                assert!((1..=4).contains(&cost(DAY..2 * DAY)), "{tries:?}");
             }
         }
-        assert!((24..=180).contains(&asked), "{asked}");
     }
 }

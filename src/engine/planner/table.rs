@@ -14,11 +14,16 @@ use crate::engine::{
     reason::Reason,
 };
 
+/// More needs than this come again with their requests.
+const MAX_WAITING: usize = 64;
+
 #[derive(Default)]
 pub struct Table {
     /// In the order in which they were started.
     pub slots: Vec<Slot>,
     pub refusals: BTreeMap<ResourceKey, Refusals>,
+    /// The needs that wait for the outcome of another watch's start.
+    waiting: Vec<Need>,
     count: u64,
 }
 
@@ -45,13 +50,31 @@ impl Table {
         let taken: Vec<_> = taken
             .map(|slot| Taken {
                 scope: &slot.target.scope,
-                state: slot.state,
+                has_run: slot.has_run,
                 suits: suits(slot),
             })
             .collect();
         let refusals = self.refusals.entry(resource.clone()).or_default();
-        match refusals.choose(&taken, (namespace, name), cx.now) {
-            Choice::Refuse(reason) => return reason,
+        match refusals.choose(&taken, &need, cx.now) {
+            Choice::Refuse(reason) => {
+                if reason == Reason::WatchForbidden
+                    && let Some(verb) = refusals.news()
+                {
+                    let namespace = namespace.to_owned();
+                    cx.calls.tell(Notice::Forbidden {
+                        resource,
+                        namespace,
+                        verb,
+                    });
+                }
+                return reason;
+            }
+            Choice::Later => {
+                let is_new = self.waiting.iter().all(|other| other.key != need.key);
+                if is_new && self.waiting.len() < MAX_WAITING {
+                    self.waiting.push(need);
+                }
+            }
             Choice::Start(scope) if self.slots.len() < cx.settings.max_watches => {
                 self.start(scope, need, cx)
             }
@@ -89,7 +112,7 @@ impl Table {
             let is_allowed = self
                 .refusals
                 .get(resource)
-                .is_none_or(|refusals| refusals.allow(scope, cx.now));
+                .is_none_or(|refusals| refusals.allow(scope));
             let replaced = self
                 .slots
                 .iter()
@@ -100,7 +123,10 @@ impl Table {
                 });
             let serves_need = (resource.resource(), flavor) == (need.key.resource(), &need.flavor)
                 && scope.covers(need.key.namespace(), need.key.name());
-            *scope != slot.target.scope && is_allowed && (serves_need || replaced.count() > 1)
+            *scope != slot.target.scope
+                && !slot.need.is_narrow
+                && is_allowed
+                && (serves_need || replaced.count() > 1)
         };
         let found = widenings
             .find(helps)
@@ -155,11 +181,33 @@ impl Table {
         }
     }
 
+    /// For a watch that has opened its first stream.
+    pub fn granted(
+        &mut self,
+        Target {
+            resource, scope, ..
+        }: &Target,
+        cx: &mut Context<'_>,
+    ) {
+        self.refusals
+            .entry(resource.clone())
+            .or_default()
+            .granted(scope);
+        self.provide_waiting(cx);
+    }
+
+    fn provide_waiting(&mut self, cx: &mut Context<'_>) {
+        for need in std::mem::take(&mut self.waiting) {
+            self.provide(need, cx);
+        }
+    }
+
     pub fn clear_ended(&mut self, cx: &mut Context<'_>) {
         let ended: Vec<_> = self
             .slots
             .extract_if(.., |slot| slot.end().is_some())
             .collect();
+        let has_ended = !ended.is_empty();
         for slot in ended {
             // Nothing else would renew it, and it may be on a connection that can't be checked.
             if let Some(parent) = self.slots.iter_mut().find(|it| Some(it.id) == slot.renews) {
@@ -168,19 +216,11 @@ impl Table {
             let Target {
                 resource, scope, ..
             } = slot.target.clone();
-            let refusals = self.refusals.entry(resource.clone()).or_default();
+            let refusals = self.refusals.entry(resource).or_default();
             match slot.end() {
                 Some(End::Unwatchable) => refusals.set_unwatchable(cx.now),
                 Some(End::Forbidden(verb)) => {
-                    if scope.name.is_some() && refusals.is_news(verb) {
-                        let namespace = slot.need.key.namespace().to_owned();
-                        cx.calls.tell(Notice::Forbidden {
-                            resource,
-                            namespace,
-                            verb,
-                        });
-                    }
-                    refusals.forbid(scope, cx.now);
+                    refusals.forbid(scope, verb, cx.now);
                     // The request that asked for this watch may be served by a narrower one.
                     if !slot.has_run {
                         self.provide(slot.need, cx);
@@ -188,6 +228,9 @@ impl Table {
                 }
                 Some(End::Unneeded) | None => {}
             }
+        }
+        if has_ended {
+            self.provide_waiting(cx);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use bytes::Bytes;
-use http::header;
+use http::{HeaderName, header};
 
 use super::{incoming::Incoming, subject::Access};
 use crate::api::{
@@ -77,26 +77,31 @@ impl<'a> Candidate<'a> {
     }
 
     fn hash(&self, query: &str, body: &[u8]) -> Fingerprint {
-        let Incoming {
-            method,
-            path,
-            headers,
-            ..
-        } = self.incoming;
-        let mut hasher = blake3::Hasher::new();
-        // None of these can hold a newline or a zero byte.
-        for part in [method.as_str(), path, query] {
-            hasher.update(part.as_bytes()).update(b"\n");
-        }
-        for name in [header::CONTENT_TYPE, header::ACCEPT] {
-            for value in headers.get_all(name) {
-                hasher.update(value.as_bytes()).update(b"\0");
-            }
-            hasher.update(b"\n");
-        }
-        hasher.update(&[media::gets_indented_json(headers).into()]);
-        hasher.update(body).finalize().into()
+        let names = [header::CONTENT_TYPE, header::ACCEPT];
+        fingerprint(&self.incoming, query, &names, body)
     }
+}
+
+/// Of a request's method and path, its headers of these `names`, and a spelling of the rest.
+pub fn fingerprint(
+    incoming: &Incoming<'_>,
+    query: &str,
+    names: &[HeaderName],
+    body: &[u8],
+) -> Fingerprint {
+    let mut hasher = blake3::Hasher::new();
+    // None of these can hold a newline or a zero byte.
+    for part in [incoming.method.as_str(), incoming.path, query] {
+        hasher.update(part.as_bytes()).update(b"\n");
+    }
+    for name in names {
+        for value in incoming.headers.get_all(name) {
+            hasher.update(value.as_bytes()).update(b"\0");
+        }
+        hasher.update(b"\n");
+    }
+    hasher.update(&[media::gets_indented_json(incoming.headers).into()]);
+    hasher.update(body).finalize().into()
 }
 
 /// The most that may change under a request's proof. Settling it takes a parse, which most

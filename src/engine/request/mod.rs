@@ -5,15 +5,15 @@ mod fingerprint;
 mod incoming;
 mod subject;
 
-use http::{HeaderMap, header};
+use http::header;
 
 pub use evidence::Evidence;
-pub use fingerprint::{Candidate, Fingerprint, Tolerance};
+pub use fingerprint::{Candidate, Fingerprint, Tolerance, fingerprint};
 pub use incoming::{Caller, Incoming};
 pub use subject::{Access, Subject};
 
 use super::reason::Reason;
-use crate::api::{resource::ResourcePattern, route::Verb};
+use crate::api::{media::has_cache_directive, resource::ResourcePattern, route::Verb};
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -49,29 +49,37 @@ impl Policy {
         }
     }
 
+    /// What every saving but the ledger's asks of a request first.
+    pub fn permits(&self, incoming: &Incoming<'_>) -> Result<(), Reason> {
+        Err(match incoming.caller {
+            _ if self.excludes(incoming) => Reason::Excluded,
+            _ if has_cache_directive(incoming.headers, "no-cache") => Reason::NoCache,
+            Caller::Other => Reason::OtherCaller,
+            Caller::Own if incoming.body.is_none() => Reason::Unexamined,
+            Caller::Own => return Ok(()),
+        })
+    }
+
+    fn excludes(&self, incoming: &Incoming<'_>) -> bool {
+        let mut names = self.exclude.iter();
+        names.any(|name| name.matches(incoming.route.resource))
+    }
+
     fn admit<'a>(&self, incoming: Incoming<'a>, access: Access) -> Result<Candidate<'a>, Reason> {
         let route = incoming.route;
-        let is_excluded = self.exclude.iter().any(|name| name.matches(route.resource));
         let is_plain = matches!(route.subresource, "" | "status" | "scale");
         // A read that names a version accepts a stale reply, which proves nothing.
         let is_cacheable = || self.cache_reads && route.query.get("resourceVersion").is_none();
         Err(match access {
-            _ if is_excluded => Reason::Excluded,
+            _ if self.excludes(&incoming) => Reason::Excluded,
             Access::WriteAny if route.verb == Verb::Create => Reason::Unexamined,
             Access::StatusCodeOnly | Access::Generate | Access::WriteAny => Reason::AlwaysForwarded,
             Access::Read if !is_plain || !is_cacheable() => Reason::Read,
             _ if !is_plain || incoming.headers.contains_key(header::UPGRADE) => {
                 Reason::AlwaysForwarded
             }
-            _ if forbids_caching(incoming.headers) => Reason::NoCache,
+            _ if has_cache_directive(incoming.headers, "no-cache") => Reason::NoCache,
             _ => return Candidate::new(incoming, access).ok_or(Reason::Unexamined),
         })
     }
-}
-
-fn forbids_caching(headers: &HeaderMap) -> bool {
-    let values = headers.get_all(header::CACHE_CONTROL).into_iter();
-    values
-        .flat_map(|value| value.as_bytes().split(|byte| *byte == b','))
-        .any(|directive| directive.trim_ascii().eq_ignore_ascii_case(b"no-cache"))
 }

@@ -110,7 +110,15 @@ impl Subject {
             Access::StatusCodeOnly | Access::Read | Access::DryRun | Access::Generate => None,
         };
         let defined = own.and_then(|_| self.defines()).map(|kinds| kinds.reach());
-        own.into_iter().chain(defined)
+        let within = self.is_write().then(|| Reach::within(self.key.resource()));
+        own.into_iter().chain(defined).chain(within)
+    }
+
+    pub fn is_write(&self) -> bool {
+        !matches!(
+            self.access,
+            Access::StatusCodeOnly | Access::Read | Access::DryRun
+        )
     }
 }
 

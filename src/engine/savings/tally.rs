@@ -1,4 +1,4 @@
-//! Requests counted by resource and verb: plain numbers, which a scrape or a report reads later.
+//! Requests counted by resource and verb, and by class: plain numbers, which a scrape or a report reads later.
 
 use std::hash::BuildHasher;
 
@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use crate::{
     api::{
         resource::{Resource, is_dns_name},
-        route::Verb,
+        route::{Route, Verb},
     },
-    engine::{reason::Reason, request::Caller},
+    engine::{class::Class, reason::Reason, request::Caller},
 };
 
 /// Any caller can make up a path, so resources past this many share one row.
@@ -91,6 +91,7 @@ impl Row {
 pub struct Tally {
     rows: Vec<Row>,
     by_hash: HashMap<u64, usize>,
+    classes: [Counts; Class::ALL.len()],
 }
 
 impl Tally {
@@ -99,6 +100,7 @@ impl Tally {
         let mut tally = Self {
             rows: Vec::new(),
             by_hash: HashMap::default(),
+            classes: Default::default(),
         };
         tally.row(NO_RESOURCE, Caller::Own).counts(Verb::Get);
         tally
@@ -106,6 +108,22 @@ impl Tally {
 
     pub fn rows(&self) -> &[Row] {
         &self.rows
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = (Class, &Counts)> {
+        Class::ALL.into_iter().zip(&self.classes)
+    }
+
+    /// Counts a request twice: by its resource and verb, and by its class.
+    pub fn count(
+        &mut self,
+        route: &Route<'_>,
+        path: &str,
+        caller: Caller,
+        count: impl Fn(&mut Counts),
+    ) {
+        count(self.row(route.resource, caller).counts(route.verb));
+        count(&mut self.classes[Class::of(route, path) as usize]);
     }
 
     pub fn row(&mut self, resource: Resource<'_>, caller: Caller) -> &mut Row {

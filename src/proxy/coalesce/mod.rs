@@ -9,7 +9,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Response, StatusCode, header};
+use http::{StatusCode, header, response::Parts};
 
 use crate::{
     api::{
@@ -23,42 +23,29 @@ use crate::{
 
 pub use body::Coalesced;
 
-/// How one watch is thinned.
-pub struct Thinning {
-    thinner: stream::Thinner,
-    count_absorbed: Box<dyn Fn(u64) + Send + Sync>,
+/// The window of the last of the `rules` that applies, if this is a watch.
+pub fn window(rules: &[(ResourcePattern, Duration)], route: &Route<'_>) -> Option<Duration> {
+    let applies =
+        |pattern: &ResourcePattern| route.verb == Verb::Watch && pattern.matches(route.resource);
+    rules
+        .iter()
+        .rfind(|(pattern, _)| applies(pattern))
+        .map(|(_, window)| *window)
 }
 
-impl Thinning {
-    /// `None` unless one of the `rules` applies to this reply.
-    pub fn of<B>(
-        rules: &[(ResourcePattern, Duration)],
-        telemetry: &Arc<Telemetry>,
-        route: &Route<'_>,
-        reply: &mut Response<B>,
-    ) -> Option<Self> {
-        if route.verb != Verb::Watch || reply.status() != StatusCode::OK {
-            return None;
-        }
-        let (_, window) = rules
-            .iter()
-            .rfind(|(pattern, _)| pattern.matches(route.resource))?;
-        let framing = Framing::of(reply.headers()).filter(|framing| !framing.gzip)?;
-        let (telemetry, resource) = (telemetry.clone(), ResourceKey::new(route.resource));
-        // A short stream that a gateway has buffered comes with one.
-        reply.headers_mut().remove(header::CONTENT_LENGTH);
-        Some(Self {
-            thinner: stream::Thinner::new(
-                framing.encoding,
-                queue::Queue::new(*window, queue::LIMITS),
-            ),
-            count_absorbed: Box::new(move |events| {
-                telemetry.coalesced(resource.resource(), events)
-            }),
-        })
-    }
-
-    pub fn around<B: http_body::Body<Data = Bytes> + Unpin>(self, body: B) -> Coalesced<B> {
-        Coalesced::new(body, self.thinner, self.count_absorbed)
-    }
+/// `None` unless the reply is a watch that can be read.
+pub fn thin<B: http_body::Body<Data = Bytes> + Unpin>(
+    reply: &mut Parts,
+    window: Duration,
+    telemetry: &Arc<Telemetry>,
+    route: &Route<'_>,
+) -> Option<impl FnOnce(B) -> Coalesced<B> + use<B>> {
+    let framing =
+        Framing::of(&reply.headers).filter(|it| !it.gzip && reply.status == StatusCode::OK)?;
+    let (telemetry, resource) = (telemetry.clone(), ResourceKey::new(route.resource));
+    // A short stream that a gateway has buffered comes with one.
+    reply.headers.remove(header::CONTENT_LENGTH);
+    let thinner = stream::Thinner::new(framing.encoding, queue::Queue::new(window, queue::LIMITS));
+    let count_absorbed = Box::new(move |events| telemetry.coalesced(resource.resource(), events));
+    Some(move |body| Coalesced::new(body, thinner, count_absorbed))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 use crate::engine::{
     Reason,
-    savings::{Causes, Tally, Volume},
+    savings::{Causes, Counts, Tally, Volume},
 };
 
 const SECONDS_A_DAY: f64 = 86_400.0;
@@ -31,6 +31,9 @@ pub struct Report {
     net_audit_bytes_per_day: f64,
     mismatches: u64,
     coalesced_events: u64,
+    /// The first release has none.
+    #[serde(default)]
+    classes: Vec<ClassLine>,
     resources: Vec<ResourceLine>,
     #[serde(flatten)]
     causes: Causes,
@@ -51,6 +54,14 @@ struct Amount {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
+struct ClassLine {
+    class: String,
+    saved: Amount,
+    forwarded: Amount,
+    own: Amount,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
 struct ResourceLine {
     verb: String,
     resource: String,
@@ -68,6 +79,45 @@ impl Amount {
     }
 }
 
+impl From<Volume> for Amount {
+    fn from(
+        Volume {
+            requests,
+            audit_bytes,
+        }: Volume,
+    ) -> Self {
+        Self {
+            requests,
+            audit_bytes,
+        }
+    }
+}
+
+/// What was saved, or in observe mode would have been, and the forwards without those.
+fn split(settings: &Settings, counts: &Counts) -> (Volume, Volume) {
+    let rest = Volume {
+        requests: counts.forwarded.requests - counts.saveable.requests,
+        audit_bytes: counts.forwarded.audit_bytes - counts.saveable.audit_bytes,
+    };
+    match settings.observe_only {
+        true => (counts.saveable, rest),
+        false => (counts.saved, rest),
+    }
+}
+
+fn classes(settings: &Settings, tally: &Tally) -> Vec<ClassLine> {
+    let lines = tally.classes().map(|(class, counts)| {
+        let (saved, forwarded) = split(settings, counts);
+        ClassLine {
+            class: class.label().into(),
+            saved: saved.into(),
+            forwarded: forwarded.into(),
+            own: counts.own.into(),
+        }
+    });
+    lines.collect()
+}
+
 impl Report {
     pub(super) fn new(
         settings: &Settings,
@@ -79,15 +129,7 @@ impl Report {
         let mut resources = Vec::new();
         for row in tally.rows() {
             for (verb, counts) in &row.verbs {
-                let spared = if settings.observe_only {
-                    counts.saveable
-                } else {
-                    counts.saved
-                };
-                let rest = Volume {
-                    requests: counts.forwarded.requests - counts.saveable.requests,
-                    audit_bytes: counts.forwarded.audit_bytes - counts.saveable.audit_bytes,
-                };
+                let (spared, rest) = split(settings, counts);
                 saved.add(spared);
                 forwarded.add(rest);
                 own.add(counts.own);
@@ -122,6 +164,7 @@ impl Report {
             net_audit_bytes_per_day: net_a_day(saved.audit_bytes, own.audit_bytes),
             mismatches: tally.rows().iter().map(|row| row.mismatches).sum(),
             coalesced_events: tally.rows().iter().map(|row| row.coalesced).sum(),
+            classes: classes(settings, tally),
             resources,
             causes,
         }

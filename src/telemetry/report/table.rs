@@ -42,6 +42,7 @@ impl Display for PricedReport {
             printable(&report.audit_profile),
         )?;
         notes(report, f)?;
+        classes(report, f)?;
         resources(report, f)?;
         causes(report, f)
     }
@@ -71,13 +72,31 @@ fn notes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     Ok(())
 }
 
+fn classes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
+    if report.classes.is_empty() {
+        return Ok(());
+    }
+    let rows = report.classes.iter().filter_map(|line| {
+        let counts = [line.saved, line.forwarded, line.own].map(|amount| amount.requests);
+        let [saved, forwarded, own] = counts.map(|count| count.to_string());
+        let bytes = size(line.saved.audit_bytes as f64);
+        (counts != [0; 3]).then(|| [saved, forwarded, own, bytes, line.class.clone()])
+    });
+    writeln!(f)?;
+    table(
+        f,
+        ["SAVED", "FORWARDED", "OWN", "LOG SAVED", "CLASS"],
+        4,
+        rows,
+    )
+}
+
 fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     // An informer lists and watches once, and dozens of such lines would bury the rest.
     let is_rare = |count| count * 100 < report.saved.requests + report.forwarded.requests;
-    let (informers, lines): (Vec<_>, Vec<_>) = report
-        .resources
-        .iter()
-        .partition(|line| matches!(&*line.verb, "list" | "watch") && is_rare(line.forwarded));
+    let (informers, lines): (Vec<_>, Vec<_>) = report.resources.iter().partition(|line| {
+        matches!(&*line.verb, "list" | "watch") && is_rare(line.saved + line.forwarded)
+    });
     let rows = lines.into_iter().map(|line| {
         [
             line.saved.to_string(),
@@ -101,12 +120,13 @@ fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         "TOP REASON",
     ];
     table(f, head, 3, rows)?;
-    match informers.iter().map(|line| line.forwarded).sum() {
+    match informers
+        .iter()
+        .map(|line| line.saved + line.forwarded)
+        .sum()
+    {
         0u64 => Ok(()),
-        count => writeln!(
-            f,
-            "Not shown: {count} occasional lists and watches, which are always forwarded."
-        ),
+        count => writeln!(f, "Not shown: {count} occasional lists and watches."),
     }
 }
 

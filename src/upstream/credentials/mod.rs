@@ -237,7 +237,7 @@ impl Credentials {
             Source::File(file) => Some(file.lock().header()),
             Source::Renewed(renewer) => {
                 let renewed = self.renew_if(renewer, Grant::is_due).await;
-                renewed.map_err(SendError::not_sent)?;
+                renewed.map_err(|error| SendError::NoCredentials(error.to_string()))?;
                 self.current.lock().grant.authorization.clone()
             }
         })

@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use crate::engine::key::{Kinds, ObjectKey, Reach};
+use crate::{
+    api::resource::Resource,
+    engine::key::{Kinds, ObjectKey, Reach},
+};
 
 /// The apiserver abandons a request after a minute, unless it is configured otherwise.
 pub const LANDING_TIME: Duration = Duration::from_secs(70);
@@ -48,6 +51,13 @@ impl Holds {
 
     pub fn has_unknown_outcome(&self, key: &ObjectKey, now: Instant) -> bool {
         !self.unknown.0.is_empty() && self.unknown.is_ahead(Reach::over(key), now)
+    }
+
+    /// Whether a write to any object of the resource may still land.
+    pub fn has_write_within(&self, resource: Resource<'_>, now: Instant) -> bool {
+        let reaches = || Reach::around(resource).chain([Reach::within(resource)]);
+        reaches().any(|reach| self.in_flight.contains_key(&reach))
+            || self.unknown.is_ahead(reaches(), now)
     }
 
     pub fn take(&mut self, reach: Reach) {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::objects::Entry;
 use crate::{
     api::{ResourceVersion, selector::Selector},
-    engine::key::{ObjectKey, ResourceKey},
+    engine::key::{ObjectKey, Reach, ResourceKey},
 };
 
 /// A list that is passing through, or has passed.
@@ -18,6 +18,8 @@ pub struct Listing {
     pub selector: Selector,
     /// The entries that it has shown.
     pub shown: HashSet<u64>,
+    /// All objects that it has shown, if its resource is followed and they are few enough.
+    pub names: Option<HashSet<Reach>>,
     /// Later entries are proven by replies that are newer than the list.
     pub last_entry: u64,
     /// `shown` lacks nothing that the list held, so a miss says something about the selector.
@@ -39,7 +41,8 @@ impl Lists {
     pub fn bytes(&self) -> usize {
         let kept = self.unfinished.iter().map(|(_, list)| list);
         let kept = kept.chain(self.deferred.iter().map(|(_, list)| list));
-        kept.map(|list| list.shown.capacity() * size_of::<u64>())
+        let names = |list: &Listing| list.names.as_ref().map_or(0, HashSet::capacity);
+        kept.map(|list| (list.shown.capacity() + names(list)) * size_of::<u64>())
             .sum()
     }
 }

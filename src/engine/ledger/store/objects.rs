@@ -10,7 +10,7 @@ use crate::{
     engine::{
         cache::{Cache, Dropped, Weighed},
         coverage::WatchId,
-        key::{ObjectKey, Reach},
+        key::{Kinds, ObjectKey, Reach},
         ledger::{diagnose::Diagnosis, object::Known, proofs::ALLOCATION},
     },
 };
@@ -171,6 +171,18 @@ impl Objects {
 
     pub fn remove_resource(&mut self, resource: Resource<'_>) {
         let keys: Vec<_> = self.within(resource, "").cloned().collect();
+        keys.iter().for_each(|key| self.remove(key));
+    }
+
+    pub fn remove_kinds(&mut self, kinds: &Kinds) {
+        if let Kinds::One(resource) = kinds {
+            return self.remove_resource(resource.resource());
+        }
+        let keys = self.entries.iter().map(|(key, _)| key);
+        let keys: Vec<_> = keys
+            .filter(|key| kinds.include(key.resource()))
+            .cloned()
+            .collect();
         keys.iter().for_each(|key| self.remove(key));
     }
 

@@ -15,6 +15,8 @@ pub struct Repeat {
     pub sent: Instant,
     /// Why the reply could not have led to a proof.
     pub obstacle: Option<Reason>,
+    /// The proxy may not watch its object.
+    pub is_unwatched: bool,
     pub version: Option<ResourceVersion>,
     /// When the request was sent whose reply had that version. A 409 has none, and keeps the last.
     pub version_asked: Instant,

@@ -12,10 +12,11 @@ use setbacks::{Pace, Setbacks};
 
 use super::{
     calls::{Calls, Purpose, Step},
+    discovery::{Discovery, Finding, Lookup},
     target::Target,
 };
 use crate::{
-    api::{ResourceVersion, discovery::Resources, list::ListReader, route::Verb},
+    api::{ResourceVersion, list::ListReader, route::Verb},
     engine::{
         coverage::{Need, Start, WatchId},
         effect::{CallError, CallId, LinkId, Notice, WatchEnding, WatchState},
@@ -35,17 +36,18 @@ const RENEWAL_LEAD: Duration = Duration::from_secs(60);
 const SURVEY_PAGE: usize = 500;
 
 enum Phase {
-    /// Next: discovery, or a list if it resumes a stream that had reached this version. A need cuts the wait short
+    /// Next: a list. It may resume a stream that had reached a version. A need cuts the wait short
     /// from `earliest` on, since a forward that succeeds shows that the apiserver is back.
     Waiting {
         until: Instant,
         earliest: Instant,
         resume: Option<ResourceVersion>,
     },
-    /// Next: a list, for the version.
-    Discovering(CallId),
-    /// Next: a stream from the listed version, which must not be below the one that it resumes.
+    /// The list comes first, since it is what RBAC refuses. Next: discovery, or at once a stream if
+    /// it resumes one, whose version the list's must not be below.
     Listing(CallId, Option<ResourceVersion>),
+    /// There is no call while another watch is asking. Next: a stream from the listed version.
+    Discovering(Option<CallId>, Listed),
     Opening {
         call: CallId,
         from: ResourceVersion,
@@ -55,6 +57,13 @@ enum Phase {
     /// Next: a handover to another watch, one try to resume, or starting over.
     Streaming(Stream),
     Ended(End),
+}
+
+#[derive(Clone, Copy)]
+struct Listed {
+    version: ResourceVersion,
+    sent: Instant,
+    link: Option<LinkId>,
 }
 
 pub struct Stream {
@@ -78,6 +87,7 @@ pub enum End {
 pub struct Context<'a> {
     pub ledger: &'a mut Ledger,
     pub calls: &'a mut Calls,
+    pub discovery: &'a mut Discovery,
     pub rng: &'a mut fastrand::Rng,
     pub settings: &'a Settings,
     /// Watches that broke together come back spread over this long.
@@ -163,12 +173,9 @@ impl Slot {
                     .ledger
                     .is_being_redefined(self.target.resource.resource(), cx.now) =>
             {
-                self.phase = Phase::Discovering(self.call(
-                    Purpose::Discovery(Vec::new()),
-                    self.target.discovery(),
-                    cx,
-                ));
+                self.phase = Phase::Listing(self.ask_version(cx), None);
             }
+            &Phase::Discovering(None, listed) => self.discover(listed, cx),
             Phase::Streaming(_) => self.attend(cx),
             _ => {}
         }
@@ -214,15 +221,15 @@ impl Slot {
 
     pub fn take(&mut self, call: CallId, step: Step, cx: &mut Context<'_>) {
         match (&mut self.phase, step) {
-            (Phase::Discovering(_), Step::Discovered(resources)) => {
-                match self.has_status(&resources) {
-                    Ok(has_status) => self.discovered(has_status, cx),
-                    Err(error) => self.fail(error, cx),
-                }
-            }
-            // Treating status as an ordinary field is always safe.
-            (Phase::Discovering(_), Step::Failed(error)) if error.code() == Some(403) => {
-                self.discovered(false, cx)
+            (&mut Phase::Discovering(_, listed), Step::Discovered(resources)) => self.discovered(
+                cx.discovery.answered(&self.target, Some(resources)),
+                listed,
+                cx,
+            ),
+            (&mut Phase::Discovering(_, listed), Step::Failed(error))
+                if error.code() == Some(403) =>
+            {
+                self.discovered(cx.discovery.answered(&self.target, None), listed, cx)
             }
             (Phase::Listing(_, Some(resume)), Step::Listed { version, .. })
                 if version < *resume =>
@@ -240,10 +247,17 @@ impl Slot {
                     sent,
                     link,
                 },
-            ) => {
-                let start = resume.map_or(Start::Listed(sent), |_| Start::Resumed);
-                self.open(version, start, link, cx);
-            }
+            ) => match resume {
+                Some(_) => self.open(version, Start::Resumed, link, cx),
+                None => self.discover(
+                    Listed {
+                        version,
+                        sent,
+                        link,
+                    },
+                    cx,
+                ),
+            },
             (
                 &mut Phase::Opening {
                     from, start, due, ..
@@ -315,19 +329,27 @@ impl Slot {
         cx.ledger.watch_stopped(self.id);
     }
 
-    fn has_status(&self, resources: &Resources) -> Result<bool, CallError> {
-        let plural = self.target.resource.resource().plural;
-        match resources.verbs(plural).ok_or(CallError::Unserved)? {
-            verbs if verbs.iter().any(|verb| verb == "watch") => {
-                Ok(resources.verbs(&format!("{plural}/status")).is_some())
+    fn discover(&mut self, listed: Listed, cx: &mut Context<'_>) {
+        let call = match cx.discovery.look_up(&self.target, cx.calls) {
+            Lookup::Found(finding) => return self.discovered(finding, listed, cx),
+            Lookup::Wait => None,
+            Lookup::Ask => {
+                let call = self.call(Purpose::Discovery(Vec::new()), self.target.discovery(), cx);
+                cx.discovery.asked(&self.target, call);
+                Some(call)
             }
-            _ => Err(CallError::Unwatchable),
-        }
+        };
+        self.phase = Phase::Discovering(call, listed);
     }
 
-    fn discovered(&mut self, has_status: bool, cx: &mut Context<'_>) {
-        self.target.has_status = has_status;
-        self.phase = Phase::Listing(self.ask_version(cx), None);
+    fn discovered(&mut self, finding: Finding, listed: Listed, cx: &mut Context<'_>) {
+        match finding {
+            Ok(has_status) => {
+                self.target.has_status = has_status;
+                self.open(listed.version, Start::Listed(listed.sent), listed.link, cx);
+            }
+            Err(error) => self.fail(error, cx),
+        }
     }
 
     /// A list of one, so that its cost does not follow the cluster.
@@ -398,9 +420,8 @@ impl Slot {
     fn enter(&mut self, phase: Phase, cx: &mut Context<'_>) {
         let calls = match std::mem::replace(&mut self.phase, phase) {
             Phase::Waiting { .. } | Phase::Ended(_) => [None, None],
-            Phase::Discovering(call) | Phase::Listing(call, _) | Phase::Opening { call, .. } => {
-                [Some(call), None]
-            }
+            Phase::Discovering(call, _) => [call, None],
+            Phase::Listing(call, _) | Phase::Opening { call, .. } => [Some(call), None],
             Phase::Streaming(stream) => {
                 self.state = WatchState::Down;
                 [Some(stream.call), stream.survey]

@@ -82,7 +82,14 @@ impl Targets {
     ) -> Option<Cause> {
         let route = request.route;
         Some(match (reason, change) {
-            (Reason::NonResource | Reason::List | Reason::Watch | Reason::Observed, _) => {
+            (
+                Reason::NonResource
+                | Reason::List
+                | Reason::Watch
+                | Reason::Observed
+                | Reason::Stretched,
+                _,
+            ) => {
                 return None;
             }
             (Reason::Read, _) => {

@@ -125,6 +125,7 @@ impl Rig {
             match effect {
                 Effect::Get(get) => self.accept(get),
                 Effect::Cancel(id) => self.own.retain(|call| call.id != id),
+                Effect::Put(_) => unreachable!("there is no Lease"),
                 Effect::Tell(notice) => {
                     self.check_notice(&notice);
                     self.notices.push(notice);

@@ -12,7 +12,8 @@ impl Rig {
     pub(super) fn relay(&mut self, path: &str, query: &str, body: &str) {
         let (route, headers) = (Route::parse(&Method::GET, path, query), HeaderMap::new());
         self.enter(|engine, now| {
-            let inspection = engine.begin_inspection(&route, StatusCode::OK, &headers, now);
+            let inspection =
+                engine.begin_inspection(&route, &headers, StatusCode::OK, &headers, now);
             inspection
                 .into_iter()
                 .for_each(|mut it| engine.inspect(&mut it, body.as_bytes(), now));

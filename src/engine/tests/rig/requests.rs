@@ -56,7 +56,7 @@ impl Rig {
             &headers,
             Some(body.as_bytes()),
         );
-        let outcome = match self.engine.needs_reply(&ticket) {
+        let outcome = match self.engine.needs_reply(&ticket, reply.code) {
             true => Outcome::Replied(&reply),
             false => Outcome::Unread(reply.code),
         };
@@ -80,6 +80,7 @@ impl Rig {
                 self.check_answer(call, caller, &answer);
                 true
             }
+            Verdict::Join(_) => unreachable!("it is no watch"),
             Verdict::Forward(ticket) => {
                 note!(self, "{call:?} is forwarded");
                 let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));

@@ -1,0 +1,167 @@
+//! Showing a request, and then its reply, to each saving in turn.
+
+use std::time::Instant;
+
+use http::StatusCode;
+
+use super::{
+    Engine,
+    answer::Answer,
+    key::Reach,
+    ledger::{self, Finished, Outcome},
+    offer::Offer,
+    reads::SentList,
+    reason::Reason,
+    request::Incoming,
+    verdict::{Forwarded, Riders, Ticket, Verdict},
+};
+use crate::api::{reply::Reply, route::Verb};
+
+impl Engine {
+    pub(super) fn decide(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
+        let (route, mut riders) = (incoming.route, Riders::default());
+        let is_permitted = self.policy.permits(&incoming).is_ok();
+        if is_permitted && route.verb == Verb::Watch {
+            match self.renewals.offer(&incoming, self.planner.outbox(), now) {
+                Some(Ok(join)) => return Verdict::Join(join),
+                Some(Err(opening)) => {
+                    riders.reason = opening.is_observed.then_some(Reason::Observed);
+                    riders.opening = Some(opening);
+                }
+                None => {}
+            }
+        }
+        if let Err(answer) = self.consult(&incoming, is_permitted, &mut riders, now) {
+            return Verdict::Answer(answer);
+        }
+        let (verdict, needs_check) = self.ledger.decide(self.policy.classify(incoming), now);
+        if needs_check {
+            self.planner.tick(&mut self.ledger, now);
+        }
+        match verdict {
+            ledger::Verdict::Answer(answer) => Verdict::Answer(answer),
+            ledger::Verdict::Forward(ledger) => {
+                riders.resource = self
+                    .documents
+                    .cares_about(route)
+                    .then(|| Reach::of(route.resource));
+                let riders = riders.into();
+                Verdict::Forward(Ticket { ledger, riders })
+            }
+        }
+    }
+
+    /// The savings that the ledger has no part in. An error is the first one's answer.
+    fn consult(
+        &mut self,
+        incoming: &Incoming<'_>,
+        is_permitted: bool,
+        riders: &mut Riders,
+        now: Instant,
+    ) -> Result<(), Answer> {
+        let (ledger, reason) = (&mut self.ledger, &mut riders.reason);
+        riders.lease = accept(
+            self.leases.offer(incoming, is_permitted, ledger, now),
+            reason,
+        )?;
+        if is_permitted {
+            riders.list = accept(self.lists.offer(incoming, ledger, now), reason)?;
+            let mut own = None;
+            riders.document = accept(self.documents.offer(incoming, ledger, now), &mut own)?;
+            // Nearly all requests on a resource are no concern of the documents.
+            *reason = own.filter(|own| *own == Reason::Observed).or(*reason);
+        }
+        Ok(())
+    }
+
+    pub(super) fn wants_body(&self, ticket: &Ticket, code: StatusCode) -> bool {
+        let Riders {
+            document,
+            list,
+            lease,
+            ..
+        } = &*ticket.riders;
+        self.ledger.needs_reply(&ticket.ledger)
+            || lease.is_some()
+            || list.as_ref().is_some_and(|list| list.needs_reply(code))
+            || document.is_some_and(|document| document.needs_reply(code))
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        Ticket { ledger, riders }: Ticket,
+        outcome: Outcome<'_>,
+        now: Instant,
+    ) -> Option<Forwarded> {
+        let finished = self.ledger.finish(ledger, outcome, now)?;
+        let mut forwarded = self.provide_for(finished, now);
+        forwarded.reason = riders.reason.unwrap_or(forwarded.reason);
+        let (code, reply) = match outcome {
+            Outcome::NotSent | Outcome::Unknown => return Some(forwarded),
+            Outcome::Unread(code) => (code, None),
+            Outcome::Replied(reply) => (reply.code, Some(reply)),
+        };
+        let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
+        forwarded.opening = riders.opening.filter(|_| is_accepted);
+        if let Some(resource) = riders.resource.filter(|_| is_accepted) {
+            self.documents.note_served(resource, now);
+        }
+        let document = riders.document.filter(|it| it.needs_reply(code));
+        if let Some((document, reply)) = document.zip(reply) {
+            self.documents.replied(document, reply, now);
+            self.lend(now);
+        }
+        if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
+            self.keep_list(list, reply, now);
+        }
+        if let Some(lease) = riders.lease {
+            let (body, need) = self
+                .leases
+                .replied(lease, reply, self.planner.outbox(), now);
+            let obstacle = need.map(|need| self.planner.provide(need, &mut self.ledger, now));
+            let obstacle = obstacle.filter(|_| forwarded.reason == Reason::NoWatch);
+            (forwarded.body, forwarded.reason) = (body, obstacle.unwrap_or(forwarded.reason));
+        }
+        Some(forwarded)
+    }
+
+    fn provide_for(&mut self, finished: Finished, now: Instant) -> Forwarded {
+        let mut reason = finished.reason;
+        if let Some((need, request)) = finished.need {
+            let obstacle = self.planner.provide(need, &mut self.ledger, now);
+            if obstacle == Reason::WatchForbidden {
+                self.ledger.goes_unwatched(&request);
+            }
+            if reason == Reason::NoWatch {
+                reason = obstacle;
+            }
+        }
+        Forwarded {
+            reason,
+            change: finished.change,
+            body: None,
+            opening: None,
+        }
+    }
+
+    fn keep_list(&mut self, list: SentList, reply: Option<&Reply<'_>>, now: Instant) {
+        let ledger = &mut self.ledger;
+        let need = list
+            .need()
+            .filter(|need| ledger.vouches_since(&need.key, now, now).is_err());
+        let unwatched = need.map(|need| self.planner.provide(need, ledger, now));
+        self.lists.replied(list, reply, unwatched, ledger, now);
+        self.lend(now);
+    }
+}
+
+fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<T>, Answer> {
+    match offer {
+        Offer::None => Ok(None),
+        Offer::Answer(answer) => Err(answer),
+        Offer::Forward(own, rider) => {
+            *reason = Some(own);
+            Ok(rider)
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A Lease as the apiserver last showed it, and the renewals that it stands for.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+
+use crate::{
+    api::{
+        lease::{Edit, Lease},
+        media::{self, JSON},
+        reply::Reply,
+        status,
+    },
+    engine::{
+        answer::{Answer, Head, copies},
+        effect::Put,
+        key::Reach,
+        request::Incoming,
+    },
+};
+
+pub struct Record {
+    pub lease: Lease,
+    answer: Answer,
+    /// Stands for the form of reply that was asked for.
+    pub form: Reach,
+    /// When the request was sent that showed it.
+    pub sent: Instant,
+    /// When the reply to that came.
+    pub received: Instant,
+    /// When a reply first showed this holder's this renewal.
+    first_seen: Instant,
+}
+
+/// One of the operator's renewals, as it wrote it.
+pub struct Renewal {
+    pub lease: Lease,
+    put: Put,
+}
+
+impl Record {
+    pub fn read(
+        reply: &Reply<'_>,
+        form: Reach,
+        earlier: Option<&Self>,
+        sent: Instant,
+        now: Instant,
+    ) -> Option<Self> {
+        let body = reply.body().filter(|body| Some(*body) == reply.raw)?;
+        let lease = Lease::read(body, reply.encoding()?).ok()?;
+        let is_same = |earlier: &&Self| {
+            let (old, new) = (&earlier.lease, &lease);
+            (&old.holder, &old.renewed, old.seconds) == (&new.holder, &new.renewed, new.seconds)
+        };
+        let first_seen = earlier.filter(is_same).map_or(now, |it| it.first_seen);
+        let head = Arc::new(Head::new(StatusCode::OK, reply.headers));
+        let mut answer = Answer::new(head, Bytes::copy_from_slice(body));
+        answer.indent = reply.is_indented();
+        lease.version.map(|_| Self {
+            lease,
+            answer,
+            form,
+            sent,
+            received: now,
+            first_seen,
+        })
+    }
+
+    /// The record as it would be had `renewal` been stored.
+    pub fn show(&self, renewal: Option<&Renewal>) -> Option<Answer> {
+        let Some(Renewal { lease, .. }) = renewal else {
+            return Some(Answer::new(
+                self.answer.head.clone(),
+                self.answer.stored.clone(),
+            ));
+        };
+        let edit = Edit {
+            seconds: Some(lease.seconds),
+            renewed: (lease.encoding == self.lease.encoding).then_some(&lease.renewed),
+            version: None,
+        };
+        let stored = edit
+            .apply(&self.answer.stored, self.lease.encoding)
+            .ok()?
+            .into();
+        Some(Answer {
+            stored,
+            ..self.answer.clone()
+        })
+    }
+
+    /// Rule 6: the refusal of a takeover that comes too early.
+    pub fn refuse(&self, written: &Lease, now: Instant) -> Option<Answer> {
+        let stored = &self.lease;
+        let is_early = written.version == stored.version
+            && written.holder != stored.holder
+            && !written.holder.is_empty()
+            && !stored.holder.is_empty()
+            && written.seconds < stored.seconds
+            && now - self.first_seen < Duration::from_secs(stored.seconds.into());
+        is_early.then(|| {
+            let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+            let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));
+            let cause = "the Lease is still valid by its own leaseDurationSeconds";
+            Answer::new(head.into(), status::failure(StatusCode::CONFLICT, cause))
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.answer.bytes()
+    }
+}
+
+impl Renewal {
+    pub fn new(lease: Lease, incoming: &Incoming<'_>) -> Self {
+        // The user agent names the field manager.
+        let names = [header::ACCEPT, header::CONTENT_TYPE, header::USER_AGENT];
+        let put = Put {
+            target: match incoming.route.query.0 {
+                "" => incoming.path.to_owned(),
+                query => format!("{}?{query}", incoming.path),
+            },
+            headers: copies(incoming.headers, names),
+            body: incoming
+                .body
+                .map_or_else(Bytes::new, |body| Bytes::copy_from_slice(body)),
+        };
+        Self { lease, put }
+    }
+
+    pub fn edited(&self, edit: Edit<'_>) -> Option<Bytes> {
+        Some(edit.apply(&self.put.body, self.lease.encoding).ok()?.into())
+    }
+
+    /// Rule 4: the same write, over the version that the stretch has made.
+    pub fn into_put(self, over: &Lease) -> Option<Put> {
+        let version = over.version;
+        let body = match self.lease.version == version {
+            true => self.put.body.clone(),
+            false => self.edited(Edit {
+                version,
+                ..Edit::default()
+            })?,
+        };
+        Some(Put { body, ..self.put })
+    }
+
+    /// How long the next may take before the operator counts as gone. A successor then waits D, so
+    /// this leaves it time to notice both within twice D.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.lease.seconds.into()) / 2
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.put.target.len() + self.put.body.len()
+    }
+}
+
+pub fn form_of(headers: &HeaderMap) -> Reach {
+    let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
+    Reach::of((accepted, media::gets_indented_json(headers)))
+}

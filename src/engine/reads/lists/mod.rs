@@ -1,0 +1,371 @@
+//! `--cache-lists`: keeping a repeated list, and replaying it while nothing contradicts it.
+
+mod contents;
+
+use std::{collections::BTreeMap, time::Instant};
+
+use contents::Contents;
+use foldhash::HashMap;
+use http::StatusCode;
+
+use super::{SHARE, replay_key};
+use crate::{
+    api::{
+        ResourceVersion, media::accepts, object::Origin, reply::Reply, route::Verb,
+        selector::Selector,
+    },
+    engine::{
+        answer::Answer,
+        cache::{Cache, Dropped, Weighed},
+        coverage::Need,
+        key::{Kinds, ObjectKey, Reach, ResourceKey},
+        ledger::{Ledger, Sighting},
+        offer::Offer,
+        reason::Reason,
+        request::{Fingerprint, Incoming},
+        settings::Settings,
+    },
+};
+
+/// Each sighting visits the lists of its resource and namespace, so no more than this are kept.
+const NEIGHBOURS: usize = 256;
+
+/// A list that has been asked for.
+struct Entry {
+    /// Its resource and namespace, and its one name if it selects by that.
+    scope: ObjectKey,
+    sent: Instant,
+    /// Why there is no replay, or was none last time.
+    obstacle: Reason,
+    replay: Option<Box<Replay>>,
+}
+
+struct Replay {
+    answer: Answer,
+    contents: Contents,
+    /// Nothing but `--max-stale` limits it.
+    is_unwatched: bool,
+}
+
+/// What is kept of a resource whose lists repeat.
+struct Followed {
+    /// The highest version that has been seen of it, and when the last was.
+    newest: Option<(ResourceVersion, Instant)>,
+    /// When there was last news without a version.
+    doubted: Instant,
+    /// The lists that have a replay, by namespace.
+    replays: BTreeMap<Box<str>, Vec<Fingerprint>>,
+}
+
+pub struct SentList {
+    key: Fingerprint,
+    scope: ObjectKey,
+    selector: Selector,
+    api_version: String,
+    sent: Instant,
+    is_repeat: bool,
+}
+
+pub struct Lists {
+    settings: Settings,
+    entries: Cache<Fingerprint, Entry>,
+    resources: HashMap<Reach, Followed>,
+}
+
+impl Weighed for Entry {
+    fn weight(&self) -> usize {
+        let replay = |it: &Replay| size_of::<Replay>() + it.answer.bytes() + it.contents.bytes;
+        size_of::<Self>() + 2 * self.scope.as_str().len() + self.replay.as_deref().map_or(0, replay)
+    }
+}
+
+impl SentList {
+    /// Most lists come once, and those are not held up.
+    pub fn needs_reply(&self, code: StatusCode) -> bool {
+        self.is_repeat && code == StatusCode::OK
+    }
+
+    pub fn need(&self) -> Option<Need> {
+        let need = || Need::any(self.scope.clone(), &self.api_version, false);
+        self.is_repeat.then(need)
+    }
+}
+
+impl Lists {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            entries: Cache::new(settings.max_bytes / SHARE),
+            resources: HashMap::default(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.entries.bytes()
+    }
+
+    pub fn losses(&self) -> u64 {
+        self.entries.losses()
+    }
+
+    pub fn offer(
+        &mut self,
+        incoming: &Incoming<'_>,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) -> Offer<SentList> {
+        let route = incoming.route;
+        let is_candidate = self.settings.cache_lists && is_replayable(incoming);
+        let Some(key) = is_candidate.then(|| replay_key(incoming)).flatten() else {
+            return Offer::None;
+        };
+        let settings = &self.settings;
+        let entry = self.entries.touch(&key);
+        let (is_repeat, reason) = match entry.map(|entry| entry.check(ledger, settings, now)) {
+            Some(Ok(answer)) => return Offer::answer(answer, settings.observe_only),
+            Some(Err(reason)) => (true, reason),
+            None => (false, Reason::New),
+        };
+        let selector = Selector::of(route.query);
+        let name = selector.required_name().unwrap_or_default();
+        let forward = SentList {
+            key,
+            scope: ObjectKey::new(route.resource, route.namespace, name),
+            api_version: route.version.to_owned(),
+            selector,
+            sent: now,
+            is_repeat,
+        };
+        Offer::Forward(reason, Some(forward))
+    }
+
+    /// For a list that has succeeded. `unwatched` is why it has no watch, if it has none.
+    pub fn replied(
+        &mut self,
+        forward: SentList,
+        reply: Option<&Reply<'_>>,
+        unwatched: Option<Reason>,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) {
+        let (key, scope, sent) = (forward.key, forward.scope.clone(), forward.sent);
+        ledger.sightings.follow(scope.resource());
+        let followed = self.resources.entry(Reach::of(scope.resource()));
+        followed.or_insert_with(|| Followed::since(now));
+        if self
+            .entries
+            .peek(&key)
+            .is_some_and(|entry| entry.sent > sent)
+        {
+            return;
+        }
+        let old = self.entries.change(&key, |entry| entry.replay.take());
+        if old.is_some_and(|(replay, _)| replay.is_some()) {
+            self.unlist(&key, &scope);
+        }
+        let replay = match reply {
+            _ if !forward.is_repeat => Err(Reason::Unproven),
+            Some(reply) => self.replay(forward, reply, unwatched),
+            None => Err(Reason::Unexamined),
+        };
+        let entry = Entry {
+            scope: scope.clone(),
+            sent,
+            obstacle: replay.as_ref().err().copied().unwrap_or(Reason::Changed),
+            replay: replay.ok(),
+        };
+        if entry.replay.is_some() {
+            self.neighbours(&scope)
+                .into_iter()
+                .for_each(|keys| keys.push(key));
+        }
+        let dropped = self.entries.put(key, entry);
+        self.forget(dropped);
+    }
+
+    fn replay(
+        &self,
+        forward: SentList,
+        reply: &Reply<'_>,
+        unwatched: Option<Reason>,
+    ) -> Result<Box<Replay>, Reason> {
+        let is_unwatched = match unwatched {
+            Some(Reason::WatchForbidden) if self.settings.max_stale.is_some() => true,
+            Some(reason) => return Err(reason),
+            None => false,
+        };
+        let SentList {
+            scope,
+            selector,
+            sent,
+            ..
+        } = forward;
+        let origin = Origin::new(&forward.api_version, "");
+        let read = Contents::read(&scope, selector, origin, reply).zip(Answer::replaying(reply));
+        let (contents, answer) = read.ok_or(Reason::List)?;
+        let followed = self.resources.get(&Reach::of(scope.resource()));
+        let followed = followed
+            .filter(|it| it.allows(contents.version, sent))
+            .ok_or(Reason::Changed)?;
+        if followed
+            .replays
+            .get(scope.namespace())
+            .is_some_and(|keys| keys.len() >= NEIGHBOURS)
+        {
+            return Err(Reason::List);
+        }
+        Ok(Box::new(Replay {
+            answer,
+            contents,
+            is_unwatched,
+        }))
+    }
+
+    pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
+        let Some(followed) = self.resources.get_mut(&Reach::of(sighting.resource())) else {
+            return;
+        };
+        match (sighting.version(), followed.newest) {
+            (Some(version), Some((newest, _))) => {
+                followed.newest = Some((version.max(newest), now))
+            }
+            (Some(version), None) => followed.newest = Some((version, now)),
+            (None, _) => followed.doubted = now,
+        }
+        let entries = &mut self.entries;
+        let mut check = |keys: &mut Vec<Fingerprint>| {
+            keys.retain(|key| {
+                let check = |entry: &mut Entry| {
+                    entry
+                        .replay
+                        .take_if(|it| it.contents.is_contradicted_by(sighting));
+                    entry.replay.is_some()
+                };
+                entries
+                    .change(key, check)
+                    .is_some_and(|(is_kept, _)| is_kept)
+            })
+        };
+        let namespace = match sighting {
+            Sighting::Object { key, .. } | Sighting::Absent(key) => key.namespace(),
+            Sighting::List(list) => &list.namespace,
+            Sighting::Unknown(_) => "",
+        };
+        if namespace.is_empty() {
+            followed.replays.retain(|_, keys| {
+                check(keys);
+                !keys.is_empty()
+            });
+        } else {
+            for namespace in [namespace, ""] {
+                followed.replays.get_mut(namespace).map(&mut check);
+            }
+        }
+    }
+
+    pub fn void(&mut self, kinds: &Kinds, now: Instant) {
+        let resources: Vec<_> = match kinds {
+            Kinds::One(resource) => vec![resource.clone()],
+            _ => {
+                let scopes = self.entries.iter().map(|(_, entry)| entry.scope.resource());
+                scopes
+                    .filter(|it| kinds.include(*it))
+                    .map(ResourceKey::new)
+                    .collect()
+            }
+        };
+        for resource in resources {
+            self.saw(&Sighting::Unknown(resource), now);
+        }
+        // Versions may have gone back, and a list may be on its way.
+        self.resources
+            .values_mut()
+            .for_each(|it| (it.newest, it.doubted) = (None, now));
+    }
+
+    pub fn expire(&mut self, now: Instant) {
+        let Settings {
+            max_age, max_bytes, ..
+        } = self.settings;
+        let dropped = self
+            .entries
+            .trim(max_bytes / SHARE, |it| now - it.sent > max_age);
+        self.forget(dropped);
+    }
+
+    fn forget(&mut self, dropped: Dropped<Fingerprint, Entry>) {
+        dropped
+            .iter()
+            .for_each(|(key, entry)| self.unlist(key, &entry.scope));
+    }
+
+    fn unlist(&mut self, key: &Fingerprint, scope: &ObjectKey) {
+        if let Some(followed) = self.resources.get_mut(&Reach::of(scope.resource()))
+            && let Some(keys) = followed.replays.get_mut(scope.namespace())
+        {
+            keys.retain(|own| own != key);
+            if keys.is_empty() {
+                followed.replays.remove(scope.namespace());
+            }
+        }
+    }
+
+    fn neighbours(&mut self, scope: &ObjectKey) -> Option<&mut Vec<Fingerprint>> {
+        let followed = self.resources.get_mut(&Reach::of(scope.resource()))?;
+        Some(
+            followed
+                .replays
+                .entry(scope.namespace().into())
+                .or_default(),
+        )
+    }
+}
+
+impl Entry {
+    fn check(
+        &self,
+        ledger: &mut Ledger,
+        settings: &Settings,
+        now: Instant,
+    ) -> Result<Answer, Reason> {
+        let replay = self.replay.as_ref().ok_or(self.obstacle)?;
+        let lifetime = match settings.max_stale.filter(|_| replay.is_unwatched) {
+            Some(max_stale) => max_stale.min(settings.max_age),
+            None => ledger
+                .vouches_since(&self.scope, self.sent, now)
+                .map(|()| settings.max_age)?,
+        };
+        match () {
+            () if ledger.is_being_written(self.scope.resource(), now) => Err(Reason::InFlight),
+            () if now - self.sent >= lifetime => Err(Reason::Expired),
+            () => Ok(replay.answer.clone()),
+        }
+    }
+}
+
+impl Followed {
+    fn since(now: Instant) -> Self {
+        Self {
+            newest: None,
+            doubted: now,
+            replays: BTreeMap::new(),
+        }
+    }
+
+    /// Whether nothing that was seen while a list was on its way may be newer than it.
+    fn allows(&self, listed: ResourceVersion, sent: Instant) -> bool {
+        let is_older = |(version, at)| version <= listed || at < sent;
+        self.doubted < sent && self.newest.is_none_or(is_older)
+    }
+}
+
+/// One that names a version may be stale, and a table shows ages.
+fn is_replayable(incoming: &Incoming<'_>) -> bool {
+    let route = incoming.route;
+    let lacks = |name| route.query.get(name).is_none_or(|value| value.is_empty());
+    route.verb == Verb::List
+        && !route.resource.is_always_forwarded()
+        && lacks("resourceVersion")
+        && lacks("continue")
+        && !accepts(incoming.headers, "as=Table")
+}

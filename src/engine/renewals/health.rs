@@ -1,0 +1,82 @@
+//! Checking on the apiserver behind joined streams. One that has lost etcd keeps its watches open,
+//! and a joined watch has no new request that could reach another.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::effect::{CallId, Effect, HEALTH_PATH, LinkId, News, Outbox, hides_health};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// `None` stands for all HTTP/1.1 connections.
+pub type Link = Option<LinkId>;
+
+pub enum Finding {
+    Healthy,
+    Failing,
+    /// The connection takes no more requests, so it can't be checked.
+    Closing,
+}
+
+/// A check costs a request, so there is one for each interval at most, and only after a join.
+pub struct Health {
+    /// The connections that have had a join since their last check, in that order.
+    waiting: Vec<Link>,
+    probe: Option<(CallId, Link)>,
+    last: Instant,
+}
+
+impl Health {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            waiting: Vec::new(),
+            probe: None,
+            last: now,
+        }
+    }
+
+    pub fn joined(&mut self, link: Link) {
+        if !self.waiting.contains(&link) {
+            self.waiting.push(link);
+        }
+    }
+
+    /// `stream_on` finds a stream of a connection. Returns a connection whose check has timed out.
+    pub fn tick(
+        &mut self,
+        stream_on: impl Fn(Link) -> Option<CallId>,
+        interval: Duration,
+        outbox: &mut Outbox,
+        now: Instant,
+    ) -> Option<Link> {
+        if let Some((call, link)) = self.probe.take_if(|_| now - self.last > TIMEOUT) {
+            outbox.effects.push(Effect::Cancel(call));
+            return Some(link);
+        }
+        while self.probe.is_none() && now - self.last >= interval && !self.waiting.is_empty() {
+            let link = self.waiting.remove(0);
+            if let Some(stream) = stream_on(link) {
+                let call = outbox.get(HEALTH_PATH.into(), "*/*", Some(stream));
+                (self.probe, self.last) = (Some((call, link)), now);
+            }
+        }
+        None
+    }
+
+    pub fn has_made(&self, call: CallId) -> bool {
+        self.probe.is_some_and(|(own, _)| own == call)
+    }
+
+    /// The first news of a check settles it.
+    pub fn take(&mut self, news: &News<'_>, outbox: &mut Outbox) -> Option<(Link, Finding)> {
+        let (call, link) = self.probe.take()?;
+        outbox.effects.push(Effect::Cancel(call));
+        let finding = match news {
+            News::Head { code, .. } if code.is_success() || hides_health(code.as_u16()) => {
+                Finding::Healthy
+            }
+            News::LinkClosing => Finding::Closing,
+            _ => Finding::Failing,
+        };
+        Some((link, finding))
+    }
+}

@@ -1,0 +1,270 @@
+//! Serving all of an operator's renewals of a watch from one upstream watch, a **stream**.
+//!
+//! # Why the operator can't tell
+//!
+//! 1. A watch joins only a stream of the same caller, path, selectors and `Accept`, and only one
+//!    that has no other reader.
+//! 2. It names a version that the stream began from or has delivered in order. The events after it
+//!    in the stream are thus those that the apiserver would send. [`Log`] holds all that have come
+//!    so far, or else the watch is forwarded.
+//! 3. It gets those, and then the stream's bytes from where they end. So none is missed or repeated.
+//! 4. It ends when it asked, between two events. Whatever else ends the stream ends it too.
+//!
+//! In observe mode nothing is kept open. A watch that has ended leaves its log, which shows
+//! whether the next would have joined.
+
+mod health;
+mod log;
+mod request;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use health::{Finding, Health, Link};
+use http::{HeaderMap, StatusCode};
+pub use log::Log;
+use request::Asked;
+
+use super::{
+    answer::{Answer, Head},
+    effect::{CallId, Effect, News, Outbox},
+    request::{Fingerprint, Incoming},
+    settings::Settings,
+};
+
+/// A stream waits this long for its next reader. Clients come back within a second or two.
+const LINGER: Duration = Duration::from_secs(30);
+const MAX_STREAMS: usize = 1024;
+/// Streams without a reader have no request's share of memory to live on.
+const MAX_PARKED: usize = 128;
+/// For each log. All together get one part in [`SHARE`] of `--max-memory`.
+const LONGEST_LOG: usize = 64 * 1024;
+const SHARE: usize = 16;
+/// HTTP/1.1 has no pings, so a stream that has been silent for longer may be dead.
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+struct Stream {
+    key: Fingerprint,
+    head: Arc<Head>,
+    log: Log,
+    link: Link,
+    /// No watch that would last beyond this joins it.
+    until: Instant,
+    heard: Instant,
+    /// Since when it has had no reader.
+    parked: Option<Instant>,
+}
+
+/// A watch that a stream serves.
+pub struct Join {
+    pub stream: CallId,
+    /// The events that it has missed. The stream goes on with the first byte after them.
+    pub backlog: Answer,
+    pub lasts: Duration,
+}
+
+/// A forwarded watch that starts a stream.
+pub struct Opening {
+    asked: Asked,
+    until: Instant,
+    /// It replaces the caller's. `None` in observe mode.
+    pub query: Option<String>,
+    /// It would have joined, but for observe mode.
+    pub is_observed: bool,
+}
+
+pub struct Renewals {
+    settings: Settings,
+    streams: BTreeMap<CallId, Stream>,
+    health: Health,
+    rng: fastrand::Rng,
+}
+
+impl Opening {
+    /// When the driver must end the caller's watch, since the apiserver no longer will.
+    pub fn lasts(&self) -> Option<Duration> {
+        self.query.as_ref().map(|_| self.asked.lasts)
+    }
+}
+
+impl Renewals {
+    pub fn new(settings: Settings, now: Instant) -> Self {
+        Self {
+            settings,
+            streams: BTreeMap::new(),
+            health: Health::new(now),
+            rng: fastrand::Rng::with_seed(settings.seed),
+        }
+    }
+
+    /// `None` for a watch that is just relayed.
+    pub fn offer(
+        &mut self,
+        incoming: &Incoming<'_>,
+        outbox: &mut Outbox,
+        now: Instant,
+    ) -> Option<Result<Join, Opening>> {
+        let Settings {
+            max_age,
+            observe_only,
+            join_watches,
+            ..
+        } = self.settings;
+        let asked = join_watches.then(|| Asked::read(incoming, &mut self.rng))??;
+        let (mut until, mut is_observed) = (now + max_age, false);
+        match self.join(&asked, now) {
+            Some((join, _)) if !observe_only => return Some(Ok(join)),
+            Some((join, inherited)) => {
+                self.end(join.stream, outbox);
+                (until, is_observed) = (inherited, true);
+            }
+            None if !asked.fits_before(until, now) || self.streams.len() >= MAX_STREAMS => {
+                return None;
+            }
+            None => {}
+        }
+        Some(Err(Opening {
+            query: (!observe_only).then(|| asked.upstream_query(incoming, max_age)),
+            asked,
+            until,
+            is_observed,
+        }))
+    }
+
+    fn join(&mut self, asked: &Asked, now: Instant) -> Option<(Join, Instant)> {
+        let from = asked.from?;
+        self.streams.iter_mut().find_map(|(id, stream)| {
+            let is_alive = stream.link.is_some() || now - stream.heard < LONGEST_SILENCE;
+            let is_free = stream.parked.is_some() && stream.key == asked.key;
+            if !(is_free && is_alive && asked.fits_before(stream.until, now)) {
+                return None;
+            }
+            let backlog = Answer::new(stream.head.clone(), stream.log.resume(from)?.to_vec());
+            stream.parked = None;
+            if !self.settings.observe_only {
+                self.health.joined(stream.link);
+            }
+            let (stream, until, lasts) = (*id, stream.until, asked.lasts);
+            Some((
+                Join {
+                    stream,
+                    backlog,
+                    lasts,
+                },
+                until,
+            ))
+        })
+    }
+
+    /// The apiserver has accepted the watch.
+    pub fn open(
+        &mut self,
+        opening: &Opening,
+        headers: &HeaderMap,
+        link: Link,
+        outbox: &mut Outbox,
+        now: Instant,
+    ) -> CallId {
+        let (id, limit) = (outbox.next_call(), self.log_limit());
+        self.streams
+            .values_mut()
+            .for_each(|it| it.log.shrink_to(limit));
+        let stream = Stream {
+            key: opening.asked.key,
+            head: Head::new(StatusCode::OK, headers).into(),
+            log: Log::new(opening.asked.from, limit),
+            link,
+            until: opening.until,
+            heard: now,
+            parked: None,
+        };
+        self.streams.insert(id, stream);
+        id
+    }
+
+    /// For bytes that have just arrived.
+    pub fn log(&mut self, id: CallId, now: Instant) -> Option<&mut Log> {
+        let stream = self.streams.get_mut(&id)?;
+        stream.heard = now;
+        Some(&mut stream.log)
+    }
+
+    /// Its reader has hung up, or has had its time.
+    pub fn park(&mut self, id: CallId, outbox: &mut Outbox, now: Instant) {
+        let parked = self
+            .streams
+            .values()
+            .filter(|it| it.parked.is_some())
+            .count();
+        match self.streams.get_mut(&id) {
+            Some(stream) if parked < MAX_PARKED && now < stream.until => stream.parked = Some(now),
+            _ => self.end(id, outbox),
+        }
+    }
+
+    /// The upstream watch is over.
+    pub fn closed(&mut self, id: CallId, outbox: &mut Outbox, now: Instant) {
+        match self.settings.observe_only {
+            true => self.park(id, outbox, now),
+            false => self.end(id, outbox),
+        }
+    }
+
+    pub fn end_all(&mut self, outbox: &mut Outbox) {
+        self.end_where(outbox, |_| true);
+    }
+
+    pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
+        self.end_where(outbox, |it| {
+            it.parked.is_some_and(|since| now - since > LINGER)
+        });
+        let stream_on = |link| {
+            let mut streams = self.streams.iter();
+            streams.find_map(|(id, stream)| (stream.link == link).then_some(*id))
+        };
+        let interval = self.settings.health_interval;
+        if let Some(link) = self.health.tick(stream_on, interval, outbox, now) {
+            self.end_where(outbox, |stream| stream.link == link);
+        }
+    }
+
+    pub fn has_made(&self, call: CallId) -> bool {
+        self.health.has_made(call)
+    }
+
+    pub fn take(&mut self, news: &News<'_>, outbox: &mut Outbox, now: Instant) {
+        match self.health.take(news, outbox) {
+            Some((link, Finding::Failing)) => self.end_where(outbox, |it| it.link == link),
+            Some((link, Finding::Closing)) => {
+                let streams = self.streams.values_mut().filter(|it| it.link == link);
+                streams.for_each(|stream| stream.until = now);
+            }
+            Some((_, Finding::Healthy)) | None => {}
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.streams.values().map(|stream| stream.log.bytes()).sum()
+    }
+
+    /// With one more stream than there is.
+    fn log_limit(&self) -> usize {
+        LONGEST_LOG.min(self.settings.max_bytes / SHARE / (self.streams.len() + 1))
+    }
+
+    fn end(&mut self, id: CallId, outbox: &mut Outbox) {
+        outbox
+            .effects
+            .extend(self.streams.remove(&id).map(|_| Effect::Cancel(id)));
+    }
+
+    fn end_where(&mut self, outbox: &mut Outbox, is_over: impl Fn(&Stream) -> bool) {
+        let ended = self.streams.extract_if(.., |_, stream| is_over(stream));
+        outbox
+            .effects
+            .extend(ended.map(|(id, _)| Effect::Cancel(id)));
+    }
+}

@@ -1,0 +1,63 @@
+//! What the driver is to do with a request, and what it brings back.
+
+use bytes::Bytes;
+
+use super::{
+    answer::Answer,
+    key::Reach,
+    leases::SentLease,
+    ledger::{self, Change},
+    reads::{SentDocument, SentList},
+    reason::Reason,
+    renewals::{Join, Opening},
+};
+
+pub enum Verdict {
+    Answer(Answer),
+    /// Serve it from a stream that is open. Tell [`super::Engine::park`] when it has ended.
+    Join(Join),
+    Forward(Ticket),
+}
+
+/// A forward. Dropping it means "outcome unknown".
+#[must_use]
+pub struct Ticket {
+    pub(super) ledger: ledger::Ticket,
+    pub(super) riders: Box<Riders>,
+}
+
+/// What the savings beside the ledger remember of a forward.
+#[derive(Default)]
+pub(super) struct Riders {
+    /// It replaces the ledger's.
+    pub reason: Option<Reason>,
+    pub document: Option<SentDocument>,
+    pub list: Option<SentList>,
+    pub lease: Option<SentLease>,
+    pub opening: Option<Opening>,
+    /// Its resource, if it matters that this is served.
+    pub resource: Option<Reach>,
+}
+
+impl Ticket {
+    /// The query to send in place of the caller's. Its reply must come plain: uncompressed, and
+    /// not over WebSocket.
+    pub fn query(&self) -> Option<&str> {
+        self.riders.opening.as_ref()?.query.as_deref()
+    }
+
+    /// The body to send in place of the caller's.
+    pub fn body(&self) -> Option<&Bytes> {
+        self.riders.lease.as_ref()?.body.as_ref()
+    }
+}
+
+pub struct Forwarded {
+    pub reason: Reason,
+    /// Why it changed its object again, if it did.
+    pub change: Option<Change>,
+    /// The body to relay in place of the reply's.
+    pub body: Option<Bytes>,
+    /// For [`super::Engine::open_stream`], if the apiserver has accepted a watch that starts one.
+    pub opening: Option<Opening>,
+}

@@ -1,0 +1,55 @@
+//! The few ways in which a request goes upstream otherwise than it came.
+
+use std::borrow::Cow;
+
+use http::{HeaderName, Method, header, request::Parts};
+
+use crate::{api::websocket, engine::Ticket};
+
+const OF_WEBSOCKETS: [HeaderName; 6] = [
+    header::CONNECTION,
+    header::ORIGIN,
+    header::SEC_WEBSOCKET_EXTENSIONS,
+    header::SEC_WEBSOCKET_KEY,
+    header::SEC_WEBSOCKET_VERSION,
+    header::UPGRADE,
+];
+
+/// A watch that is thinned, or that starts a stream, is asked for in a form that can be cut into
+/// events: uncompressed, and without WebSocket.
+pub fn for_upstream<'a>(request: &'a Parts, ticket: &Ticket, is_thinned: bool) -> Cow<'a, Parts> {
+    let mut head = Cow::Borrowed(request);
+    if let Some(body) = ticket.body() {
+        head.to_mut()
+            .headers
+            .insert(header::CONTENT_LENGTH, body.len().into());
+    }
+    let target = ticket
+        .query()
+        .map(|query| format!("{}?{query}", request.uri.path()));
+    if let Some(Ok(target)) = target.map(TryInto::try_into) {
+        head.to_mut().uri = target;
+    }
+    if is_thinned || ticket.query().is_some() {
+        let headers = &mut head.to_mut().headers;
+        headers.remove(header::ACCEPT_ENCODING);
+        if websocket::plain_handshake(headers).is_some() {
+            OF_WEBSOCKETS
+                .iter()
+                .for_each(|name| _ = headers.remove(name));
+        }
+    }
+    head
+}
+
+/// A GET of the object that `write` is about, by the same caller.
+pub fn read_before(write: &Parts) -> Parts {
+    let mut read = write.clone();
+    read.method = Method::GET;
+    if let Ok(path) = write.uri.path().try_into() {
+        read.uri = path;
+    }
+    read.headers.remove(header::CONTENT_LENGTH);
+    read.headers.remove(header::CONTENT_TYPE);
+    read
+}
