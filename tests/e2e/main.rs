@@ -3,6 +3,8 @@
 #[path = "../testbed/mod.rs"]
 mod testbed;
 
+mod election;
+mod idle;
 mod lint;
 mod memory;
 mod operator;

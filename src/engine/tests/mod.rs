@@ -1,6 +1,9 @@
 //! The engine, driven through its door against a model of the apiserver.
 
+mod leases;
 mod model;
 mod purity;
+mod reads;
+mod renewals;
 mod rig;
 mod scenarios;

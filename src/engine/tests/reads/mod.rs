@@ -1,0 +1,1 @@
+//! Replayed lists and documents.

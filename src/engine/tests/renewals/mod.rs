@@ -1,0 +1,1 @@
+//! Watches that join a stream.

@@ -1,0 +1,1 @@
+//! `--stretch-leases`.

@@ -1,0 +1,1 @@
+//! Watch renewals, and watches over WebSocket.

@@ -1,0 +1,1 @@
+//! `--cache-lists`, `--max-stale` and immutable URLs.

@@ -1,0 +1,1 @@
+//! Two replicas that elect a leader.
