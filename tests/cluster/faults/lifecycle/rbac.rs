@@ -120,15 +120,54 @@ async fn without_the_right_to_watch_it_forwards_names_the_verb_and_seldom_asks()
     assert_eq!(complaints(&proxy).len(), 1);
     assert_eq!(proxy.metrics().await.watches("forbidden"), 1);
     assert!(forwards_for(&proxy, "watch_forbidden").await > 50);
-    // The namespace and the name are tried at once, after 5 s, and after 20 s more.
-    let rounds = [0, 5, 25].map(Duration::from_secs);
-    let rounds = rounds.iter().filter(|at| started.elapsed() > **at).count();
+    // The namespace and the name are tried at once. One retry follows after 5 s, one 40 s later.
+    let retries = [5, 45].map(Duration::from_secs);
+    let retries = retries.iter().filter(|at| started.elapsed() > **at).count();
     let own = t.own_requests();
     let refused = own.iter().filter(|request| request.response.code == 403);
-    assert!((2..=2 * rounds).contains(&refused.count()), "{own:?}");
+    assert!((2..=2 + retries).contains(&refused.count()), "{own:?}");
 
     grant(rule(&["watch"], &[])).await;
     proxy.until_local(&apply).await;
+}
+
+#[tokio::test]
+async fn sixty_unwatchable_names_cost_at_most_six_requests() {
+    let t = unprivileged().await;
+    let mut calls = Vec::new();
+    for _ in 0..6 {
+        let namespace = t.new_namespace().await;
+        t.grant(&t.user, Some(&namespace), json!([writing()])).await;
+        calls.extend((0..10).map(|n| apply_in(&namespace, &format!("name-{n}"))));
+    }
+    let proxy = t.proxy(&[]).await;
+    // Long enough for the first retry.
+    let started = Instant::now();
+    let mut passes = 0;
+    while passes < 4 || started.elapsed() < Duration::from_secs(8) {
+        for call in &calls {
+            proxy.send(call).await.forwarded().ok();
+        }
+        passes += 1;
+    }
+    let own = t.own_requests();
+    assert!((1..=6).contains(&own.len()), "{own:?}");
+}
+
+#[tokio::test]
+async fn discovery_is_asked_once_for_many_watches() {
+    let t = unprivileged().await;
+    let mut calls = Vec::new();
+    for _ in 0..4 {
+        let namespace = t.new_namespace().await;
+        t.grant(&t.user, Some(&namespace), watching(&[])).await;
+        calls.push(apply_in(&namespace, "a"));
+    }
+    let proxy = t.proxy(&[]).await;
+    join_all(calls.iter().map(|call| proxy.until_local(call))).await;
+    let own = t.own_requests();
+    let discoveries = own.iter().filter(|request| request.uri == "/api/v1");
+    assert_eq!(discoveries.count(), 1, "{own:?}");
 }
 
 #[tokio::test]
