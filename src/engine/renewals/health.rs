@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 use crate::engine::effect::{CallId, Effect, HEALTH_PATH, LinkId, News, Outbox, hides_health};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// A failed check ends the watch that called for it, and clients list everything again after a
+/// watch that ends empty within 2 s.
+const AFTER_JOIN: Duration = Duration::from_secs(3);
 
 /// `None` stands for all HTTP/1.1 connections.
 pub type Link = Option<LinkId>;
@@ -19,10 +22,12 @@ pub enum Finding {
 
 /// A check costs a request, so there is one for each interval at most, and only after a join.
 pub struct Health {
-    /// The connections that have had a join since their last check, in that order.
-    waiting: Vec<Link>,
+    /// The connections that have had a join since their last check, and when, in that order.
+    waiting: Vec<(Link, Instant)>,
     probe: Option<(CallId, Link)>,
     last: Instant,
+    /// How many checks in a row have failed.
+    failures: u32,
 }
 
 impl Health {
@@ -31,13 +36,21 @@ impl Health {
             waiting: Vec::new(),
             probe: None,
             last: now,
+            failures: 0,
         }
     }
 
-    pub fn joined(&mut self, link: Link) {
-        if !self.waiting.contains(&link) {
-            self.waiting.push(link);
+    pub fn joined(&mut self, link: Link, now: Instant) {
+        if self.waiting.iter().all(|(own, _)| *own != link) {
+            self.waiting.push((link, now));
         }
+    }
+
+    /// Each failure makes every watch start again, which costs more than renewals do. So from the
+    /// second in a row, watches are just relayed for a while, which doubles each time.
+    pub fn is_resting(&self, interval: Duration, longest: Duration, now: Instant) -> bool {
+        let intervals = 2u32.saturating_pow(self.failures).saturating_sub(2);
+        now - self.last < interval.saturating_mul(intervals).min(longest)
     }
 
     /// `stream_on` finds a stream of a connection. Returns a connection whose check has timed out.
@@ -50,10 +63,15 @@ impl Health {
     ) -> Option<Link> {
         if let Some((call, link)) = self.probe.take_if(|_| now - self.last > TIMEOUT) {
             outbox.effects.push(Effect::Cancel(call));
+            self.failures = self.failures.saturating_add(1);
             return Some(link);
         }
-        while self.probe.is_none() && now - self.last >= interval && !self.waiting.is_empty() {
-            let link = self.waiting.remove(0);
+        while self.probe.is_none() && now - self.last >= interval {
+            let (link, joined) = *self.waiting.first()?;
+            if now - joined < AFTER_JOIN {
+                break;
+            }
+            self.waiting.remove(0);
             if let Some(stream) = stream_on(link) {
                 let call = outbox.get(HEALTH_PATH.into(), "*/*", Some(stream));
                 (self.probe, self.last) = (Some((call, link)), now);
@@ -76,6 +94,11 @@ impl Health {
             }
             News::LinkClosing => Finding::Closing,
             _ => Finding::Failing,
+        };
+        self.failures = match finding {
+            Finding::Healthy => 0,
+            Finding::Failing => self.failures.saturating_add(1),
+            Finding::Closing => self.failures,
         };
         Some((link, finding))
     }

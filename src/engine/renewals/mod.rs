@@ -70,6 +70,8 @@ pub struct Join {
 pub struct Opening {
     asked: Asked,
     until: Instant,
+    /// [`Renewals::identities`] when it was sent.
+    identity: u64,
     /// It replaces the caller's. `None` in observe mode.
     pub query: Option<String>,
     /// It would have joined, but for observe mode.
@@ -80,6 +82,8 @@ pub struct Renewals {
     settings: Settings,
     streams: BTreeMap<CallId, Stream>,
     health: Health,
+    /// How often the proxy's identity has changed.
+    identities: u64,
     rng: fastrand::Rng,
 }
 
@@ -96,6 +100,7 @@ impl Renewals {
             settings,
             streams: BTreeMap::new(),
             health: Health::new(now),
+            identities: 0,
             rng: fastrand::Rng::with_seed(settings.seed),
         }
     }
@@ -111,9 +116,13 @@ impl Renewals {
             max_age,
             observe_only,
             join_watches,
+            health_interval,
             ..
         } = self.settings;
-        let asked = join_watches.then(|| Asked::read(incoming, &mut self.rng))??;
+        if !join_watches || self.health.is_resting(health_interval, max_age, now) {
+            return None;
+        }
+        let asked = Asked::read(incoming, &mut self.rng)?;
         let (mut until, mut is_observed) = (now + max_age, false);
         match self.join(&asked, now) {
             Some((join, _)) if !observe_only => return Some(Ok(join)),
@@ -130,6 +139,7 @@ impl Renewals {
             query: (!observe_only).then(|| asked.upstream_query(incoming, max_age)),
             asked,
             until,
+            identity: self.identities,
             is_observed,
         }))
     }
@@ -145,7 +155,7 @@ impl Renewals {
             let backlog = Answer::new(stream.head.clone(), stream.log.resume(from)?.to_vec());
             stream.parked = None;
             if !self.settings.observe_only {
-                self.health.joined(stream.link);
+                self.health.joined(stream.link, now);
             }
             let (stream, until, lasts) = (*id, stream.until, asked.lasts);
             Some((
@@ -172,12 +182,14 @@ impl Renewals {
         self.streams
             .values_mut()
             .for_each(|it| it.log.shrink_to(limit));
+        // One that was sent under an earlier identity serves only its own watch.
+        let is_current = opening.identity == self.identities;
         let stream = Stream {
             key: opening.asked.key,
             head: Head::new(StatusCode::OK, headers).into(),
             log: Log::new(opening.asked.from, limit),
             link,
-            until: opening.until,
+            until: if is_current { opening.until } else { now },
             heard: now,
             parked: None,
         };
@@ -194,14 +206,17 @@ impl Renewals {
 
     /// Its reader has hung up, or has had its time.
     pub fn park(&mut self, id: CallId, outbox: &mut Outbox, now: Instant) {
-        let parked = self
-            .streams
-            .values()
-            .filter(|it| it.parked.is_some())
-            .count();
         match self.streams.get_mut(&id) {
-            Some(stream) if parked < MAX_PARKED && now < stream.until => stream.parked = Some(now),
-            _ => self.end(id, outbox),
+            Some(stream) if now < stream.until => stream.parked = Some(now),
+            _ => return self.end(id, outbox),
+        }
+        // The one that has waited longest is the least likely to be joined.
+        let streams = self.streams.iter();
+        let parked = streams.filter_map(|(id, stream)| Some((stream.parked?, *id)));
+        if parked.clone().count() > MAX_PARKED
+            && let Some((_, oldest)) = parked.min()
+        {
+            self.end(oldest, outbox);
         }
     }
 
@@ -213,7 +228,9 @@ impl Renewals {
         }
     }
 
+    /// For a change of identity.
     pub fn end_all(&mut self, outbox: &mut Outbox) {
+        self.identities += 1;
         self.end_where(outbox, |_| true);
     }
 

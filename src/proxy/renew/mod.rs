@@ -89,7 +89,12 @@ impl Streams {
         let Some(runtime) = runtime.filter(|_| !feed.stop.is_cancelled()) else {
             return;
         };
-        let reader = runtime.spawn(async move { streams.keep_reading(stream).await });
+        let stop = feed.stop.clone();
+        let reader = runtime.spawn(async move {
+            // With no reader there is no need to wait for the end of an event, which may never come.
+            stop.run_until_cancelled(streams.keep_reading(stream)).await;
+            streams.parked.lock().remove(&stream);
+        });
         self.parked
             .lock()
             .insert(stream, (feed, reader.abort_handle()));
@@ -99,10 +104,9 @@ impl Streams {
     /// The apiserver drops a watcher that is not read. The engine logs what passes.
     async fn keep_reading(&self, stream: CallId) {
         let next = |cx: &mut std::task::Context<'_>| match self.parked.lock().get_mut(&stream) {
-            Some((feed, _)) if !feed.stop.is_cancelled() => feed.relay.poll(cx),
-            _ => Poll::Ready(None),
+            Some((feed, _)) => feed.relay.poll(cx),
+            None => Poll::Ready(None),
         };
         while let Some(Ok(_)) = poll_fn(next).await {}
-        self.parked.lock().remove(&stream);
     }
 }
