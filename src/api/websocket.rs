@@ -2,14 +2,17 @@
 
 use http::{HeaderMap, header};
 
-use super::{Unreadable, media::accepts};
+use super::{
+    Unreadable,
+    media::{Encoding, accepts},
+};
 
 const FINAL: u8 = 0x80;
 const MASKED: u8 = 0x80;
 /// An extension sets these, and then the payload can't be read.
 const RESERVED: u8 = 0x70;
 const LONGEST_HEADER: usize = 14;
-pub const LONGEST_CONTROL: u64 = 125;
+const LONGEST_CONTROL: u64 = 125;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opcode {
@@ -137,6 +140,11 @@ fn parse(bytes: &[u8]) -> Result<Option<(Header, usize)>, Unreadable> {
         length,
         mask: mask.try_into().ok(),
     };
+    // Control frames go unread, so a false length there would hide the events behind it.
+    let is_control = matches!(opcode, Opcode::Close | Opcode::Ping | Opcode::Pong);
+    if is_control && (length > LONGEST_CONTROL || !header.is_final) {
+        return Err(Unreadable);
+    }
     Ok(Some((header, 2 + rest.len())))
 }
 
@@ -172,24 +180,34 @@ pub fn put(out: &mut Vec<u8>, opcode: Opcode, is_final: bool, payload: &[u8]) {
 }
 
 /// Turns a watch's messages into the bytes that it has without WebSocket.
-#[derive(Default)]
 pub struct Messages {
     frames: Unframer,
+    is_binary: bool,
     /// The text so far does not end with a newline.
     is_mid_line: bool,
 }
 
 impl Messages {
-    /// Text is JSON, and a binary message is one protobuf event without its length.
+    pub fn new(encoding: Encoding) -> Self {
+        Self {
+            frames: Unframer::default(),
+            is_binary: encoding == Encoding::Protobuf,
+            is_mid_line: false,
+        }
+    }
+
+    /// Text is JSON, and a binary message is one protobuf event without its length. A message of
+    /// the other sort is an error, since a decoder could take it for an event that never ends.
     pub fn feed(
         &mut self,
         chunk: &[u8],
         mut emit: impl FnMut(&[u8]) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
-        let is_mid_line = &mut self.is_mid_line;
+        let (is_binary, is_mid_line) = (self.is_binary, &mut self.is_mid_line);
         self.frames.feed(chunk, |piece| match piece.header.opcode {
             Opcode::Close | Opcode::Ping | Opcode::Pong => Ok(()),
             _ if piece.header.mask.is_some() => Err(Unreadable),
+            opcode if is_binary != (opcode == Opcode::Binary) => Err(Unreadable),
             Opcode::Binary => {
                 let length = u32::try_from(piece.header.length).ok();
                 let length = length.filter(|_| piece.header.is_final).ok_or(Unreadable)?;

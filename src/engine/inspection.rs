@@ -80,8 +80,8 @@ impl Inspection {
             resource: ResourceKey::new(route.resource),
             stream: None,
             wrapping: match framing {
-                _ if code == StatusCode::SWITCHING_PROTOCOLS => {
-                    Wrapping::WebSocket(Messages::default())
+                Some(Framing { encoding, .. }) if code == StatusCode::SWITCHING_PROTOCOLS => {
+                    Wrapping::WebSocket(Messages::new(encoding))
                 }
                 Some(Framing { gzip: true, .. }) => Wrapping::Gzip(Inflater::default()),
                 _ => Wrapping::None,

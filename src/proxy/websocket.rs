@@ -13,7 +13,7 @@ use super::body::Body;
 use crate::{
     api::{
         Unreadable,
-        websocket::{self, LONGEST_CONTROL, Opcode, Unframer},
+        websocket::{self, Opcode, Unframer},
     },
     listener::BoxError,
     memory::{Charge, SMALL, Use},
@@ -51,9 +51,8 @@ pub fn upgrade(request: &Parts, reply: Response<Body>) -> Response<Body> {
 async fn converse(caller: OnUpgrade, mut events: Body) -> Result<(), BoxError> {
     let mut socket = TokioIo::new(caller.await?);
     let (mut lines, mut controls) = (Lines::new(), Controls::default());
-    let mut received = [0; 256];
+    let (mut received, mut out) = ([0; 256], Vec::new());
     while !controls.is_closing {
-        let mut out = Vec::new();
         tokio::select! {
             frame = events.frame() => match frame.transpose()? {
                 Some(frame) => lines.feed(&frame.into_data().unwrap_or_default(), &mut out),
@@ -68,6 +67,8 @@ async fn converse(caller: OnUpgrade, mut events: Body) -> Result<(), BoxError> {
         unwritten.record(out.len());
         socket.write_all(&out).await?;
         socket.flush().await?;
+        out.clear();
+        out.shrink_to(SMALL);
     }
     // The stream is parked by the time that the client opens its next watch.
     drop(events);
@@ -95,8 +96,13 @@ impl Lines {
 
     fn feed(&mut self, chunk: &[u8], out: &mut Vec<u8>) {
         for part in chunk.split_inclusive(|byte| *byte == b'\n') {
-            self.unsent.extend_from_slice(part);
             let is_final = part.ends_with(b"\n");
+            if is_final && self.unsent.is_empty() {
+                let opcode = std::mem::replace(&mut self.opcode, Opcode::Text);
+                websocket::put(out, opcode, true, part);
+                continue;
+            }
+            self.unsent.extend_from_slice(part);
             if is_final || !self.charge.cover(self.unsent.capacity()) {
                 websocket::put(out, self.opcode, is_final, &self.unsent);
                 self.opcode = if is_final {
@@ -124,7 +130,6 @@ impl Controls {
     fn feed(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Unreadable> {
         self.frames.feed(chunk, |piece| {
             match piece.header.opcode {
-                Opcode::Ping if piece.header.length > LONGEST_CONTROL => return Err(Unreadable),
                 Opcode::Ping => {
                     self.ping.extend(piece.unmasked());
                     if piece.ends_frame() {
