@@ -1,0 +1,373 @@
+//! The proxy's part in a stream, with a network and a clock that move only when told to.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+
+use super::{
+    client::{Ask, Client},
+    server::{Server, Watch},
+};
+use crate::{
+    api::route::{Query, Route},
+    engine::{
+        CallId, Caller, Effect, Engine, Incoming, Inspection, Join, LinkId, News, Outcome, Policy,
+        Reason, Settings, Ticket, Verdict,
+    },
+};
+
+const PATH: &str = "/api/v1/namespaces/a/configmaps";
+/// The apiserver's longest for a watch that names none.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub struct Driver {
+    engine: Engine,
+    pub settings: Settings,
+    pub server: Server,
+    pub now: Instant,
+    /// The connection that the next forward takes.
+    pub link: Option<LinkId>,
+    /// Each client's latest watch, by its number.
+    pub clients: BTreeMap<usize, Client>,
+    pub feeds: Vec<Feed>,
+    pub flights: Vec<Flight>,
+    /// The health checks that have not been answered.
+    pub checks: Vec<(CallId, Option<LinkId>)>,
+    pub counts: BTreeMap<&'static str, usize>,
+    identity: u64,
+}
+
+/// A forward that has no reply yet.
+pub struct Flight {
+    pub client: usize,
+    ticket: Ticket,
+    identity: u64,
+    sent: Instant,
+}
+
+/// An upstream watch.
+pub struct Feed {
+    pub watch: Watch,
+    /// The client, and when the proxy is to end its watch.
+    pub reader: Option<(usize, Option<Instant>)>,
+    inspection: Inspection,
+    /// Whether it outlives its reader.
+    is_kept: bool,
+    /// Whether the engine must let no watch join it.
+    is_suspect: bool,
+    identity: u64,
+    sent: Instant,
+}
+
+impl Driver {
+    pub fn new(settings: Settings) -> Self {
+        let now = Instant::now();
+        Self {
+            engine: Engine::new(settings, Policy::default(), now),
+            settings,
+            server: Server::new(),
+            now,
+            link: Some(LinkId(1)),
+            clients: BTreeMap::new(),
+            feeds: Vec::new(),
+            flights: Vec::new(),
+            checks: Vec::new(),
+            counts: BTreeMap::new(),
+            identity: 0,
+        }
+    }
+
+    pub fn count(&self, name: &str) -> usize {
+        self.counts.get(name).copied().unwrap_or(0)
+    }
+
+    fn note(&mut self, name: &'static str) {
+        *self.counts.entry(name).or_default() += 1;
+    }
+
+    /// The memory that the logs take.
+    pub fn held(&self) -> usize {
+        self.engine.renewals.bytes()
+    }
+
+    pub fn is_watching(&self, client: usize) -> bool {
+        self.feed_of(client).is_some() || self.flights.iter().any(|it| it.client == client)
+    }
+
+    pub fn feed_of(&self, client: usize) -> Option<usize> {
+        let is_read = |feed: &Feed| feed.reader.is_some_and(|(own, _)| own == client);
+        self.feeds.iter().position(is_read)
+    }
+
+    fn kept(&self, stream: CallId) -> Option<usize> {
+        let is_it = |feed: &Feed| feed.is_kept && feed.inspection.stream() == Some(stream);
+        self.feeds.iter().position(is_it)
+    }
+
+    fn enter<T>(&mut self, input: impl FnOnce(&mut Engine, &mut [Feed], Instant) -> T) -> T {
+        self.now += Duration::from_micros(1);
+        let result = input(&mut self.engine, &mut self.feeds, self.now);
+        for effect in self.engine.effects() {
+            match effect {
+                Effect::Get(get) => {
+                    assert_eq!(get.target, "/healthz");
+                    let feed = self.kept(get.beside.unwrap()).expect("an open stream");
+                    self.checks.push((get.call, self.feeds[feed].watch.link));
+                    self.note("check");
+                }
+                Effect::Cancel(call) => {
+                    self.checks.retain(|(own, _)| *own != call);
+                    self.kept(call).map(|feed| self.feeds.remove(feed));
+                }
+                Effect::Put(_) => unreachable!("there is no Lease"),
+                Effect::Tell(_) => {}
+            }
+        }
+        let (held, room) = (self.held(), self.settings.max_bytes / 16);
+        assert!(held <= room, "the logs take {held} bytes of {room}");
+        result
+    }
+
+    /// Whether it joined. If not, it waits for [`Self::land`].
+    pub fn send(&mut self, client: usize, ask: Ask) -> bool {
+        assert!(!self.is_watching(client));
+        self.clients.insert(client, Client::new(ask, &self.server));
+        let query = ask.query();
+        let incoming = Incoming {
+            method: &Method::GET,
+            path: PATH,
+            route: &Route::parse(&Method::GET, PATH, &query),
+            headers: &typed(header::ACCEPT, ask),
+            body: Some(&Bytes::new()),
+            caller: ask.caller,
+        };
+        match self.enter(|engine, _, now| engine.request(incoming, now)) {
+            Verdict::Answer(_) => unreachable!("a watch has no whole answer"),
+            Verdict::Join(join) => self.join(client, ask, &join),
+            Verdict::Forward(ticket) => {
+                let (identity, sent) = (self.identity, self.now);
+                self.flights.push(Flight {
+                    client,
+                    ticket,
+                    identity,
+                    sent,
+                });
+                return false;
+            }
+        }
+        true
+    }
+
+    fn join(&mut self, client: usize, ask: Ask, join: &Join) {
+        assert!(ask.caller == Caller::Own && !self.settings.observe_only);
+        let feed = self.kept(join.stream).expect("an open stream");
+        let feed = &mut self.feeds[feed];
+        assert!(feed.reader.is_none(), "a stream has two readers");
+        assert!(!feed.is_suspect, "its connection has failed a check");
+        assert_eq!(
+            feed.identity, self.identity,
+            "the stream is another identity's"
+        );
+        assert_eq!(feed.watch.question, ask.question);
+        assert!(ask.timeout.is_none_or(|it| it == join.lasts));
+        let end = self.now + ask.timeout.unwrap_or_default();
+        assert!(end <= feed.sent + self.settings.max_age, "beyond --max-age");
+        assert!(
+            end <= feed.watch.deadline,
+            "the apiserver will end it early"
+        );
+        assert_eq!(
+            join.backlog.head.headers,
+            [(header::CONTENT_TYPE, media(ask))]
+        );
+
+        feed.reader = Some((client, Some(self.now + join.lasts)));
+        let backlog = join.backlog.body();
+        let reader = self.clients.get_mut(&client).unwrap();
+        reader.receive(&backlog, &self.server);
+        reader.receive(feed.inspection.unfinished().unwrap(), &self.server);
+        self.note(if backlog.is_empty() {
+            "join"
+        } else {
+            "join with a backlog"
+        });
+    }
+
+    /// The apiserver gets the forward, and its head comes back.
+    pub fn land(&mut self, flight: usize) {
+        let Flight {
+            client,
+            ticket,
+            identity,
+            sent,
+        } = self.flights.remove(flight);
+        let ask = self.clients[&client].ask;
+        let (asked, is_kept) = (ask.query(), ticket.query().is_some());
+        let query = Query(ticket.query().unwrap_or(&asked));
+        let [ours, theirs] = [query, Query(&asked)].map(|it| it.without(&["timeoutSeconds"]));
+        assert_eq!(ours, theirs);
+        let timeout = query.get("timeoutSeconds").map(|it| it.parse().unwrap());
+        let deadline = self.now + timeout.map_or(USUAL_TIMEOUT, Duration::from_secs);
+        self.clients.insert(client, Client::new(ask, &self.server));
+
+        let (link, headers) = (self.link, typed(header::CONTENT_TYPE, ask));
+        let (inspection, end, reason) = self.enter(|engine, _, now| {
+            let (route, ok) = (Route::parse(&Method::GET, PATH, &asked), StatusCode::OK);
+            let forwarded = engine.reply(ticket, Outcome::Unread(ok), now).unwrap();
+            let inspection = engine.begin_inspection(&route, &HeaderMap::new(), ok, &headers, now);
+            let mut inspection = inspection.unwrap();
+            let lasts = forwarded.opening.and_then(|opening| {
+                engine.open_stream(&opening, &mut inspection, &headers, link, now);
+                opening.lasts()
+            });
+            (inspection, lasts.map(|it| now + it), forwarded.reason)
+        });
+        assert_eq!(end.is_some(), is_kept);
+        assert!(!is_kept || ask.caller == Caller::Own && !self.settings.observe_only);
+        assert!(
+            end.is_none_or(|end| end <= deadline),
+            "the apiserver will end it early"
+        );
+        self.feeds.push(Feed {
+            watch: self.server.watch(ask.question, ask.from, link, deadline),
+            reader: Some((client, end)),
+            inspection,
+            is_kept,
+            is_suspect: false,
+            identity,
+            sent,
+        });
+        self.note(if reason == Reason::Observed {
+            "observed"
+        } else {
+            "forward"
+        });
+    }
+
+    /// Up to `most` bytes arrive, or else the watch's end.
+    pub fn deliver(&mut self, feed: usize, most: usize) {
+        let watch = &mut self.feeds[feed].watch;
+        watch.catch_up(&self.server);
+        let length = most.min(watch.unsent.len());
+        if length == 0 {
+            return watch.is_over.then(|| self.close(feed)).unwrap_or_default();
+        }
+        let piece: Vec<_> = watch.unsent.drain(..length).collect();
+        self.enter(|engine, feeds, now| engine.inspect(&mut feeds[feed].inspection, &piece, now));
+        if let Some((client, _)) = self.feeds[feed].reader {
+            self.clients
+                .get_mut(&client)
+                .unwrap()
+                .receive(&piece, &self.server);
+        }
+    }
+
+    /// All that is on its way arrives.
+    pub fn settle(&mut self) {
+        while !self.flights.is_empty() {
+            self.land(0);
+        }
+        for _ in 0..2 {
+            (0..self.feeds.len())
+                .rev()
+                .for_each(|feed| self.deliver(feed, usize::MAX));
+        }
+        for (client, _) in self.feeds.iter().filter_map(|feed| feed.reader) {
+            assert!(
+                self.clients[&client].has_all(&self.server),
+                "client {client} misses events"
+            );
+        }
+    }
+
+    /// The memory budget has no room for the unfinished event.
+    pub fn shed(&mut self, feed: usize) {
+        self.enter(|engine, feeds, now| engine.shed(&mut feeds[feed].inspection, now));
+    }
+
+    pub fn hang_up(&mut self, client: usize) {
+        self.flights.retain(|flight| flight.client != client);
+        let Some(feed) = self.feed_of(client) else {
+            return;
+        };
+        self.feeds[feed].reader = None;
+        match self.feeds[feed].inspection.stream() {
+            Some(stream) if self.feeds[feed].is_kept => {
+                self.enter(|engine, _, now| engine.park(stream, now))
+            }
+            _ => self.close(feed),
+        }
+    }
+
+    fn close(&mut self, feed: usize) {
+        if let Some(stream) = self.feeds.remove(feed).inspection.stream() {
+            self.enter(|engine, _, now| engine.stream_closed(stream, now));
+        }
+    }
+
+    /// Watches end as their times come.
+    pub fn pass(&mut self, time: Duration) {
+        self.now += time;
+        let (now, mut due) = (self.now, Vec::new());
+        for feed in &mut self.feeds {
+            feed.watch.is_over |= feed.watch.deadline <= now;
+            due.extend(
+                feed.reader
+                    .filter(|(_, end)| end.is_some_and(|end| end <= now)),
+            );
+        }
+        due.into_iter().for_each(|(client, _)| self.hang_up(client));
+        self.enter(|engine, _, now| engine.tick(now));
+    }
+
+    /// `None` says that its connection takes no more requests.
+    pub fn answer_check(&mut self, code: Option<u16>) {
+        let Some(&(call, link)) = self.checks.first() else {
+            return;
+        };
+        let headers = &HeaderMap::new();
+        let news = code.map_or(News::LinkClosing, |code| {
+            let code = StatusCode::from_u16(code).unwrap();
+            News::Head {
+                code,
+                headers,
+                link,
+            }
+        });
+        self.enter(|engine, _, now| engine.news(call, news, now));
+        let is_failure = code.is_some_and(|code| code >= 500);
+        for feed in self
+            .feeds
+            .iter_mut()
+            .filter(|it| it.is_kept && it.watch.link == link)
+        {
+            assert!(!is_failure, "a stream outlives a failed check");
+            feed.is_suspect |= code.is_none();
+        }
+        if is_failure {
+            self.note("failed check");
+        }
+    }
+
+    pub fn change_identity(&mut self) {
+        self.identity += 1;
+        let identity = self.identity;
+        self.enter(|engine, _, now| engine.identity(identity, now));
+        assert!(
+            self.feeds.iter().all(|feed| !feed.is_kept),
+            "a stream outlives its identity"
+        );
+    }
+}
+
+fn media(ask: Ask) -> HeaderValue {
+    HeaderValue::from_static(ask.media_type())
+}
+
+fn typed(name: header::HeaderName, ask: Ask) -> HeaderMap {
+    HeaderMap::from_iter([(name, media(ask))])
+}
