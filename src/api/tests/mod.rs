@@ -3,6 +3,7 @@
 mod json;
 mod objects;
 mod streams;
+mod websockets;
 
 use proptest::{
     prelude::*,
