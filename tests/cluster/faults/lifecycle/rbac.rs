@@ -120,14 +120,27 @@ async fn without_the_right_to_watch_it_forwards_names_the_verb_and_seldom_asks()
     assert_eq!(complaints(&proxy).len(), 1);
     assert_eq!(proxy.metrics().await.watches("forbidden"), 1);
     assert!(forwards_for(&proxy, "watch_forbidden").await > 50);
-    // The namespace and the name are tried at once. One retry follows after 5 s, one 40 s later.
-    let retries = [5, 45].map(Duration::from_secs);
-    let retries = retries.iter().filter(|at| started.elapsed() > **at).count();
+    // One try at once and one after 5 s. The next is minutes away.
+    let tries = 1 + usize::from(started.elapsed() > Duration::from_secs(5));
     let own = t.own_requests();
     let refused = own.iter().filter(|request| request.response.code == 403);
-    assert!((2..=2 + retries).contains(&refused.count()), "{own:?}");
+    assert!((1..=tries).contains(&refused.count()), "{own:?}");
+}
 
-    grant(rule(&["watch"], &[])).await;
+#[tokio::test]
+async fn a_right_that_is_granted_later_is_used() {
+    let t = unprivileged().await;
+    t.grant(&t.user, Some(&t.namespace), json!([writing()]))
+        .await;
+    let proxy = t.proxy(&[]).await;
+    let apply = t.apply_config_map("a", "1");
+    eventually("a refusal", async || {
+        proxy.send(&apply).await.forwarded().ok();
+        !logged(&proxy, "the verb list").is_empty()
+    })
+    .await;
+
+    t.grant(&t.user, Some(&t.namespace), watching(&[])).await;
     proxy.until_local(&apply).await;
 }
 

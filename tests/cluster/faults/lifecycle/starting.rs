@@ -140,6 +140,9 @@ async fn a_403_from_an_apiserver_that_is_starting_is_not_final() {
     refuse_own_lists(&relay, 2);
     proxy.until_local(&apply).await;
     assert_eq!(proxy.metrics().await.watches("forbidden"), 0);
+    // The retry asked for one name. The next object gets a watch of the namespace, which replaces it.
+    proxy.until_local(&t.apply_config_map("b", "1")).await;
+    wait_for_running(&proxy, 1).await;
 
     // A watch that has run comes back by itself, and as wide as it was.
     refuse_own_lists(&relay, 3);
@@ -151,8 +154,10 @@ async fn a_403_from_an_apiserver_that_is_starting_is_not_final() {
         .into_iter()
         .filter(|(_, call)| is_own_watch(call));
     let targets: Vec<_> = watches.map(|(_, call)| call.target).collect();
-    assert_eq!(targets.len(), 2, "{targets:?}");
-    assert!(!targets.concat().contains("fieldSelector"), "{targets:?}");
+    let are_narrow: Vec<_> = (targets.iter())
+        .map(|target| target.contains("fieldSelector"))
+        .collect();
+    assert_eq!(are_narrow, [true, false, false], "{targets:?}");
     proxy.until_local(&apply).await;
 }
 
