@@ -7,21 +7,19 @@ use http::StatusCode;
 use super::{
     Engine,
     answer::Answer,
-    key::Reach,
     ledger::{self, Finished, Outcome},
     offer::Offer,
-    reads::SentList,
     reason::Reason,
-    request::Incoming,
+    request::{Caller, Incoming},
     verdict::{Forwarded, Riders, Ticket, Verdict},
 };
-use crate::api::{reply::Reply, route::Verb};
+use crate::api::route::Verb;
 
 impl Engine {
     pub(super) fn decide(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
         let (route, mut riders) = (incoming.route, Riders::default());
-        let is_permitted = self.policy.permits(&incoming).is_ok();
-        if is_permitted && route.verb == Verb::Watch {
+        let permission = self.policy.permits(&incoming);
+        if permission.is_ok() && route.verb == Verb::Watch {
             match self.renewals.offer(&incoming, self.planner.outbox(), now) {
                 Some(Ok(join)) => return Verdict::Join(join),
                 Some(Err(opening)) => {
@@ -31,7 +29,7 @@ impl Engine {
                 None => {}
             }
         }
-        if let Err(answer) = self.consult(&incoming, is_permitted, &mut riders, now) {
+        if let Err(answer) = self.consult(&incoming, permission, &mut riders, now) {
             return Verdict::Answer(answer);
         }
         let (verdict, needs_check) = self.ledger.decide(self.policy.classify(incoming), now);
@@ -41,10 +39,7 @@ impl Engine {
         match verdict {
             ledger::Verdict::Answer(answer) => Verdict::Answer(answer),
             ledger::Verdict::Forward(ledger) => {
-                riders.resource = self
-                    .documents
-                    .cares_about(route)
-                    .then(|| Reach::of(route.resource));
+                riders.endpoint = self.documents.endpoint(route);
                 let riders = riders.into();
                 Verdict::Forward(Ticket { ledger, riders })
             }
@@ -55,21 +50,24 @@ impl Engine {
     fn consult(
         &mut self,
         incoming: &Incoming<'_>,
-        is_permitted: bool,
+        permission: Result<(), Reason>,
         riders: &mut Riders,
         now: Instant,
     ) -> Result<(), Answer> {
         let (ledger, reason) = (&mut self.ledger, &mut riders.reason);
         riders.lease = accept(
-            self.leases.offer(incoming, is_permitted, ledger, now),
+            self.leases.offer(incoming, permission.is_ok(), ledger, now),
             reason,
         )?;
-        if is_permitted {
+        if permission.is_ok() {
             riders.list = accept(self.lists.offer(incoming, ledger, now), reason)?;
             let mut own = None;
             riders.document = accept(self.documents.offer(incoming, ledger, now), &mut own)?;
             // Nearly all requests on a resource are no concern of the documents.
             *reason = own.filter(|own| *own == Reason::Observed).or(*reason);
+        } else if permission == Err(Reason::NoCache) && incoming.caller == Caller::Own {
+            // The operator must not be shown an older document after this one.
+            riders.document = self.documents.forward(incoming, ledger, now);
         }
         Ok(())
     }
@@ -103,8 +101,8 @@ impl Engine {
         };
         let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         forwarded.opening = riders.opening.filter(|_| is_accepted);
-        if let Some(resource) = riders.resource.filter(|_| is_accepted) {
-            self.documents.note_served(resource, now);
+        if let Some(endpoint) = riders.endpoint.filter(|_| is_accepted) {
+            self.documents.note_served(endpoint, now);
         }
         let document = riders.document.filter(|it| it.needs_reply(code));
         if let Some((document, reply)) = document.zip(reply) {
@@ -112,7 +110,10 @@ impl Engine {
             self.lend(now);
         }
         if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
-            self.keep_list(list, reply, now);
+            let provide = |need, ledger: &mut _| self.planner.provide(need, ledger, now);
+            self.lists
+                .replied(list, reply, provide, &mut self.ledger, now);
+            self.lend(now);
         }
         if let Some(lease) = riders.lease {
             let (body, need) = self
@@ -142,16 +143,6 @@ impl Engine {
             body: None,
             opening: None,
         }
-    }
-
-    fn keep_list(&mut self, list: SentList, reply: Option<&Reply<'_>>, now: Instant) {
-        let ledger = &mut self.ledger;
-        let need = list
-            .need()
-            .filter(|need| ledger.vouches_since(&need.key, now, now).is_err());
-        let unwatched = need.map(|need| self.planner.provide(need, ledger, now));
-        self.lists.replied(list, reply, unwatched, ledger, now);
-        self.lend(now);
     }
 }
 

@@ -4,10 +4,9 @@ use bytes::Bytes;
 
 use super::{
     answer::Answer,
-    key::Reach,
     leases::SentLease,
     ledger::{self, Change},
-    reads::{SentDocument, SentList},
+    reads::{Endpoint, SentDocument, SentList},
     reason::Reason,
     renewals::{Join, Opening},
 };
@@ -36,7 +35,7 @@ pub(super) struct Riders {
     pub lease: Option<SentLease>,
     pub opening: Option<Opening>,
     /// Its resource, if it matters that this is served.
-    pub resource: Option<Reach>,
+    pub endpoint: Option<Endpoint>,
 }
 
 impl Ticket {

@@ -82,7 +82,6 @@ impl Ledger {
         now: Instant,
     ) {
         let (key, resource) = (subject.key.as_str(), subject.key.resource());
-        self.sightings.replied(subject, evidence);
         match evidence {
             Evidence::Nothing => {}
             Evidence::Object(object, revision) => {

@@ -40,6 +40,7 @@ impl Ledger {
                 .position(|(next, list)| *next == token && list.resource == resource);
             unfinished.remove(at?)
         });
+        let is_followed = self.sightings.follows(route.resource);
         // Without the earlier pages their objects count as missing, which only costs forwards.
         earlier_pages
             .map(|(_, list)| list)
@@ -49,10 +50,8 @@ impl Ledger {
                 name: route.name.to_owned(),
                 selector: Selector::of(route.query),
                 shown: HashSet::default(),
-                names: self
-                    .sightings
-                    .follows(route.resource)
-                    .then(HashSet::default),
+                names: is_followed.then(HashSet::default),
+                roster: is_followed.then(|| Reach::of(())),
                 // A watch may send its headers before it takes its snapshot.
                 last_entry: if is_list {
                     self.objects.last_id()
@@ -66,9 +65,12 @@ impl Ledger {
 
     pub fn saw_item(&mut self, list: &mut Listing, object: &Object<'_>, now: Instant) {
         list.names.take_if(|names| names.len() >= MAX_NAMES);
-        if let Some(names) = &mut list.names {
+        if let Some(roster) = &mut list.roster {
             let key = ObjectKey::new(list.resource.resource(), &object.namespace, &object.name);
-            names.insert(Reach::of(key));
+            *roster = Reach::of((*roster, &key));
+            list.names
+                .as_mut()
+                .map(|names| names.insert(Reach::of(key)));
         }
         list.shown
             .extend(self.saw(list.resource.resource(), object, false, None, now));

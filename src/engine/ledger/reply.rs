@@ -110,12 +110,9 @@ impl Ledger {
             .side_effect
             .filter(|_| code != StatusCode::NOT_FOUND)
         {
-            self.take_in(
-                &other,
-                &Evidence::of(&other, code, None),
-                Source::Elsewhere,
-                now,
-            );
+            let evidence = Evidence::of(&other, code, None);
+            self.sightings.replied(&other, &evidence);
+            self.take_in(&other, &evidence, Source::Elsewhere, now);
         }
         let Some(subject) = &forward.subject else {
             return finished;
@@ -133,6 +130,10 @@ impl Ledger {
         }
         if let Some(kinds) = subject.defines() {
             self.heard_of_definition(kinds, subject, &evidence, code.is_server_error(), now);
+        }
+        // An enforcing proxy would not have seen this reply, so it must not cost a list its count.
+        if forward.reason != Reason::Observed {
+            self.sightings.replied(subject, &evidence);
         }
         let Some((mut attempt, reply)) = forward.attempt.zip(reply) else {
             self.take_in(subject, &evidence, Source::Elsewhere, now);

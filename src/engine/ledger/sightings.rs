@@ -1,6 +1,6 @@
 //! Passing on what the ledger takes in to the savings that keep no proofs in it.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::store::Listing;
 use crate::{
@@ -15,6 +15,9 @@ use crate::{
         request::{Access, Evidence, Subject},
     },
 };
+
+/// When more lists than this have been seen, the record of them starts afresh.
+const MAX_ROSTERS: usize = 1024;
 
 pub enum Sighting {
     /// It exists, or has been deleted, at this version. What is `None` could be anything.
@@ -35,15 +38,41 @@ pub struct ListSighting {
     pub resource: ResourceKey,
     /// Empty for all.
     pub namespace: String,
-    pub selector: Selector,
-    pub version: ResourceVersion,
-    pub names: HashSet<Reach>,
+    selector: Selector,
+    version: ResourceVersion,
+    /// `None` when there were too many.
+    names: Option<HashSet<Reach>>,
+    /// An earlier version at which the same list held the same names.
+    same_at: Option<ResourceVersion>,
 }
 
 #[derive(Default)]
 pub struct Sightings {
     followed: HashSet<Reach>,
     waiting: Vec<Sighting>,
+    /// The last version at which each list was seen with each set of names.
+    rosters: HashMap<Reach, ResourceVersion>,
+}
+
+impl ListSighting {
+    /// Whether an object that was last known at `version` may have gone missing from this list.
+    ///
+    /// If the list held the same names while the object was at that version, it has lost nothing.
+    /// Without that rule, two lists whose selectors are not understood would void each other for ever.
+    pub fn may_have_lost(
+        &self,
+        key: &ObjectKey,
+        version: Option<ResourceVersion>,
+        labels: Option<&Labels>,
+    ) -> bool {
+        let is_named = |names: &HashSet<Reach>| names.contains(&Reach::of(key));
+        (self.namespace.is_empty() || self.namespace == key.namespace())
+            && version.is_none_or(|version| self.same_at < Some(version))
+            && !self.names.as_ref().is_some_and(is_named)
+            && self
+                .selector
+                .may_select(key.namespace(), key.name(), labels)
+    }
 }
 
 impl Sighting {
@@ -107,16 +136,26 @@ impl Sightings {
 
     pub(super) fn listed(&mut self, list: &mut Listing) {
         let resource = list.resource.resource();
-        let Some((names, version)) = list.names.take().zip(list.version) else {
+        let Some((roster, version)) = list.roster.zip(list.version) else {
             return self.unknown(resource);
         };
+        if self.rosters.len() >= MAX_ROSTERS {
+            self.forget_rosters();
+        }
+        let roster = Reach::of((resource, &list.namespace, list.selector.id, roster));
+        let same_at = list.is_whole.then(|| self.rosters.insert(roster, version));
         self.waiting.push(Sighting::List(ListSighting {
             resource: list.resource.clone(),
             namespace: list.namespace.clone(),
             selector: list.selector.clone(),
             version,
-            names,
+            names: list.names.take(),
+            same_at: same_at.flatten().filter(|earlier| *earlier <= version),
         }));
+    }
+
+    pub(super) fn forget_rosters(&mut self) {
+        self.rosters.clear();
     }
 
     fn note(&mut self, resource: Resource<'_>, sighting: impl FnOnce() -> Sighting) {

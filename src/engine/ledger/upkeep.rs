@@ -139,10 +139,16 @@ impl Ledger {
         self.objects.remove_kinds(&kinds);
         if cause != Void::Redefined {
             // The other resources are likely to share the etcd.
-            self.history_start = now;
+            self.begin_history(now);
             self.paused(now);
         }
         self.voids.push((kinds, cause));
+    }
+
+    /// Versions from before now may belong to another history of etcd.
+    pub(super) fn begin_history(&mut self, now: Instant) {
+        self.history_start = now;
+        self.sightings.forget_rosters();
     }
 
     pub fn paused(&mut self, now: Instant) {

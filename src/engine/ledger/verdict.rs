@@ -6,7 +6,7 @@ use super::{
     conditions,
     object::Known,
     prove::Baseline,
-    store::{Detail, Repeat},
+    store::{Detail, Entry, Repeat},
     ticket::{Attempt, Forward, Ticket},
     upkeep::Ledger,
 };
@@ -71,6 +71,14 @@ impl Ledger {
         now: Instant,
     ) -> Checked {
         self.check_deferred_lists(key);
+        // Where a watch is allowed, the watch decides.
+        let is_unwatched = |entry: &Entry| entry.watch == WatchId::NONE;
+        if self.settings.max_stale.is_some()
+            && self.objects.get(key.as_str()).is_some_and(is_unwatched)
+            && self.is_watched(key)
+        {
+            self.objects.remove(key);
+        }
         let entry = self.objects.request(key, now)?;
         let check =
             |watch| conditions::check(candidate, key, &entry.known, watch, &self.holds, now);
@@ -104,7 +112,11 @@ impl Ledger {
         let watched = tracking.and_then(|()| {
             let entry = self.objects.get(key.as_str()).ok_or(Reason::MemoryLimit)?;
             if entry.watch == WatchId::NONE {
-                return Ok((entry, None));
+                // That write may land after this forward, and no watch would show it.
+                let may_land = self.holds.has_unknown_outcome(key, now);
+                return (!may_land)
+                    .then_some((entry, None))
+                    .ok_or(Reason::OutcomeUnknown);
             }
             let watch = self.watches.get(&entry.watch).ok_or(Reason::NoWatch)?;
             watch.caught_up().map(|()| (entry, watch.coverage.form))
@@ -129,13 +141,8 @@ impl Ledger {
 
     /// Starts keeping state for the object of a repeated request, if a watch has caught up on it.
     fn track(&mut self, key: &ObjectKey, last: &Repeat, now: Instant) -> Result<(), Reason> {
-        match self.objects.get(key.as_str()).map(|entry| entry.watch) {
-            // Where a watch is allowed, the watch decides.
-            Some(WatchId::NONE) if self.watches_over(key).next().is_some() => {
-                self.objects.remove(key)
-            }
-            Some(_) => return Ok(()),
-            None => {}
+        if self.objects.get(key.as_str()).is_some() {
+            return Ok(());
         }
         last.obstacle.map_or(Ok(()), Err)?;
         if self.may_go_unwatched(key, last, now) {
@@ -165,7 +172,7 @@ impl Ledger {
         last.is_unwatched
             && self.settings.max_stale.is_some()
             && !self.is_being_redefined(key.resource(), now)
-            && self.watches_over(key).next().is_none()
+            && !self.is_watched(key)
     }
 }
 

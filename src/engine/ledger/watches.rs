@@ -89,7 +89,7 @@ impl Ledger {
 
     /// The watch broke off. Perhaps the apiserver has restarted, on an older etcd.
     pub fn watch_lost(&mut self, id: WatchId, now: Instant) {
-        self.history_start = now;
+        self.begin_history(now);
         self.watch_stopped(id);
     }
 
@@ -213,6 +213,11 @@ impl Ledger {
                 watch.relied_on(true, now);
                 best.or(watch.vouches_since(sent, now))
             })
+    }
+
+    /// Whether there is an own watch of `key`, even one that can't vouch at present.
+    pub fn is_watched(&mut self, key: &ObjectKey) -> bool {
+        self.watches_over(key).next().is_some()
     }
 
     pub fn is_being_written(&self, resource: Resource<'_>, now: Instant) -> bool {

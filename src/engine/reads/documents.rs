@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 use http::StatusCode;
 
 use super::{SHARE, replay_key};
@@ -36,13 +36,21 @@ enum Topic {
     Immutable,
     Discovery,
     /// That this resource is not served.
-    Unserved(Reach),
+    Unserved(Endpoint),
+}
+
+/// A resource at one API version.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    reach: Reach,
+    is_built_in: bool,
 }
 
 struct Document {
     answer: Answer,
     topic: Topic,
     sent: Instant,
+    received: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +58,8 @@ pub struct SentDocument {
     key: Fingerprint,
     topic: Topic,
     sent: Instant,
+    /// A write to a CRD or an APIService could still land after it, with nothing more to show that.
+    is_premature: bool,
 }
 
 pub struct Documents {
@@ -57,8 +67,19 @@ pub struct Documents {
     kept: Cache<Fingerprint, Document>,
     /// Only what was sent from this time on counts, unless it is immutable.
     valid_from: Instant,
-    /// When a request on each resource last succeeded.
-    served: HashMap<Reach, Instant>,
+    /// What was sent before then was sent as somebody else.
+    identity_from: Instant,
+    /// Those on which a request has succeeded, and none has since found them unserved.
+    served: HashSet<Endpoint>,
+}
+
+impl Endpoint {
+    fn of(route: &Route<'_>) -> Self {
+        Self {
+            reach: Reach::of((route.resource, route.version)),
+            is_built_in: route.resource.is_built_in(),
+        }
+    }
 }
 
 impl Weighed for Document {
@@ -88,7 +109,8 @@ impl Documents {
             settings,
             kept: Cache::new(settings.max_bytes / SHARE),
             valid_from: now,
-            served: HashMap::default(),
+            identity_from: now,
+            served: HashSet::default(),
         }
     }
 
@@ -106,27 +128,36 @@ impl Documents {
         ledger: &Ledger,
         now: Instant,
     ) -> Offer<SentDocument> {
-        let Some((topic, key)) = self
-            .topic(incoming)
-            .and_then(|it| Some((it, replay_key(incoming)?)))
-        else {
+        let Some(forward) = self.forward(incoming, ledger, now) else {
             return Offer::None;
         };
-        self.kept.touch(&key);
-        let is_written = |resource| ledger.is_being_written(resource, now);
-        let answer = self.kept.peek(&key).filter(|document| {
-            self.holds(document.topic, document.sent, now)
-                && (document.topic == Topic::Immutable
-                    || !DEFINING.into_iter().any(is_written)
-                        && !is_written(incoming.route.resource))
+        self.kept.touch(&forward.key);
+        let answer = self.kept.peek(&forward.key).filter(|document| {
+            self.holds(document, now)
+                && !forward.is_premature
+                && !ledger.is_being_written(incoming.route.resource, now)
         });
         match answer {
             Some(document) => Offer::answer(document.answer.clone(), self.settings.observe_only),
-            None => {
-                let sent = now;
-                Offer::Forward(Reason::NonResource, Some(SentDocument { key, topic, sent }))
-            }
+            None => Offer::Forward(Reason::NonResource, Some(forward)),
         }
+    }
+
+    /// What to remember of a request that is forwarded, if it is for a document.
+    pub fn forward(
+        &self,
+        incoming: &Incoming<'_>,
+        ledger: &Ledger,
+        now: Instant,
+    ) -> Option<SentDocument> {
+        let topic = self.topic(incoming)?;
+        let is_written = |resource| ledger.is_being_written(resource, now);
+        Some(SentDocument {
+            key: replay_key(incoming)?,
+            topic,
+            sent: now,
+            is_premature: topic != Topic::Immutable && DEFINING.into_iter().any(is_written),
+        })
     }
 
     fn topic(&self, incoming: &Incoming<'_>) -> Option<Topic> {
@@ -137,66 +168,86 @@ impl Documents {
             Class::Discovery => Some(Topic::Discovery),
             _ if !route.is_resource() || !route.subresource.is_empty() => None,
             _ => matches!(route.verb, Verb::Get | Verb::List | Verb::Delete)
-                .then(|| Topic::Unserved(Reach::of(route.resource))),
+                .then(|| Topic::Unserved(Endpoint::of(route))),
         }
     }
 
-    fn holds(&self, topic: Topic, sent: Instant, now: Instant) -> bool {
-        let is_contradicted = match topic {
-            Topic::Immutable => false,
-            Topic::Discovery => sent < self.valid_from,
-            Topic::Unserved(resource) => {
-                sent < self.valid_from || self.served.get(&resource) >= Some(&sent)
-            }
-        };
-        !is_contradicted && now - sent < lifetime(topic, &self.settings)
+    fn holds(&self, document: &Document, now: Instant) -> bool {
+        (document.topic == Topic::Immutable || document.sent >= self.valid_from)
+            && now - document.sent < lifetime(document.topic, &self.settings)
     }
 
     pub fn replied(&mut self, forward: SentDocument, reply: &Reply<'_>, now: Instant) {
-        let SentDocument { key, topic, sent } = forward;
+        let SentDocument {
+            key, topic, sent, ..
+        } = forward;
         let is_of_topic = match topic {
             Topic::Immutable => has_cache_directive(reply.headers, "immutable"),
             Topic::Discovery => true,
             Topic::Unserved(_) => says_unserved(reply),
         };
-        let answer = Answer::replaying(reply).filter(|_| is_of_topic);
-        let Some(answer) = answer.filter(|_| self.holds(topic, sent, now)) else {
+        if !is_of_topic {
             return;
-        };
-        // What the cluster serves has changed, so the other documents are likely to be wrong too.
-        let has_changed = |old: &Document| old.answer.stored != answer.stored;
-        if topic == Topic::Discovery && self.kept.peek(&key).is_some_and(has_changed) {
-            self.valid_from = sent;
         }
-        self.kept.put(
-            key,
-            Document {
+        if let Topic::Unserved(endpoint) = topic
+            && self.served.remove(&endpoint)
+        {
+            self.came_or_went(endpoint, now);
+        }
+        if let Some(old) = self.kept.peek(&key)
+            && topic == Topic::Discovery
+            && Some(&*old.answer.stored) != reply.raw
+        {
+            // The others are likely to be wrong too. So may this one be, if the two overlapped.
+            self.void(if old.received < sent { sent } else { now });
+        }
+        if let Some(answer) = Answer::replaying(reply)
+            && !forward.is_premature
+            && sent >= self.identity_from
+        {
+            let document = Document {
                 answer,
                 topic,
                 sent,
-            },
-        );
+                received: now,
+            };
+            self.kept.put(key, document);
+        }
     }
 
-    /// Whether to tell [`Self::note_served`] of this request's success.
-    pub fn cares_about(&self, route: &Route<'_>) -> bool {
-        self.settings.max_stale.is_some() && route.is_resource()
+    /// What to tell [`Self::note_served`] if the request succeeds.
+    pub fn endpoint(&self, route: &Route<'_>) -> Option<Endpoint> {
+        (self.settings.max_stale.is_some() && route.is_resource()).then(|| Endpoint::of(route))
     }
 
-    /// A request on the resource has succeeded.
-    pub fn note_served(&mut self, resource: Reach, now: Instant) {
-        self.served.insert(resource, now);
+    /// The first success may be on a kind that is newer than the documents.
+    pub fn note_served(&mut self, endpoint: Endpoint, now: Instant) {
+        if self.served.insert(endpoint) {
+            self.came_or_went(endpoint, now);
+        }
+    }
+
+    fn came_or_went(&mut self, endpoint: Endpoint, now: Instant) {
+        self.void(if endpoint.is_built_in {
+            now
+        } else {
+            now + SETTLING
+        });
     }
 
     pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
         if DEFINING.contains(&sighting.resource()) {
-            self.valid_from = now + SETTLING;
+            self.void(now + SETTLING);
         }
+    }
+
+    fn void(&mut self, sent_before: Instant) {
+        self.valid_from = self.valid_from.max(sent_before);
     }
 
     pub fn clear(&mut self, now: Instant) {
         self.kept.trim(self.settings.max_bytes / SHARE, |_| true);
-        self.valid_from = self.valid_from.max(now);
+        self.identity_from = now;
     }
 
     /// One that has just run out is kept, to be compared with its successor.

@@ -5,7 +5,7 @@
 //! | marked `immutable` | its URL | `--max-age` |
 //! | a list | an own watch that has been caught up since before the list was sent | any sighting that contradicts it, a write to its resource, a watch that fails |
 //! | a list that may not be watched | nothing | the same, and `--max-stale` |
-//! | discovery, or the 404 of a kind that is not served | nothing | `--max-stale`, and any sighting of a CRD or an APIService |
+//! | discovery, or the 404 of a kind that is not served | nothing | `--max-stale`, any sighting of a CRD or an APIService, a kind that comes or goes, a document that changes |
 //!
 //! # Why no list is older than anything that has passed through
 //!
@@ -15,14 +15,14 @@
 //!    version which the list has reached.
 //! 3. What is seen later is checked against it before the operator gets that. So is each event of
 //!    the own watch, which leaves the watch's lag as the only staleness.
-//! 4. While a write to the resource may still land, nothing is replayed.
+//! 4. While a write to the resource may still land, nothing is replayed and nothing is kept.
 
 mod documents;
 mod lists;
 
 use http::{HeaderName, Method, header};
 
-pub use documents::{Documents, SentDocument};
+pub use documents::{Documents, Endpoint, SentDocument};
 pub use lists::{Lists, SentList};
 
 use super::request::{Fingerprint, Incoming, fingerprint};

@@ -20,6 +20,8 @@ pub struct Listing {
     pub shown: HashSet<u64>,
     /// All objects that it has shown, if its resource is followed and they are few enough.
     pub names: Option<HashSet<Reach>>,
+    /// A hash of their names, however many, if its resource is followed.
+    pub roster: Option<Reach>,
     /// Later entries are proven by replies that are newer than the list.
     pub last_entry: u64,
     /// `shown` lacks nothing that the list held, so a miss says something about the selector.

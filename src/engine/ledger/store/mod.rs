@@ -8,5 +8,5 @@ mod repeats;
 
 pub use holds::{Deadlines, Holds, LANDING_TIME};
 pub use listing::{Listing, Lists};
-pub use objects::Objects;
+pub use objects::{Entry, Objects};
 pub use repeats::{Detail, Repeat};

@@ -10,19 +10,21 @@ use crate::{
         reply::Reply,
         selector::{Labels, Selector},
     },
-    engine::{
-        key::{ObjectKey, Reach},
-        ledger::Sighting,
-    },
+    engine::{key::ObjectKey, ledger::Sighting},
 };
 
 /// A row of the table, and the allocations of its key and its labels.
-const MEMBER: usize = 2 * size_of::<(ObjectKey, Option<Labels>)>() + 64;
+const MEMBER: usize = 2 * size_of::<(ObjectKey, Member)>() + 64;
+
+struct Member {
+    version: Option<ResourceVersion>,
+    labels: Option<Labels>,
+}
 
 pub struct Contents {
     pub version: ResourceVersion,
     selector: Selector,
-    members: HashMap<ObjectKey, Option<Labels>>,
+    members: HashMap<ObjectKey, Member>,
     pub bytes: usize,
 }
 
@@ -40,7 +42,8 @@ impl Contents {
                 let key = ObjectKey::new(scope.resource(), &object.namespace, &object.name);
                 let labels = object.labels();
                 bytes += MEMBER + key.as_str().len() + labels.as_ref().map_or(0, Labels::bytes);
-                members.insert(key, labels);
+                let version = object.revision().ok().map(|revision| revision.version);
+                members.insert(key, Member { version, labels });
             }
             Listed::End(last) => end = Some(last),
         };
@@ -66,13 +69,8 @@ impl Contents {
                         .may_select(key.namespace(), key.name(), labels.as_ref())
             }
             Sighting::Absent(key) => self.members.contains_key(key),
-            // The other list lacks a member that it should hold.
-            Sighting::List(list) => self.members.iter().any(|(key, labels)| {
-                (list.namespace.is_empty() || list.namespace == key.namespace())
-                    && !list.names.contains(&Reach::of(key))
-                    && list
-                        .selector
-                        .may_select(key.namespace(), key.name(), labels.as_ref())
+            Sighting::List(list) => self.members.iter().any(|(key, member)| {
+                list.may_have_lost(key, member.version, member.labels.as_ref())
             }),
             Sighting::Unknown(_) => true,
         }

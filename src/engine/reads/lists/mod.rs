@@ -43,7 +43,7 @@ struct Entry {
 struct Replay {
     answer: Answer,
     contents: Contents,
-    /// Nothing but `--max-stale` limits it.
+    /// Its watch was refused. Until there is one, nothing but `--max-stale` limits it.
     is_unwatched: bool,
 }
 
@@ -64,6 +64,8 @@ pub struct SentList {
     api_version: String,
     sent: Instant,
     is_repeat: bool,
+    /// A write or a changed CRD could still take effect after it, with nothing more to show that.
+    is_premature: bool,
 }
 
 pub struct Lists {
@@ -83,11 +85,6 @@ impl SentList {
     /// Most lists come once, and those are not held up.
     pub fn needs_reply(&self, code: StatusCode) -> bool {
         self.is_repeat && code == StatusCode::OK
-    }
-
-    pub fn need(&self) -> Option<Need> {
-        let need = || Need::any(self.scope.clone(), &self.api_version, false);
-        self.is_repeat.then(need)
     }
 }
 
@@ -135,90 +132,98 @@ impl Lists {
             selector,
             sent: now,
             is_repeat,
+            is_premature: ledger.is_being_written(route.resource, now)
+                || ledger.is_being_redefined(route.resource, now),
         };
         Offer::Forward(reason, Some(forward))
     }
 
-    /// For a list that has succeeded. `unwatched` is why it has no watch, if it has none.
+    /// For a list that has succeeded. `provide` sees to a watch, and says why there is none yet.
     pub fn replied(
         &mut self,
         forward: SentList,
         reply: Option<&Reply<'_>>,
-        unwatched: Option<Reason>,
+        provide: impl FnOnce(Need, &mut Ledger) -> Reason,
         ledger: &mut Ledger,
         now: Instant,
     ) {
-        let (key, scope, sent) = (forward.key, forward.scope.clone(), forward.sent);
-        ledger.sightings.follow(scope.resource());
-        let followed = self.resources.entry(Reach::of(scope.resource()));
-        followed.or_insert_with(|| Followed::since(now));
-        if self
-            .entries
-            .peek(&key)
-            .is_some_and(|entry| entry.sent > sent)
-        {
-            return;
-        }
-        let old = self.entries.change(&key, |entry| entry.replay.take());
-        if old.is_some_and(|(replay, _)| replay.is_some()) {
-            self.unlist(&key, &scope);
-        }
-        let replay = match reply {
-            _ if !forward.is_repeat => Err(Reason::Unproven),
-            Some(reply) => self.replay(forward, reply, unwatched),
-            None => Err(Reason::Unexamined),
-        };
-        let entry = Entry {
-            scope: scope.clone(),
-            sent,
-            obstacle: replay.as_ref().err().copied().unwrap_or(Reason::Changed),
-            replay: replay.ok(),
-        };
-        if entry.replay.is_some() {
-            self.neighbours(&scope)
-                .into_iter()
-                .for_each(|keys| keys.push(key));
-        }
-        let dropped = self.entries.put(key, entry);
-        self.forget(dropped);
-    }
-
-    fn replay(
-        &self,
-        forward: SentList,
-        reply: &Reply<'_>,
-        unwatched: Option<Reason>,
-    ) -> Result<Box<Replay>, Reason> {
-        let is_unwatched = match unwatched {
-            Some(Reason::WatchForbidden) if self.settings.max_stale.is_some() => true,
-            Some(reason) => return Err(reason),
-            None => false,
-        };
         let SentList {
-            scope,
-            selector,
+            key,
+            ref scope,
             sent,
             ..
         } = forward;
-        let origin = Origin::new(&forward.api_version, "");
-        let read = Contents::read(&scope, selector, origin, reply).zip(Answer::replaying(reply));
-        let (contents, answer) = read.ok_or(Reason::List)?;
+        ledger.sightings.follow(scope.resource());
+        let followed = self.resources.entry(Reach::of(scope.resource()));
+        followed.or_insert_with(|| Followed::since(now));
+        if self.entries.peek(&key).is_some_and(|it| it.sent > sent) {
+            return;
+        }
+        self.unlist(&key, scope);
+        let replay = self.replay(&forward, reply);
+        // A watch costs requests, so only a list that can be kept gets one.
+        if !self.store(&forward, replay) || ledger.vouches_since(scope, now, now).is_ok() {
+            return;
+        }
+        let need = Need::any(scope.clone(), &forward.api_version, false);
+        match provide(need, ledger) {
+            Reason::WatchForbidden if self.settings.max_stale.is_some() => {
+                let mark = |replay: &mut Replay| replay.is_unwatched = true;
+                self.entries
+                    .change(&key, |entry| entry.replay.as_deref_mut().map(mark));
+            }
+            obstacle => {
+                self.unlist(&key, scope);
+                self.store(&forward, Err(obstacle));
+            }
+        }
+    }
+
+    fn replay(&self, forward: &SentList, reply: Option<&Reply<'_>>) -> Result<Box<Replay>, Reason> {
+        let reply = match reply {
+            _ if !forward.is_repeat => return Err(Reason::Unproven),
+            _ if forward.is_premature => return Err(Reason::InFlight),
+            reply => reply.ok_or(Reason::Unexamined)?,
+        };
+        let (scope, origin) = (&forward.scope, Origin::new(&forward.api_version, ""));
+        let contents = Contents::read(scope, forward.selector.clone(), origin, reply);
+        let contents = contents.ok_or(Reason::List)?;
         let followed = self.resources.get(&Reach::of(scope.resource()));
         let followed = followed
-            .filter(|it| it.allows(contents.version, sent))
+            .filter(|it| it.allows(contents.version, forward.sent))
             .ok_or(Reason::Changed)?;
-        if followed
-            .replays
-            .get(scope.namespace())
-            .is_some_and(|keys| keys.len() >= NEIGHBOURS)
-        {
+        let neighbours = followed.replays.get(scope.namespace());
+        if neighbours.is_some_and(|keys| keys.len() >= NEIGHBOURS) {
             return Err(Reason::List);
         }
         Ok(Box::new(Replay {
-            answer,
+            answer: Answer::replaying(reply).ok_or(Reason::Unexamined)?,
             contents,
-            is_unwatched,
+            is_unwatched: false,
         }))
+    }
+
+    /// For a list that is not among its neighbours. Returns whether it has a replay now.
+    fn store(&mut self, forward: &SentList, replay: Result<Box<Replay>, Reason>) -> bool {
+        let (key, scope, has_replay) = (forward.key, &forward.scope, replay.is_ok());
+        let mut entry = Some(Entry {
+            scope: scope.clone(),
+            sent: forward.sent,
+            obstacle: replay.as_ref().err().copied().unwrap_or(Reason::Changed),
+            replay: replay.ok(),
+        });
+        // Its request has counted as a use. With a second, each list of a cycle would evict the next.
+        let replace = |old: &mut Entry| entry.take().map(|new| *old = new);
+        let changed = self.entries.change(&key, replace).map(|it| it.1);
+        let dropped = changed.or_else(|| Some(self.entries.put(key, entry?)));
+        self.forget(dropped.unwrap_or_default());
+        if !has_replay {
+            return false;
+        }
+        if self.entries.peek(&key).is_none() {
+            return self.store(forward, Err(Reason::MemoryLimit));
+        }
+        self.neighbours(scope).map(|keys| keys.push(key)).is_some()
     }
 
     pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
@@ -329,7 +334,9 @@ impl Entry {
         now: Instant,
     ) -> Result<Answer, Reason> {
         let replay = self.replay.as_ref().ok_or(self.obstacle)?;
-        let lifetime = match settings.max_stale.filter(|_| replay.is_unwatched) {
+        // Where a watch is allowed, the watch decides.
+        let is_unwatched = replay.is_unwatched && !ledger.is_watched(&self.scope);
+        let lifetime = match settings.max_stale.filter(|_| is_unwatched) {
             Some(max_stale) => max_stale.min(settings.max_age),
             None => ledger
                 .vouches_since(&self.scope, self.sent, now)

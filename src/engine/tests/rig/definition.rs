@@ -20,6 +20,8 @@ pub struct Definition {
     changed: Option<Instant>,
     /// The lowest generation that the proxy may still believe in.
     pub known: u64,
+    /// The same for a proxy that has no watch for a change to end.
+    pub shown: u64,
     /// The operator's write, and whether it has landed.
     write: Option<(Ticket, bool)>,
 }
@@ -89,6 +91,7 @@ impl Rig {
 
     fn show_definition(&mut self) -> String {
         self.definition.known = self.definition.generation();
+        self.definition.shown = self.definition.known;
         wire::definition(self.group, self.definition.known)
     }
 

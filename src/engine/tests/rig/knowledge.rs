@@ -1,7 +1,7 @@
 //! What has passed through the proxy about one object, and which answers that leaves possible.
 
 use super::{
-    server::{Moment, Op, Server, Stored},
+    server::{Moment, Op, Server, State, Stored},
     wire::Call,
 };
 
@@ -24,12 +24,16 @@ impl Knowledge {
     }
 
     pub fn saw_absent(&mut self, at: Moment) {
-        self.saw_unselected(at);
-        self.unlabelled = self.unlabelled.max(at);
+        self.saw_without(true, at);
+        self.saw_without(false, at);
     }
 
-    pub fn saw_unselected(&mut self, at: Moment) {
-        self.labelled = self.labelled.max(at);
+    /// A list of the labelled objects, or of the others, has left it out.
+    pub fn saw_without(&mut self, is_labelled: bool, at: Moment) {
+        match is_labelled {
+            true => self.labelled = self.labelled.max(at),
+            false => self.unlabelled = self.unlabelled.max(at),
+        }
     }
 
     pub fn saw_reply(&mut self, op: Op, code: u16, at: Moment) {
@@ -42,6 +46,28 @@ impl Knowledge {
         }
     }
 
+    /// Whether a list could still show the object as `listed`, or leave it out if that is `None`.
+    pub fn admits_listed(
+        self,
+        server: &Server,
+        name: usize,
+        listed: Option<Stored>,
+        selects: impl Fn(State) -> bool,
+    ) -> bool {
+        let earliest = match listed.and_then(|stored| stored.state) {
+            Some(state) if state.is_labelled => self.labelled,
+            Some(_) => self.unlabelled,
+            // To be left out of other lists too contradicts nothing.
+            None => self.absent.min(self.labelled).min(self.unlabelled),
+        };
+        spans(server, name)
+            .take_while(|(_, until)| *until >= earliest)
+            .any(|(stored, _)| match listed {
+                Some(listed) => (stored.version, stored.state) == (listed.version, listed.state),
+                None => !stored.state.is_some_and(&selects),
+            })
+    }
+
     /// Whether the apiserver would have given this answer and changed nothing, at some moment that
     /// is not ruled out and under this generation of the CRD.
     pub fn admits(
@@ -52,15 +78,8 @@ impl Knowledge {
         code: u16,
         body: &[u8],
     ) -> bool {
-        let mut held_until = server.moment;
-        let spans = server.states(call.name).map(|stored| {
-            (
-                stored,
-                std::mem::replace(&mut held_until, stored.since.saturating_sub(1)),
-            )
-        });
         let earliest = self.absent.min(self.labelled).min(self.unlabelled);
-        spans
+        spans(server, call.name)
             .take_while(|(_, until)| *until >= earliest)
             .any(|(stored, until)| {
                 let earliest = match stored.state {
@@ -79,4 +98,13 @@ impl Knowledge {
                         == body
             })
     }
+}
+
+/// Each state of the object, the newest first, with the last moment at which it held.
+fn spans(server: &Server, name: usize) -> impl Iterator<Item = (Stored, Moment)> {
+    let mut held_until = server.moment;
+    server.states(name).map(move |stored| {
+        let until = std::mem::replace(&mut held_until, stored.since.saturating_sub(1));
+        (stored, until)
+    })
 }

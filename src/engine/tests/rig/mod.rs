@@ -3,6 +3,7 @@
 
 mod definition;
 mod knowledge;
+mod lists;
 mod oracle;
 mod own;
 mod relayed;
@@ -17,11 +18,13 @@ use std::{
 
 use definition::Definition;
 use knowledge::Knowledge;
+use lists::Lists;
+pub use lists::{ListCall, Selection};
 use own::OwnCall;
 use requests::Flight;
 use server::Moment;
 pub use server::{HISTORIES, Op, Server};
-pub use wire::{Call, View};
+pub use wire::{Call, DEFINITIONS, Sent, View, event};
 
 use crate::engine::{Effect, Engine, Notice, Policy, Settings, ledger::PAUSE};
 
@@ -47,8 +50,12 @@ pub struct Rig {
     pub group: &'static str,
     pub has_status: bool,
     pub speaks_http1: bool,
+    /// Whether RBAC allows a watch to start. One that is open outlives the right.
+    pub may_watch: bool,
+    was_refused: bool,
     pub is_telling: bool,
     pub flights: Vec<Flight>,
+    pub lists: Lists,
     pub own: Vec<OwnCall>,
     /// The targets of all the engine's own requests so far.
     pub asked: Vec<String>,
@@ -56,7 +63,7 @@ pub struct Rig {
     /// Since when the apiserver behind the own requests has been cut off from etcd.
     pub etcd_lost: Option<Instant>,
     definition: Definition,
-    identity: u64,
+    pub identity: u64,
     /// The version that the operator's own watch has reached.
     relayed: u64,
     seen: BTreeMap<usize, Seen>,
@@ -77,6 +84,8 @@ struct Circumstances {
 struct Seen {
     knowledge: Knowledge,
     unknown_until: Option<Instant>,
+    /// When the last write whose reply was lost landed.
+    lost_write: Moment,
     /// The requests that the apiserver has answered.
     forwarded: Vec<(Call, Circumstances)>,
     /// The last change that the proxy had no hand in, or lost sight of.
@@ -102,8 +111,11 @@ impl Rig {
             group,
             has_status: true,
             speaks_http1: false,
+            may_watch: true,
+            was_refused: false,
             is_telling: true,
             flights: Vec::new(),
+            lists: Lists::default(),
             own: Vec::new(),
             asked: Vec::new(),
             notices: Vec::new(),

@@ -1,12 +1,76 @@
 //! The promises, checked from outside the engine.
 
-use super::{Call, Circumstances, Op, Rig, server::namespace};
+use std::time::Duration;
+
+use super::{
+    Call, Circumstances, ListCall, Op, Rig, Seen,
+    knowledge::Knowledge,
+    own::Stream,
+    server::{Moment, namespace},
+};
 use crate::engine::{Answer, Caller, Notice, ledger::PAUSE};
 
+/// What an answer may rest on.
+struct Warrant {
+    /// The answer must have been right at this moment or later. `None` if there is no own watch.
+    owed: Option<Moment>,
+    lifetime: Duration,
+    /// The lowest generation of the CRD.
+    generation: u64,
+}
+
+impl Warrant {
+    fn knowledge(&self, seen: &Seen) -> Knowledge {
+        let mut knowledge = seen.knowledge;
+        // Without a watch, only a later forward can show what a lost write did.
+        knowledge.saw(self.owed.unwrap_or(seen.lost_write));
+        knowledge
+    }
+}
+
 impl Rig {
-    pub(super) fn check_answer(&mut self, call: Call, caller: Caller, answer: &Answer) {
+    /// Checks what holds for every answer. `streams` are the open own watches that cover it.
+    fn warrant<'a>(&self, caller: Caller, streams: impl Iterator<Item = &'a Stream>) -> Warrant {
         assert!(!self.settings.observe_only, "observe mode has answered");
         assert_eq!(caller, Caller::Own, "another caller was answered");
+        assert!(
+            !self.definition.is_being_written(),
+            "a write to the CRD is in flight"
+        );
+        let (mut streams, max_age) = (streams.peekable(), self.settings.max_age);
+        if let Some(max_stale) = self.settings.max_stale
+            && self.was_refused
+            && streams.peek().is_none()
+        {
+            return Warrant {
+                owed: None,
+                lifetime: max_stale.min(max_age),
+                generation: self.definition.shown,
+            };
+        }
+        let bound = self.settings.health_interval + PAUSE;
+        assert!(
+            self.etcd_lost.is_none_or(|since| self.now - since <= bound),
+            "etcd has been lost for longer than the bound"
+        );
+        let caught_up = streams.filter(|stream| stream.has_caught_up(&self.server));
+        let owed = caught_up.map(|stream| stream.owed).min();
+        Warrant {
+            owed: Some(owed.expect("no own watch is open and has caught up")),
+            lifetime: max_age,
+            generation: self.definition.known,
+        }
+    }
+
+    fn is_valid(&self, then: &Circumstances, warrant: &Warrant) -> bool {
+        self.now - then.sent <= warrant.lifetime
+            && then.identity == self.identity
+            && then.generation >= warrant.generation
+    }
+
+    pub(super) fn check_answer(&mut self, call: Call, caller: Caller, answer: &Answer) {
+        let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));
+        let warrant = self.warrant(caller, streams);
         let reaches = |other: Call| match other.op {
             Op::DeleteAll => namespace(other.name) == namespace(call.name),
             op => other.name == call.name && op.is_write(),
@@ -15,47 +79,56 @@ impl Rig {
             !self.flights.iter().any(|flight| reaches(flight.call)),
             "a write is in flight"
         );
-        assert!(
-            !self.definition.is_being_written(),
-            "a write to the CRD is in flight"
-        );
-        let bound = self.settings.health_interval + PAUSE;
-        assert!(
-            self.etcd_lost.is_none_or(|since| self.now - since <= bound),
-            "etcd has been lost for longer than the bound"
-        );
-
-        let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));
-        let owed = streams
-            .filter(|stream| stream.has_caught_up(&self.server))
-            .map(|stream| stream.owed)
-            .min();
-        let seen = self.seen.entry(call.name).or_default();
+        let seen = self.seen.get(&call.name).expect("it was never forwarded");
         assert!(
             seen.unknown_until.is_none_or(|until| self.now >= until),
             "an outcome is unknown"
         );
-        let is_proof = |(other, then): &(Call, Circumstances)| {
-            *other == call
-                && self.now - then.sent <= self.settings.max_age
-                && then.identity == self.identity
-                && then.generation >= self.definition.known
-        };
+        let is_proof =
+            |(other, then): &(Call, Circumstances)| *other == call && self.is_valid(then, &warrant);
         assert!(
             seen.forwarded.iter().rev().any(is_proof),
             "the request was not sent lately, as this identity and under this CRD"
         );
 
-        let mut knowledge = seen.knowledge;
-        knowledge.saw(owed.expect("no own watch is open and has caught up"));
+        let knowledge = warrant.knowledge(seen);
         let (code, body) = (answer.head.code.as_u16(), answer.body());
         let is_right = |generation| {
             knowledge.admits(&self.server, (self.group, generation), call, code, &body)
         };
         assert!(
-            (self.definition.known..=self.server.generation).any(is_right),
+            (warrant.generation..=self.server.generation).any(is_right),
             "the answer was right at no moment that the proxy could believe in"
         );
+    }
+
+    pub(super) fn check_replay(&self, call: ListCall, caller: Caller, answer: &Answer) {
+        let streams = self.own.iter();
+        let streams = streams.filter_map(|own| own.stream_over_all(call.namespace));
+        let warrant = self.warrant(caller, streams);
+        assert!(
+            !self.flights.iter().any(|flight| flight.call.op.is_write()),
+            "a write may still land"
+        );
+        let mut made = self.lists.made.iter().rev();
+        let made = made.find(|made| {
+            (made.call, made.body.as_bytes()) == (call, &*answer.body())
+                && self.is_valid(&made.circumstances, &warrant)
+                && self.lists.voided <= Some(made.circumstances.sent)
+        });
+        let made = made.expect(
+            "it was not sent lately, as this identity, under this CRD, and since each write and 410",
+        );
+        assert_eq!(answer.head.code, 200);
+        for (&name, seen) in self.seen.iter().filter(|(name, _)| call.covers(**name)) {
+            let selects = |state| call.selection.selects(name, state);
+            let listed = Some(self.server.at(name, made.at));
+            let listed = listed.filter(|stored| stored.state.is_some_and(selects));
+            assert!(
+                (warrant.knowledge(seen)).admits_listed(&self.server, name, listed, selects),
+                "something newer has passed through about object {name}"
+            );
+        }
     }
 
     pub(super) fn check_notice(&mut self, notice: &Notice) {

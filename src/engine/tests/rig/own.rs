@@ -35,6 +35,7 @@ enum Request {
         page: Option<[usize; 3]>,
     },
     Watch(Stream),
+    Forbidden,
 }
 
 pub struct Stream {
@@ -80,6 +81,12 @@ impl OwnCall {
 
     pub fn is_open(&self) -> bool {
         self.stream().is_some_and(|stream| stream.is_open)
+    }
+
+    /// `None` stands for all namespaces.
+    pub fn stream_over_all(&self, namespace: Option<usize>) -> Option<&Stream> {
+        let covers = |stream: &&Stream| stream.namespace.is_none() || stream.namespace == namespace;
+        self.stream().filter(|stream| stream.is_open).filter(covers)
     }
 
     pub fn stream_over(&self, name: usize) -> Option<&Stream> {
@@ -173,10 +180,14 @@ impl Rig {
 
     fn execute(&mut self, index: usize) {
         let (server, call) = (&self.server, &mut self.own[index]);
+        if matches!(call.request, Request::Watch(_)) && !self.may_watch {
+            (call.request, self.was_refused) = (Request::Forbidden, true);
+        }
         call.reply = Some(match &mut call.request {
             Request::Health | Request::List { .. } if self.etcd_lost.is_some() => {
                 (500, String::new())
             }
+            Request::Forbidden => (403, String::new()),
             Request::Health => (200, "ok".into()),
             Request::Discovery => {
                 let status = if self.has_status {

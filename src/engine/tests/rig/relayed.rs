@@ -9,7 +9,7 @@ use super::{
 use crate::api::route::Route;
 
 impl Rig {
-    pub(super) fn relay(&mut self, path: &str, query: &str, body: &str) {
+    pub fn relay(&mut self, path: &str, query: &str, body: &str) {
         let (route, headers) = (Route::parse(&Method::GET, path, query), HeaderMap::new());
         self.enter(|engine, now| {
             let inspection =
@@ -87,7 +87,7 @@ impl Rig {
                     items.push((name, stored));
                 }
                 None if query.is_empty() => knowledge.saw_absent(at),
-                None => knowledge.saw_unselected(at),
+                None => knowledge.saw_without(true, at),
             }
         }
         self.relay(

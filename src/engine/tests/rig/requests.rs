@@ -29,7 +29,7 @@ pub struct Flight {
 }
 
 impl Rig {
-    pub(super) fn ask(&mut self, sent: &Sent, caller: Caller) -> Verdict {
+    pub fn ask(&mut self, sent: &Sent, caller: Caller) -> Verdict {
         let route = &Route::parse(&sent.method, &sent.path, sent.query);
         let Sent {
             method,
@@ -50,10 +50,19 @@ impl Rig {
     }
 
     pub(super) fn deliver_reply(&mut self, ticket: Ticket, code: u16, body: &str) -> Reason {
-        let headers = HeaderMap::new();
+        self.deliver(ticket, code, &HeaderMap::new(), body)
+    }
+
+    pub fn deliver(
+        &mut self,
+        ticket: Ticket,
+        code: u16,
+        headers: &HeaderMap,
+        body: &str,
+    ) -> Reason {
         let reply = Reply::new(
             StatusCode::from_u16(code).unwrap(),
-            &headers,
+            headers,
             Some(body.as_bytes()),
         );
         let outcome = match self.engine.needs_reply(&ticket, reply.code) {
@@ -118,8 +127,7 @@ impl Rig {
         flight.result = Some((code, shown, self.server.moment));
         note!(self, "{:?} lands: {code} {shown:?}", flight.call);
         if flight.ticket.is_err() {
-            self.flights.remove(index);
-            self.blame_all();
+            self.end_lost_flight(index);
         }
     }
 
@@ -149,6 +157,9 @@ impl Rig {
         }
         let reason =
             self.deliver_reply(ticket.unwrap(), code, &call.reply(self.group, code, shown));
+        if call.op.is_write() {
+            self.lists.voided = Some(self.now);
+        }
         if is_doubtful && reason != Reason::Observed {
             self.seen
                 .entry(call.name)
@@ -173,9 +184,17 @@ impl Rig {
                 Some(self.now + REQUEST_TIMEOUT);
         }
         if flight.result.is_some() {
-            self.flights.remove(index);
-            self.blame_all();
+            self.end_lost_flight(index);
         }
+    }
+
+    fn end_lost_flight(&mut self, index: usize) {
+        let Flight { call, result, .. } = self.flights.remove(index);
+        if let Some((.., at)) = result.filter(|_| call.op.is_write()) {
+            let seen = self.seen.entry(call.name).or_default();
+            seen.lost_write = seen.lost_write.max(at);
+        }
+        self.blame_all();
     }
 
     pub(super) fn forget_late_flights(&mut self) {

@@ -47,6 +47,8 @@ pub enum Op {
     SetPhase(u8),
     DryRun(u8),
     Create,
+    /// A create that leaves the name to the apiserver.
+    Generate,
     Delete,
     /// Of the object's namespace.
     DeleteAll,
@@ -82,13 +84,13 @@ impl Op {
                 Self::Apply(spec) | Self::Bump(spec) | Self::Settle(spec) | Self::DryRun(spec) => {
                     (201, new(spec))
                 }
-                Self::Create => (201, new(0)),
+                Self::Create | Self::Generate => (201, new(0)),
                 Self::DeleteAll => (200, None),
                 _ => (404, None),
             };
         };
         match self {
-            Self::Create => return (409, stored.state),
+            Self::Create | Self::Generate => return (409, stored.state),
             Self::Put(_, version) if version != stored.version => return (409, stored.state),
             Self::Delete | Self::DeleteAll => return (200, None),
             Self::Apply(spec) | Self::Bump(spec) | Self::DryRun(spec) | Self::Put(spec, _) => {

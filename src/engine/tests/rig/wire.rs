@@ -137,7 +137,7 @@ impl Call {
         let (method, path, media) = match op {
             Op::Get => (Method::GET, object, "json"),
             Op::Put(..) => (Method::PUT, object, "json"),
-            Op::Create => (Method::POST, collection, "json"),
+            Op::Create | Op::Generate => (Method::POST, collection, "json"),
             Op::Delete => (Method::DELETE, object, "json"),
             Op::DeleteAll => (Method::DELETE, collection, "json"),
             Op::SetStatus(_) | Op::SetPhase(_) => {
@@ -150,8 +150,13 @@ impl Call {
         } else {
             String::new()
         };
+        let field = if op == Op::Generate {
+            "generateName"
+        } else {
+            "name"
+        };
         let body = format!(
-            r#"{{"metadata":{{"name":"n{name}","resourceVersion":"{version}"}},"op":"{op:?}"}}"#
+            r#"{{"metadata":{{"{field}":"n{name}","resourceVersion":"{version}"}},"op":"{op:?}"}}"#
         );
         let mut sent = Sent::new(method, path, media, body);
         let accept = if view.is_metadata { "metadata" } else { "*/*" };
