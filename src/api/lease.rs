@@ -1,5 +1,7 @@
 //! Reading and editing a Lease, in JSON or protobuf.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
@@ -60,6 +62,10 @@ impl Lease {
         }
     }
 
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+
     /// Whether writing it over `stored` names that version, and changes nothing but the time of
     /// renewal and perhaps the duration.
     pub fn renews(&self, stored: &Self) -> bool {
@@ -90,7 +96,7 @@ impl Lease {
         let has_another = |name, usual| tree.get(name).is_some_and(|own| own != usual);
         if has_another("kind", "Lease")
             || has_another("apiVersion", "coordination.k8s.io/v1")
-            || !renewed.is_empty() && OffsetDateTime::parse(&renewed, &Rfc3339).is_err()
+            || !renewed.is_empty() && !is_micro_time(&renewed)
         {
             return Err(Unreadable);
         }
@@ -220,6 +226,13 @@ impl Edit<'_> {
         }
         .seal())
     }
+}
+
+/// The apiserver refuses a time that lacks exactly six decimals.
+fn is_micro_time(text: &str) -> bool {
+    let decimals = text.split_once('.').map(|(_, rest)| rest.bytes());
+    decimals.is_some_and(|rest| rest.take_while(u8::is_ascii_digit).count() == 6)
+        && OffsetDateTime::parse(text, &Rfc3339).is_ok()
 }
 
 /// The field is a signed 32-bit number.

@@ -10,7 +10,7 @@
 //! 2. After every call it carries out [`Engine::effects`], and reports what becomes of the engine's
 //!    own requests to [`Engine::news`].
 //! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] before anything else.
-//! 4. It calls [`Engine::stop`] before it exits.
+//! 4. It calls [`Engine::stop`] when it is told to exit, and again after its last request.
 //!
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
 
@@ -205,7 +205,7 @@ impl Engine {
 
     /// The proxy is about to exit. Requests are still taken, and its effects must be carried out.
     pub fn stop(&mut self, now: Instant) {
-        self.step(now, |engine| engine.leases.stop(engine.planner.outbox()));
+        self.step(now, |engine| engine.leases.stop(engine.planner.outbox(), now));
     }
 
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.

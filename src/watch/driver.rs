@@ -85,6 +85,7 @@ impl Driver {
     pub async fn stop(self: &Arc<Self>, serving: impl Future) {
         self.enter(Engine::stop);
         serving.await;
+        self.enter(Engine::stop);
         self.puts.close();
         self.puts.wait().await;
     }

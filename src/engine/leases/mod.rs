@@ -6,7 +6,8 @@
 //!    renewal changes only `renewTime`, and names the current version. Replies keep the real one.
 //! 3. Any other write is forwarded and ends that. So does any sign of another writer.
 //! 4. When renewals stop, or the proxy does, answers end and the last renewal is **handed back**:
-//!    sent as the operator wrote it, so that a successor need not wait for S.
+//!    sent as the operator wrote it, so that a successor need not wait for S. It never races a
+//!    write of the operator's that is in flight.
 //! 5. All answers need an own watch of the Lease, since people delete and seize Leases by hand.
 //! 6. An old client ignores the record's duration. So a takeover of a record that asks for longer
 //!    than the taker does gets a 409, until that long after the record was first seen here.
@@ -17,7 +18,11 @@
 //! under D. A rival first sees the record after it was sent, and waits D + S from then: by its own
 //! rule, or by rule 6. A hand-back is sent after the last answer, so a rival that sees it waits D
 //! from a later time than it would directly. Each write names a version, so a late one changes
-//! nothing. No two clocks are compared.
+//! nothing. No two clocks are compared. A rival behind the leader's own proxy is shown D, and rule
+//! 6 holds it back for D from the last answer.
+//!
+//! Lists and watches show the stored record, with D + S. They miss the renewals that are answered
+//! here, so with D the Lease would look expired.
 
 mod record;
 mod tracked;
@@ -85,7 +90,10 @@ impl Leases {
             if incoming.route.verb.is_write() {
                 self.disturb(&key);
             }
-            return Offer::None;
+            return match self.tracked.get(&key) {
+                Some(tracked) => tracked.overhear(key, now),
+                None => Offer::None,
+            };
         }
         if !self.tracked.contains_key(&key) {
             self.make_room();
@@ -120,9 +128,7 @@ impl Leases {
         };
         let is_needed = forward.is_repeat && reply.code.is_success();
         let shown = tracked.replied(forward, reply, now);
-        if self.is_stopping {
-            tracked.hand_back(outbox);
-        }
+        self.tick(outbox, now);
         (shown, is_needed.then(|| Need::any(key, "v1", true)))
     }
 
@@ -142,15 +148,14 @@ impl Leases {
     }
 
     pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
-        let lapsed = self.tracked.values_mut().filter(|it| it.has_lapsed(now));
+        let tracked = self.tracked.values_mut();
+        let lapsed = tracked.filter(|it| self.is_stopping || it.has_lapsed(now));
         lapsed.for_each(|tracked| tracked.hand_back(outbox));
     }
 
-    pub fn stop(&mut self, outbox: &mut Outbox) {
+    pub fn stop(&mut self, outbox: &mut Outbox, now: Instant) {
         self.is_stopping = true;
-        self.tracked
-            .values_mut()
-            .for_each(|it| it.hand_back(outbox));
+        self.tick(outbox, now);
     }
 
     /// The writes were another identity's, so they are not handed back.

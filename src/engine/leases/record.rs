@@ -70,17 +70,19 @@ impl Record {
         })
     }
 
-    /// The record as it would be had `renewal` been stored.
-    pub fn show(&self, renewal: Option<&Renewal>) -> Option<Answer> {
-        let Some(Renewal { lease, .. }) = renewal else {
-            return Some(Answer::new(
-                self.answer.head.clone(),
-                self.answer.stored.clone(),
-            ));
-        };
+    pub fn answer(&self) -> Answer {
+        Answer::new(self.answer.head.clone(), self.answer.stored.clone())
+    }
+
+    /// The record as it would be had `renewal` been stored. D goes only with that renewal's time,
+    /// or the Lease would look expired, so there is none in another encoding.
+    pub fn show(&self, renewal: &Lease) -> Option<Answer> {
+        if renewal.encoding != self.lease.encoding {
+            return None;
+        }
         let edit = Edit {
-            seconds: Some(lease.seconds),
-            renewed: (lease.encoding == self.lease.encoding).then_some(&lease.renewed),
+            seconds: Some(renewal.seconds),
+            renewed: Some(&renewal.renewed),
             version: None,
         };
         let stored = edit
@@ -93,15 +95,19 @@ impl Record {
         })
     }
 
-    /// Rule 6: the refusal of a takeover that comes too early.
-    pub fn refuse(&self, written: &Lease, now: Instant) -> Option<Answer> {
+    /// Whether it may still be valid by its own duration.
+    pub fn is_valid(&self, now: Instant) -> bool {
+        now - self.first_seen < self.lease.duration()
+    }
+
+    /// Rule 6, for a Lease that is valid: the refusal of a takeover that may have ignored that.
+    pub fn refuse(&self, written: &Lease) -> Option<Answer> {
         let stored = &self.lease;
         let is_early = written.version == stored.version
             && written.holder != stored.holder
             && !written.holder.is_empty()
             && !stored.holder.is_empty()
-            && written.seconds < stored.seconds
-            && now - self.first_seen < Duration::from_secs(stored.seconds.into());
+            && written.seconds < stored.seconds;
         is_early.then(|| {
             let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
             let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));
@@ -149,10 +155,11 @@ impl Renewal {
         Some(Put { body, ..self.put })
     }
 
-    /// How long the next may take before the operator counts as gone. A successor then waits D, so
-    /// this leaves it time to notice both within twice D.
-    pub fn patience(&self) -> Duration {
-        Duration::from_secs(self.lease.seconds.into()) / 2
+    /// How long the next may take before the operator counts as gone, if this one took `gap`.
+    /// A successor then waits D, and needs the rest of twice D to notice both.
+    pub fn patience(&self, gap: Duration) -> Duration {
+        let duration = self.lease.duration();
+        gap.saturating_mul(2).clamp(duration / 3, duration / 2)
     }
 
     pub fn bytes(&self) -> usize {

@@ -1,6 +1,9 @@
 //! The rules, for one Lease.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
@@ -15,6 +18,7 @@ use crate::{
         route::Verb,
     },
     engine::{
+        answer::Answer,
         effect::{Effect, Outbox},
         key::{ObjectKey, Reach},
         ledger::Ledger,
@@ -37,6 +41,18 @@ struct Stretch {
     last: Renewal,
     /// Renewals are answered before this time. `None` once another write has been sent.
     until: Option<Instant>,
+    /// After this long a silence it is handed back.
+    patience: Duration,
+}
+
+/// The last renewal that was sent stretched. It can turn up under a version that no stretch is
+/// about: when its reply was lost, or someone has labelled the Lease.
+struct Lengthened {
+    /// D + S. An operator that copies it from its own watch must not be stretched further.
+    seconds: u32,
+    renewed: Vec<u8>,
+    /// The last renewal that it stands for.
+    last: Lease,
 }
 
 #[derive(Default)]
@@ -44,16 +60,20 @@ pub struct Tracked {
     record: Option<Record>,
     /// Always about `record`.
     stretch: Option<Stretch>,
+    lengthened: Option<Lengthened>,
     /// The highest version that has been seen, and when.
     newest: Option<(ResourceVersion, Instant)>,
     /// Counts the writes that were sent, and the news without a version.
     disturbances: u64,
     /// Their count when the request was sent that showed `record`.
     record_disturbances: u64,
+    /// Each of the operator's writes has a clone while it is in flight.
+    writes: Arc<()>,
+    /// When the operator last heard that a write had succeeded.
+    last_success: Option<Instant>,
+    /// When a write of its was last forwarded, replied to, or answered with success.
     last_write: Option<Instant>,
     pub last_request: Option<Instant>,
-    /// The last D + S. An operator that copies it from its own watch must not be stretched further.
-    stretched_to: Option<u32>,
     /// In observe mode, the end of the stretch that there would be.
     imagined: Option<Instant>,
 }
@@ -64,7 +84,9 @@ pub struct SentLease {
     pub body: Option<Bytes>,
     pub is_repeat: bool,
     stretch: Option<Stretch>,
-    form: Reach,
+    /// `None` if the reply is only overheard: it can be a sign of another writer, and no more.
+    form: Option<Reach>,
+    write: Option<Arc<()>>,
     sent: Instant,
     disturbances: u64,
 }
@@ -78,72 +100,90 @@ impl Tracked {
     ) -> Offer<SentLease> {
         let (route, form) = (incoming.route, form_of(incoming.headers));
         let is_repeat = self.last_request.replace(cx.now).is_some();
-        let mut stretch = None;
-        let reason = if route.verb.is_write() {
-            let gap = self.last_write.replace(cx.now).map(|last| cx.now - last);
-            let outcome = match written(incoming) {
-                Some(lease) => self.write(Renewal::new(lease, incoming), form, gap, ledger, cx),
-                None => Offer::None,
-            };
-            let reason = match outcome {
-                Offer::Answer(answer) => return Offer::Answer(answer),
-                Offer::Forward(reason, stretched) => {
-                    stretch = stretched;
-                    reason
-                }
-                Offer::None => Reason::AlwaysForwarded,
-            };
-            self.disturb();
-            reason
-        } else if incoming.method != Method::GET || route.query.get("resourceVersion").is_some() {
-            return Offer::None;
-        } else if cx.settings.observe_only {
-            self.imagine(ledger, cx).unwrap_or(Reason::AlwaysForwarded)
+        let outcome = if route.verb.is_write() {
+            written(incoming).map_or(Offer::None, |lease| {
+                self.write(Renewal::new(lease, incoming), form, ledger, cx)
+            })
+        } else if incoming.method == Method::GET
+            && route.query.get("resourceVersion").is_none()
+            && is_plain(incoming)
+        {
+            self.read(form, ledger, cx)
         } else {
-            match self
-                .current(form, ledger, cx)
-                .and_then(|it| it.show(self.last_renewal()))
-            {
-                Some(answer) if is_plain(incoming) => return Offer::Answer(answer),
-                _ => Reason::AlwaysForwarded,
-            }
+            return self.overhear(cx.key.clone(), cx.now);
         };
-        let (body, stretch) = stretch.unzip();
+        let (reason, stretched) = match outcome {
+            Offer::Answer(answer) => return Offer::Answer(answer),
+            Offer::Forward(reason, stretched) => (reason, stretched),
+            Offer::None => (Reason::AlwaysForwarded, None),
+        };
+        let write = route.verb.is_write().then(|| self.writes.clone());
+        if write.is_some() {
+            self.last_write = Some(cx.now);
+            self.disturb();
+        }
+        let (body, stretch) = stretched.unzip();
         let forward = SentLease {
             key: cx.key.clone(),
             body,
             is_repeat,
             stretch,
-            form,
+            // A dry run's reply shows what was never stored.
+            form: is_plain(incoming).then_some(form),
+            write,
             sent: cx.now,
             disturbances: self.disturbances,
         };
-        // A dry run's reply shows what was never stored.
-        Offer::Forward(reason, is_plain(incoming).then_some(forward))
+        Offer::Forward(reason, Some(forward))
     }
 
-    /// `gap` is the time since the operator's write before this one.
+    /// For a request that is left as it is, and so is its reply.
+    pub fn overhear(&self, key: ObjectKey, now: Instant) -> Offer<SentLease> {
+        let forward = SentLease {
+            key,
+            body: None,
+            is_repeat: false,
+            stretch: None,
+            form: None,
+            write: None,
+            sent: now,
+            disturbances: self.disturbances,
+        };
+        Offer::Forward(Reason::AlwaysForwarded, Some(forward))
+    }
+
+    fn read<T>(&mut self, form: Reach, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
+        if cx.settings.observe_only {
+            return self.imagine(ledger, cx);
+        }
+        let Some(record) = self.current(form, ledger, cx) else {
+            return Offer::None;
+        };
+        Offer::Answer(self.disguise(record).unwrap_or_else(|| record.answer()))
+    }
+
     fn write(
         &mut self,
         renewal: Renewal,
         form: Reach,
-        gap: Option<Duration>,
         ledger: &mut Ledger,
         cx: &Context<'_>,
     ) -> Offer<(Bytes, Stretch)> {
         let (Some(record), lease) = (&self.record, &renewal.lease) else {
             return Offer::None;
         };
-        // Whoever follows the operator behind this proxy has been shown its last renewal and D.
-        if self.stretch.is_none()
+        // From success to success, since a retry says nothing about the operator's pace.
+        let gap = self.last_success.map_or(Duration::MAX, |at| cx.now - at);
+        let (shown, is_held) = match &self.stretch {
+            Some(Stretch { last, .. }) => (&last.lease, gap < last.lease.duration()),
+            None => (&record.lease, record.is_valid(cx.now)),
+        };
+        if is_held
             && !cx.settings.observe_only
-            && let Some(refusal) = record.refuse(lease, cx.now)
+            && let Some(refusal) = record.refuse(lease)
         {
             return Offer::Answer(refusal);
         }
-        let shown = self
-            .last_renewal()
-            .map_or(&record.lease, |last| &last.lease);
         let is_renewal = lease.renews(&record.lease)
             && lease.seconds == shown.seconds
             && !lease.is_coordinated
@@ -153,58 +193,73 @@ impl Tracked {
             self.imagined = None;
             return Offer::None;
         }
+        let patience = renewal.patience(gap);
         let is_covered = self
             .stretch
             .as_ref()
             .is_some_and(|it| it.until > Some(cx.now));
         if is_covered
-            && let Some(answer) = self
-                .current(form, ledger, cx)
-                .and_then(|it| it.show(Some(&renewal)))
-            && let Some(stretch) = &mut self.stretch
+            && let Some(answer) = self.current(form, ledger, cx).and_then(|it| it.show(lease))
+            && let Some((stretch, lengthened)) = self.stretch.as_mut().zip(self.lengthened.as_mut())
         {
-            stretch.last = renewal;
+            lengthened.last = lease.clone();
+            (stretch.last, stretch.patience) = (renewal, patience);
+            (self.last_success, self.last_write) = (Some(cx.now), Some(cx.now));
             return Offer::Answer(answer);
         }
-        // A slow renewer would be handed back after each renewal, and a repeated time extends nothing.
-        let is_worth_it = gap.is_some_and(|gap| gap < renewal.patience())
+        // A slow renewer would be handed back between renewals, and a repeated time extends nothing.
+        let is_worth_it = gap < patience - patience / 5
             && lease.renewed != record.lease.renewed
-            && Some(lease.seconds) != self.stretched_to;
-        match () {
-            () if !is_worth_it || !cx.may_stretch => Offer::None,
-            () if cx.settings.observe_only => Offer::Forward(
-                self.imagine(ledger, cx).unwrap_or(Reason::AlwaysForwarded),
-                None,
-            ),
-            () => match ledger.vouches_since(cx.key, cx.now, cx.now) {
-                Ok(()) => Offer::Forward(Reason::Stretched, self.stretch(renewal, cx)),
-                Err(reason) => Offer::Forward(reason, None),
-            },
+            && Some(lease.seconds) != self.stretched_to();
+        if !is_worth_it || !cx.may_stretch {
+            return Offer::None;
+        }
+        match ledger.vouches_since(cx.key, cx.now, cx.now) {
+            Err(reason) => Offer::Forward(reason, None),
+            Ok(()) if cx.settings.observe_only => self.imagine(ledger, cx),
+            Ok(()) => Offer::Forward(Reason::Stretched, self.stretch(renewal, patience, cx)),
         }
     }
 
-    fn stretch(&mut self, renewal: Renewal, cx: &Context<'_>) -> Option<(Bytes, Stretch)> {
+    fn stretch(
+        &mut self,
+        last: Renewal,
+        patience: Duration,
+        cx: &Context<'_>,
+    ) -> Option<(Bytes, Stretch)> {
         let length = cx.settings.stretch_leases?;
         // Rounded up, since the record must cover all the time in which renewals are answered.
-        let more = length.as_secs() + u64::from(length.subsec_nanos() > 0);
-        let seconds = i32::try_from(more + u64::from(renewal.lease.seconds)).ok()?;
-        self.stretched_to = Some(seconds.cast_unsigned());
-        let body = renewal.edited(Edit {
-            seconds: self.stretched_to,
+        let more = u32::try_from(length.as_nanos().div_ceil(1_000_000_000)).ok()?;
+        let seconds = more.checked_add(last.lease.seconds);
+        let seconds = seconds.filter(|sum| i32::try_from(*sum).is_ok())?;
+        let body = last.edited(Edit {
+            seconds: Some(seconds),
             ..Edit::default()
         })?;
-        let (last, until) = (renewal, Some(cx.now + length));
-        Some((body, Stretch { last, until }))
+        self.lengthened = Some(Lengthened {
+            seconds,
+            renewed: last.lease.renewed.clone(),
+            last: last.lease.clone(),
+        });
+        let stretch = Stretch {
+            last,
+            until: Some(cx.now + length),
+            patience,
+        };
+        Some((body, stretch))
     }
 
     /// `Observed` for all but one request in each stretch that there would be.
-    fn imagine(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Option<Reason> {
-        ledger.vouches_since(cx.key, cx.now, cx.now).ok()?;
-        if self.imagined > Some(cx.now) {
-            return Some(Reason::Observed);
+    fn imagine<T>(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
+        if ledger.vouches_since(cx.key, cx.now, cx.now).is_err() {
+            return Offer::None;
         }
-        self.imagined = Some(cx.now + cx.settings.stretch_leases?);
-        None
+        if self.imagined > Some(cx.now) {
+            return Offer::Forward(Reason::Observed, None);
+        }
+        let length = cx.settings.stretch_leases;
+        self.imagined = length.and_then(|length| cx.now.checked_add(length));
+        Offer::None
     }
 
     /// The record, if rule 5 lets it stand for what is stored.
@@ -218,6 +273,19 @@ impl Tracked {
         })
     }
 
+    /// What the operator is shown of a record that this proxy has stretched.
+    fn disguise(&self, record: &Record) -> Option<Answer> {
+        let stored = &record.lease;
+        let last = match (&self.stretch, &self.lengthened) {
+            (Some(stretch), _) if stored.version == self.version() => &stretch.last.lease,
+            (_, Some(own)) if (own.seconds, &own.renewed) == (stored.seconds, &stored.renewed) => {
+                &own.last
+            }
+            _ => return None,
+        };
+        record.show(last).filter(|_| last.holder == stored.holder)
+    }
+
     /// Returns the body to show in place of the reply's.
     pub fn replied(
         &mut self,
@@ -225,33 +293,33 @@ impl Tracked {
         reply: &Reply<'_>,
         now: Instant,
     ) -> Option<Bytes> {
-        let SentLease {
-            form,
-            sent,
-            disturbances,
-            ..
-        } = forward;
-        if reply.code == StatusCode::NOT_FOUND {
-            self.disturb();
+        let (sent, disturbances, is_success) =
+            (forward.sent, forward.disturbances, reply.code.is_success());
+        if forward.write.is_some() {
+            self.last_write = Some(now);
+            self.last_success = self.last_success.max(is_success.then_some(now));
         }
         let earlier = self.record.as_ref();
-        let record = reply
-            .code
-            .is_success()
-            .then(|| Record::read(reply, form, earlier, sent, now))??;
+        let form = forward.form.filter(|_| is_success);
+        let Some(record) = form.and_then(|form| Record::read(reply, form, earlier, sent, now))
+        else {
+            self.overheard(reply, now);
+            return None;
+        };
         let (version, known) = (record.lease.version, self.version());
+        // Admission may have changed the write.
         let stretch = forward.stretch.filter(|it| {
             let (stored, written) = (&record.lease, &it.last.lease);
-            (&stored.holder, Some(stored.seconds)) == (&written.holder, self.stretched_to)
+            (&stored.holder, Some(stored.seconds)) == (&written.holder, self.stretched_to())
                 && stored.version != written.version
         });
-        let last = stretch
-            .as_ref()
-            .or(self.stretch.as_ref().filter(|_| version == known));
-        let shown = last.and_then(|it| record.show(Some(&it.last)));
+        let shown = match &stretch {
+            Some(stretch) => record.show(&stretch.last.lease),
+            None => self.disguise(&record),
+        };
         // A lower version in reply to a later request is from a restored etcd.
         let is_late = version < known && earlier.is_some_and(|it| it.received >= sent);
-        let is_in_other_form = version == known && earlier.is_some_and(|it| it.form != form);
+        let is_in_other_form = version == known && earlier.is_some_and(|it| it.form != record.form);
         if !is_late && (stretch.is_some() || !is_in_other_form) {
             self.newest.take_if(|(_, at)| *at < sent);
             if stretch.is_some() || version != known {
@@ -263,6 +331,18 @@ impl Tracked {
             (self.record, self.record_disturbances) = (Some(record), disturbances);
         }
         shown.map(|answer| answer.body())
+    }
+
+    /// No later answer may be older than what this reply has shown.
+    fn overheard(&mut self, reply: &Reply<'_>, now: Instant) {
+        let body = reply.body().zip(reply.encoding());
+        let lease = body.and_then(|(body, encoding)| Lease::read(body, encoding).ok());
+        match (lease.and_then(|lease| lease.version), reply.code) {
+            (Some(version), _) => self.saw(version, now),
+            (None, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => self.disturb(),
+            (None, code) if code.is_success() => self.disturb(),
+            (None, _) => {}
+        }
     }
 
     pub fn saw(&mut self, version: ResourceVersion, now: Instant) {
@@ -277,12 +357,16 @@ impl Tracked {
     }
 
     pub fn has_lapsed(&self, now: Instant) -> bool {
-        let last = self.last_renewal().zip(self.last_write);
-        last.is_some_and(|(renewal, last_write)| now - last_write >= renewal.patience())
+        let last = self.stretch.as_ref().zip(self.last_write);
+        last.is_some_and(|(stretch, last_write)| now - last_write >= stretch.patience)
     }
 
+    /// Waits for a write in flight: both name one version, so the operator's could lose.
     pub fn hand_back(&mut self, outbox: &mut Outbox) {
-        let Some((stretch, record)) = self.stretch.take().zip(self.record.as_ref()) else {
+        let stretch = self
+            .stretch
+            .take_if(|_| Arc::strong_count(&self.writes) == 1);
+        let Some((stretch, record)) = stretch.zip(self.record.as_ref()) else {
             return;
         };
         if !self.has_newer_than(record) {
@@ -304,11 +388,11 @@ impl Tracked {
 
     pub fn bytes(&self) -> usize {
         let record = self.record.as_ref().map_or(0, Record::bytes);
-        size_of::<Self>() + record + self.last_renewal().map_or(0, Renewal::bytes)
+        size_of::<Self>() + record + self.stretch.as_ref().map_or(0, |it| it.last.bytes())
     }
 
-    fn last_renewal(&self) -> Option<&Renewal> {
-        self.stretch.as_ref().map(|stretch| &stretch.last)
+    fn stretched_to(&self) -> Option<u32> {
+        self.lengthened.as_ref().map(|own| own.seconds)
     }
 
     fn has_newer_than(&self, record: &Record) -> bool {
