@@ -1,0 +1,492 @@
+//! One story for each rule.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{
+    LEASE, RETRY,
+    server::{Request, Response, Server, holder, seconds, version},
+    sidecar::{Forward, Sidecar, stretching},
+};
+use crate::engine::{Caller, Engine, Reason, Settings, TICK};
+
+const STRETCH: Duration = Duration::from_secs(60);
+const D: u64 = LEASE.as_secs();
+const STRETCHED: u64 = D + STRETCH.as_secs();
+const NO_CACHE: Option<(&str, &str)> = Some(("cache-control", "no-cache"));
+
+/// One operator and its sidecar, where nothing happens unless a test says so.
+struct Story {
+    sidecar: Sidecar,
+    server: Server,
+    start: Instant,
+    now: Instant,
+    /// The last Lease that the operator was shown.
+    seen: Option<Value>,
+    is_watch_held: bool,
+}
+
+impl Story {
+    fn new(settings: Settings) -> Self {
+        let now = Instant::now();
+        Self {
+            sidecar: Sidecar::new(settings, now),
+            server: Server::default(),
+            start: now,
+            now,
+            seen: None,
+            is_watch_held: false,
+        }
+    }
+
+    /// The next renewal is the first that can be stretched.
+    fn elected(settings: Settings) -> Self {
+        let mut story = Self::new(settings);
+        assert_eq!(story.renew().code, 201);
+        assert_eq!(story.renew().code, 200);
+        story
+    }
+
+    /// A stretch has just begun.
+    fn leader() -> Self {
+        let mut story = Self::elected(stretching(STRETCH));
+        assert!(!story.renew().is_local);
+        assert_eq!(seconds(story.server.stored()), STRETCHED);
+        story
+    }
+
+    /// It has just read the stretched Lease of another.
+    fn standby() -> Self {
+        let mut story = Self::new(stretching(STRETCH));
+        (story.server).execute(&Request::write(None, "other", STRETCHED, 0));
+        story.send(&Request::get());
+        story
+    }
+
+    fn pass(&mut self, time: Duration) {
+        let end = self.now + time;
+        while self.now < end {
+            self.now = end.min(self.now + TICK);
+            self.sidecar.enter(self.now, Engine::tick);
+            if !self.is_watch_held {
+                self.sidecar.catch_up(&self.server, self.now);
+            }
+        }
+    }
+
+    fn write_as(&self, name: &str) -> Request {
+        Request::write(
+            self.seen.as_ref(),
+            name,
+            D,
+            (self.now - self.start).as_millis(),
+        )
+    }
+
+    fn next_renewal(&mut self) -> Request {
+        self.pass(RETRY);
+        self.write_as("me")
+    }
+
+    fn renew(&mut self) -> Response {
+        let renewal = self.next_renewal();
+        self.send(&renewal)
+    }
+
+    fn send(&mut self, request: &Request) -> Response {
+        if self.sidecar.needs_read(request) {
+            self.send(&Request::get());
+        }
+        match self.sidecar.request(request, self.now) {
+            Ok(response) => self.show(response),
+            Err(forward) => {
+                let response = self.server.execute(&forward.1);
+                self.reply(*forward, response)
+            }
+        }
+    }
+
+    fn forward(&mut self, request: &Request) -> Forward {
+        *self
+            .sidecar
+            .request(request, self.now)
+            .expect_err("a forward")
+    }
+
+    fn reply(&mut self, Forward(ticket, _): Forward, response: Response) -> Response {
+        let response = self.sidecar.reply(ticket, response, self.now);
+        self.show(response)
+    }
+
+    fn show(&mut self, response: Response) -> Response {
+        if response.is_success() {
+            self.seen = Some(response.body.clone());
+        }
+        response
+    }
+
+    fn hand_backs(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.sidecar.hand_backs)
+    }
+
+    fn stop(&mut self) {
+        self.sidecar.enter(self.now, Engine::stop);
+    }
+}
+
+fn outcome(response: &Response) -> (u16, bool) {
+    (response.code, response.is_local)
+}
+
+#[test]
+fn a_renewal_is_stored_longer_and_shown_as_it_was_written() {
+    let mut story = Story::elected(stretching(STRETCH - TICK));
+    let renewal = story.next_renewal();
+    let response = story.send(&renewal);
+    assert_eq!(story.sidecar.last_reason, Some(Reason::Stretched));
+    assert_eq!(response.body["spec"], renewal.body["spec"]);
+    let mut stored = response.body;
+    stored["spec"]["leaseDurationSeconds"] = STRETCHED.into();
+    assert_eq!(*story.server.stored(), stored);
+}
+
+#[test]
+fn renewals_and_reads_are_answered_with_the_last_renewal_and_the_real_version() {
+    let mut story = Story::leader();
+    let requests = story.server.requests;
+    for _ in 0..5 {
+        let renewal = story.next_renewal();
+        assert_eq!(story.send(&renewal).body, renewal.body);
+        assert_eq!(story.send(&Request::get()).body, renewal.body);
+        assert_eq!(version(&renewal.body), story.server.version());
+    }
+    assert_eq!(story.server.requests, requests);
+}
+
+#[test]
+fn answers_end_a_stretch_after_the_sending_however_late_the_reply() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let (forward, sent) = (story.forward(&renewal), story.now);
+    let response = story.server.execute(&forward.1);
+    story.pass(RETRY * 4 + TICK);
+    story.reply(forward, response);
+    while story.renew().is_local {
+        assert!(story.now < sent + STRETCH);
+    }
+    assert!(story.now >= sent + STRETCH);
+    assert!(story.renew().is_local);
+    assert!(story.hand_backs().is_empty());
+}
+
+#[test]
+fn every_other_write_is_forwarded_as_it_is_and_ends_the_answers() {
+    let changes = [
+        json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}}),
+        json!({"spec": {"leaseDurationSeconds": D + 1}}),
+        json!({"spec": {"leaseDurationSeconds": STRETCHED}}),
+        json!({"spec": {"leaseTransitions": 1}}),
+        json!({"spec": {"renewTime": null}}),
+        json!({"spec": {"renewTime": "2030-01-01T00:01:00Z"}}),
+        json!({"metadata": {"labels": {"a": "b"}}}),
+        json!({"metadata": {"uid": "another"}}),
+        json!({"metadata": {"resourceVersion": "1"}}),
+        json!({"kind": "Secret"}),
+    ];
+    let mut edits: Vec<Box<dyn Fn(&mut Request)>> = vec![
+        Box::new(|it| it.query = "dryRun=All"),
+        Box::new(|it| it.header = NO_CACHE),
+        Box::new(|it| it.caller = Caller::Other),
+        Box::new(|it| it.method = http::Method::PATCH),
+    ];
+    for change in changes {
+        edits.push(Box::new(move |it| json_patch::merge(&mut it.body, &change)));
+    }
+    for edit in edits {
+        let mut story = Story::leader();
+        let mut write = story.next_renewal();
+        edit(&mut write);
+        assert_eq!(story.forward(&write).1.body, write.body);
+        assert!(!story.renew().is_local, "{write:?}");
+    }
+}
+
+#[test]
+fn a_failed_forward_extends_nothing() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let forward = story.forward(&renewal);
+    assert_eq!(seconds(&forward.1.body), STRETCHED);
+    story.reply(forward, Response::failure(500));
+    assert!(!story.renew().is_local);
+}
+
+#[test]
+fn a_stretch_that_admission_has_undone_covers_nothing() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let (forward, response) = (story.forward(&renewal), story.server.execute(&renewal));
+    story.reply(forward, response);
+    assert!(!story.renew().is_local);
+}
+
+#[test]
+fn after_a_lost_reply_the_operator_is_still_shown_its_own_duration() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let Forward(ticket, stretched) = story.forward(&renewal);
+    story.server.execute(&stretched);
+    drop(ticket);
+    assert_eq!(outcome(&story.renew()), (409, false));
+    assert_eq!(
+        story.send(&Request::get()).body["spec"],
+        renewal.body["spec"]
+    );
+    assert_eq!(outcome(&story.renew()), (200, false));
+}
+
+#[test]
+fn a_label_by_hand_is_kept_and_shown_with_the_last_renewal() {
+    let mut story = Story::leader();
+    let last = story.renew().body;
+    story.server.label();
+    assert_eq!(outcome(&story.renew()), (409, false));
+    let shown = story.send(&Request::get()).body;
+    assert_eq!(shown["spec"], last["spec"]);
+    assert_eq!(shown["metadata"], story.server.stored()["metadata"]);
+    story.stop();
+    assert!(story.hand_backs().is_empty());
+}
+
+#[test]
+fn a_lease_that_is_coordinated_is_not_stretched() {
+    let mut story = Story::new(stretching(STRETCH));
+    for _ in 0..5 {
+        let mut renewal = story.next_renewal();
+        renewal.body["spec"]["strategy"] = "OldestEmulationVersion".into();
+        assert!(!story.send(&renewal).is_local);
+        assert_eq!(seconds(story.server.stored()), D);
+    }
+}
+
+#[test]
+fn a_stop_or_a_silence_hands_back_the_last_renewal_once() {
+    let ends: [fn(&mut Story); 2] = [Story::stop, |story| story.pass(LEASE / 3 + TICK)];
+    for end in ends {
+        let mut story = Story::leader();
+        let last = story.renew().body;
+        end(&mut story);
+        let [hand_back] = &story.hand_backs()[..] else {
+            panic!("not one hand-back");
+        };
+        assert_eq!(hand_back.body, last);
+        // It may land at any time now, so nothing more can be promised.
+        let renewal = story.next_renewal();
+        story.forward(&renewal);
+        story.pass(LEASE);
+        assert!(story.hand_backs().is_empty());
+    }
+}
+
+#[test]
+fn a_hand_back_of_the_stretched_renewal_itself_names_the_version_that_it_made() {
+    let mut story = Story::leader();
+    story.stop();
+    let hand_back = story.hand_backs().pop().unwrap();
+    assert_eq!(story.server.execute(&hand_back).code, 200);
+    assert_eq!(story.server.stored()["spec"], story.seen.unwrap()["spec"]);
+}
+
+#[test]
+fn a_hand_back_does_not_race_a_release() {
+    for is_released in [true, false] {
+        let mut story = Story::leader();
+        let release = Request::write(story.seen.as_ref(), "", 1, 0);
+        let forward = story.forward(&release);
+        story.stop();
+        story.pass(LEASE);
+        assert!(story.hand_backs().is_empty());
+        let response = match is_released {
+            true => story.server.execute(&release),
+            false => Response::failure(500),
+        };
+        story.reply(forward, response);
+        assert_eq!(story.hand_backs().len(), usize::from(!is_released));
+    }
+}
+
+#[test]
+fn a_write_that_is_abandoned_does_not_keep_the_lease_from_being_handed_back() {
+    let mut story = Story::leader();
+    let forward = story.forward(&Request::write(story.seen.as_ref(), "", 1, 0));
+    story.stop();
+    drop(forward);
+    story.stop();
+    assert_eq!(story.hand_backs().len(), 1);
+}
+
+#[test]
+fn a_slow_renewer_costs_no_more_than_directly() {
+    let mut story = Story::leader();
+    let mut requests = Vec::new();
+    for _ in 0..6 {
+        let before = story.server.requests;
+        story.pass(LEASE * 2 / 3);
+        for hand_back in story.hand_backs() {
+            story.server.execute(&hand_back);
+        }
+        if !story.send(&story.write_as("me")).is_success() {
+            story.send(&Request::get());
+            assert!(story.send(&story.write_as("me")).is_success());
+        }
+        requests.push(story.server.requests - before);
+    }
+    assert_eq!(requests[1..], [1; 5]);
+}
+
+#[test]
+fn one_that_renews_three_times_in_a_lease_is_answered() {
+    let mut story = Story::leader();
+    story.pass(RETRY);
+    for _ in 0..5 {
+        assert!(story.renew().is_local);
+        story.pass(LEASE / 3 - RETRY);
+    }
+    assert!(story.hand_backs().is_empty());
+}
+
+#[test]
+fn a_seizure_or_a_deletion_is_heard_at_once_and_not_undone() {
+    for act in [Server::seize, Server::delete] {
+        let mut story = Story::leader();
+        act(&mut story.server);
+        assert_eq!(outcome(&story.renew()), (409, false));
+        story.stop();
+        assert!(story.hand_backs().is_empty());
+    }
+}
+
+#[test]
+fn what_any_read_has_shown_counts_before_the_watch_tells() {
+    let edits: [fn(&mut Request); 4] = [
+        |it| it.header = NO_CACHE,
+        |it| it.header = Some(("accept", "application/json")),
+        |it| it.caller = Caller::Other,
+        |it| it.query = "resourceVersion=0",
+    ];
+    for (edit, act) in edits
+        .iter()
+        .flat_map(|it| [Server::seize, Server::delete].map(|act| (it, act)))
+    {
+        let mut story = Story::leader();
+        let (renewal, mut read) = (story.next_renewal(), Request::get());
+        edit(&mut read);
+        story.is_watch_held = true;
+        story.send(&read);
+        assert!(story.send(&renewal).is_local, "{read:?}");
+        act(&mut story.server);
+        story.send(&read);
+        assert_eq!(outcome(&story.send(&renewal)), (409, false), "{read:?}");
+    }
+}
+
+#[test]
+fn without_a_watch_the_lease_is_the_operators_again() {
+    let losses: [fn(&mut Story); 2] = [
+        |story| story.sidecar.cut_watches(story.now),
+        // A pause.
+        |story| story.now += RETRY,
+    ];
+    for lose in losses {
+        let mut story = Story::leader();
+        lose(&mut story);
+        story.is_watch_held = true;
+        assert_eq!(outcome(&story.renew()), (200, false));
+        assert_eq!(seconds(story.server.stored()), D);
+        story.is_watch_held = false;
+        assert!((0..4).any(|_| story.renew().is_local));
+    }
+}
+
+#[test]
+fn without_the_right_to_watch_nothing_is_stretched() {
+    let mut story = Story::new(stretching(STRETCH));
+    story.sidecar.may_watch = false;
+    for _ in 0..10 {
+        assert!(!story.renew().is_local && !story.send(&Request::get()).is_local);
+        assert_eq!(seconds(story.server.stored()), D);
+    }
+}
+
+#[test]
+fn a_standbys_reads_are_answered_until_the_lease_changes() {
+    let mut story = Story::standby();
+    let poll = |story: &mut Story| {
+        story.pass(RETRY);
+        let response = story.send(&Request::get());
+        assert_eq!(response.body, *story.server.stored());
+        response.is_local
+    };
+    assert_eq!(
+        [(); 4].map(|()| poll(&mut story)),
+        [false, false, true, true]
+    );
+    story.server.label();
+    assert_eq!([(); 2].map(|()| poll(&mut story)), [false, true]);
+}
+
+#[test]
+fn a_takeover_is_refused_until_the_record_has_run_out() {
+    let mut story = Story::standby();
+    story.pass(LEASE + STRETCH - TICK);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+    story.pass(TICK * 2);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
+
+#[test]
+fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
+    let mut story = Story::standby();
+    story.pass(LEASE);
+    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+    assert_eq!(holder(story.server.stored()), "other");
+}
+
+#[test]
+fn a_rival_behind_the_leaders_own_sidecar_waits_a_lease_from_the_last_answer() {
+    let mut story = Story::leader();
+    for _ in 0..10 {
+        assert!(story.renew().is_local);
+        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
+    }
+    // Its tries are no sign that the leader lives.
+    for _ in 0..3 {
+        story.pass(RETRY);
+        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
+    }
+    assert_eq!(story.hand_backs().len(), 1);
+}
+
+#[test]
+fn observe_mode_changes_nothing_and_counts_what_enforcing_would_answer() {
+    let mut enforcing = Story::elected(stretching(STRETCH));
+    let mut story = Story::elected(Settings {
+        observe_only: true,
+        ..stretching(STRETCH)
+    });
+    let mut observed = 0;
+    for _ in 0..70 {
+        let renewal = story.next_renewal();
+        assert!(!story.send(&renewal).is_local);
+        assert_eq!(story.server.stored()["spec"], renewal.body["spec"]);
+        observed += usize::from(story.sidecar.last_reason == Some(Reason::Observed));
+    }
+    assert_eq!(
+        observed,
+        (0..70).filter(|_| enforcing.renew().is_local).count()
+    );
+    story.stop();
+    assert!(story.hand_backs().is_empty());
+}

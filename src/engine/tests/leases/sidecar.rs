@@ -1,0 +1,211 @@
+//! A driver of one engine. It checks rule 5 at every local answer.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::server::{COLLECTION, Request, Response, Server, version};
+use crate::{
+    api::{
+        reply::Reply,
+        route::{Route, Verb},
+    },
+    engine::{
+        CallError, CallId, Effect, Engine, Get, Incoming, LinkId, News, Outcome, Policy, Reason,
+        Settings, Ticket, Verdict,
+    },
+};
+
+pub struct Sidecar {
+    engine: Engine,
+    clock: Instant,
+    pub may_watch: bool,
+    /// The engine's own requests that wait for a reply.
+    calls: Vec<Get>,
+    /// Its open watches, and the version that each has reached.
+    watches: Vec<(CallId, u64)>,
+    /// The highest version that one of them has delivered.
+    heard: u64,
+    pub hand_backs: Vec<Request>,
+    pub last_reason: Option<Reason>,
+}
+
+/// The request as it goes upstream.
+pub struct Forward(pub Ticket, pub Request);
+
+pub fn stretching(length: Duration) -> Settings {
+    Settings {
+        stretch_leases: Some(length),
+        ..Settings::for_tests()
+    }
+}
+
+impl Sidecar {
+    pub fn new(settings: Settings, now: Instant) -> Self {
+        Self {
+            engine: Engine::new(settings, Policy::default(), now),
+            clock: now,
+            may_watch: true,
+            calls: Vec::new(),
+            watches: Vec::new(),
+            heard: 0,
+            hand_backs: Vec::new(),
+            last_reason: None,
+        }
+    }
+
+    pub fn enter<T>(&mut self, now: Instant, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
+        self.clock = now.max(self.clock + Duration::from_nanos(1));
+        let result = input(&mut self.engine, self.clock);
+        for effect in self.engine.effects() {
+            match effect {
+                Effect::Get(get) => self.calls.push(get),
+                Effect::Cancel(id) => {
+                    self.calls.retain(|get| get.call != id);
+                    self.watches.retain(|(call, _)| *call != id);
+                }
+                Effect::Put(put) => {
+                    let request = Request::new(Method::PUT, parse(&put.body));
+                    assert_eq!(put.target, request.path());
+                    self.hand_backs.push(request);
+                }
+                Effect::Tell(_) => {}
+            }
+        }
+        result
+    }
+
+    pub fn needs_read(&self, request: &Request) -> bool {
+        arrive(request, |incoming| self.engine.needs_read(&incoming))
+    }
+
+    pub fn request(&mut self, request: &Request, now: Instant) -> Result<Response, Box<Forward>> {
+        let verdict = arrive(request, |incoming| {
+            self.enter(now, |engine, now| engine.request(incoming, now))
+        });
+        match verdict {
+            Verdict::Answer(answer) => {
+                let response = Response {
+                    code: answer.head.code.as_u16(),
+                    body: parse(&answer.body()),
+                    is_local: true,
+                };
+                if response.is_success() {
+                    assert!(!self.watches.is_empty(), "an answer without a watch");
+                    assert!(version(&response.body) >= self.heard, "a stale answer");
+                }
+                Ok(response)
+            }
+            Verdict::Forward(ticket) => {
+                let mut request = request.clone();
+                request.body = ticket.body().map_or(request.body, |body| parse(body));
+                Err(Forward(ticket, request).into())
+            }
+            Verdict::Join(_) => unreachable!("it is no watch"),
+        }
+    }
+
+    /// Returns what the caller gets.
+    pub fn reply(&mut self, ticket: Ticket, mut response: Response, now: Instant) -> Response {
+        let (headers, body) = (HeaderMap::new(), response.body.to_string());
+        let code = StatusCode::from_u16(response.code).unwrap();
+        let reply = Reply::new(code, &headers, Some(body.as_bytes()));
+        let outcome = match self.engine.needs_reply(&ticket, code) {
+            true => Outcome::Replied(&reply),
+            false => Outcome::Unread(code),
+        };
+        let forwarded = self.enter(now, |engine, now| engine.reply(ticket, outcome, now));
+        let forwarded = forwarded.unwrap();
+        self.last_reason = Some(forwarded.reason);
+        response.body = forwarded.body.map_or(response.body, |body| parse(&body));
+        response
+    }
+
+    /// Lets the replies to its own requests arrive, and every event.
+    pub fn catch_up(&mut self, server: &Server, now: Instant) {
+        while let Some(get) = self.calls.pop() {
+            self.answer(&get, server, now);
+        }
+        let latest = server.version();
+        while let Some((call, reached)) = self.watches.iter_mut().find(|it| it.1 < latest) {
+            let (call, (kind, lease)) = (*call, server.event_after(*reached).unwrap());
+            *reached += 1;
+            self.heard = self.heard.max(*reached);
+            let event = format!("{}\n", json!({"type": kind, "object": metadata(lease)}));
+            self.tell(call, News::Data(event.as_bytes()), now);
+        }
+    }
+
+    pub fn cut_watches(&mut self, now: Instant) {
+        for (call, _) in std::mem::take(&mut self.watches) {
+            self.tell(call, News::Failed(CallError::Cut("cut".into())), now);
+        }
+    }
+
+    fn answer(&mut self, Get { call, target, .. }: &Get, server: &Server, now: Instant) {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let route = Route::parse(&Method::GET, path, query);
+        let code = match path {
+            COLLECTION if !self.may_watch => StatusCode::FORBIDDEN,
+            _ => StatusCode::OK,
+        };
+        if route.verb == Verb::Watch {
+            let from = route.query.get("resourceVersion").unwrap();
+            self.watches.push((*call, from.parse().unwrap()));
+        }
+        let head = News::Head {
+            code,
+            headers: &HeaderMap::new(),
+            link: Some(LinkId(0)),
+        };
+        self.tell(*call, head, now);
+        let body = match route.verb {
+            Verb::Watch => return,
+            Verb::List => json!({
+                "kind": "PartialObjectMetadataList",
+                "metadata": {"resourceVersion": server.version().to_string()},
+                "items": Vec::from_iter(server.lease.iter().map(metadata)),
+            }),
+            _ => json!({"resources": [{"name": "leases", "verbs": ["watch"]}]}),
+        };
+        self.tell(*call, News::Data(body.to_string().as_bytes()), now);
+        self.tell(*call, News::End, now);
+    }
+
+    fn tell(&mut self, call: CallId, news: News<'_>, now: Instant) {
+        self.enter(now, |engine, now| engine.news(call, news, now));
+    }
+}
+
+fn arrive<T>(request: &Request, take: impl FnOnce(Incoming<'_>) -> T) -> T {
+    let (path, mut headers) = (request.path(), HeaderMap::new());
+    if let Some((name, value)) = request.header {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    let body = match &request.body {
+        Value::Null => Bytes::new(),
+        body => body.to_string().into(),
+    };
+    take(Incoming {
+        method: &request.method,
+        path: &path,
+        route: &Route::parse(&request.method, &path, request.query),
+        headers: &headers,
+        body: Some(&body),
+        caller: request.caller,
+    })
+}
+
+fn metadata(lease: &Value) -> Value {
+    json!({
+        "kind": "PartialObjectMetadata",
+        "apiVersion": "meta.k8s.io/v1",
+        "metadata": lease["metadata"],
+    })
+}
+
+fn parse(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap()
+}
