@@ -109,13 +109,13 @@ pub fn without_server_fields(stored: &[u8]) -> Bytes {
     [MAGIC, &stripped].concat().into()
 }
 
-struct Field<'a> {
-    number: u8,
-    content: &'a [u8],
-    whole: &'a [u8],
+pub struct Field<'a> {
+    pub number: u8,
+    pub content: &'a [u8],
+    pub whole: &'a [u8],
 }
 
-fn fields(mut message: &[u8]) -> impl Iterator<Item = Field<'_>> {
+pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Field<'_>> {
     std::iter::from_fn(move || {
         let start = Some(message).filter(|rest| !rest.is_empty())?;
         let (tag, value) = (varint(&mut message), varint(&mut message));
@@ -133,7 +133,7 @@ fn fields(mut message: &[u8]) -> impl Iterator<Item = Field<'_>> {
     })
 }
 
-fn edit_field(message: &[u8], number: u8, edit: impl Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+pub fn edit_field(message: &[u8], number: u8, edit: impl Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
     let mut edited = Vec::new();
     for field in fields(message) {
         if field.number != number {
@@ -153,7 +153,7 @@ fn edit_field(message: &[u8], number: u8, edit: impl Fn(&[u8]) -> Vec<u8>) -> Ve
     edited
 }
 
-fn varint(bytes: &mut &[u8]) -> usize {
+pub fn varint(bytes: &mut &[u8]) -> usize {
     let last = bytes.iter().position(|byte| *byte < 0x80).unwrap();
     let digits = bytes.split_off(..=last).unwrap().iter().rev();
     digits.fold(0, |value, byte| (value << 7) | usize::from(byte & 0x7f))

@@ -1,0 +1,81 @@
+//! A candidate that waits for another's Lease.
+
+use std::time::{Duration, Instant};
+
+use super::candidate::{Candidate, Spec};
+use super::{FORMS, SECONDS, STRETCH, STRETCHED, stored};
+use crate::testbed::wire::{JSON, PROTOBUF};
+use crate::testbed::{Fixture, eventually};
+
+#[tokio::test]
+async fn its_reads_are_replayed_until_the_lease_changes() {
+    for form in FORMS {
+        let t = Fixture::new().await;
+        let proxy = t.proxy(&[STRETCH]).await;
+        let mut leader = Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        let read = leader.get();
+        let answer = proxy.until_local(&read).await;
+        assert_eq!(answer.body, t.admin.send(&read).await.body);
+        let before = t.forwarded().len();
+        proxy.send(&read).await.local();
+
+        let renewed = leader.renew().await;
+        eventually("the change", async || {
+            proxy.send(&read).await.body == renewed.body
+        })
+        .await;
+        assert_eq!(proxy.until_local(&read).await.body, renewed.body);
+        assert_eq!(t.forwarded().len(), before + 1);
+    }
+}
+
+#[tokio::test]
+async fn its_takeover_of_a_valid_lease_gets_a_409_even_after_a_restart() {
+    for form in FORMS {
+        let t = Fixture::new().await;
+        let mut proxy = t.proxy(&[STRETCH]).await;
+        let mut leader = Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        let mut standby = Candidate::new(&t, &proxy.client, form, SECONDS).await;
+        let refusal = standby.renew().await.local();
+        assert_eq!(refusal.status, 409);
+        assert_eq!(refusal.json()["reason"], "Conflict");
+        proxy.restart().await;
+        assert_eq!(standby.renew().await.local().status, 409);
+        assert!(t.forwarded().iter().all(|record| !record.is_write()));
+
+        // After a hand-back, the client's own wait is long enough.
+        leader.seconds = SECONDS;
+        leader.renew().await;
+        eventually("the hand-back", async || {
+            Spec::of(&standby.read().await) == leader.written()
+        })
+        .await;
+        standby.renew().await.forwarded();
+        assert_eq!(Spec::of_json(&stored(&t).await), standby.written());
+    }
+}
+
+#[tokio::test]
+async fn it_takes_over_once_the_record_has_run_out() {
+    let check = async |form| {
+        let t = Fixture::new().await;
+        let proxy = t.proxy(&[STRETCH]).await;
+        Candidate::holding(&t, &t.admin, form, 2).await;
+        let start = Instant::now();
+        let mut standby = Candidate::new(&t, &proxy.client, form, 1).await;
+        eventually("a takeover", async || standby.renew().await.status == 200).await;
+        assert!(start.elapsed() >= Duration::from_secs(2));
+        assert_eq!(t.forwarded().iter().filter(|it| it.is_write()).count(), 1);
+    };
+    tokio::join!(check(JSON), check(PROTOBUF));
+}
+
+#[tokio::test]
+async fn one_behind_the_leaders_own_proxy_is_refused_too() {
+    let (t, proxy, mut leader) = super::leader(PROTOBUF, &[]).await;
+    for form in FORMS {
+        let mut standby = Candidate::new(&t, &proxy.client, form, SECONDS).await;
+        assert_eq!(standby.renew().await.local().status, 409);
+        assert_eq!(leader.renew().await.local().status, 200);
+    }
+}
