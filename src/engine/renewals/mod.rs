@@ -9,6 +9,8 @@
 //!    so far, or else the watch is forwarded.
 //! 3. It gets those, and then the stream's bytes from where they end. So none is missed or repeated.
 //! 4. It ends when it asked, between two events. Whatever else ends the stream ends it too.
+//! 5. A new request would be authorised afresh, and might reach another apiserver. So no stream is
+//!    joined after `--max-age`, a change of identity, or a failed check of its apiserver's health.
 //!
 //! In observe mode nothing is kept open. A watch that has ended leaves its log, which shows
 //! whether the next would have joined.

@@ -253,10 +253,13 @@ impl Driver {
         let watch = &mut self.feeds[feed].watch;
         watch.catch_up(&self.server);
         let length = most.min(watch.unsent.len());
-        if length == 0 {
-            return watch.is_over.then(|| self.close(feed)).unwrap_or_default();
+        match length {
+            0 if watch.is_over => return self.close(feed),
+            0 => return,
+            _ => {}
         }
-        let piece: Vec<_> = watch.unsent.drain(..length).collect();
+        let rest = watch.unsent.split_off(length);
+        let piece = std::mem::replace(&mut watch.unsent, rest);
         self.enter(|engine, feeds, now| engine.inspect(&mut feeds[feed].inspection, &piece, now));
         if let Some((client, _)) = self.feeds[feed].reader {
             self.clients

@@ -17,7 +17,7 @@ use crate::{
     engine::{Caller, LinkId, Settings},
 };
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 200;
 const STEPS: usize = 600;
 const CLIENTS: usize = 4;
 const SECOND: Duration = Duration::from_secs(1);

@@ -1,8 +1,9 @@
 //! A model apiserver: one history of changes, and watches that send it.
 
-use std::{collections::VecDeque, time::Instant};
-
-use serde_json::json;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Instant,
+};
 
 use crate::{
     api::{media::Encoding, protobuf::put},
@@ -39,7 +40,7 @@ pub struct Watch {
     pub link: Option<LinkId>,
     pub deadline: Instant,
     /// On its way to the proxy.
-    pub unsent: VecDeque<u8>,
+    pub unsent: Vec<u8>,
     /// Nothing follows `unsent`.
     pub is_over: bool,
     version: u64,
@@ -61,10 +62,9 @@ impl Event {
         let (name, version) = (self.name.to_string(), self.version.to_string());
         let padding = "x".repeat(self.padding);
         if encoding == Encoding::Json {
-            let object = json!({"metadata": {"name": name, "resourceVersion": version}});
-            let kind = self.kind;
-            return format!("{{\"type\":\"{kind}\",\"object\":{object},\"x\":\"{padding}\"}}\n")
-                .into();
+            let metadata = format!(r#"{{"name":"{name}","resourceVersion":"{version}"}}"#);
+            let object = format!(r#"{{"metadata":{metadata},"data":"{padding}"}}"#);
+            return format!("{{\"type\":\"{}\",\"object\":{object}}}\n", self.kind).into();
         }
         let metadata = message(&[(1, name.as_bytes()), (6, version.as_bytes())]);
         let object = message(&[(1, &metadata), (2, padding.as_bytes())]);
@@ -124,7 +124,7 @@ impl Server {
 
     /// What a watch without a version begins with: the objects by name, and so not by version.
     pub fn objects(&self, question: Question) -> VecDeque<Event> {
-        let last: std::collections::BTreeMap<_, _> = self
+        let last: BTreeMap<_, _> = self
             .after(0, question)
             .map(|event| (event.name, event))
             .collect();
@@ -148,7 +148,7 @@ impl Server {
             question,
             link,
             deadline,
-            unsent: VecDeque::new(),
+            unsent: Vec::new(),
             is_over: false,
             version: from.unwrap_or(self.version),
         };
@@ -192,7 +192,7 @@ impl Watch {
 
     fn send(&mut self, event: Event) {
         if !self.is_over {
-            self.unsent.extend(event.bytes(self.question.encoding));
+            self.unsent.append(&mut event.bytes(self.question.encoding));
         }
     }
 }
