@@ -194,7 +194,8 @@ fn every_other_write_is_forwarded_as_it_is_and_ends_the_answers() {
         json!({"metadata": {"resourceVersion": "1"}}),
         json!({"kind": "Secret"}),
     ];
-    let mut edits: Vec<Box<dyn Fn(&mut Request)>> = vec![
+    type Edit = Box<dyn Fn(&mut Request)>;
+    let mut edits: Vec<Edit> = vec![
         Box::new(|it| it.query = "dryRun=All"),
         Box::new(|it| it.header = NO_CACHE),
         Box::new(|it| it.caller = Caller::Other),
