@@ -205,7 +205,9 @@ impl Engine {
 
     /// The proxy is about to exit. Requests are still taken, and its effects must be carried out.
     pub fn stop(&mut self, now: Instant) {
-        self.step(now, |engine| engine.leases.stop(engine.planner.outbox(), now));
+        self.step(now, |engine| {
+            engine.leases.stop(engine.planner.outbox(), now)
+        });
     }
 
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.
