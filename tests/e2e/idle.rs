@@ -1,1 +1,87 @@
-//! What is left of each operator at idle.
+//! What an idle operator costs in the audit log, the proxy's own requests included.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use crate::operator::Operator;
+use crate::scenarios::busy_plane;
+use crate::side::{Side, Variant, Way};
+
+/// As long as a stretched Lease, so that its renewal is counted. kopf and client-node renew their
+/// watches sooner.
+const IDLE: Duration = Duration::from_secs(120);
+/// A request is local after four sends at most.
+const LEARNING_PASSES: usize = 4;
+
+#[derive(Debug)]
+struct Cost {
+    passes: usize,
+    /// By their sender, verb and resource.
+    requests: BTreeMap<String, usize>,
+}
+
+impl Cost {
+    async fn of(side: &Side) -> Self {
+        let requests = || side.t.plane.audit.requests(&side.t.user.name);
+        let (earlier_requests, earlier_passes) = (requests().len(), side.passes());
+        sleep(IDLE).await;
+        side.assert_running();
+        let mut cost = Self {
+            passes: side.passes() - earlier_passes,
+            requests: BTreeMap::new(),
+        };
+        for record in &requests()[earlier_requests..] {
+            let sender = if record.is_own() { "own " } else { "" };
+            let name = format!("{sender}{} {}", record.verb, record.object.resource);
+            *cost.requests.entry(name).or_default() += 1;
+        }
+        cost
+    }
+
+    fn total(&self) -> usize {
+        self.requests.values().sum()
+    }
+}
+
+async fn idle(operator: Operator) {
+    let plane = busy_plane().await;
+    let start = async |way| {
+        let side = Side::start(plane.clone(), Variant(operator, &[]), way).await;
+        side.settle().await;
+        side.resync(LEARNING_PASSES).await;
+        side
+    };
+    let sides = join_all([Way::Direct, Way::Proxied, Way::Quiet].map(start)).await;
+    let costs = join_all(sides.iter().map(Cost::of)).await;
+    let [direct, default, quiet] = [0, 1, 2].map(|at| costs[at].total());
+    println!("{operator:?}: {direct} directly, {default} by default, {quiet} quietly\n{costs:#?}");
+
+    // An operator that had stalled would be quiet too.
+    assert!(costs[0].passes > 0 && direct >= costs[0].passes);
+    assert!(costs.iter().all(|it| 10 * it.passes >= 9 * costs[0].passes));
+    assert!(default <= direct, "the proxy costs more than it saves");
+    assert!(20 * quiet <= direct, "--preset quiet saves less than 95%");
+}
+
+#[tokio::test]
+async fn controller_runtime() {
+    idle(Operator::ControllerRuntime).await;
+}
+
+#[tokio::test]
+async fn fabric8() {
+    idle(Operator::Fabric8).await;
+}
+
+#[tokio::test]
+async fn kopf() {
+    idle(Operator::Kopf).await;
+}
+
+#[tokio::test]
+async fn client_node() {
+    idle(Operator::ClientNode).await;
+}

@@ -22,6 +22,8 @@ const RESYNC_SECONDS: &str = "2";
 pub enum Way {
     Direct,
     Proxied,
+    /// Through a proxy with `--preset quiet`.
+    Quiet,
 }
 
 pub struct Side {
@@ -71,6 +73,7 @@ impl Side {
         let proxy = match way {
             Way::Direct => None,
             Way::Proxied => Some(t.proxy_via(&link.url(), &[]).await),
+            Way::Quiet => Some(t.proxy_via(&link.url(), &["--preset", "quiet"]).await),
         };
         let kubeconfig = match &proxy {
             Some(proxy) => proxy.kubeconfig_path(),
@@ -94,9 +97,7 @@ impl Side {
         .await;
         self.until("watch every kind", async || self.watches_every_kind())
             .await;
-        let passes = self.passes();
-        self.until("resync", async || self.passes() >= passes + 3)
-            .await;
+        self.resync(3).await;
         if let Some(proxy) = &self.proxy {
             let saved = proxy.metrics().await.saved();
             self.until("be answered locally", async || {
@@ -104,6 +105,12 @@ impl Side {
             })
             .await;
         }
+    }
+
+    /// Waits for this many more passes.
+    pub async fn resync(&self, count: usize) {
+        let goal = self.passes() + count;
+        self.until("resync", async || self.passes() >= goal).await;
     }
 
     #[track_caller]
@@ -135,7 +142,7 @@ impl Side {
         .await;
     }
 
-    fn passes(&self) -> usize {
+    pub fn passes(&self) -> usize {
         self.operator.stdout().matches("reconciled ").count()
     }
 
