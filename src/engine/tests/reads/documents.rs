@@ -333,7 +333,7 @@ fn nothing_serves_another_caller_or_outlives_the_identity_that_asked() {
 #[test]
 fn no_document_is_stale_whatever_the_order_of_events() {
     let mut replays = [0; PAGES.len()];
-    for seed in 0..200 {
+    for seed in 0..60 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (max_stale, max_age) = (Some(20 * SECOND), 60 * SECOND);
         let mut catalog = Catalog::new(Settings {

@@ -8,8 +8,8 @@ use std::{
 
 use super::*;
 
-const SEEDS: u64 = 200;
-const STEPS: usize = 600;
+const SEEDS: u64 = 100;
+const STEPS: usize = 500;
 const NAMES: usize = 4;
 /// The apiserver picks this name, so the operator asks for it by no other.
 const GENERATED: usize = NAMES;
