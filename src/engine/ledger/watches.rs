@@ -208,11 +208,12 @@ impl Ledger {
         sent: Instant,
         now: Instant,
     ) -> Result<(), Reason> {
-        self.watches_over(key)
-            .fold(Err(Reason::NoWatch), |best, (_, watch)| {
-                watch.relied_on(true, now);
-                best.or(watch.vouches_since(sent, now))
-            })
+        let mut best = Err(Reason::NoWatch);
+        for (_, watch) in self.watches_over(key) {
+            watch.relied_on(true, now);
+            best = best.or(watch.vouches_since(sent, now));
+        }
+        best
     }
 
     /// Whether there is an own watch of `key`, even one that can't vouch at present.
