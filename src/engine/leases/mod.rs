@@ -10,7 +10,8 @@
 //!    write of the operator's that is in flight.
 //! 5. All answers need an own watch of the Lease, since people delete and seize Leases by hand.
 //! 6. An old client ignores the record's duration. So a takeover of a record that asks for longer
-//!    than the taker does gets a 409, until that long after the record was first seen here.
+//!    than the taker does gets a 409, until that long after the record was first seen here. So
+//!    does one that keeps a duration of over S, which the taker may only have copied.
 //!
 //! # Why there is no second leader
 //!

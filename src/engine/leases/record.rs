@@ -20,6 +20,7 @@ use crate::{
         effect::Put,
         key::Reach,
         request::Incoming,
+        settings::Settings,
     },
 };
 
@@ -100,14 +101,22 @@ impl Record {
         now - self.first_seen < self.lease.duration()
     }
 
+    /// Whether a proxy with these settings could have stretched it.
+    pub fn may_be_stretched(&self, settings: &Settings) -> bool {
+        let length = settings.stretch_leases;
+        length.is_some_and(|length| self.lease.duration() > length)
+    }
+
     /// Rule 6, for a Lease that is valid: the refusal of a takeover that may have ignored that.
-    pub fn refuse(&self, written: &Lease) -> Option<Answer> {
+    pub fn refuse(&self, written: &Lease, settings: &Settings) -> Option<Answer> {
         let stored = &self.lease;
+        // A taker that edits what it has read writes the stored duration, however long it waited.
+        let may_be_copied = written.seconds == stored.seconds && self.may_be_stretched(settings);
         let is_early = written.version == stored.version
             && written.holder != stored.holder
             && !written.holder.is_empty()
             && !stored.holder.is_empty()
-            && written.seconds < stored.seconds;
+            && (written.seconds < stored.seconds || may_be_copied);
         is_early.then(|| {
             let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
             let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));

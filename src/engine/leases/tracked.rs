@@ -180,7 +180,7 @@ impl Tracked {
         };
         if is_held
             && !cx.settings.observe_only
-            && let Some(refusal) = record.refuse(lease)
+            && let Some(refusal) = record.refuse(lease, cx.settings)
         {
             return Offer::Answer(refusal);
         }

@@ -447,6 +447,21 @@ fn a_takeover_is_refused_until_the_record_has_run_out() {
 }
 
 #[test]
+fn a_takeover_that_keeps_the_stored_duration_is_refused_if_that_may_be_stretched() {
+    for (stored, is_refused) in [(STRETCHED, true), (D, false)] {
+        let mut story = Story::new(stretching(STRETCH));
+        (story.server).execute(&Request::write(None, "other", stored, 0));
+        story.send(&Request::get());
+        let takeover = Request::write(story.seen.as_ref(), "me", stored, 1);
+        story.pass(Duration::from_secs(stored) - TICK);
+        assert_eq!(story.send(&takeover).is_local, is_refused);
+        story.pass(TICK * 2);
+        story.send(&takeover);
+        assert_eq!(holder(story.server.stored()), "me");
+    }
+}
+
+#[test]
 fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
     let mut story = Story::standby();
     story.pass(LEASE);
