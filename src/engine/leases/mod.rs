@@ -47,6 +47,8 @@ use crate::api::{body::Target, media::Media, reply::Reply, resource::Resource, r
 
 /// An operator has one, or one for each of a few shards. The others are forwarded.
 const MAX_LEASES: usize = 64;
+/// With those that rule 6 needs. A standby reads the Leases of all other replicas.
+const MAX_GUARDED: usize = 1024;
 
 pub struct Leases {
     settings: Settings,
@@ -103,7 +105,6 @@ impl Leases {
             .tracked
             .iter()
             .filter(|(own, it)| **own != key && it.is_stretched());
-        // Half stay free for rule 6.
         let may_stretch = !self.is_stopping && stretched.count() < MAX_LEASES / 2;
         let cx = Context {
             key: &key,
@@ -189,8 +190,12 @@ impl Leases {
     }
 
     fn make_room(&mut self) {
-        if self.tracked.len() >= MAX_LEASES {
-            let spare = self.tracked.iter().filter(|(_, it)| !it.is_stretched());
+        let is_full = self.tracked.len() >= MAX_GUARDED;
+        let spare = self
+            .tracked
+            .iter()
+            .filter(|(_, it)| !it.is_stretched() && (is_full || !it.is_guarded(&self.settings)));
+        if spare.clone().count() >= MAX_LEASES {
             let oldest = spare
                 .min_by_key(|(_, it)| it.last_request)
                 .map(|(key, _)| key.clone());

@@ -69,6 +69,8 @@ pub struct Tracked {
     record_disturbances: u64,
     /// Each of the operator's writes has a clone while it is in flight.
     writes: Arc<()>,
+    /// So has each of its forwards that may show the record.
+    forwards: Arc<()>,
     /// When the operator last heard that a write had succeeded.
     last_success: Option<Instant>,
     /// When a write of its was last forwarded, replied to, or answered with success.
@@ -87,6 +89,7 @@ pub struct SentLease {
     /// `None` if the reply is only overheard: it can be a sign of another writer, and no more.
     form: Option<Reach>,
     write: Option<Arc<()>>,
+    _in_flight: Option<Arc<()>>,
     sent: Instant,
     disturbances: u64,
 }
@@ -131,6 +134,7 @@ impl Tracked {
             // A dry run's reply shows what was never stored.
             form: is_plain(incoming).then_some(form),
             write,
+            _in_flight: Some(self.forwards.clone()),
             sent: cx.now,
             disturbances: self.disturbances,
         };
@@ -146,6 +150,7 @@ impl Tracked {
             stretch: None,
             form: None,
             write: None,
+            _in_flight: None,
             sent: now,
             disturbances: self.disturbances,
         };
@@ -380,6 +385,14 @@ impl Tracked {
 
     pub fn is_stretched(&self) -> bool {
         self.stretch.is_some()
+    }
+
+    /// Whether rule 6 needs it. If it is forgotten, the wait for a takeover starts afresh, and the
+    /// read before a takeover has nowhere to leave its record.
+    pub fn is_guarded(&self, settings: &Settings) -> bool {
+        let record = self.record.as_ref();
+        record.is_some_and(|it| it.may_be_stretched(settings))
+            || Arc::strong_count(&self.forwards) > 1
     }
 
     pub fn version(&self) -> Option<ResourceVersion> {

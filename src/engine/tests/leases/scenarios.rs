@@ -126,6 +126,17 @@ impl Story {
         response
     }
 
+    /// More than the sidecar keeps track of.
+    fn read_other_leases(&mut self) {
+        for name in (0..100).map(|number| number.to_string()) {
+            let forward = self.forward(&Request {
+                name,
+                ..Request::get()
+            });
+            self.reply(forward, Response::failure(404));
+        }
+    }
+
     fn hand_backs(&mut self) -> Vec<Request> {
         std::mem::take(&mut self.sidecar.hand_backs)
     }
@@ -468,6 +479,26 @@ fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
     story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
     assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
     assert_eq!(holder(story.server.stored()), "other");
+}
+
+#[test]
+fn other_leases_do_not_push_out_the_read_before_a_takeover() {
+    let mut story = Story::standby();
+    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+    let (takeover, read) = (story.write_as("me"), story.forward(&Request::get()));
+    story.read_other_leases();
+    let response = story.server.execute(&read.1);
+    story.reply(read, response);
+    let verdict = story.sidecar.request(&takeover, story.now);
+    assert_eq!(verdict.ok().map(|response| response.code), Some(409));
+}
+
+#[test]
+fn other_leases_do_not_start_the_wait_for_a_takeover_afresh() {
+    let mut story = Story::standby();
+    story.pass(LEASE + STRETCH + TICK);
+    story.read_other_leases();
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
 }
 
 #[test]

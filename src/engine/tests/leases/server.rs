@@ -10,6 +10,7 @@ pub const COLLECTION: &str = "/apis/coordination.k8s.io/v1/namespaces/ns/leases"
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: Method,
+    pub name: String,
     pub query: &'static str,
     pub header: Option<(&'static str, &'static str)>,
     pub body: Value,
@@ -36,6 +37,7 @@ impl Request {
     pub fn new(method: Method, body: Value) -> Self {
         Self {
             method,
+            name: "lock".into(),
             query: "",
             header: None,
             body,
@@ -69,7 +71,7 @@ impl Request {
     pub fn path(&self) -> String {
         match self.method {
             Method::POST => COLLECTION.into(),
-            _ => format!("{COLLECTION}/lock"),
+            _ => format!("{COLLECTION}/{}", self.name),
         }
     }
 }
