@@ -40,6 +40,7 @@ impl Engine {
             ledger::Verdict::Answer(answer) => Verdict::Answer(answer),
             ledger::Verdict::Forward(ledger) => {
                 riders.endpoint = self.documents.endpoint(route);
+                riders.is_write = route.verb.is_write();
                 let riders = riders.into();
                 Verdict::Forward(Ticket { ledger, riders })
             }
@@ -94,6 +95,18 @@ impl Engine {
         let finished = self.ledger.finish(ledger, outcome, now)?;
         let mut forwarded = self.provide_for(finished, now);
         forwarded.reason = riders.reason.unwrap_or(forwarded.reason);
+        let may_have_landed = match outcome {
+            Outcome::NotSent => false,
+            Outcome::Unknown => true,
+            Outcome::Unread(code) => code.is_server_error(),
+            Outcome::Replied(reply) => reply.code.is_server_error(),
+        };
+        if let Some(endpoint) = riders
+            .endpoint
+            .filter(|_| riders.is_write && may_have_landed)
+        {
+            self.documents.doubt_unserved(endpoint, now);
+        }
         let (code, reply) = match outcome {
             Outcome::NotSent | Outcome::Unknown => return Some(forwarded),
             Outcome::Unread(code) => (code, None),
@@ -101,7 +114,9 @@ impl Engine {
         };
         let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         forwarded.opening = riders.opening.filter(|_| is_accepted);
-        if let Some(endpoint) = riders.endpoint.filter(|_| is_accepted) {
+        // Only a kind that is served has objects to conflict with.
+        let is_served = is_accepted || code == StatusCode::CONFLICT;
+        if let Some(endpoint) = riders.endpoint.filter(|_| is_served) {
             self.documents.note_served(endpoint, now);
         }
         let document = riders.document.filter(|it| it.needs_reply(code));

@@ -36,6 +36,7 @@ pub(super) struct Riders {
     pub opening: Option<Opening>,
     /// Its resource, if it matters that this is served.
     pub endpoint: Option<Endpoint>,
+    pub is_write: bool,
 }
 
 impl Ticket {

@@ -227,6 +227,13 @@ impl Documents {
         }
     }
 
+    /// A write may have made an object of a kind that was not served.
+    pub fn doubt_unserved(&mut self, endpoint: Endpoint, now: Instant) {
+        if !self.served.contains(&endpoint) {
+            self.came_or_went(endpoint, now);
+        }
+    }
+
     fn came_or_went(&mut self, endpoint: Endpoint, now: Instant) {
         self.void(if endpoint.is_built_in {
             now

@@ -294,6 +294,26 @@ fn a_change_that_one_fresh_reply_shows_voids_the_others() {
 }
 
 #[test]
+fn a_create_that_conflicts_or_may_have_landed_voids_the_404_of_its_kind() {
+    let object = Page::Widget.request().path;
+    let collection = object.strip_suffix("/a").unwrap();
+    let body = r#"{"metadata":{"name":"a"}}"#;
+    let create = Sent::new(Method::POST, collection.into(), "json", body.into());
+    let delete = Sent::new(Method::DELETE, object.clone(), "json", String::new());
+    for (code, is_void) in [(409, true), (504, true), (404, false)] {
+        let mut catalog = Catalog::new(settings());
+        assert!(!catalog.send(Page::Widget, &delete, Caller::Own));
+        let Verdict::Forward(ticket) = catalog.rig.ask(&create, Caller::Own) else {
+            panic!("it was answered");
+        };
+        catalog.rig.deliver(ticket, code, &HeaderMap::new(), "{}");
+        catalog.rig.pass(LANDING);
+        let is_local = catalog.send(Page::Widget, &delete, Caller::Own);
+        assert_eq!(is_local, !is_void, "{code}");
+    }
+}
+
+#[test]
 fn a_kind_that_has_gone_voids_discovery() {
     let mut catalog = Catalog::new(settings());
     catalog.edition = 1;
