@@ -43,7 +43,7 @@ impl Pod {
         let flag = format!("--stretch-leases={}s", STRETCH.as_secs());
         let proxy = match way {
             Way::Direct => None,
-            Way::Proxied => Some(t.proxy_via(&link.url(), &[&flag]).await),
+            _ => Some(t.proxy_via(&link.url(), &[&flag]).await),
         };
         let kubeconfig = match &proxy {
             Some(proxy) => proxy.kubeconfig_path(),
