@@ -33,8 +33,10 @@ async fn its_reads_are_replayed_until_the_lease_changes() {
 async fn its_takeover_of_a_valid_lease_gets_a_409_even_after_a_restart() {
     for form in FORMS {
         let t = Fixture::new().await;
-        let mut proxy = t.proxy(&[STRETCH]).await;
-        let mut leader = Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        // No shorter than the lease, or a record that was handed back could be a stretched one.
+        let stretch = format!("--stretch-leases={SECONDS}s");
+        let mut proxy = t.proxy(&[&stretch]).await;
+        let mut leader = Candidate::holding(&t, &t.admin, form, 2 * SECONDS).await;
         let mut standby = Candidate::new(&t, &proxy.client, form, SECONDS).await;
         let refusal = standby.renew().await.local();
         assert_eq!(refusal.status, 409);
