@@ -5,6 +5,7 @@ mod model;
 mod scenarios;
 mod server;
 mod sidecar;
+mod story;
 mod world;
 
 use std::time::Duration;

@@ -1,150 +1,18 @@
 //! One story for each rule.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     LEASE, RETRY,
     server::{Request, Response, Server, holder, seconds, version},
     sidecar::{Forward, Sidecar, stretching},
+    story::{D, STRETCH, STRETCHED, Story},
 };
-use crate::engine::{Caller, Engine, Reason, Settings, TICK};
+use crate::engine::{Caller, Reason, Settings, TICK};
 
-const STRETCH: Duration = Duration::from_secs(60);
-const D: u64 = LEASE.as_secs();
-const STRETCHED: u64 = D + STRETCH.as_secs();
 const NO_CACHE: Option<(&str, &str)> = Some(("cache-control", "no-cache"));
-
-/// One operator and its sidecar, where nothing happens unless a test says so.
-struct Story {
-    sidecar: Sidecar,
-    server: Server,
-    start: Instant,
-    now: Instant,
-    /// The last Lease that the operator was shown.
-    seen: Option<Value>,
-    is_watch_held: bool,
-}
-
-impl Story {
-    fn new(settings: Settings) -> Self {
-        let now = Instant::now();
-        Self {
-            sidecar: Sidecar::new(settings, now),
-            server: Server::default(),
-            start: now,
-            now,
-            seen: None,
-            is_watch_held: false,
-        }
-    }
-
-    /// The next renewal is the first that can be stretched.
-    fn elected(settings: Settings) -> Self {
-        let mut story = Self::new(settings);
-        assert_eq!(story.renew().code, 201);
-        assert_eq!(story.renew().code, 200);
-        story
-    }
-
-    /// A stretch has just begun.
-    fn leader() -> Self {
-        let mut story = Self::elected(stretching(STRETCH));
-        assert!(!story.renew().is_local);
-        assert_eq!(seconds(story.server.stored()), STRETCHED);
-        story
-    }
-
-    /// It has just read the stretched Lease of another.
-    fn standby() -> Self {
-        let mut story = Self::new(stretching(STRETCH));
-        (story.server).execute(&Request::write(None, "other", STRETCHED, 0));
-        story.send(&Request::get());
-        story
-    }
-
-    fn pass(&mut self, time: Duration) {
-        let end = self.now + time;
-        while self.now < end {
-            self.now = end.min(self.now + TICK);
-            self.sidecar.enter(self.now, Engine::tick);
-            if !self.is_watch_held {
-                self.sidecar.catch_up(&self.server, self.now);
-            }
-        }
-    }
-
-    fn write_as(&self, name: &str) -> Request {
-        Request::write(
-            self.seen.as_ref(),
-            name,
-            D,
-            (self.now - self.start).as_millis(),
-        )
-    }
-
-    fn next_renewal(&mut self) -> Request {
-        self.pass(RETRY);
-        self.write_as("me")
-    }
-
-    fn renew(&mut self) -> Response {
-        let renewal = self.next_renewal();
-        self.send(&renewal)
-    }
-
-    fn send(&mut self, request: &Request) -> Response {
-        if self.sidecar.needs_read(request) {
-            self.send(&Request::get());
-        }
-        match self.sidecar.request(request, self.now) {
-            Ok(response) => self.show(response),
-            Err(forward) => {
-                let response = self.server.execute(&forward.1);
-                self.reply(*forward, response)
-            }
-        }
-    }
-
-    fn forward(&mut self, request: &Request) -> Forward {
-        *self
-            .sidecar
-            .request(request, self.now)
-            .expect_err("a forward")
-    }
-
-    fn reply(&mut self, Forward(ticket, _): Forward, response: Response) -> Response {
-        let response = self.sidecar.reply(ticket, response, self.now);
-        self.show(response)
-    }
-
-    fn show(&mut self, response: Response) -> Response {
-        if response.is_success() {
-            self.seen = Some(response.body.clone());
-        }
-        response
-    }
-
-    /// More than the sidecar keeps track of.
-    fn read_other_leases(&mut self) {
-        for name in (0..100).map(|number| number.to_string()) {
-            let forward = self.forward(&Request {
-                name,
-                ..Request::get()
-            });
-            self.reply(forward, Response::failure(404));
-        }
-    }
-
-    fn hand_backs(&mut self) -> Vec<Request> {
-        std::mem::take(&mut self.sidecar.hand_backs)
-    }
-
-    fn stop(&mut self) {
-        self.sidecar.enter(self.now, Engine::stop);
-    }
-}
 
 fn outcome(response: &Response) -> (u16, bool) {
     (response.code, response.is_local)
