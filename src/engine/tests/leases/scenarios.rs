@@ -317,6 +317,25 @@ fn a_standbys_reads_are_answered_until_the_lease_changes() {
 }
 
 #[test]
+fn a_standby_reads_nothing_older_than_another_read_has_shown_while_the_watch_lags() {
+    let mut story = Story::standby();
+    for _ in 0..3 {
+        story.pass(RETRY);
+        story.send(&Request::get());
+    }
+    story.is_watch_held = true;
+    story.server.label();
+    assert!(story.send(&Request::get()).is_local);
+    story.send(&Request {
+        caller: Caller::Other,
+        ..Request::get()
+    });
+    let response = story.send(&Request::get());
+    assert!(!response.is_local);
+    assert_eq!(response.body, *story.server.stored());
+}
+
+#[test]
 fn a_takeover_is_refused_until_the_record_has_run_out() {
     let mut story = Story::standby();
     story.pass(LEASE + STRETCH - TICK);
