@@ -13,7 +13,7 @@ use std::{
 use lru::LruCache;
 
 /// What the table, the allocator and the record of those turned away add to an entry.
-const OVERHEAD: usize = 80;
+const OVERHEAD: usize = 88;
 
 pub trait Weighed {
     /// The bytes that it holds, itself included.
@@ -22,6 +22,8 @@ pub trait Weighed {
 
 struct Slot<V> {
     value: V,
+    /// With the overhead.
+    weight: usize,
     /// The last two uses, by the cache's own count. 0 is none.
     used: u64,
     used_before: u64,
@@ -90,18 +92,22 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
     where
         K: Clone,
     {
+        if let Some(old) = self.touch(&key) {
+            *old = value;
+            let reweighed = self.change(&key, |_| ());
+            return reweighed.map_or_else(Vec::new, |((), dropped)| dropped);
+        }
         let (hash, at) = self.record_of(&key);
         let record = self.turned_away.get(at).filter(|record| record.0 == hash);
-        let last_use = self.entries.peek(&key).map(|slot| slot.used);
-        let used_before = last_use.or(record.map(|record| record.1)).unwrap_or(0);
-        self.remove(&key);
+        let used_before = record.map_or(0, |record| record.1);
         self.uses += 1;
-        self.bytes += Self::weight(&value);
-        let used = self.uses;
+        let (used, weight) = (self.uses, Self::weight(&value));
+        self.bytes += weight;
         self.entries.put(
             key.clone(),
             Slot {
                 value,
+                weight,
                 used,
                 used_before,
             },
@@ -118,10 +124,10 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
     where
         K: Borrow<Q>,
     {
-        let value = &mut self.entries.peek_mut(key)?.value;
-        let before = value.weight();
-        let result = change(value);
-        let after = value.weight();
+        let slot = self.entries.peek_mut(key)?;
+        let result = change(&mut slot.value);
+        let after = Self::weight(&slot.value);
+        let before = std::mem::replace(&mut slot.weight, after);
         self.bytes = self.bytes - before + after;
         Some((
             result,
@@ -134,9 +140,9 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        let value = self.entries.pop(key)?.value;
-        self.bytes -= Self::weight(&value);
-        Some(value)
+        let slot = self.entries.pop(key)?;
+        self.bytes -= slot.weight;
+        Some(slot.value)
     }
 
     /// Drops the entries that were used longest ago, while they are stale or over the new budget.
@@ -162,7 +168,7 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
         let mut dropped = Vec::new();
         while let Some(slot) = self.entries.peek(key) {
             // One that took most of the room would push all others out on each of its visits.
-            let fits = Self::weight(&slot.value) <= self.budget / 2;
+            let fits = slot.weight <= self.budget / 2;
             if fits && self.bytes <= self.budget {
                 break;
             }
@@ -171,7 +177,7 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
             if fits && oldest < slot.used_before {
                 dropped.extend(self.pop_oldest());
             } else if let Some((key, slot)) = self.entries.pop_entry(key) {
-                self.bytes -= Self::weight(&slot.value);
+                self.bytes -= slot.weight;
                 self.note_turned_away(&key, slot.used);
                 dropped.push((key, slot.value));
             }
@@ -181,7 +187,7 @@ impl<K: Hash + Eq, V: Weighed> Cache<K, V> {
 
     fn pop_oldest(&mut self) -> Option<(K, V)> {
         let (key, slot) = self.entries.pop_lru()?;
-        self.bytes -= Self::weight(&slot.value);
+        self.bytes -= slot.weight;
         Some((key, slot.value))
     }
 

@@ -24,7 +24,7 @@ impl Engine {
                 Some(Ok(join)) => return Verdict::Join(join),
                 Some(Err(opening)) => {
                     riders.reason = opening.is_observed.then_some(Reason::Observed);
-                    riders.opening = Some(opening);
+                    riders.opening = Some(opening.into());
                 }
                 None => {}
             }
@@ -41,7 +41,6 @@ impl Engine {
             ledger::Verdict::Forward(ledger) => {
                 riders.endpoint = self.documents.endpoint(route);
                 riders.is_write = route.verb.is_write();
-                let riders = riders.into();
                 Verdict::Forward(Ticket { ledger, riders })
             }
         }
@@ -68,7 +67,8 @@ impl Engine {
             *reason = own.filter(|own| *own == Reason::Observed).or(*reason);
         } else if permission == Err(Reason::NoCache) && incoming.caller == Caller::Own {
             // The operator must not be shown an older document after this one.
-            riders.document = self.documents.forward(incoming, ledger, now);
+            let document = self.documents.forward(incoming, ledger, now);
+            riders.document = document.map(Box::new);
         }
         Ok(())
     }
@@ -79,11 +79,11 @@ impl Engine {
             list,
             lease,
             ..
-        } = &*ticket.riders;
+        } = &ticket.riders;
         self.ledger.needs_reply(&ticket.ledger)
             || lease.is_some()
             || list.as_ref().is_some_and(|list| list.needs_reply(code))
-            || document.is_some_and(|document| document.needs_reply(code))
+            || document.as_ref().is_some_and(|it| it.needs_reply(code))
     }
 
     pub(super) fn conclude(
@@ -121,19 +121,19 @@ impl Engine {
         }
         let document = riders.document.filter(|it| it.needs_reply(code));
         if let Some((document, reply)) = document.zip(reply) {
-            self.documents.replied(document, reply, now);
+            self.documents.replied(*document, reply, now);
             self.lend(now);
         }
         if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
             let provide = |need, ledger: &mut _| self.planner.provide(need, ledger, now);
             self.lists
-                .replied(list, reply, provide, &mut self.ledger, now);
+                .replied(*list, reply, provide, &mut self.ledger, now);
             self.lend(now);
         }
         if let Some(lease) = riders.lease {
             let (body, need) = self
                 .leases
-                .replied(lease, reply, self.planner.outbox(), now);
+                .replied(*lease, reply, self.planner.outbox(), now);
             let obstacle = need.map(|need| self.planner.provide(need, &mut self.ledger, now));
             let obstacle = obstacle.filter(|_| forwarded.reason == Reason::NoWatch);
             (forwarded.body, forwarded.reason) = (body, obstacle.unwrap_or(forwarded.reason));
@@ -161,13 +161,13 @@ impl Engine {
     }
 }
 
-fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<T>, Answer> {
+fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<Box<T>>, Answer> {
     match offer {
         Offer::None => Ok(None),
         Offer::Answer(answer) => Err(answer),
         Offer::Forward(own, rider) => {
             *reason = Some(own);
-            Ok(rider)
+            Ok(rider.map(Box::new))
         }
     }
 }

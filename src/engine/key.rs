@@ -30,7 +30,7 @@ impl ResourceKey {
     }
 
     pub fn resource(&self) -> Resource<'_> {
-        let (group, plural) = self.0.split_once('/').unwrap_or_default();
+        let (group, plural) = cut(&self.0);
         Resource { group, plural }
     }
 }
@@ -63,32 +63,29 @@ impl ObjectKey {
     }
 
     pub fn resource(&self) -> Resource<'_> {
-        let [group, plural, ..] = self.parts();
+        let (group, rest) = cut(&self.0);
+        let (plural, _) = cut(rest);
         Resource { group, plural }
     }
 
     pub fn namespace(&self) -> &str {
-        self.parts()[2]
+        self.place().0
     }
 
     pub fn name(&self) -> &str {
-        self.parts()[3]
+        self.place().1
     }
 
-    fn parts(&self) -> [&str; 4] {
-        let (mut slashes, mut start) = (memchr::memchr_iter(b'/', self.0.as_bytes()), 0);
-        let [group, plural, namespace] = [(); 3].map(|()| {
-            let end = slashes.next().unwrap_or_default();
-            self.0
-                .get(std::mem::replace(&mut start, end + 1)..end)
-                .unwrap_or_default()
-        });
-        [
-            group,
-            plural,
-            namespace,
-            self.0.get(start..).unwrap_or_default(),
-        ]
+    fn place(&self) -> (&str, &str) {
+        cut(cut(cut(&self.0).1).1)
+    }
+}
+
+/// At the first slash. The parts are so short that a plain loop beats a search.
+fn cut(text: &str) -> (&str, &str) {
+    match text.bytes().position(|byte| byte == b'/') {
+        Some(at) => (&text[..at], &text[at + 1..]),
+        None => (text, ""),
     }
 }
 

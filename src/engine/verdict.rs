@@ -22,18 +22,18 @@ pub enum Verdict {
 #[must_use]
 pub struct Ticket {
     pub(super) ledger: ledger::Ticket,
-    pub(super) riders: Box<Riders>,
+    pub(super) riders: Riders,
 }
 
-/// What the savings beside the ledger remember of a forward.
+/// What the savings beside the ledger remember of a forward. Most have none, so each is boxed.
 #[derive(Default)]
 pub(super) struct Riders {
     /// It replaces the ledger's.
     pub reason: Option<Reason>,
-    pub document: Option<SentDocument>,
-    pub list: Option<SentList>,
-    pub lease: Option<SentLease>,
-    pub opening: Option<Opening>,
+    pub document: Option<Box<SentDocument>>,
+    pub list: Option<Box<SentList>>,
+    pub lease: Option<Box<SentLease>>,
+    pub opening: Option<Box<Opening>>,
     /// Its resource, if it matters that this is served.
     pub endpoint: Option<Endpoint>,
     pub is_write: bool,
@@ -59,5 +59,5 @@ pub struct Forwarded {
     /// The body to relay in place of the reply's.
     pub body: Option<Bytes>,
     /// For [`super::Engine::open_stream`], if the apiserver has accepted a watch that starts one.
-    pub opening: Option<Opening>,
+    pub opening: Option<Box<Opening>>,
 }

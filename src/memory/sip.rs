@@ -10,10 +10,10 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 /// Never quite fills the buffer that hyper starts with.
-const LONGEST_READ: usize = 8 * 1024 - 1;
+const LONGEST_READ: u64 = 8 * 1024 - 1;
 
 pub struct Sipped<S>(pub S);
 
@@ -23,14 +23,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Sipped<S> {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if buf.remaining() <= LONGEST_READ {
-            return Pin::new(&mut self.0).poll_read(cx, buf);
-        }
-        let mut start = ReadBuf::new(buf.initialize_unfilled_to(LONGEST_READ));
-        ready!(Pin::new(&mut self.0).poll_read(cx, &mut start))?;
-        let length = start.filled().len();
-        buf.advance(length);
-        Poll::Ready(Ok(()))
+        Pin::new(&mut (&mut self.0).take(LONGEST_READ)).poll_read(cx, buf)
     }
 }
 

@@ -119,7 +119,8 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Strict verifiers, such as Python's, demand it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        // It signs every handshake, and the default curve takes ten times as long.
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Issued {
             cert_pem: params.signed_by(&key, &self.issuer)?.pem(),
             key_pem: key.serialize_pem(),

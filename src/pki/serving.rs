@@ -4,7 +4,7 @@ use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustls::{
-    ServerConfig,
+    NamedGroup, ServerConfig,
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
@@ -15,8 +15,12 @@ use super::{Authority, CertificateError, Term};
 pub fn server_config(
     certificate: Arc<dyn ResolvesServerCert>,
 ) -> Result<Arc<ServerConfig>, CertificateError> {
-    let provider = Arc::new(super::crypto());
-    let mut config = ServerConfig::builder_with_provider(provider)
+    let mut provider = super::crypto();
+    // rustls would choose it over the key that a client has sent, for a round trip and 2 ms of CPU.
+    provider
+        .kx_groups
+        .retain(|group| group.name() != NamedGroup::secp384r1);
+    let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(certificate);

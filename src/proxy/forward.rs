@@ -1,6 +1,6 @@
 //! Forwarding one request, and telling the engine what came of it before the caller hears.
 
-use std::{borrow::Cow, time::Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{Response, StatusCode, header, request::Parts, response};
@@ -52,15 +52,20 @@ impl<'a> Forward<'a> {
         sender: Sender,
     ) -> Response<Body> {
         let (proxy, expected) = (self.proxy, expected(self.request));
-        let mut sent = Cow::Borrowed(head);
+        let mut rewritten = None;
         if let Some(ticket) = &self.ticket {
             let is_thinned = coalesce::window(&proxy.coalesce, self.request.route).is_some();
-            sent = rewrite::for_upstream(head, ticket, is_thinned);
+            rewritten = rewrite::for_upstream(head, ticket, is_thinned);
             payload.start = ticket.body().cloned().unwrap_or(payload.start);
         }
         let relayed = match proxy
             .upstream
-            .forward(&sent, payload, sender, expected)
+            .forward(
+                rewritten.as_deref().unwrap_or(head),
+                payload,
+                sender,
+                expected,
+            )
             .await
         {
             Ok(reply) if reply.status() == StatusCode::SWITCHING_PROTOCOLS => {
@@ -110,7 +115,7 @@ impl<'a> Forward<'a> {
             head.headers.remove(header::CONTENT_LENGTH);
             start = shown;
         }
-        let mut inspector = self.inspector(&head, opening.as_ref(), rest.as_ref());
+        let mut inspector = self.inspector(&head, opening.as_deref(), rest.as_ref());
         if let Some(inspector) = inspector.as_mut().filter(|_| !start.is_empty()) {
             inspector.inspect(&start);
         }
@@ -139,7 +144,7 @@ impl<'a> Forward<'a> {
         let opening = self
             .finish(Outcome::Unread(head.status))
             .and_then(|it| it.opening);
-        let mut inspector = self.inspector(&head, opening.as_ref(), None);
+        let mut inspector = self.inspector(&head, opening.as_deref(), None);
         if let Some(caller) = request.extensions.get::<OnUpgrade>() {
             let inspect = move |piece: &[u8]| inspector.iter_mut().for_each(|it| it.inspect(piece));
             tokio::spawn(upstream::splice(caller.clone(), server, inspect));

@@ -1,7 +1,5 @@
 //! The few ways in which a request goes upstream otherwise than it came.
 
-use std::borrow::Cow;
-
 use http::{HeaderName, Method, header, request::Parts};
 
 use crate::{api::websocket, engine::Ticket};
@@ -16,22 +14,22 @@ const OF_WEBSOCKETS: [HeaderName; 6] = [
 ];
 
 /// A watch that is thinned, or that starts a stream, is asked for in a form that can be cut into
-/// events: uncompressed, and without WebSocket.
-pub fn for_upstream<'a>(request: &'a Parts, ticket: &Ticket, is_thinned: bool) -> Cow<'a, Parts> {
-    let mut head = Cow::Borrowed(request);
+/// events: uncompressed, and without WebSocket. `None` for a request that goes as it came.
+pub fn for_upstream(request: &Parts, ticket: &Ticket, is_thinned: bool) -> Option<Box<Parts>> {
+    let must_be_plain = is_thinned || ticket.query().is_some();
+    let mut head = (must_be_plain || ticket.body().is_some()).then(|| Box::new(request.clone()))?;
     if let Some(body) = ticket.body() {
-        head.to_mut()
-            .headers
+        head.headers
             .insert(header::CONTENT_LENGTH, body.len().into());
     }
     let target = ticket
         .query()
         .map(|query| format!("{}?{query}", request.uri.path()));
     if let Some(Ok(target)) = target.map(TryInto::try_into) {
-        head.to_mut().uri = target;
+        head.uri = target;
     }
-    if is_thinned || ticket.query().is_some() {
-        let headers = &mut head.to_mut().headers;
+    if must_be_plain {
+        let headers = &mut head.headers;
         headers.remove(header::ACCEPT_ENCODING);
         if websocket::plain_handshake(headers).is_some() {
             OF_WEBSOCKETS
@@ -39,7 +37,7 @@ pub fn for_upstream<'a>(request: &'a Parts, ticket: &Ticket, is_thinned: bool) -
                 .for_each(|name| _ = headers.remove(name));
         }
     }
-    head
+    Some(head)
 }
 
 /// A GET of the object that `write` is about, by the same caller.

@@ -104,14 +104,15 @@ impl Subject {
 
     /// What may be out of date for as long as the request can still land.
     pub fn writes(&self) -> impl Iterator<Item = Reach> + use<> {
+        let resource = self.key.resource();
         let own = match self.access {
             Access::Write | Access::BlindWrite => Some(Reach::of(&self.key)),
-            Access::WriteAny => Some(Reach::of(self.key.resource())),
+            Access::WriteAny => Some(Reach::of(resource)),
             Access::StatusCodeOnly | Access::Read | Access::DryRun | Access::Generate => None,
         };
         let defined = own.and_then(|_| self.defines()).map(|kinds| kinds.reach());
-        let within = self.is_write().then(|| Reach::within(self.key.resource()));
-        own.into_iter().chain(defined).chain(within)
+        let within = self.is_write().then(|| Reach::within(resource));
+        [own, defined, within].into_iter().flatten()
     }
 
     pub fn is_write(&self) -> bool {

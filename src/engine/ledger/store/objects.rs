@@ -128,13 +128,13 @@ impl Objects {
         let Some(entry) = self.get(key).filter(|entry| entry.labels != labels) else {
             return;
         };
-        let old: Vec<_> = rows(&key.into(), entry.labels()).collect();
         // The rows share the key that is stored.
-        let Some((_, key)) = self.index.get(&old[0]).cloned() else {
+        let Some((_, key)) = self.index.get(&(Reach::of(ANY), key.into())).cloned() else {
             return;
         };
+        let old: Vec<_> = label_rows(&key, entry.labels()).collect();
         old.iter().for_each(|row| _ = self.index.remove(row));
-        self.index.extend(rows(&key, labels.as_ref()));
+        self.index.extend(label_rows(&key, labels.as_ref()));
         let weight = names_weight(&key, labels.as_ref());
         self.change(key.as_str(), |entry| {
             (entry.labels, entry.names_weight) = (labels, weight)
@@ -218,10 +218,15 @@ impl Objects {
 }
 
 fn rows(key: &ObjectKey, labels: Option<&Labels>) -> impl Iterator<Item = (Reach, ObjectKey)> {
-    let tags = [ANY]
-        .into_iter()
-        .chain(labels.is_none().then_some(UNKNOWN_LABELS));
-    let tags = tags.chain(labels.into_iter().flat_map(Labels::pairs));
+    label_rows(key, labels).chain([(Reach::of(ANY), key.clone())])
+}
+
+fn label_rows(
+    key: &ObjectKey,
+    labels: Option<&Labels>,
+) -> impl Iterator<Item = (Reach, ObjectKey)> {
+    let unknown = labels.is_none().then_some(UNKNOWN_LABELS);
+    let tags = labels.into_iter().flat_map(Labels::pairs).chain(unknown);
     tags.map(|tag| (Reach::of(tag), key.clone()))
 }
 
@@ -229,5 +234,5 @@ fn names_weight(key: &ObjectKey, labels: Option<&Labels>) -> usize {
     ALLOCATION
         + key.as_str().len()
         + labels.map_or(0, Labels::bytes)
-        + ROW * rows(key, labels).count()
+        + ROW * (1 + labels.map_or(1, |labels| labels.pairs().count()))
 }
