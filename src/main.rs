@@ -3,12 +3,15 @@
 mod api;
 mod cli;
 mod engine;
+mod estimate;
+mod fleet;
 mod inject;
 mod listener;
 mod memory;
 mod pki;
 mod proxy;
 mod telemetry;
+mod terminal;
 mod throttle;
 mod upstream;
 mod watch;

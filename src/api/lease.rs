@@ -15,10 +15,10 @@ use super::{
 /// One that an election uses takes under a kilobyte.
 pub const MAX_LEASE: usize = 16 * 1024;
 
-const SPEC: u64 = 2;
-const HOLDER: u64 = 1;
-const DURATION: u64 = 2;
-const RENEW_TIME: u64 = 4;
+pub const SPEC: u64 = 2;
+pub const HOLDER: u64 = 1;
+pub const DURATION: u64 = 2;
+pub const RENEW_TIME: u64 = 4;
 const STRATEGY: u64 = 6;
 const PREFERRED_HOLDER: u64 = 7;
 /// What the apiserver fills in when a write leaves it out.

@@ -1,5 +1,6 @@
 //! The Kubernetes wire format. No I/O.
 
+pub mod account;
 mod blank;
 pub mod body;
 pub mod discovery;

@@ -45,6 +45,14 @@ impl Status {
         self.reason == "NotFound" && self.message == format!("{resource} \"{name}\" not found")
     }
 
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    pub fn mentions(&self, words: &str) -> bool {
+        self.message.contains(words)
+    }
+
     /// Whether the apiserver has no such path at all.
     pub fn says_unserved(&self) -> bool {
         self.message == "the server could not find the requested resource"
@@ -55,6 +63,17 @@ impl Status {
         self.reason == "AlreadyExists"
             && self.message == format!("{resource} \"{name}\" already exists")
     }
+}
+
+/// The user that RBAC's refusal names.
+pub fn refused_user(body: &[u8]) -> Option<String> {
+    let message = match Status::read(body, Encoding::Json) {
+        Ok(status) => status.message,
+        Err(Unreadable) => Status::read(body, Encoding::Protobuf).ok()?.message,
+    };
+    let (_, rest) = message.split_once("forbidden: User ")?;
+    let (quoted, _) = rest.rsplit_once(" cannot ")?;
+    serde_json::from_str(quoted).ok()
 }
 
 /// The body of a failure that the proxy itself reports.

@@ -11,6 +11,10 @@ pub struct ResourceVersion(NonZeroU64);
 impl ResourceVersion {
     pub const FIRST: Self = Self(NonZeroU64::MIN);
 
+    pub fn get(self) -> u64 {
+        self.0.get()
+    }
+
     pub fn parse(text: &[u8]) -> Result<Self, Unreadable> {
         let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         number.map(Self).ok_or(Unreadable)

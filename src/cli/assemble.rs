@@ -7,7 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{Mode, ProxyFlags};
 use crate::{
-    engine::{self, Engine, Policy, savings::Estimator},
+    engine::{
+        Engine,
+        savings::{Estimator, Remedies},
+    },
     listener::BoxError,
     proxy::{Outage, Proxy, Streams},
     telemetry::{self, Telemetry},
@@ -21,29 +24,13 @@ pub fn assemble(
     token: String,
     upstream: Arc<Upstream>,
 ) -> Result<Arc<Proxy>, BoxError> {
-    let settings = engine::Settings {
-        max_age: flags.max_age,
-        max_bytes: flags.max_memory,
-        observe_only: flags.mode == Mode::Observe,
-        join_watches: flags.join_watches,
-        cache_lists: flags.cache_lists(),
-        max_stale: flags.max_stale(),
-        stretch_leases: flags.stretch_leases(),
-        max_watches: flags.max_watches,
-        watch_idle: flags.watch_idle.unwrap_or(flags.max_age),
-        link_timeout: flags.link_timeout,
-        health_interval: flags.health_interval,
-        seed: fastrand::u64(..),
-    };
-    let policy = Policy {
-        cache_reads: flags.cache_reads(),
-        exclude: flags.exclude.clone(),
-    };
+    let (settings, policy) = flags.for_engine(fastrand::u64(..));
+    let remedies = Remedies::new(settings, &policy);
     let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
     let settings = telemetry::Settings {
         audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
-        cache_reads: flags.cache_reads(),
+        remedies,
         max_memory: flags.max_memory,
         user_agent: USER_AGENT,
     };

@@ -2,10 +2,13 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::{ArgAction, Args, ValueEnum, builder::BoolishValueParser};
+use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser};
 
 use super::{logging::LogFlags, values};
-use crate::{api::resource::ResourcePattern, engine::savings::AuditProfile};
+use crate::{
+    api::resource::ResourcePattern,
+    engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings, savings::AuditProfile},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Mode {
@@ -178,20 +181,53 @@ pub struct ProxyFlags {
 }
 
 impl ProxyFlags {
-    pub fn cache_reads(&self) -> bool {
+    /// Its command line alone: deaf to this process's variables.
+    pub fn command() -> clap::Command {
+        let command = clap::Command::new("proxy").no_binary_name(true);
+        Self::augment_args(command).mut_args(|flag| flag.env(None))
+    }
+
+    pub fn parse<T: AsRef<str>>(arguments: &[T]) -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches_from(arguments.iter().map(T::as_ref))?;
+        Self::from_arg_matches(&matches)
+    }
+
+    pub fn for_engine(&self, seed: u64) -> (Settings, Policy) {
+        let settings = Settings {
+            max_age: self.max_age,
+            max_bytes: self.max_memory,
+            observe_only: self.mode == Mode::Observe,
+            join_watches: self.join_watches,
+            cache_lists: self.cache_lists(),
+            max_stale: self.max_stale(),
+            stretch_leases: self.stretch_leases(),
+            max_watches: self.max_watches,
+            watch_idle: self.watch_idle.unwrap_or(self.max_age),
+            link_timeout: self.link_timeout,
+            health_interval: self.health_interval,
+            seed,
+        };
+        let policy = Policy {
+            cache_reads: self.cache_reads(),
+            exclude: self.exclude.clone(),
+        };
+        (settings, policy)
+    }
+
+    fn cache_reads(&self) -> bool {
         self.cache_reads.unwrap_or(self.is_quiet())
     }
 
-    pub fn cache_lists(&self) -> bool {
+    fn cache_lists(&self) -> bool {
         self.cache_lists.unwrap_or(self.is_quiet())
     }
 
-    pub fn max_stale(&self) -> Option<Duration> {
-        self.or_if_quiet(self.max_stale, Duration::from_mins(5))
+    fn max_stale(&self) -> Option<Duration> {
+        self.or_if_quiet(self.max_stale, QUIET_MAX_STALE)
     }
 
-    pub fn stretch_leases(&self) -> Option<Duration> {
-        self.or_if_quiet(self.stretch_leases, Duration::from_mins(2))
+    fn stretch_leases(&self) -> Option<Duration> {
+        self.or_if_quiet(self.stretch_leases, QUIET_STRETCH)
     }
 
     fn or_if_quiet(&self, given: Option<Duration>, quiet: Duration) -> Option<Duration> {
@@ -212,10 +248,7 @@ mod tests {
     #[test]
     fn a_flag_that_is_given_beats_the_preset() {
         let savings = |arguments: &str| {
-            let command =
-                ProxyFlags::augment_args(clap::Command::new("proxy").no_binary_name(true));
-            let matches = command.get_matches_from(arguments.split_whitespace());
-            let flags = <ProxyFlags as clap::FromArgMatches>::from_arg_matches(&matches).unwrap();
+            let flags = ProxyFlags::parse(&Vec::from_iter(arguments.split_whitespace())).unwrap();
             let seconds =
                 [flags.max_stale(), flags.stretch_leases()].map(|it| it.map(|it| it.as_secs()));
             (flags.cache_reads(), flags.cache_lists(), seconds)

@@ -7,7 +7,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Args, FromArgMatches};
+use clap::Args;
 
 use super::flags::ProxyFlags;
 use crate::{
@@ -52,7 +52,7 @@ pub struct SidecarFlags {
 impl SidecarFlags {
     pub fn injector(self) -> Result<Injector, BoxError> {
         let proxy = ProxyCommand {
-            flags: proxy_command()
+            flags: ProxyFlags::command()
                 .get_arguments()
                 .filter_map(|it| Some(it.get_long()?.to_owned()))
                 .collect(),
@@ -133,22 +133,13 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// Deaf to this process's variables, which the sidecar will not have.
-fn proxy_command() -> clap::Command {
-    let command = clap::Command::new("proxy").no_binary_name(true);
-    ProxyFlags::augment_args(command).mut_args(|flag| flag.env(None))
-}
-
 fn check_proxy_flags(arguments: &[String]) -> Result<CheckedFlags, String> {
-    let matches = proxy_command().try_get_matches_from(arguments);
-    let flags = matches
-        .and_then(|it| ProxyFlags::from_arg_matches(&it))
-        .map_err(|error| {
-            // After the first paragraph comes advice that fits only a command line.
-            let message = error.to_string();
-            let cause = message.split("\n\n").next().unwrap_or_default();
-            one_line(cause.trim_start_matches("error: "))
-        })?;
+    let flags = ProxyFlags::parse(arguments).map_err(|error| {
+        // After the first paragraph comes advice that fits only a command line.
+        let message = error.to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default();
+        one_line(cause.trim_start_matches("error: "))
+    })?;
     let addresses = flags.listen.zip(flags.admin_listen);
     let (listen, admin_listen) = addresses.ok_or("a sidecar needs both of its addresses")?;
     Ok(CheckedFlags {

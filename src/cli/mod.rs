@@ -2,6 +2,8 @@
 
 mod assemble;
 mod child;
+mod cluster;
+mod estimate;
 mod flags;
 mod inject;
 mod logging;
@@ -29,11 +31,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say from an audit log what a sidecar would save each account
+    Estimate(estimate::EstimateFlags),
     /// Serve as the operator's apiserver
     Proxy(Box<flags::ProxyFlags>),
     /// Run a command with KUBECONFIG pointed at a proxy, and print what was saved
     Run(Box<run::RunFlags>),
-    /// Print what a running proxy has saved, and why the rest is still forwarded
+    /// Print what running proxies have saved, and why the rest is still forwarded
     Report(report::ReportFlags),
     /// Add the sidecar to the workloads in manifests, and print them
     Inject(inject::InjectFlags),
@@ -52,6 +56,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
     match command {
+        Command::Estimate(flags) => estimate::main(flags),
         Command::Proxy(flags) => block_on(proxy::main(*flags)),
         Command::Run(flags) => block_on(run::main(*flags)),
         Command::Report(flags) => block_on(report::main(flags)),

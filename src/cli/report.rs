@@ -1,22 +1,21 @@
 //! `kube-hush report`: what a running proxy has saved, and why the rest is still forwarded.
 
-use std::{
-    io::{self, ErrorKind, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{fmt::Display, process::ExitCode, time::Duration};
 
-use bytes::Bytes;
 use clap::Args;
-use http::{Request, StatusCode, Uri, header, uri::Authority};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
+use http::{Uri, uri::Authority};
+use serde::Serialize;
 use tokio::net::TcpStream;
 
-use crate::{listener::BoxError, telemetry::Report};
+use super::cluster::ClusterFlags;
+use crate::{
+    fleet::{self, Reports},
+    listener::BoxError,
+    telemetry::Report,
+    terminal,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_REPORT: usize = 8 << 20;
 
 #[derive(Args)]
 pub struct PriceFlag {
@@ -27,63 +26,80 @@ pub struct PriceFlag {
 
 #[derive(Args)]
 pub struct ReportFlags {
-    /// The proxy's admin listener, which gives the report only to loopback
-    #[arg(long, env = "KUBE_HUSH_URL", value_name = "URL", default_value = "http://127.0.0.1:9444", value_parser = admin_address)]
+    #[command(flatten)]
+    cluster: ClusterFlags,
+
+    /// Without a workload, -n or -A: the admin listener of a proxy on this machine
+    #[arg(long, env = "KUBE_HUSH_URL", value_name = "URL", default_value = "http://127.0.0.1:9444", value_parser = admin_address, conflicts_with = "ClusterFlags")]
     url: Authority,
 
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
 
+    /// Print the rights that the proxy lacks, as roles and bindings to apply
+    #[arg(long, conflicts_with = "json")]
+    rbac: bool,
+
     #[command(flatten)]
     price: PriceFlag,
 }
 
 pub async fn main(flags: ReportFlags) -> Result<ExitCode, BoxError> {
-    let report = tokio::time::timeout(TIMEOUT, fetch(&flags.url))
-        .await
-        .unwrap_or_else(|_| Err(format!("no reply within {TIMEOUT:?}").into()))
-        .map_err(|error| format!("cannot get a report from http://{}: {error}", flags.url))?
-        .priced(flags.price.price_per_gb);
-    let text = if flags.json {
-        serde_json::to_string_pretty(&report)? + "\n"
-    } else {
-        report.to_string()
-    };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
+    let price = flags.price.price_per_gb;
+    if !flags.cluster.are_given() {
+        let report = tokio::time::timeout(TIMEOUT, fetch(&flags.url))
+            .await
+            .unwrap_or_else(|_| Err(format!("no reply within {TIMEOUT:?}").into()))
+            .map_err(|error| format!("cannot get a report from http://{}: {error}", flags.url))?;
+        match flags.rbac {
+            true => print_roles([&report])?,
+            false => print(&report.priced(price), flags.json)?,
+        }
+        return Ok(ExitCode::SUCCESS);
     }
+    let (api, selection) = flags.cluster.connect().await?;
+    let reports = Reports::gather(&api, &selection, price).await?;
+    if flags.rbac {
+        reports
+            .unreachable
+            .iter()
+            .for_each(|pod| eprintln!("{pod}"));
+        print_roles(reports.workloads.iter().map(|it| &it.priced.report))?;
+    } else {
+        print(&reports, flags.json)?;
+    }
+    reports.total.ok_or("no sidecar could be reached")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn print(result: &(impl Display + Serialize), as_json: bool) -> Result<(), BoxError> {
+    let text = match as_json {
+        true => serde_json::to_string_pretty(result)? + "\n",
+        false => result.to_string(),
+    };
+    Ok(terminal::print(&text)?)
+}
+
+fn print_roles<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Result<(), BoxError> {
+    let mut objects = Vec::new();
+    for report in reports {
+        objects.extend(report.missing_roles()?);
+    }
+    if objects.is_empty() {
+        eprintln!("kube-hush: no right to watch is known to be missing");
+    }
+    Ok(terminal::print(&serde_saphyr::to_string_multiple(
+        &objects,
+    )?)?)
 }
 
 async fn fetch(address: &Authority) -> Result<Report, BoxError> {
     let host = address.host().trim_matches(['[', ']']);
     let socket = TcpStream::connect((host, address.port_u16().unwrap_or(80)))
         .await
-        .map_err(|error| format!("{error}. --url must lead to a proxy's --admin-listen port"))?;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
-    tokio::spawn(connection);
-    let request = Request::get("/report")
-        .header(header::HOST, address.as_str())
-        .body(Empty::<Bytes>::new())?;
-    let not_admin = |cause: String| format!("that is not a proxy's --admin-listen port ({cause})");
-    let reply = sender.send_request(request).await;
-    let reply = reply.map_err(|error| not_admin(error.to_string()))?;
-    match reply.status() {
-        StatusCode::OK => {}
-        StatusCode::FORBIDDEN => {
-            return Err(
-                "it is served only to loopback; use kubectl exec or kubectl port-forward".into(),
-            );
-        }
-        code => return Err(not_admin(format!("it answered {code}")).into()),
-    }
-    let body = Limited::new(reply.into_body(), LARGEST_REPORT)
-        .collect()
-        .await?;
-    Ok(serde_json::from_slice(&body.to_bytes())
-        .map_err(|_| not_admin("its reply is no report".into()))?)
+        .map_err(|error| format!("{error}. --url must lead to a proxy's --admin-listen port. For a proxy in a cluster, name its workload or give -A"))?;
+    fleet::fetch(socket, address.as_str()).await
 }
 
 fn admin_address(text: &str) -> Result<Authority, &'static str> {

@@ -41,6 +41,7 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, StatusCode};
 
 pub use answer::Answer;
+pub use class::Class;
 pub use effect::{
     CallError, CallId, Effect, Get, LinkId, News, Notice, Put, WatchEnding, WatchState,
 };
@@ -50,7 +51,7 @@ pub use ledger::{Change, Mismatch, Outcome, Usage};
 pub use reason::Reason;
 pub use renewals::{Join, Opening};
 pub use request::{Caller, Incoming, Policy};
-pub use settings::Settings;
+pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
 pub use verdict::{Forwarded, Ticket, Verdict};
 
 use crate::api::route::Route;
@@ -60,6 +61,7 @@ use ledger::{Ledger, PAUSE, Void};
 use planner::Planner;
 use reads::{Documents, Lists};
 use renewals::Renewals;
+use savings::Right;
 
 pub const TICK: Duration = Duration::from_millis(250);
 
@@ -231,6 +233,16 @@ impl Engine {
 
     pub fn watches(&self, state: WatchState) -> usize {
         self.planner.count(state)
+    }
+
+    /// The watches that requests have needed, and that RBAC refuses.
+    pub fn missing_rights(&self) -> Vec<Right> {
+        self.planner.missing_rights()
+    }
+
+    /// For a driver whose time is simulated: the silence until `now` was no pause.
+    pub fn skip_to(&mut self, now: Instant) {
+        self.last_call = now;
     }
 
     /// Every input passes through here, so none can overtake a pause, a dropped ticket or a void.

@@ -36,6 +36,7 @@ reasons! {
     NoCache = "no_cache": "it carries Cache-Control: no-cache",
     OtherCaller = "other_caller": "it comes from another identity, or impersonates one",
     Unexamined = "unexamined": "its body is too large, malformed, or in an unknown encoding",
+    OverBudget = "over_budget": "the buffer budget had no room for its body or its reply: too many large ones at once",
     New = "new": "it differs from earlier requests",
     Infrequent = "infrequent": "repeats less often than --max-age",
     Failing = "failing": "its last reply was an error, or showed no ordered version",

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+/// What `--preset quiet` sets.
+pub const QUIET_MAX_STALE: Duration = Duration::from_mins(5);
+pub const QUIET_STRETCH: Duration = Duration::from_mins(2);
+
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub max_age: Duration,

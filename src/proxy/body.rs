@@ -110,6 +110,15 @@ impl Relay {
     }
 }
 
+impl Body {
+    pub fn whole(&self) -> Option<&[u8]> {
+        match self {
+            Self::Whole(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
 impl From<Relay> for Body {
     fn from(relay: Relay) -> Self {
         Self::Relayed(Box::new(relay))

@@ -11,6 +11,8 @@ pub struct Held<B> {
     pub start: Bytes,
     /// `None` when `start` is the whole body.
     pub rest: Option<B>,
+    /// It is not whole, and not known to be past its limit either.
+    pub is_over_budget: bool,
 }
 
 impl<B: Body<Data = Bytes> + Unpin> Held<B> {
@@ -19,6 +21,7 @@ impl<B: Body<Data = Bytes> + Unpin> Held<B> {
         Self {
             start: Bytes::new(),
             rest: (!body.is_end_stream()).then_some(body),
+            is_over_budget: false,
         }
     }
 
@@ -62,6 +65,7 @@ impl<B: Body<Data = Bytes> + Unpin> Held<B> {
         Ok(Self {
             start: charge.attach(start),
             rest: (!fits).then_some(body),
+            is_over_budget: !fits && declared.max(length) <= limit,
         })
     }
 }

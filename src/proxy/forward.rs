@@ -20,7 +20,10 @@ use crate::{
         reply::Reply,
         route::{Route, Verb},
     },
-    engine::{Forwarded, Incoming, Opening, Outcome, Ticket, savings::Exchange},
+    engine::{
+        Forwarded, Incoming, Opening, Outcome, Reason, Ticket,
+        savings::{Exchange, Replied},
+    },
     memory,
     telemetry::UpstreamError,
     upstream::{self, Expected, Payload, ReplyBody, SendError, Sender},
@@ -33,6 +36,8 @@ pub struct Forward<'a> {
     request: Incoming<'a>,
     ticket: Option<Ticket>,
     started: Instant,
+    /// The budget had no room for its body, its answer or its reply.
+    pub is_over_budget: bool,
 }
 
 impl<'a> Forward<'a> {
@@ -42,6 +47,7 @@ impl<'a> Forward<'a> {
             request,
             ticket: Some(ticket),
             started,
+            is_over_budget: false,
         }
     }
 
@@ -79,7 +85,7 @@ impl<'a> Forward<'a> {
                 false => (Outcome::NotSent, UpstreamError::NotSent),
                 true => (Outcome::Unknown, UpstreamError::OutcomeUnknown),
             };
-            self.finish(outcome);
+            self.finish(outcome, None);
             proxy.telemetry.upstream_failed(kind, &error);
             proxy.outage.reply(head, error)
         })
@@ -96,19 +102,17 @@ impl<'a> Forward<'a> {
 
     async fn relay(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
         let (mut head, body) = reply.into_parts();
-        let (Held { mut start, rest }, forwarded) = if self.needs_reply(head.status) {
+        let (mut start, rest, forwarded) = if self.needs_reply(head.status) {
             let held = Held::read(body, MAX_OBJECT).await;
             let held = held.map_err(|error| SendError::Unknown(error.to_string()))?;
+            self.is_over_budget |= held.is_over_budget;
             let whole = held.rest.is_none().then_some(&*held.start);
             let reply = Reply::within(memory::room_for_a_step(), head.status, &head.headers, whole);
-            let forwarded = self.finish(Outcome::Replied(&reply));
-            (held, forwarded)
+            let forwarded = self.finish(Outcome::Replied(&reply), Some(&head));
+            (held.start, held.rest, forwarded)
         } else {
-            let (start, rest) = (Bytes::new(), Some(body));
-            (
-                Held { start, rest },
-                self.finish(Outcome::Unread(head.status)),
-            )
+            let forwarded = self.finish(Outcome::Unread(head.status), Some(&head));
+            (Bytes::new(), Some(body), forwarded)
         };
         let (shown, opening) = forwarded.map_or((None, None), |it| (it.body, it.opening));
         if let Some(shown) = shown {
@@ -142,7 +146,7 @@ impl<'a> Forward<'a> {
         let server = hyper::upgrade::on(&mut reply);
         let (head, _) = reply.into_parts();
         let opening = self
-            .finish(Outcome::Unread(head.status))
+            .finish(Outcome::Unread(head.status), Some(&head))
             .and_then(|it| it.opening);
         let mut inspector = self.inspector(&head, opening.as_deref(), None);
         if let Some(caller) = request.extensions.get::<OnUpgrade>() {
@@ -177,18 +181,33 @@ impl<'a> Forward<'a> {
         Some(inspector)
     }
 
-    fn finish(&mut self, outcome: Outcome<'_>) -> Option<Forwarded> {
+    fn finish(
+        &mut self,
+        outcome: Outcome<'_>,
+        head: Option<&response::Parts>,
+    ) -> Option<Forwarded> {
         let (proxy, route, ticket) = (self.proxy, self.request.route, self.ticket.take()?);
         let mut forwarded = proxy
             .engine
             .enter(|engine, now| engine.reply(ticket, outcome, now))?;
-        let reply = match outcome {
+        let body = match outcome {
             Outcome::NotSent => return None,
-            Outcome::Unknown => None,
-            Outcome::Unread(code) => Some((code, 0)),
-            Outcome::Replied(reply) => Some((reply.code, reply.body().map_or(0, <[u8]>::len))),
+            Outcome::Unknown | Outcome::Unread(_) => None,
+            Outcome::Replied(reply) => reply.body(),
         };
-        let code = reply.map(|(code, _)| code.as_u16());
+        let reply = head.map(|head| Replied {
+            code: head.status,
+            headers: &head.headers,
+            body,
+        });
+        let is_unread = matches!(
+            forwarded.reason,
+            Reason::Unexamined | Reason::Failing | Reason::Unproven
+        );
+        if self.is_over_budget && is_unread {
+            forwarded.reason = Reason::OverBudget;
+        }
+        let code = reply.map(|reply| reply.code.as_u16());
         // Without the query, which holds the command of an exec.
         tracing::debug!(verb = route.verb.as_str(), path = ?self.request.path, code, reason = forwarded.reason.label(), "forwarded");
         let exchange = Exchange {
@@ -218,6 +237,6 @@ fn is_endless(route: &Route<'_>) -> bool {
 
 impl Drop for Forward<'_> {
     fn drop(&mut self) {
-        self.finish(Outcome::Unknown);
+        self.finish(Outcome::Unknown, None);
     }
 }

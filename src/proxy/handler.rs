@@ -14,7 +14,10 @@ use crate::{
         body::MAX_BODY,
         route::{Route, Verb, decode_path},
     },
-    engine::{Incoming, Verdict, savings::Exchange},
+    engine::{
+        Incoming, Verdict,
+        savings::{Exchange, Replied},
+    },
     upstream::{Payload, is_upgrade},
 };
 
@@ -41,8 +44,9 @@ impl Proxy {
         &self,
         head: &Parts,
         route: &Route<'_>,
-        Held { start, rest }: Held<hyper::body::Incoming>,
+        held: Held<hyper::body::Incoming>,
     ) -> Response<Body> {
+        let (start, rest, mut is_over_budget) = (held.start, held.rest, held.is_over_budget);
         let (mut body, mut has_read) = (rest.is_none().then_some(&start), false);
         let started = Instant::now();
         loop {
@@ -66,7 +70,8 @@ impl Proxy {
                 Some(Verdict::Answer(answer)) => local::answer(&answer),
                 Some(Verdict::Join(join)) => self.streams.join(&join),
                 Some(Verdict::Forward(ticket)) => {
-                    let forward = Forward::new(self, request, ticket, started);
+                    let mut forward = Forward::new(self, request, ticket, started);
+                    forward.is_over_budget = is_over_budget;
                     let payload = Payload::new(start.clone(), rest);
                     return Box::pin(forward.run(head, payload, sender)).await;
                 }
@@ -79,15 +84,20 @@ impl Proxy {
                 }
             };
             if let Some(reply) = local {
+                let replied = Replied {
+                    code: reply.status(),
+                    headers: reply.headers(),
+                    body: Some(reply.body().whole().unwrap_or_default()),
+                };
                 self.telemetry.saved(&Exchange {
                     request,
-                    reply: Some((reply.status(), reply.body().size_hint().lower() as usize)),
+                    reply: Some(replied),
                     elapsed: started.elapsed(),
                 });
                 return reply;
             }
             // The engine answers no request whose body it is not shown, so this ends.
-            body = None;
+            (body, is_over_budget) = (None, true);
         }
     }
 
@@ -96,9 +106,19 @@ impl Proxy {
         Box::pin(async {
             let head = rewrite::read_before(write);
             let path = decode_path(head.uri.path());
-            let (start, rest) = Default::default();
+            let (start, rest, is_over_budget) = Default::default();
             let route = Route::parse(&head.method, &path, "");
-            let reply = self.serve(&head, &route, Held { start, rest }).await;
+            let reply = self
+                .serve(
+                    &head,
+                    &route,
+                    Held {
+                        start,
+                        rest,
+                        is_over_budget,
+                    },
+                )
+                .await;
             let code = reply.status();
             (code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS).then_some(reply)
         })

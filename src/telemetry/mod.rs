@@ -9,5 +9,5 @@ mod settings;
 pub use admin::Admin;
 pub use metrics::UpstreamError;
 pub use recorder::Telemetry;
-pub use report::Report;
+pub use report::{PricedReport, Report};
 pub use settings::Settings;

@@ -8,12 +8,16 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Report, Settings, UpstreamError, metrics::Metrics};
+use super::{
+    Report, Settings, UpstreamError,
+    metrics::Metrics,
+    report::{Measured, Totals},
+};
 use crate::{
     api::{resource::Resource, route::Route},
     engine::{
         Caller, Change, Engine, Incoming, Reason, WatchEnding,
-        savings::{Exchange, Tally, Targets},
+        savings::{Exchange, Recent, Tally, Targets},
     },
     throttle::Throttle,
 };
@@ -25,6 +29,9 @@ pub struct Telemetry {
     metrics: Metrics,
     tally: Mutex<Tally>,
     targets: Mutex<Targets>,
+    recent: Mutex<Recent<Totals>>,
+    /// The user that RBAC has last refused a watch to.
+    account: Mutex<Option<String>>,
     failures: Throttle,
 }
 
@@ -32,7 +39,9 @@ impl Telemetry {
     pub fn new(engine: Arc<Mutex<Engine>>, settings: Settings) -> prometheus::Result<Self> {
         Ok(Self {
             metrics: Metrics::new(&settings)?,
-            targets: Mutex::new(Targets::new(settings.cache_reads)),
+            targets: Mutex::new(Targets::new(settings.remedies, Instant::now())),
+            recent: Mutex::new(Recent::new()),
+            account: Mutex::default(),
             tally: Mutex::new(Tally::new()),
             failures: Throttle::default(),
             started: Instant::now(),
@@ -66,23 +75,27 @@ impl Telemetry {
             ..
         } = exchange.request;
         let bytes = self.settings.audit.exchange(exchange);
+        let is_avoidable =
+            self.targets
+                .lock()
+                .record(exchange, (reason, change), bytes, Instant::now());
         self.tally.lock().count(route, path, caller, |counts| {
-            counts.add_forward(reason, bytes)
+            counts.add_forward(reason, bytes);
+            if is_avoidable {
+                counts.avoidable.add_request(bytes);
+            }
         });
         self.metrics
             .forwarded_latency
             .observe(exchange.elapsed.as_secs_f64());
         if exchange
             .reply
-            .is_some_and(|(code, _)| code.is_server_error())
+            .is_some_and(|reply| reply.code.is_server_error())
         {
             self.metrics
                 .upstream_errors(UpstreamError::ServerError)
                 .inc();
         }
-        self.targets
-            .lock()
-            .record(&exchange.request, reason, change, bytes);
     }
 
     pub fn upstream_failed(&self, kind: UpstreamError, error: &dyn Error) {
@@ -134,14 +147,26 @@ impl Telemetry {
         }
     }
 
+    pub fn refused_as(&self, user: String) {
+        *self.account.lock() = Some(user);
+    }
+
+    pub fn tick(&self) {
+        let totals = || Totals::of(&self.settings, &self.tally.lock());
+        self.recent.lock().tick(self.started.elapsed(), totals);
+    }
+
     pub fn report(&self) -> Report {
-        let causes = self.targets.lock().causes();
-        Report::new(
-            &self.settings,
-            self.started.elapsed(),
-            &self.tally.lock(),
-            causes,
-        )
+        let refused = self.engine.lock().missing_rights();
+        let causes = self.targets.lock().causes(refused);
+        let earlier = *self.recent.lock().start();
+        let measured = Measured {
+            settings: &self.settings,
+            uptime: self.started.elapsed(),
+            tally: &self.tally.lock(),
+            earlier,
+        };
+        measured.report(causes, self.account.lock().clone())
     }
 
     pub(super) fn render(&self) -> prometheus::Result<String> {
@@ -164,20 +189,18 @@ mod tests {
         api::Unreadable,
         engine::{
             self,
-            savings::{AuditProfile, Estimator},
+            savings::{AuditProfile, Estimator, Remedies},
         },
     };
 
     fn telemetry() -> Telemetry {
-        let engine = Engine::new(
-            engine::Settings::for_tests(),
-            Default::default(),
-            Instant::now(),
-        );
+        let (settings, policy) = (engine::Settings::for_tests(), Default::default());
+        let remedies = Remedies::new(settings, &policy);
+        let engine = Engine::new(settings, policy, Instant::now());
         let settings = Settings {
             audit: Estimator::new(AuditProfile::Eks, None),
             observe_only: false,
-            cache_reads: false,
+            remedies,
             max_memory: 1 << 20,
             user_agent: "kube-hush",
         };

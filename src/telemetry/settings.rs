@@ -1,11 +1,11 @@
 //! What the flags tell the metrics and the report.
 
-use crate::engine::savings::Estimator;
+use crate::engine::savings::{Estimator, Remedies};
 
 pub struct Settings {
     pub audit: Estimator,
     pub observe_only: bool,
-    pub cache_reads: bool,
+    pub remedies: Remedies,
     pub max_memory: usize,
     /// That of the proxy's own requests.
     pub user_agent: &'static str,

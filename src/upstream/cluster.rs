@@ -45,6 +45,17 @@ impl Cluster {
         }
     }
 
+    /// As kubectl does: the pod's own cluster only if there is no kubeconfig.
+    pub fn of_user(explicit: Option<&Path>, context: Option<&str>) -> Result<Self, ConfigError> {
+        match Kubeconfig::usual() {
+            Ok(file) if explicit.is_none() => file
+                .select(context)
+                .and_then(|selection| Self::new(selection, false))
+                .map_err(ConfigError::NoCluster),
+            _ => Self::find(explicit, context),
+        }
+    }
+
     fn new(selection: Selection, is_in_cluster: bool) -> Result<Self, String> {
         // It is not quoted, since it may hold a password.
         let url = server_url(selection.server.server.or_empty()).ok_or_else(|| {

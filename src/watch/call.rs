@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use http::StatusCode;
 use http_body_util::BodyExt;
 
 use super::client::Client;
@@ -45,6 +46,9 @@ pub async fn make(
     };
     let link = body.link().map(|link| carrier.get_or_init(|| link.clone()));
     let id = link.map(link_id);
+    if head.status == StatusCode::FORBIDDEN {
+        client.learn_account(&mut body).await;
+    }
     report(News::Head {
         code: head.status,
         headers: &head.headers,

@@ -1,15 +1,23 @@
 //! The proxy's own requests, each of which is counted.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use tokio::time::timeout;
 
 use crate::{
-    api::route::{Route, Verb},
+    api::{
+        route::{Route, Verb},
+        status,
+    },
     engine::Put,
     telemetry::Telemetry,
     upstream::{Link, ReplyBody, SendError, Upstream},
 };
+
+const LONGEST_REFUSAL: usize = 8 * 1024;
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Client {
@@ -37,6 +45,20 @@ impl Client {
             .await;
         self.count(&Method::PUT, &put.target, sent.as_ref().err());
         sent
+    }
+
+    /// RBAC's refusal names the user to whom the right would have to be granted.
+    pub(super) async fn learn_account(&self, refusal: &mut ReplyBody) {
+        let body = timeout(
+            REFUSAL_TIME,
+            Limited::new(refusal, LONGEST_REFUSAL).collect(),
+        )
+        .await;
+        if let Ok(Ok(body)) = body
+            && let Some(user) = status::refused_user(&body.to_bytes())
+        {
+            self.telemetry.refused_as(user);
+        }
     }
 
     fn count(&self, method: &Method, target: &str, error: Option<&SendError>) {

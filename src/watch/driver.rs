@@ -117,6 +117,7 @@ impl Driver {
                 engine.usage()
             });
             self.notices.tell_of_losses(usage);
+            self.client.telemetry.tick();
         }
     }
 }

@@ -64,6 +64,10 @@ impl Scanner {
             .map(|end| blocks.len() * BLOCK + end)
     }
 
+    pub fn is_in_string(&self) -> bool {
+        self.in_string
+    }
+
     #[inline(always)]
     fn block(&mut self, block: &[u8; BLOCK], length: usize) -> Option<usize> {
         let marks = Marks::of(block);

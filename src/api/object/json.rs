@@ -166,11 +166,12 @@ impl Content<'_> {
         let manager = |entry| {
             let time = humantime::parse_rfc3339(&text_member(entry, b"time")?).ok();
             let age = time.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-            Ok(Manager {
-                name: text_member(entry, b"manager")?.into_owned(),
-                is_of_status: text_member(entry, b"subresource")? == "status",
-                written_at: age.unwrap_or_default().as_secs(),
-            })
+            Ok(Manager::new(
+                &text_member(entry, b"manager")?,
+                text_member(entry, b"subresource")?.as_bytes(),
+                age.unwrap_or_default().as_secs(),
+                entry,
+            ))
         };
         json::elements(entries)?.into_iter().map(manager).collect()
     }

@@ -5,7 +5,7 @@ mod form;
 mod json;
 mod protobuf;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::BuildHasher};
 
 pub use digest::{Difference, Digest, Digests};
 pub use form::{Form, Origin, Shape};
@@ -26,8 +26,26 @@ pub struct Revision {
 pub struct Manager {
     pub name: String,
     pub is_of_status: bool,
+    /// Through `/status` it can also set annotations, as the Deployment controller does.
+    pub owns_metadata: bool,
     /// In seconds since 1970.
-    written_at: u64,
+    pub written_at: u64,
+    /// Of its whole entry.
+    pub digest: u32,
+}
+
+impl Manager {
+    /// Both encodings spell the owned fields as JSON.
+    fn new(name: &str, subresource: &[u8], written_at: u64, entry: &[u8]) -> Self {
+        let is_of_status = subresource == b"status";
+        Self {
+            name: name.into(),
+            is_of_status,
+            owns_metadata: is_of_status && memchr::memmem::find(entry, b"f:metadata").is_some(),
+            written_at,
+            digest: foldhash::quality::FixedState::default().hash_one(entry) as u32,
+        }
+    }
 }
 
 /// The bytes that facts are read from.

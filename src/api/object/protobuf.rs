@@ -94,11 +94,12 @@ impl<'a> Content<'a> {
     pub fn managers(self) -> Result<Vec<Manager>, Unreadable> {
         let manager = |entry: Result<&[u8], Unreadable>| {
             let seconds = protobuf::varint(find(find(entry?, field::MANAGER_TIME)?, 1)?)?;
-            Ok(Manager {
-                name: find_text(entry?, field::MANAGER_NAME)?.to_owned(),
-                is_of_status: find(entry?, field::MANAGER_SUBRESOURCE)? == b"status",
-                written_at: seconds.unwrap_or_default().0,
-            })
+            Ok(Manager::new(
+                find_text(entry?, field::MANAGER_NAME)?,
+                find(entry?, field::MANAGER_SUBRESOURCE)?,
+                seconds.unwrap_or_default().0,
+                entry?,
+            ))
         };
         self.repeated(field::MANAGED_FIELDS).map(manager).collect()
     }

@@ -80,7 +80,7 @@ mod watches;
 
 pub use continuity::PAUSE;
 pub use demand::Check;
-pub use diagnose::{Change, Mismatch};
+pub use diagnose::{Change, Mismatch, suspects};
 pub use reply::{Finished, Outcome};
 pub use sightings::Sighting;
 pub use store::Listing;

@@ -23,6 +23,7 @@ use super::{
     key::Kinds,
     ledger::{Ledger, Void},
     reason::Reason,
+    savings::Right,
     settings::Settings,
 };
 
@@ -122,6 +123,13 @@ impl Planner {
                 .filter(|slot| slot.state == state)
                 .count(),
         }
+    }
+
+    pub fn missing_rights(&self) -> Vec<Right> {
+        let refusals = self.table.refusals.iter();
+        let rights = refusals
+            .flat_map(|(key, refusals)| refusals.wanted().map(|it| Right::new(key.resource(), it)));
+        rights.collect()
     }
 
     fn act<T>(

@@ -1,6 +1,9 @@
 //! Which watch to ask for next on one resource, given what RBAC has refused so far.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashSet;
 
@@ -70,6 +73,8 @@ pub struct Refusals {
     /// The verb that was last refused, and those that the log has named as missing.
     missing: Option<Verb>,
     reported: Vec<Verb>,
+    /// The namespaces in which a need has gone without a watch.
+    wanted: BTreeSet<String>,
 }
 
 impl Default for Refusals {
@@ -83,6 +88,7 @@ impl Default for Refusals {
             unwatchable: None,
             missing: None,
             reported: Vec::new(),
+            wanted: BTreeSet::new(),
         }
     }
 }
@@ -118,11 +124,26 @@ impl Refusals {
                 }
         };
         if reserved > 0 || self.next_retry.is_some_and(|wait| now < due(wait)) {
+            if self.wanted.len() < MAX_REFUSALS && !self.wanted.contains(need.key.namespace()) {
+                self.wanted.insert(need.key.namespace().into());
+            }
             return Choice::Refuse(Reason::WatchForbidden);
         }
         // Any right that covers the need allows this one.
         self.retrying = Some(narrowest.clone());
         Choice::Start(narrowest)
+    }
+
+    /// Why a need has no watch while one starts. A retry is likely to be refused like the last.
+    pub fn obstacle(&self, starting: &Scope) -> Reason {
+        match self.retrying.as_ref() == Some(starting) {
+            true => Reason::WatchForbidden,
+            false => Reason::NoWatch,
+        }
+    }
+
+    pub fn wanted(&self) -> impl Iterator<Item = &str> {
+        self.wanted.iter().map(String::as_str)
     }
 
     pub fn allow(&self, scope: &Scope) -> bool {
@@ -169,6 +190,7 @@ impl Refusals {
         (self.unwatchable, self.has_grant) = (None, true);
         self.credit = MOST_CREDIT.min(self.credit + REWARD);
         self.forbidden.retain(|refused| !scope.includes(refused));
+        self.wanted.retain(|namespace| !scope.covers(namespace, ""));
     }
 
     /// The refused names that nothing else covers, or 1 for all that there is no credit to try.

@@ -41,7 +41,8 @@ impl Table {
             .find(|slot| suits(slot) && slot.target.scope.covers(namespace, name))
         {
             slot.needed(cx.now);
-            return Reason::NoWatch;
+            let refusals = self.refusals.get(&resource);
+            return refusals.map_or(Reason::NoWatch, |it| it.obstacle(&slot.target.scope));
         }
         let taken = self
             .slots
@@ -76,7 +77,9 @@ impl Table {
                 }
             }
             Choice::Start(scope) if self.slots.len() < cx.settings.max_watches => {
-                self.start(scope, need, cx)
+                let obstacle = refusals.obstacle(&scope);
+                self.start(scope, need, cx);
+                return obstacle;
             }
             Choice::Start(_) => {
                 if !self.make_room(&need, cx) {

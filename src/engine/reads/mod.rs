@@ -23,7 +23,7 @@ mod lists;
 use http::{HeaderName, Method, header};
 
 pub use documents::{Documents, Endpoint, SentDocument};
-pub use lists::{Lists, SentList};
+pub use lists::{Lists, SentList, is_replayable};
 
 use super::request::{Fingerprint, Incoming, fingerprint};
 

@@ -1,11 +1,10 @@
-//! Estimating what a request adds to the audit log, from lengths alone.
+//! Estimating what a request adds to the audit log, without parsing it.
 
-use std::time::Duration;
+use http::header;
 
-use http::{StatusCode, header};
-
-use super::identity;
+use super::{Exchange, Replied, identity};
 use crate::api::{
+    media::{Encoding, Framing},
     protobuf,
     route::{Route, Verb},
 };
@@ -26,15 +25,38 @@ const OBJECT_REF: &str = r#""objectRef":{"resource":"","apiVersion":""},"#;
 const BODIES: &str = r#"RequestResponse"requestObject":,"responseObject":,"#;
 /// The part of a `Status` reply that the record's `responseStatus` does not repeat.
 const STATUS_FRAME: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"code":404}"#;
-/// The log is JSON, which spells out the field names that protobuf numbers.
-const JSON_PER_100_PROTOBUF_BYTES: usize = 180;
+const JSON_PER_MARK: usize = 5;
 /// A create is logged with its defaults filled in, and a pod has many.
 const POD_DEFAULTS: usize = 400;
+
+/// EKS logs the bodies of writes to these, and not of those to other built-in groups.
+const EKS_GROUPS: [&str; 18] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "extensions",
+    "metrics.k8s.io",
+    "networking.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "scheduling.k8s.io",
+    "settings.k8s.io",
+    "storage.k8s.io",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum AuditProfile {
     /// Amazon EKS's: bodies for writes to most built-in kinds, metadata for the rest
     Eks,
+    /// Only what GKE bills: reads, if its Data Access log is on. Writes are free
+    Gke,
     /// Metadata for every request
     Metadata,
     /// Both bodies for every request
@@ -53,6 +75,7 @@ impl AuditProfile {
     pub fn label(self) -> &'static str {
         match self {
             Self::Eks => "eks",
+            Self::Gke => "gke",
             Self::Metadata => "metadata",
             Self::RequestResponse => "request-response",
         }
@@ -61,7 +84,8 @@ impl AuditProfile {
     fn level(self, route: &Route<'_>, path: &str) -> Level {
         match self {
             Self::Eks => eks_level(route, path),
-            Self::Metadata => Level::Metadata,
+            Self::Gke if route.verb.is_write() || is_probe(path) => Level::None,
+            Self::Gke | Self::Metadata => Level::Metadata,
             Self::RequestResponse => Level::RequestResponse,
         }
     }
@@ -69,24 +93,23 @@ impl AuditProfile {
 
 fn eks_level(route: &Route<'_>, path: &str) -> Level {
     match (route.resource.group, route.resource.plural) {
-        (_, "") if path.starts_with("/healthz") || path == "/version" => Level::None,
+        _ if is_probe(path) => Level::None,
         ("", "events") => Level::None,
-        (_, "")
-        | ("", "secrets" | "configmaps")
-        | ("authentication.k8s.io", "tokenreviews")
-        | ("coordination.k8s.io", _) => Level::Metadata,
-        _ if route.verb.is_write() && route.resource.is_built_in() => Level::RequestResponse,
+        _ if !route.verb.is_write() || route.subresource == "token" => Level::Metadata,
+        ("", "configmaps") if (route.namespace, route.name) == ("kube-system", "aws-auth") => {
+            Level::RequestResponse
+        }
+        (_, "") | ("", "secrets" | "configmaps") | ("authentication.k8s.io", "tokenreviews") => {
+            Level::Metadata
+        }
+        (group, _) if EKS_GROUPS.contains(&group) => Level::RequestResponse,
         _ => Level::Metadata,
     }
 }
 
-/// A request and what came of it.
-pub struct Exchange<'a> {
-    pub request: Incoming<'a>,
-    /// The code and the body's length (0 if streamed). `None` when no reply came.
-    pub reply: Option<(StatusCode, usize)>,
-    /// Until the reply's headers.
-    pub elapsed: Duration,
+/// No managed cluster logs these.
+fn is_probe(path: &str) -> bool {
+    path.starts_with("/healthz") || path == "/version"
 }
 
 #[derive(Clone, Copy)]
@@ -110,20 +133,21 @@ impl Estimator {
         }
         let agent = request.headers.get(header::USER_AGENT);
         let agent = agent.map_or(0, |agent| agent.len());
-        let (code, reply) = exchange.reply.unwrap_or((StatusCode::OK, 0));
         let mut bytes = self.records(request.route, request.path, agent);
-        if !code.is_success() {
+        let has_failed = exchange.reply.is_some_and(|it| it.code.as_u16() >= 400);
+        if !has_failed && level == Level::Metadata {
+            return bytes as u64;
+        }
+        let sent = as_json(request.body.map_or(&[][..], |body| body));
+        let reply = exchange.reply.map_or(0, |reply| match reply.body {
+            Some(body) => as_json(body),
+            None => unread_as_json(&reply, request, sent),
+        });
+        if has_failed {
             bytes += reply.saturating_sub(STATUS_FRAME.len());
         }
         if level == Level::RequestResponse {
-            let body = request.body.map_or(&[][..], |body| body);
-            let accept = request.headers.get(header::ACCEPT);
-            let gets_protobuf = accept
-                .is_some_and(|accept| accept.as_bytes().starts_with(b"application/vnd.kubernetes"))
-                && request.route.resource.is_built_in();
-            bytes += BODIES.len()
-                + as_json(body.len(), body.starts_with(protobuf::MAGIC))
-                + as_json(reply, gets_protobuf);
+            bytes += BODIES.len() + sent + reply;
             if creates_pod_spec(request.route) {
                 bytes += POD_DEFAULTS;
             }
@@ -178,11 +202,29 @@ fn creates_pod_spec(route: &Route<'_>) -> bool {
         && matches!(resource, ("apps" | "batch", _) | ("", "pods"))
 }
 
-fn as_json(length: usize, is_protobuf: bool) -> usize {
-    if is_protobuf {
-        length * JSON_PER_100_PROTOBUF_BYTES / 100
-    } else {
-        length
+/// The log is JSON, which names the fields that protobuf numbers. Text is the same in both, so
+/// what counts is the tags and short lengths, which are mostly control characters.
+fn as_json(body: &[u8]) -> usize {
+    if !body.starts_with(protobuf::MAGIC) {
+        return body.len();
+    }
+    let is_mark = |byte: &u8| u8::from((1..b' ').contains(byte) & (*byte != b'\n'));
+    // In pieces whose sums fit a byte, which the compiler adds many at a time.
+    let marks = body
+        .chunks(128)
+        .map(|it| it.iter().map(is_mark).sum::<u8>());
+    body.len() + JSON_PER_MARK * marks.map(usize::from).sum::<usize>()
+}
+
+/// `sent` is what the request's body comes to.
+fn unread_as_json(reply: &Replied<'_>, request: &Incoming<'_>, sent: usize) -> usize {
+    let is_plain_json = Framing::of(reply.headers)
+        .is_some_and(|framing| framing.encoding == Encoding::Json && !framing.gzip);
+    let returns_what_was_sent = matches!(request.route.verb, Verb::Create | Verb::Update);
+    match reply.declared_length() {
+        Some(length) if is_plain_json => length,
+        _ if returns_what_was_sent && reply.code.is_success() => sent,
+        length => length.unwrap_or(0),
     }
 }
 
@@ -202,6 +244,16 @@ mod tests {
             ("PUT /apis/coordination.k8s.io/v1/leases/b", Level::Metadata),
             ("PUT /apis/example.com/v1/events/b", Level::Metadata),
             ("PUT /apis/apps/v1/deployments/b", Level::RequestResponse),
+            (
+                "PUT /apis/discovery.k8s.io/v1/endpointslices/b",
+                Level::Metadata,
+            ),
+            ("POST /apis/events.k8s.io/v1/events", Level::Metadata),
+            ("PUT /apis/node.k8s.io/v1/runtimeclasses/b", Level::Metadata),
+            (
+                "PUT /api/v1/namespaces/kube-system/configmaps/aws-auth",
+                Level::RequestResponse,
+            ),
         ] {
             let (method, path) = request.split_once(' ').unwrap();
             let route = Route::parse(&method.parse().unwrap(), path, "");

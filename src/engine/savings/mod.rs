@@ -2,9 +2,16 @@
 
 mod audit;
 mod causes;
+mod exchange;
 mod identity;
+mod recent;
+mod remedy;
 mod tally;
+pub mod worth;
 
-pub use audit::{AuditProfile, Estimator, Exchange};
-pub use causes::{CauseLine, Causes, Targets};
+pub use audit::{AuditProfile, Estimator};
+pub use causes::{CauseLine, Causes, Right, Targets};
+pub use exchange::{Exchange, Replied};
+pub use recent::Recent;
+pub use remedy::Remedies;
 pub use tally::{Counts, Tally, Volume};

@@ -42,6 +42,8 @@ pub struct Counts {
     /// Also counted as forwarded.
     pub saveable: Volume,
     pub forwarded: Volume,
+    /// The forwards that a flag which is off would have answered.
+    pub avoidable: Volume,
     pub own: Volume,
     reasons: [u64; Reason::ALL.len()],
 }

@@ -25,12 +25,12 @@ pub use settings::{CheckedFlags, ProxyCommand};
 use targets::Targets;
 
 const PREFIX: &str = "kube-hush/";
-const SIDECAR: &str = "kube-hush";
+pub const SIDECAR: &str = "kube-hush";
 const STATE_VOLUME: &str = "kube-hush-state";
 const SHARED_VOLUME: &str = "kube-hush-shared";
 const SECRET_VOLUME: &str = "kube-hush-secret";
 const VOLUMES: [&str; 3] = [STATE_VOLUME, SHARED_VOLUME, SECRET_VOLUME];
-const METRICS_PORT: &str = "hush-metrics";
+pub const METRICS_PORT: &str = "hush-metrics";
 const SHARED_DIR: &str = "/var/run/kube-hush";
 const SECRET_DIR: &str = "/etc/kube-hush";
 const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

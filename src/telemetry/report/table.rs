@@ -1,75 +1,148 @@
 //! The report as text for a terminal.
 
-use std::{
-    fmt::{self, Display, Formatter},
-    time::Duration,
+use std::fmt::{self, Display, Formatter};
+
+use super::{
+    ClassLine, PricedReport, Report, ResourceLine,
+    verdict::{Verdict, monthly},
 };
-
-use bytesize::ByteSize;
-
-use super::{PricedReport, Report};
-use crate::engine::savings::CauseLine;
+use crate::{
+    engine::savings::CauseLine,
+    terminal::{dollars, percent, price, printable, seconds, size, table},
+};
 
 /// A shorter run is mostly start-up.
 const SETTLED_SECONDS: f64 = 3600.0;
 
 impl Display for PricedReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let report = &self.report;
-        let uptime = humantime::format_duration(Duration::from_secs(report.uptime_seconds as u64));
-        let (saved, net) = match &*report.mode {
-            "observe" => ("would have saved", "Net with --mode enforce"),
-            _ => ("saved", "Net"),
-        };
-        writeln!(
-            f,
-            "kube-hush {saved} {} requests, forwarded {}, and made {} of its own in {uptime}",
-            report.saved.requests, report.forwarded.requests, report.own.requests,
-        )?;
-        if report.resources.is_empty() {
-            return writeln!(
-                f,
-                "No request has been served: is the client bypassing the proxy?"
-            );
+        verdict(self, f)?;
+        counts(&self.report, f)?;
+        if self.verdict == Verdict::Unused {
+            return Ok(());
         }
-        writeln!(
-            f,
-            "{net}: {:.0} requests and {} of audit log a day, {} a month at {} a GB ({} profile)",
-            report.net_requests_per_day,
-            size(report.net_audit_bytes_per_day),
-            dollars(self.net_dollars_per_month),
-            price(self.price_per_gb),
-            printable(&report.audit_profile),
-        )?;
-        notes(report, f)?;
-        classes(report, f)?;
-        resources(report, f)?;
-        causes(report, f)
+        notes(&self.report, f)?;
+        remains(self, f)?;
+        classes(&self.report, f)?;
+        resources(&self.report, f)?;
+        causes(&self.report, f)
     }
 }
 
+fn verdict(priced: &PricedReport, f: &mut Formatter<'_>) -> fmt::Result {
+    let (report, share) = (&priced.report, priced.saved_share);
+    if priced.verdict == Verdict::Unused {
+        return writeln!(
+            f,
+            "No request has been served: is the client bypassing the proxy?"
+        );
+    }
+    let (saves, net, fails) = match report.is_observing() {
+        true => ("would save", "Net with --mode enforce", "would not pay"),
+        false => ("saves", "Net", "is not paying"),
+    };
+    writeln!(
+        f,
+        "kube-hush {saves} {} of all requests and {} of their audit log, at the rate of the last {}",
+        percent(share.requests),
+        percent(share.audit_bytes),
+        seconds(report.recent_seconds),
+    )?;
+    if priced.verdict == Verdict::DoesNotPay {
+        writeln!(
+            f,
+            "The sidecar {fails} for itself. Try the remedies below, or take it out."
+        )?;
+    }
+    writeln!(
+        f,
+        "{net}: {:.0} requests and {} of audit log a day, {} a month at {} a GB ({} profile)",
+        report.net_requests_per_day,
+        size(report.net_audit_bytes_per_day),
+        dollars(priced.net_dollars_per_month),
+        price(priced.price_per_gb),
+        printable(&report.audit_profile),
+    )
+}
+
+fn counts(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
+    writeln!(
+        f,
+        "kube-hush {} {} requests, forwarded {}, and made {} of its own in {}",
+        if report.is_observing() {
+            "would have saved"
+        } else {
+            "saved"
+        },
+        report.saved.requests,
+        report.forwarded.requests,
+        report.own.requests,
+        seconds(report.uptime_seconds),
+    )
+}
+
 fn notes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    if report.uptime_seconds < SETTLED_SECONDS {
-        writeln!(
-            f,
-            "These rates come from less than an hour, so start-up weighs on them."
-        )?;
+    let (mismatches, coalesced) = (report.mismatches, report.coalesced_events);
+    let notes = [
+        (report.uptime_seconds < SETTLED_SECONDS).then(|| {
+            "It has run for less than an hour, so start-up may weigh on the rates.".into()
+        }),
+        (report.audit_profile == "gke")
+            .then(|| "GKE logs writes for free, and reads only if Data Access logs are on.".into()),
+        (mismatches > 0).then(|| {
+            format!("Warning: {mismatches} local answers would have differed from the apiserver's.")
+        }),
+        (coalesced > 0).then(|| format!("--coalesce absorbed {coalesced} watch events.")),
+        (!report.causes.missing_rights.is_empty())
+            .then(|| "It lacks some rights to watch. --rbac prints them, ready to apply.".into()),
+    ];
+    let mut notes = notes.into_iter().flatten();
+    notes.try_for_each(|note: String| writeln!(f, "{note}"))
+}
+
+/// What still reaches the apiserver, the costliest class first.
+fn remains(priced: &PricedReport, f: &mut Formatter<'_>) -> fmt::Result {
+    let left = |line: &ClassLine| line.recent.forwarded.requests_per_day;
+    let lines = priced.report.classes.iter();
+    let mut lines: Vec<_> = lines.filter(|line| left(line) > 0.0).collect();
+    if lines.is_empty() {
+        return Ok(());
     }
-    if report.mismatches > 0 {
-        writeln!(
-            f,
-            "Warning: {} local answers would have differed from the apiserver's.",
-            report.mismatches
-        )?;
+    lines.sort_by(|one, other| left(other).total_cmp(&left(one)));
+    let rows = lines.into_iter().map(|line| {
+        let bytes = line.recent.forwarded.audit_bytes_per_day;
+        [
+            format!("{:.0}", left(line)),
+            size(bytes),
+            dollars(monthly(bytes, priced.price_per_gb)),
+            line.class.clone(),
+            remedy(line, priced),
+        ]
+    });
+    writeln!(f, "\nWhat is left:")?;
+    table(
+        f,
+        ["A DAY", "LOG A DAY", "A MONTH", "CLASS", "REMEDY"],
+        3,
+        rows,
+    )
+}
+
+fn remedy(line: &ClassLine, priced: &PricedReport) -> String {
+    let avoidable = line.recent.avoidable;
+    match (&line.flag, &*line.class) {
+        (Some(flag), _) if avoidable.requests_per_day > 0.0 => format!(
+            "{flag} would save up to {:.0} a day, {} a month",
+            avoidable.requests_per_day,
+            dollars(monthly(avoidable.audit_bytes_per_day, priced.price_per_gb)),
+        ),
+        (Some(flag), _) => format!("{flag} would have saved none of these yet"),
+        (None, "watches" | "immutable") => "one for each is needed every --max-age".into(),
+        (None, "discovery") => "raise --max-stale".into(),
+        (None, "leases") => "raise --stretch-leases, or see the causes below".into(),
+        (None, "other") => "leave them out of the audit policy".into(),
+        (None, _) => "real changes and first sends, unless a cause is named below".into(),
     }
-    if report.coalesced_events > 0 {
-        writeln!(
-            f,
-            "--coalesce absorbed {} watch events.",
-            report.coalesced_events
-        )?;
-    }
-    Ok(())
 }
 
 fn classes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
@@ -82,7 +155,7 @@ fn classes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         let bytes = size(line.saved.audit_bytes as f64);
         (counts != [0; 3]).then(|| [saved, forwarded, own, bytes, line.class.clone()])
     });
-    writeln!(f)?;
+    writeln!(f, "\nSince the start:")?;
     table(
         f,
         ["SAVED", "FORWARDED", "OWN", "LOG SAVED", "CLASS"],
@@ -93,20 +166,21 @@ fn classes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
 
 fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     // An informer lists and watches once, and dozens of such lines would bury the rest.
-    let is_rare = |count| count * 100 < report.saved.requests + report.forwarded.requests;
-    let (informers, lines): (Vec<_>, Vec<_>) = report.resources.iter().partition(|line| {
-        matches!(&*line.verb, "list" | "watch") && is_rare(line.saved + line.forwarded)
-    });
+    let all = report
+        .saved
+        .requests
+        .saturating_add(report.forwarded.requests);
+    let is_informer = |line: &&ResourceLine| {
+        matches!(&*line.verb, "list" | "watch") && line.requests() < all.div_ceil(100)
+    };
+    let (informers, lines): (Vec<_>, Vec<_>) = report.resources.iter().partition(is_informer);
     let rows = lines.into_iter().map(|line| {
         [
             line.saved.to_string(),
             line.forwarded.to_string(),
             size(line.saved_audit_bytes as f64),
             line.verb.clone(),
-            match &*line.resource {
-                "" => "(no resource)".into(),
-                resource => resource.into(),
-            },
+            resource(&line.resource),
             line.top_reason.clone().unwrap_or_default(),
         ]
     });
@@ -120,12 +194,9 @@ fn resources(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         "TOP REASON",
     ];
     table(f, head, 3, rows)?;
-    match informers
-        .iter()
-        .map(|line| line.saved + line.forwarded)
-        .sum()
-    {
-        0u64 => Ok(()),
+    let hidden = informers.into_iter().map(ResourceLine::requests);
+    match hidden.fold(0, u64::saturating_add) {
+        0 => Ok(()),
         count => writeln!(f, "Not shown: {count} occasional lists and watches."),
     }
 }
@@ -134,19 +205,20 @@ fn causes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     if report.causes.still_forwarded.is_empty() {
         return Ok(());
     }
-    let sample = if report.causes.sampled {
-        ", from a sample of the objects"
-    } else {
-        ""
-    };
-    writeln!(f, "\nStill forwarded{sample}:")?;
+    match report.causes.sampled {
+        true => writeln!(f, "\nStill forwarded, from a sample of the objects:")?,
+        false => writeln!(f, "\nStill forwarded:")?,
+    }
     let rows = report.causes.still_forwarded.iter().map(|line| {
         [
             line.requests.to_string(),
             line.verb.clone(),
-            line.resource.clone(),
+            resource(&line.resource),
             objects(line),
-            line.explanation.clone(),
+            match &*line.remedy {
+                "" => line.explanation.clone(),
+                remedy => format!("{}; {remedy}", line.explanation),
+            },
         ]
     });
     table(
@@ -157,102 +229,25 @@ fn causes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     )
 }
 
-fn objects(line: &CauseLine) -> String {
-    // A create names its object only in its body.
-    let name = if line.name.is_empty() {
-        "*"
+fn resource(name: &str) -> String {
+    if name.is_empty() {
+        "(no resource)"
     } else {
-        &line.name
-    };
-    let object = match &*line.namespace {
-        "" => name.to_owned(),
-        namespace => format!("{namespace}/{name}"),
+        name
+    }
+    .into()
+}
+
+fn objects(line: &CauseLine) -> String {
+    let object = match (&*line.namespace, &*line.name) {
+        (_, "") if !line.path.is_empty() => line.path.clone(),
+        ("", "") => "*".into(),
+        (namespace, "") => format!("{namespace}/*"),
+        ("", name) => name.into(),
+        (namespace, name) => format!("{namespace}/{name}"),
     };
     match line.objects {
         ..=1 => object,
         count => format!("{object} and {} more", count - 1),
-    }
-}
-
-/// The first `numbers` columns are aligned to the right.
-fn table<const N: usize>(
-    f: &mut Formatter<'_>,
-    head: [&str; N],
-    numbers: usize,
-    rows: impl Iterator<Item = [String; N]>,
-) -> fmt::Result {
-    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
-    let rows: Vec<_> = std::iter::once(head.map(String::from))
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].chars().count());
-        widths.max().unwrap_or(0).min(u16::MAX.into())
-    });
-    for row in &rows {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .enumerate()
-            .map(|(column, (cell, width))| {
-                if column < numbers {
-                    format!("{cell:>width$}")
-                } else {
-                    format!("{cell:width$}")
-                }
-            });
-        writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(())
-}
-
-/// Names are users' text, and must not move the cursor or turn a line around.
-fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            ' '..='~' => printable.push(character),
-            _ => printable.extend(character.escape_debug()),
-        }
-    }
-    printable
-}
-
-fn size(bytes: f64) -> String {
-    let sign = if bytes < 0.0 { "-" } else { "" };
-    format!("{sign}{}", ByteSize(bytes.abs() as u64).display().iec())
-}
-
-/// With cents, and with finer digits where it has them.
-fn price(amount: f64) -> String {
-    std::cmp::max_by_key(format!("${amount}"), dollars(amount), String::len)
-}
-
-fn dollars(amount: f64) -> String {
-    let sign = if amount <= -0.005 { "-" } else { "" };
-    format!("{sign}${:.2}", amount.abs())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_and_direction_characters_are_spelled_out() {
-        assert_eq!(
-            printable("a\n\u{1b}[2J\u{9b}\u{202e}é\"b\""),
-            r#"a\n\u{1b}[2J\u{9b}\u{202e}é"b""#
-        );
-    }
-
-    #[test]
-    fn a_price_is_not_rounded() {
-        assert_eq!([0.5, 0.0125].map(price), ["$0.50", "$0.0125"]);
-    }
-
-    #[test]
-    fn a_net_loss_keeps_its_sign() {
-        assert_eq!(size(-2048.0), "-2.0 KiB");
-        assert_eq!([dollars(-1.5), dollars(-0.001)], ["-$1.50", "$0.00"]);
     }
 }

@@ -1,5 +1,7 @@
 //! Why a repeated write changed its object.
 
+use std::cmp::Reverse;
+
 use crate::{
     api::{
         ResourceVersion,
@@ -12,6 +14,8 @@ use crate::{
 };
 
 const REMEMBERED_WRITERS: usize = 5;
+/// A status that is written this soon after a change may only be a reaction to it.
+const REACTION_SECONDS: u64 = 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -19,6 +23,17 @@ pub enum Change {
     Rewritten,
     /// Another write came between. These field managers wrote last, the most recent first.
     Undone(Vec<String>),
+}
+
+/// The writers that can have undone a write, the likeliest first.
+pub fn suspects(writers: &[Manager], is_status: bool) -> Vec<&Manager> {
+    let is_suspect = |it: &&Manager| it.is_of_status == is_status || it.owns_metadata;
+    let mut suspects: Vec<_> = writers.iter().filter(is_suspect).collect();
+    suspects.sort_by_key(|it| match it.is_of_status == is_status {
+        true => Reverse(it.written_at),
+        false => Reverse(it.written_at.saturating_sub(REACTION_SECONDS)),
+    });
+    suspects
 }
 
 /// What is kept for each object.
@@ -84,10 +99,7 @@ impl Diagnosis {
                 || changes.exceed(Difference::Version, last) && tolerance.get() < Difference::Status
         });
         if is_undone {
-            let rivals = self
-                .writers
-                .iter()
-                .filter(|writer| writer.is_of_status == subject.is_status);
+            let rivals = suspects(&self.writers, subject.is_status).into_iter();
             return Some(Change::Undone(
                 rivals.map(|writer| writer.name.clone()).collect(),
             ));

@@ -3,5 +3,5 @@
 mod blame;
 mod observe;
 
-pub use blame::{Change, Diagnosis};
+pub use blame::{Change, Diagnosis, suspects};
 pub use observe::{Mismatch, Observed, Observer, Withheld};

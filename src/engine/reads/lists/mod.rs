@@ -367,7 +367,7 @@ impl Followed {
 }
 
 /// One that names a version may be stale, and a table shows ages.
-fn is_replayable(incoming: &Incoming<'_>) -> bool {
+pub fn is_replayable(incoming: &Incoming<'_>) -> bool {
     let route = incoming.route;
     let lacks = |name| route.query.get(name).is_none_or(|value| value.is_empty());
     route.verb == Verb::List

@@ -1,5 +1,8 @@
 //! Naming the fields in which two bodies differ. No value leaves this file.
 
+use std::{collections::BTreeSet, hash::BuildHasher};
+
+use foldhash::quality::FixedState;
 use json_patch::jsonptr::Pointer;
 use serde_json::{Map, Value};
 
@@ -21,17 +24,37 @@ const BOOKKEEPING: [&str; 3] = [
     "metadata.managedFields",
 ];
 
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Field {
+    pub path: String,
+    /// It holds the same elements, in another order.
+    pub is_reordered: bool,
+}
+
+impl Field {
+    pub fn is_bookkeeping(&self) -> bool {
+        BOOKKEEPING.iter().any(|start| self.path.starts_with(start))
+    }
+
+    pub fn is_of_status(&self) -> bool {
+        self.path.split(['.', '[']).next() == Some("status")
+    }
+}
+
 /// `None` when a body cannot be read.
-pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<String>> {
+pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<Field>> {
     let (earlier, later) = (tree(media, earlier)?, tree(media, later)?);
-    let mut fields = Vec::new();
-    compare([Some(&earlier), Some(&later)], "", &mut fields);
-    fields.retain(|field| !field.is_empty());
+    let mut comparison = Comparison {
+        has_indices: media != Media::Document(Encoding::Protobuf),
+        fields: Vec::new(),
+    };
+    comparison.add([Some(&earlier), Some(&later)], "");
+    let mut fields = comparison.fields;
+    fields.retain(|field| !field.path.is_empty());
     fields.sort();
     fields.dedup();
-    let is_bookkeeping = |field: &String| BOOKKEEPING.iter().any(|start| field.starts_with(start));
-    if !fields.iter().all(is_bookkeeping) {
-        fields.retain(|field| !is_bookkeeping(field));
+    if !fields.iter().all(Field::is_bookkeeping) {
+        fields.retain(|field| !field.is_bookkeeping());
     }
     Some(fields)
 }
@@ -67,29 +90,65 @@ fn patched(operations: &[Value]) -> Option<Value> {
     Some(tree)
 }
 
-/// Adds the paths under `path` at which the two values differ.
-fn compare(values: [Option<&Value>; 2], path: &str, fields: &mut Vec<String>) {
-    match values {
-        _ if fields.len() >= MOST_FIELDS => {}
-        [Some(Value::Object(earlier)), Some(Value::Object(later))] => {
-            let added = later.keys().filter(|key| !earlier.contains_key(*key));
-            for key in earlier.keys().chain(added) {
-                compare(
-                    [earlier.get(key), later.get(key)],
-                    &member(path, key),
-                    fields,
-                );
+struct Comparison {
+    /// In protobuf, a field that is there once looks like a list of one.
+    has_indices: bool,
+    fields: Vec<Field>,
+}
+
+impl Comparison {
+    /// Adds the paths under `path` at which the two values differ.
+    fn add(&mut self, values: [Option<&Value>; 2], path: &str) {
+        let is_object = |value: &Option<&Value>| value.is_some_and(Value::is_object);
+        let is_void = |value: &Option<&Value>| value.is_none_or(Value::is_null);
+        let known = self.fields.len();
+        match values {
+            [earlier, later] if earlier == later || known >= MOST_FIELDS => return,
+            // A patch holds only the parts that it changes, so an absent one is opened too.
+            _ if values.iter().all(|it| is_object(it) || is_void(it)) => {
+                let objects = values.map(|value| value.and_then(Value::as_object));
+                let keys: BTreeSet<_> = objects.iter().flatten().flat_map(|it| it.keys()).collect();
+                for key in keys {
+                    self.add(objects.map(|it| it?.get(key)), &member(path, key));
+                }
             }
-        }
-        [Some(Value::Array(earlier)), Some(Value::Array(later))] => {
-            // However many elements are gone from the end, that is one change.
-            for index in 0..later.len().max(earlier.len().min(later.len() + 1)) {
-                let path = clipped(&format!("{path}[{index}]"));
-                compare([earlier.get(index), later.get(index)], &path, fields);
+            [Some(earlier), Some(later)] if orderless(earlier) == orderless(later) => {
+                self.note(path, true)
             }
+            [Some(Value::Array(earlier)), Some(Value::Array(later))] if self.has_indices => {
+                // However many elements are gone from the end, that is one change.
+                for index in 0..later.len().max(earlier.len().min(later.len() + 1)) {
+                    let path = clipped(&format!("{path}[{index}]"));
+                    match [earlier.get(index), later.get(index)] {
+                        both @ [Some(_), Some(_)] => self.add(both, &path),
+                        _ => self.note(&path, false),
+                    }
+                }
+            }
+            _ => {}
         }
-        [earlier, later] if earlier != later => fields.push(path.into()),
-        _ => {}
+        if self.fields.len() == known {
+            self.note(path, false);
+        }
+    }
+
+    fn note(&mut self, path: &str, is_reordered: bool) {
+        let path = path.into();
+        self.fields.push(Field { path, is_reordered });
+    }
+}
+
+/// A hash that no order within the value changes.
+fn orderless(value: &Value) -> u64 {
+    let hasher = FixedState::default();
+    let sum = |hashes: &mut dyn Iterator<Item = u64>| hashes.fold(0, u64::wrapping_add);
+    match value {
+        Value::Array(items) => hasher.hash_one(('[', sum(&mut items.iter().map(orderless)))),
+        Value::Object(members) => {
+            let hash = |(key, value)| hasher.hash_one((key, orderless(value)));
+            hasher.hash_one(('{', sum(&mut members.iter().map(hash))))
+        }
+        scalar => hasher.hash_one(scalar),
     }
 }
 
@@ -113,7 +172,36 @@ mod tests {
     /// `@` stands for what differs between the two bodies.
     fn changed(media: Media, template: &str) -> Vec<String> {
         let [earlier, later] = ["1", "2"].map(|value| template.replace('@', value));
-        changed_fields(media, earlier.as_bytes(), later.as_bytes()).unwrap()
+        paths(changed_fields(media, earlier.as_bytes(), later.as_bytes()))
+    }
+
+    fn paths(fields: Option<Vec<Field>>) -> Vec<String> {
+        let spell = |Field { path, is_reordered }| match is_reordered {
+            true => format!("order of {path}"),
+            false => path,
+        };
+        fields.unwrap().into_iter().map(spell).collect()
+    }
+
+    #[test]
+    fn another_order_is_one_change_and_an_absent_part_is_opened() {
+        for (earlier, later, expected) in [
+            (
+                r#"{"rules":[{"a":[1,2]},{"b":3}]}"#,
+                r#"{"rules":[{"b":3},{"a":[2,1]}]}"#,
+                &["order of rules"][..],
+            ),
+            (r#"{"l":[1,1,2]}"#, r#"{"l":[1,2,2]}"#, &["l[1]"]),
+            (
+                "{}",
+                r#"{"status":{"a":1,"b":{"c":2}}}"#,
+                &["status.a", "status.b.c"],
+            ),
+            (r#"{"status":null}"#, r#"{"status":{}}"#, &["status"]),
+        ] {
+            let fields = changed_fields(Media::Merge, earlier.as_bytes(), later.as_bytes());
+            assert_eq!(paths(fields), expected);
+        }
     }
 
     #[test]
@@ -173,7 +261,7 @@ mod tests {
             let mut expected = [expected, "metadata.annotations.at"];
             expected.sort();
             let fields = changed_fields(Media::Document(Encoding::Protobuf), &earlier, &later);
-            assert_eq!(fields.unwrap(), expected);
+            assert_eq!(paths(fields), expected);
         }
     }
 

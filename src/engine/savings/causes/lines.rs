@@ -1,28 +1,29 @@
-//! Putting into words why requests are still forwarded.
+//! The causes as the report has them: lines that can be added up.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    changes,
-    target::{Bodies, Cause, Target},
-};
+use super::{target::Cause, wording::Facts};
 use crate::{api::resource::Resource, engine::reason::Reason};
 
 const LINES: usize = 20;
-const FIELDS_IN_WORDS: usize = 3;
-const FIELDS_IN_JSON: usize = 20;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Causes {
     pub still_forwarded: Vec<CauseLine>,
     /// Not every object had room, so the counts in `still_forwarded` are lower bounds.
     pub sampled: bool,
+    /// What the proxy would have to be allowed to list and watch.
+    #[serde(default)]
+    pub missing_rights: BTreeSet<Right>,
 }
 
 /// The requests of one verb on one resource that were forwarded for the same cause.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct CauseLine {
     pub verb: String,
     /// With its subresource.
@@ -33,113 +34,132 @@ pub struct CauseLine {
     /// The object that got the most of them.
     pub namespace: String,
     pub name: String,
+    #[serde(default)]
+    pub path: String,
     pub cause: String,
     pub explanation: String,
+    /// What to do about it, where the explanation does not say.
+    #[serde(default)]
+    pub remedy: String,
     /// The paths of the fields that change.
     pub fields: Vec<String>,
 }
 
-/// Objects with the same verb, resource and explanation share a line. The busiest lines come first.
-pub fn top_lines<'a>(
-    targets: impl Iterator<Item = (&'a Target, Option<&'a Bodies>)>,
-) -> Vec<CauseLine> {
-    let mut lines = BTreeMap::<_, (u64, CauseLine)>::new();
-    for (target, bodies) in targets {
-        for (cause, volume) in &target.causes {
-            if volume.requests < pattern_threshold(cause) {
-                continue;
-            }
-            let new = line(target, cause, bodies);
-            let key = (target.verb, new.resource.clone(), new.explanation.clone());
-            let (busiest, line) = lines.entry(key).or_insert((0, new));
-            line.requests += volume.requests;
-            line.audit_bytes += volume.audit_bytes;
-            line.objects += 1;
-            if volume.requests > *busiest {
-                *busiest = volume.requests;
-                (line.namespace, line.name) =
-                    (target.namespace.to_string(), target.name.to_string());
-            }
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Right {
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    pub group: String,
+    pub resource: String,
+}
+
+impl Right {
+    pub fn new(resource: Resource<'_>, namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            group: resource.group.into(),
+            resource: resource.plural.into(),
         }
     }
-    let mut lines: Vec<_> = lines.into_values().map(|(_, line)| line).collect();
-    lines.sort_by_key(|line| Reverse(line.requests));
-    lines.truncate(LINES);
-    lines
+
+    pub(super) fn covers(&self, resource: Resource<'_>, namespace: &str) -> bool {
+        (&*self.group, &*self.resource, &*self.namespace)
+            == (resource.group, resource.plural, namespace)
+    }
+}
+
+impl Causes {
+    pub(super) fn of<'a>(targets: impl Iterator<Item = Facts<'a>>, sampled: bool) -> Self {
+        let (mut lines, mut missing_rights) = (Vec::new(), BTreeSet::new());
+        for facts in targets {
+            for line in patterns(&facts) {
+                if line.cause == Reason::WatchForbidden.label() {
+                    let route = facts.target.route();
+                    missing_rights.insert(Right::new(route.resource, route.namespace));
+                }
+                lines.push(line);
+            }
+        }
+        Self {
+            still_forwarded: busiest(lines),
+            sampled,
+            missing_rights,
+        }
+    }
+
+    /// The first release names a missing right only in a line, and there in one namespace.
+    pub fn infer_rights(&mut self) {
+        let lines = self.still_forwarded.iter();
+        for line in lines.filter(|line| line.cause == Reason::WatchForbidden.label()) {
+            let name = line.resource.split('/').next().unwrap_or_default();
+            let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+            let right = Right::new(Resource { group, plural }, &line.namespace);
+            self.missing_rights.insert(right);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.still_forwarded
+            .extend_from_slice(&other.still_forwarded);
+        self.still_forwarded = busiest(std::mem::take(&mut self.still_forwarded));
+        self.sampled |= other.sampled;
+        self.missing_rights
+            .extend(other.missing_rights.iter().cloned());
+    }
+}
+
+/// One line for each explanation of a target that has occurred often enough.
+fn patterns(facts: &Facts<'_>) -> impl Iterator<Item = CauseLine> {
+    let mut lines = BTreeMap::<_, (u64, CauseLine)>::new();
+    for (cause, volume) in &facts.target.causes {
+        let new = facts.line(cause);
+        let (least, line) = lines
+            .entry(new.explanation.clone())
+            .or_insert((u64::MAX, new));
+        *least = pattern_threshold(cause).min(*least);
+        line.requests += volume.requests;
+        line.audit_bytes += volume.audit_bytes;
+    }
+    let lines = lines.into_values();
+    lines.filter_map(|(least, line)| (line.requests >= least).then_some(line))
 }
 
 /// How many forwards of one object show more than its first proof, or a single edit.
 fn pattern_threshold(cause: &Cause) -> u64 {
     match cause {
-        Cause::Forwarded(Reason::New | Reason::NoWatch | Reason::Unproven | Reason::Changed) => 3,
-        Cause::RepeatedRead | Cause::Rewritten | Cause::Undone(_) => 2,
+        Cause::Forwarded(
+            Reason::New
+            | Reason::NoWatch
+            | Reason::Unproven
+            | Reason::Changed
+            | Reason::Failing
+            | Reason::List
+            | Reason::NonResource,
+        ) => 3,
         Cause::Forwarded(_) => 1,
+        _ => 2,
     }
 }
 
-/// A line with nothing counted yet.
-fn line(target: &Target, cause: &Cause, bodies: Option<&Bodies>) -> CauseLine {
-    let (group, plural) = (&*target.group, &*target.plural);
-    let resource = Resource { group, plural };
-    let mut fields = match (cause, bodies) {
-        (
-            Cause::Forwarded(Reason::New),
-            Some(Bodies {
-                media,
-                earlier: Some(earlier),
-                later,
-            }),
-        ) => changes::changed_fields(*media, earlier, later).unwrap_or_default(),
-        _ => Vec::new(),
-    };
-    let (label, explanation) = match cause {
-        _ if !fields.is_empty() => ("changing_fields", changing(&fields)),
-        Cause::RepeatedRead => ("repeated_read", "repeated read: see --cache-reads".into()),
-        Cause::Rewritten => (
-            "rewritten",
-            "the apiserver rewrites this identical request every time".into(),
-        ),
-        Cause::Undone(Some(rival)) => ("fight", format!("fighting with field manager {rival}")),
-        Cause::Undone(None) => (
-            "fight",
-            "keeps being undone, by its own field manager or by one that owns no field".into(),
-        ),
-        Cause::Forwarded(reason @ Reason::WatchForbidden) => (
-            reason.label(),
-            format!(
-                "no right to watch {resource}: add the RBAC rule \
-                 {{apiGroups: [{group:?}], resources: [{plural:?}], verbs: [list, watch]}}"
-            ),
-        ),
-        Cause::Forwarded(reason) => (reason.label(), reason.explanation().into()),
-    };
-    fields.truncate(FIELDS_IN_JSON);
-    CauseLine {
-        verb: target.verb.as_str().into(),
-        resource: match &*target.subresource {
-            "" => resource.to_string(),
-            subresource => format!("{resource}/{subresource}"),
-        },
-        requests: 0,
-        audit_bytes: 0,
-        objects: 0,
-        namespace: String::new(),
-        name: String::new(),
-        cause: label.into(),
-        explanation,
-        fields,
+/// Lines with the same verb, resource and explanation become one, named after the busiest of them.
+fn busiest(mut lines: Vec<CauseLine>) -> Vec<CauseLine> {
+    lines.sort_by_key(|line| Reverse(line.requests));
+    let mut merged = BTreeMap::<_, CauseLine>::new();
+    for line in lines {
+        let subject = match &*line.resource {
+            "" => line.path.clone(),
+            resource => resource.into(),
+        };
+        let add = |sum: &mut CauseLine| {
+            sum.requests = sum.requests.saturating_add(line.requests);
+            sum.audit_bytes = sum.audit_bytes.saturating_add(line.audit_bytes);
+            sum.objects = sum.objects.saturating_add(line.objects);
+        };
+        let key = (line.verb.clone(), subject, line.explanation.clone());
+        merged.entry(key).and_modify(add).or_insert(line);
     }
-}
-
-fn changing(fields: &[String]) -> String {
-    let named = fields.iter().take(FIELDS_IN_WORDS);
-    let named = named
-        .map(|field| format!("`{field}`"))
-        .collect::<Vec<_>>()
-        .join(", ");
-    match fields.len() {
-        1 => format!("only {named} changes"),
-        ..=FIELDS_IN_WORDS => format!("only {named} change"),
-        count => format!("{named} and {} more change", count - FIELDS_IN_WORDS),
-    }
+    let mut lines: Vec<_> = merged.into_values().collect();
+    lines.sort_by_key(|line| Reverse(line.requests));
+    lines.truncate(LINES);
+    lines
 }

@@ -1,6 +1,8 @@
 //! Why requests are still forwarded.
 
 mod changes;
+mod failure;
+mod history;
 mod lines;
 mod protobuf;
 mod target;
@@ -8,6 +10,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wording;
 
-pub use lines::{CauseLine, Causes};
+pub use lines::{CauseLine, Causes, Right};
 pub use targets::Targets;

@@ -87,12 +87,12 @@ fn message(bytes: &[u8], schema: Schema) -> Result<Value, Unreadable> {
             Known::Opaque(name) => (&mut tree[name], member.value),
             Known::Nothing => (&mut tree[format!("#{}", member.number)], member.value),
         };
-        // A repeated field's elements add up to one digest.
-        let mut digest = blake3::Hasher::new();
-        digest
-            .update(place.as_str().unwrap_or_default().as_bytes())
-            .update(value);
-        *place = digest.finalize().to_hex()[..16].into();
+        // Any field may be repeated.
+        let digest = blake3::hash(value).to_hex()[..16].into();
+        match place {
+            Value::Array(elements) => elements.push(digest),
+            _ => *place = Value::Array(vec![digest]),
+        }
     }
     Ok(tree)
 }

@@ -1,104 +1,156 @@
 //! The objects whose requests are still forwarded, in a fixed amount of memory.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, time::Instant};
 
-use foldhash::quality::FixedState;
-use http::header;
+use foldhash::{HashMap, quality::FixedState};
+use http::StatusCode;
 
 use super::{
-    lines::{self, Causes},
-    target::{Bodies, Cause, Target},
-    text::clipped,
+    failure::Failure,
+    history::History,
+    lines::{Causes, Right},
+    target::{Cause, Target},
+    text::{clipped, own_manager},
+    wording::Facts,
 };
 use crate::{
-    api::media::Media,
+    api::{media::Media, resource::Resource, route::Verb},
     engine::{
         cache::Cache,
+        key::Reach,
         ledger::Change,
         reason::Reason,
         request::{Caller, Incoming},
+        savings::{Exchange, Remedies},
     },
 };
 
 const TARGET_BUDGET: usize = 384 << 10;
 const BODY_BUDGET: usize = 640 << 10;
 pub(super) const LARGEST_BODY: usize = 64 << 10;
+const MAX_WATCHED: usize = 512;
+/// The bytes that may be compared at once, and each second: about a thousandth of a core.
+const COMPARED_AT_ONCE: f64 = (4 << 20) as f64;
+const COMPARED_A_SECOND: f64 = (64 << 10) as f64;
 
 pub struct Targets {
-    cache_reads: bool,
+    remedies: Remedies,
     pub(super) targets: Cache<u64, Target>,
-    pub(super) bodies: Cache<u64, Bodies>,
+    pub(super) histories: Cache<u64, History>,
+    /// The resources that the operator has tried to watch, and whether it was allowed to.
+    watched: HashMap<Reach, bool>,
+    /// The bytes that could be compared at that time.
+    credit: (f64, Instant),
 }
 
 impl Targets {
-    pub fn new(cache_reads: bool) -> Self {
+    pub fn new(remedies: Remedies, now: Instant) -> Self {
         Self {
-            cache_reads,
+            remedies,
             targets: Cache::new(TARGET_BUDGET),
-            bodies: Cache::new(BODY_BUDGET),
+            histories: Cache::new(BODY_BUDGET),
+            watched: HashMap::default(),
+            credit: (COMPARED_AT_ONCE, now),
         }
     }
 
+    /// Returns whether a flag that is off would have answered it.
     pub fn record(
         &mut self,
-        request: &Incoming<'_>,
-        reason: Reason,
-        change: Option<Change>,
+        exchange: &Exchange<'_>,
+        (reason, change): (Reason, Option<Change>),
         audit_bytes: u64,
-    ) {
-        let Some(cause) = self.cause(request, reason, change) else {
-            return;
-        };
-        // Two managers' writes to one object are no versions of each other.
-        let manager = request.route.query.get("fieldManager");
-        let key = FixedState::default().hash_one((request.route.verb, request.path, manager));
-        if self.targets.touch(&key).is_none() {
-            self.targets.put(key, Target::of(request));
+        now: Instant,
+    ) -> bool {
+        let (request, route) = (&exchange.request, exchange.request.route);
+        if let (Verb::Watch, Caller::Own, Some(reply)) =
+            (route.verb, request.caller, exchange.reply)
+        {
+            self.note_watch(route.resource, reply.code);
         }
-        let is_new = cause == Cause::Forwarded(Reason::New);
-        let counted = self
-            .targets
-            .change(&key, |target| target.count(cause, audit_bytes));
+        let Some(mut cause) = self.cause(exchange, reason, change) else {
+            return false;
+        };
+        let key = key(request);
+        let variants = self.targets.touch(&key).map(|target| target.variants);
+        if variants.is_none() {
+            self.targets.put(key, Target::of(request, now));
+        }
+        let is_new = cause == Cause::Forwarded(Reason::New) && route.verb.is_write();
+        let variants = variants.unwrap_or(0).saturating_add(is_new.into());
         // Most objects are created once and never compared.
-        if is_new && counted.is_some_and(|(count, _)| count > 1) && !request.route.name.is_empty() {
-            self.keep_body(key, request);
+        if variants > 1 && !route.name.is_empty() && !matches!(cause, Cause::Failed(_)) {
+            let explained = self.compare(key, exchange, is_new, now);
+            cause = explained.unwrap_or(cause);
+        }
+        let remedy = match cause {
+            Cause::Repeated(remedy) => Some(remedy),
+            _ => None,
+        };
+        let remedy = remedy.filter(|it| !it.needs_watch() || !self.is_refused(route.resource));
+        let count = |target: &mut Target| {
+            target.variants = variants;
+            target.count(cause, audit_bytes, now);
+            remedy.is_some_and(|it| self.remedies.would_answer(it, &mut target.outlook, now))
+        };
+        let counted = self.targets.change(&key, count);
+        counted.is_some_and(|(is_avoidable, _)| is_avoidable)
+    }
+
+    /// `refused` are the watches that RBAC has refused the proxy.
+    pub fn causes(&self, refused: Vec<Right>) -> Causes {
+        let facts = self.targets.iter().map(|(key, target)| {
+            let route = target.route();
+            let is_own = |right: &Right| right.covers(route.resource, route.namespace);
+            Facts {
+                target,
+                history: self.histories.peek(key),
+                is_watched: self.watched.get(&Reach::of(route.resource)) == Some(&true),
+                is_unwatchable: self.is_refused(route.resource) || refused.iter().any(is_own),
+            }
+        });
+        let mut causes = Causes::of(facts, self.targets.losses() > 0);
+        causes.missing_rights.extend(refused);
+        causes
+    }
+
+    fn note_watch(&mut self, resource: Resource<'_>, code: StatusCode) {
+        let is_allowed = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
+        if (is_allowed || code == StatusCode::FORBIDDEN) && self.watched.len() < MAX_WATCHED {
+            *self.watched.entry(Reach::of(resource)).or_default() |= is_allowed;
         }
     }
 
-    pub fn causes(&self) -> Causes {
-        let targets = self.targets.iter();
-        let with_bodies = targets.map(|(key, target)| (target, self.bodies.peek(key)));
-        Causes {
-            still_forwarded: lines::top_lines(with_bodies),
-            sampled: self.targets.losses() > 0,
-        }
+    fn is_refused(&self, resource: Resource<'_>) -> bool {
+        self.watched.get(&Reach::of(resource)) == Some(&false)
     }
 
     fn cause(
         &self,
-        request: &Incoming<'_>,
+        exchange: &Exchange<'_>,
         reason: Reason,
         change: Option<Change>,
     ) -> Option<Cause> {
-        let route = request.route;
-        Some(match (reason, change) {
-            (
-                Reason::NonResource
+        let (request, verb) = (&exchange.request, exchange.request.route.verb);
+        if let Some(failure) = exchange.reply.and_then(|it| Failure::of(verb, &it)) {
+            return Some(Cause::Failed(failure.into()));
+        }
+        let has_no_saving = matches!(
+            reason,
+            Reason::NonResource
+                | Reason::Read
                 | Reason::List
                 | Reason::Watch
-                | Reason::Observed
-                | Reason::Stretched,
-                _,
-            ) => {
+                | Reason::AlwaysForwarded
+        );
+        let code = exchange.reply.map(|it| it.code).filter(|_| has_no_saving);
+        if let Some(remedy) = code.and_then(|code| self.remedies.for_request(request, code)) {
+            return Some(Cause::Repeated(remedy));
+        }
+        Some(match (reason, change) {
+            (Reason::Read | Reason::Watch | Reason::Observed | Reason::Stretched, _) => {
                 return None;
             }
-            (Reason::Read, _) => {
-                let is_plain = matches!(route.subresource, "" | "status" | "scale");
-                let flag_would_help =
-                    is_plain && !self.cache_reads && request.caller == Caller::Own;
-                return flag_would_help.then_some(Cause::RepeatedRead);
-            }
-            _ if !route.verb.is_write() && reason != Reason::WatchForbidden => return None,
             (_, Some(Change::Rewritten)) => Cause::Rewritten,
             (_, Some(Change::Undone(managers))) => {
                 let own = own_manager(request);
@@ -109,35 +161,50 @@ impl Targets {
         })
     }
 
-    fn keep_body(&mut self, key: u64, request: &Incoming<'_>) {
+    /// Keeps the write's body. Returns a better cause for a new one, if its history gives one.
+    fn compare(
+        &mut self,
+        key: u64,
+        exchange: &Exchange<'_>,
+        is_new: bool,
+        now: Instant,
+    ) -> Option<Cause> {
+        let request = &exchange.request;
         let body = request.body.filter(|body| body.len() <= LARGEST_BODY);
         let Some((body, media)) = body.zip(Media::of(request.headers)) else {
-            return drop(self.bodies.remove(&key));
+            self.histories.remove(&key);
+            return None;
         };
-        if self.bodies.touch(&key).is_some() {
-            self.bodies.change(&key, |bodies| bodies.push(media, body));
-        } else {
-            // Copied, because `Bytes` may pin a connection's whole buffer.
-            let (earlier, later) = (None, body[..].into());
-            self.bodies.put(
-                key,
-                Bodies {
-                    media,
-                    earlier,
-                    later,
-                },
-            );
+        if self.histories.touch(&key).is_none() {
+            self.histories.put(key, History::new(media, body));
         }
+        let (credit, since) = &mut self.credit;
+        let may_compare = || {
+            let earned = (now - std::mem::replace(since, now)).as_secs_f64() * COMPARED_A_SECOND;
+            *credit = COMPARED_AT_ONCE.min(*credit + earned);
+            let is_affordable = *credit >= body.len() as f64;
+            *credit -= if is_affordable {
+                body.len() as f64
+            } else {
+                0.0
+            };
+            is_affordable
+        };
+        let explain = |history: &mut History| {
+            history.push(media, body, may_compare);
+            is_new.then(|| history.explain(exchange)).flatten()
+        };
+        self.histories.change(&key, explain)?.0
     }
 }
 
-/// The apiserver falls back on the user agent's product.
-fn own_manager(request: &Incoming<'_>) -> String {
-    let agent = || {
-        let agent = request.headers.get(header::USER_AGENT)?.to_str().ok()?;
-        agent.split('/').next().map(Into::into)
+/// Two managers' writes to one object are no versions of each other, nor are two selections.
+fn key(request: &Incoming<'_>) -> u64 {
+    let (verb, query) = (request.route.verb, request.route.query);
+    let names = match verb {
+        Verb::List | Verb::Watch => [query.get("labelSelector"), query.get("fieldSelector")],
+        _ if verb.is_write() => [query.get("fieldManager"), None],
+        _ => [None, None],
     };
-    let named = request.route.query.get("fieldManager");
-    let manager = named.filter(|name| !name.is_empty()).or_else(agent);
-    manager.map_or_else(|| "unknown".into(), Into::into)
+    FixedState::default().hash_one((verb, request.path, names))
 }

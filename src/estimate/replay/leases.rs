@@ -1,0 +1,169 @@
+//! Replaying an election. Its Leases are protobuf, which the engine reads fastest.
+
+use bytes::Bytes;
+use http::{Method, StatusCode};
+
+use super::{
+    Replay, Step,
+    cluster::{Place, State},
+    wire::{self, Kind},
+};
+use crate::{
+    api::{
+        lease::{DURATION, HOLDER, Lease, RENEW_TIME, SPEC},
+        media::Encoding,
+        protobuf::{Envelope, field, put, put_number},
+        route::{Route, Verb, decode_path},
+    },
+    engine::{Incoming, Put, Verdict},
+    estimate::request::Outcome,
+};
+
+/// For a log without bodies: client-go's default, and the longest that is common.
+const USUAL_SECONDS: u32 = 15;
+const LONG_SECONDS: u32 = 270;
+
+struct Spec {
+    /// 0 for none.
+    holder: u32,
+    seconds: u32,
+    renewed: u64,
+}
+
+impl Replay<'_> {
+    pub(super) fn lease(&mut self, step: Step<'_>) -> bool {
+        let (facts, passage) = (&step.request.facts, step.passage);
+        let place = step.place(step.request.object(step.route));
+        let existed = facts.outcome != Outcome::Absent && facts.code != 201;
+        let state = self.catch_up(place, passage.before, Some(existed));
+        let is_write = step.route.verb.is_write();
+        let mut spec = Spec {
+            holder: facts.body.map_or(facts.process | 1, |it| it.digest),
+            seconds: match facts.body {
+                Some(body) => body.lease_seconds,
+                None if step.is_hopeful && is_write => LONG_SECONDS,
+                None => USUAL_SECONDS,
+            },
+            renewed: if is_write {
+                facts.received.map_or(0, |it| it.0)
+            } else {
+                state.version
+            },
+        };
+        let body = match is_write {
+            true => encode(place, state.version, &spec).into(),
+            false => Bytes::new(),
+        };
+        let headers = self.headers.clone();
+        let incoming = step.incoming(headers.of(Kind::Protobuf), &body);
+        if self.engine.needs_read(&incoming) {
+            self.read_before(
+                incoming,
+                encode(place, state.version, &Spec { renewed: 1, ..spec }),
+            );
+        }
+        let state = State {
+            marks: passage.after,
+            ..state
+        };
+        let ticket = match self.ask(step, Kind::Protobuf, &body, false) {
+            Ok(ticket) => ticket,
+            Err(is_right) => {
+                self.cluster.store(place, state);
+                return is_right;
+            }
+        };
+        if facts.outcome != Outcome::Success {
+            self.reply(ticket, step.code(), Kind::Json, |_| {
+                wire::failure(&step, place.name)
+            });
+            return false;
+        }
+        let stored = match is_write {
+            true => self.change(
+                place,
+                State {
+                    exists: true,
+                    ..state
+                },
+            ),
+            false => state,
+        };
+        let stretched = ticket
+            .body()
+            .and_then(|it| Lease::read(it, Encoding::Protobuf).ok());
+        spec.seconds = stretched.map_or(spec.seconds, |it| it.seconds);
+        self.reply(ticket, step.code(), Kind::Protobuf, |_| {
+            encode(place, stored.version, &spec)
+        });
+        if is_write {
+            self.announce(place);
+        }
+        false
+    }
+
+    /// The read that the proxy makes of a Lease that it is about to write, and has not seen.
+    fn read_before(&mut self, write: Incoming<'_>, stored: Vec<u8>) {
+        let (route, body) = (
+            Route {
+                verb: Verb::Get,
+                ..*write.route
+            },
+            Bytes::new(),
+        );
+        let read = Incoming {
+            method: &Method::GET,
+            route: &route,
+            body: Some(&body),
+            ..write
+        };
+        if let Verdict::Forward(ticket) = self.enter(|engine, now| engine.request(read, now)) {
+            self.cluster.own.add_one();
+            self.reply(ticket, StatusCode::OK, Kind::Protobuf, |_| stored);
+        }
+    }
+
+    pub(super) fn hand_back(&mut self, put: &Put) {
+        self.cluster.own.add_one();
+        let path = decode_path(put.target.split('?').next().unwrap_or_default());
+        let Route {
+            resource,
+            namespace,
+            name,
+            ..
+        } = Route::parse(&Method::PUT, &path, "");
+        let place = Place {
+            resource,
+            namespace,
+            name,
+        };
+        if let Some(state) = self.cluster.state(place) {
+            self.change(place, state);
+            self.announce(place);
+        }
+    }
+}
+
+fn encode(place: Place<'_>, version: u64, spec: &Spec) -> Vec<u8> {
+    let [mut metadata, mut fields, mut message] = [(); 3].map(|()| Vec::with_capacity(128));
+    put(&mut metadata, field::NAME, place.name.as_bytes());
+    put(&mut metadata, field::NAMESPACE, place.namespace.as_bytes());
+    put(
+        &mut metadata,
+        field::RESOURCE_VERSION,
+        version.to_string().as_bytes(),
+    );
+    if spec.holder != 0 {
+        put(&mut fields, HOLDER, spec.holder.to_string().as_bytes());
+    }
+    put_number(&mut fields, DURATION, spec.seconds.into());
+    put(&mut fields, RENEW_TIME, &spec.renewed.to_le_bytes());
+    put(&mut message, field::METADATA, &metadata);
+    put(&mut message, SPEC, &fields);
+    let envelope = Envelope {
+        api_version: "coordination.k8s.io/v1",
+        kind: "Lease",
+        message: &message,
+    };
+    envelope.seal()
+}

@@ -1,0 +1,272 @@
+//! What is kept of an event. Of its bodies, that is digests alone.
+
+use std::{borrow::Cow, hash::BuildHasher};
+
+use foldhash::quality::FixedState;
+use http::Method;
+use serde::{Deserialize, Serialize};
+
+use super::read::{Event, Refusal, Stage, Timestamp};
+use crate::api::{
+    body::Target,
+    json::{self, Members},
+    media::{Encoding, Media},
+    object::{Origin, Shown},
+    route::{Route, Verb, decode_path},
+};
+
+/// Of a user's name, an id or an object's name. Kubernetes allows a name 253 bytes.
+const LONGEST_NAME: usize = 512;
+const LONGEST_URI: usize = 8 << 10;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Request<'a> {
+    pub id: &'a str,
+    pub uri: &'a str,
+    /// That of a created object.
+    pub name: &'a str,
+    pub facts: Facts,
+}
+
+/// In an order that makes the fullest of one request's records the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Facts {
+    /// 0 to 2, in the order in which they are logged.
+    pub stage: u8,
+    pub shown: Option<Stored>,
+    pub body: Option<Body>,
+    pub received: Option<Timestamp>,
+    pub logged: Option<Timestamp>,
+    pub outcome: Outcome,
+    /// 0 if there was no reply.
+    pub code: u16,
+    /// The version that an update names.
+    pub sent_version: Option<u64>,
+    method: u8,
+    pub account: u32,
+    /// Tells the account's pods apart.
+    pub process: u32,
+    pub is_impersonating: bool,
+    pub bytes: u32,
+    pub is_free: bool,
+}
+
+/// The object in a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Stored {
+    pub version: u64,
+    /// Of all but the status, and of that. Only for a write that shows the whole object.
+    pub digests: Option<[u32; 2]>,
+    pub is_deleting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Body {
+    /// For a Lease, of its holder alone.
+    pub digest: u32,
+    pub is_tied_to_a_version: bool,
+    pub sets_status: bool,
+    pub lease_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Outcome {
+    /// There was no reply, or a server's error.
+    Unknown,
+    Refused,
+    Unserved,
+    Absent,
+    Exists,
+    Success,
+}
+
+static METHODS: [Method; 6] = [
+    Method::OPTIONS,
+    Method::GET,
+    Method::POST,
+    Method::PUT,
+    Method::PATCH,
+    Method::DELETE,
+];
+
+impl<'a> Request<'a> {
+    pub fn of(event: &'a Event<'_>, account: u32) -> Self {
+        let method = match &*event.verb {
+            "get" | "list" | "watch" | "GET" => 1,
+            "create" | "post" | "POST" => 2,
+            "update" | "put" | "PUT" => 3,
+            "patch" | "PATCH" => 4,
+            "delete" | "deletecollection" | "DELETE" => 5,
+            _ => 0,
+        };
+        let (uri, is_create) = (clip(&event.uri, LONGEST_URI), method == 2);
+        let (outcome, path) = (
+            outcome(event, is_create),
+            uri.split('?').next().unwrap_or(uri),
+        );
+        let is_lease = path.starts_with("/apis/coordination.k8s.io/");
+        let is_on_object =
+            !is_lease && !matches!(&*event.verb, "list" | "watch") && is_of_objects(path);
+        let response = event
+            .response
+            .as_deref()
+            .filter(|_| is_on_object && outcome == Outcome::Success);
+        let process = if event.pod.is_empty() {
+            &event.address
+        } else {
+            &event.pod
+        };
+        let facts = Facts {
+            stage: event.stage as u8,
+            shown: response.and_then(|it| stored(it, method > 1, event.is_reordered)),
+            body: event.request.as_deref().map(|it| match is_lease {
+                true => lease(it),
+                false => body(it, method == 4, event.is_reordered),
+            }),
+            received: event.received,
+            logged: event.logged.or(event.received),
+            outcome,
+            code: event.code,
+            sent_version: event.sent_version.parse().ok().filter(|_| method == 3),
+            method,
+            account,
+            process: digest(process),
+            is_impersonating: event.is_impersonating,
+            bytes: event.bytes.try_into().unwrap_or(u32::MAX),
+            is_free: event.is_free,
+        };
+        Self {
+            id: clip(&event.id, LONGEST_NAME),
+            uri,
+            name: if is_create {
+                clip(&event.name, LONGEST_NAME)
+            } else {
+                ""
+            },
+            facts,
+        }
+    }
+
+    pub fn method(&self) -> &'static Method {
+        METHODS
+            .get(usize::from(self.facts.method))
+            .unwrap_or(&METHODS[0])
+    }
+
+    /// Decoded.
+    pub fn path(&self) -> Cow<'a, str> {
+        decode_path(self.uri.split('?').next().unwrap_or_default())
+    }
+
+    pub fn route<'p>(&self, path: &'p str) -> Route<'p>
+    where
+        'a: 'p,
+    {
+        let (_, query) = self.uri.split_once('?').unwrap_or_default();
+        Route::parse(self.method(), path, query)
+    }
+
+    /// Empty for a collection, or where the apiserver picks the name.
+    pub fn object<'p>(&self, route: &Route<'p>) -> &'p str
+    where
+        'a: 'p,
+    {
+        match route.verb {
+            Verb::Create if route.name.is_empty() => self.name,
+            _ => route.name,
+        }
+    }
+}
+
+impl Facts {
+    pub fn is_complete(&self) -> bool {
+        self.stage == Stage::Complete as u8
+    }
+}
+
+pub fn clip(text: &str, longest: usize) -> &str {
+    &text[..text.floor_char_boundary(longest)]
+}
+
+pub fn clipped_name(text: &str) -> &str {
+    clip(text, LONGEST_NAME)
+}
+
+pub fn digest(value: impl std::hash::Hash) -> u32 {
+    FixedState::default().hash_one(value) as u32
+}
+
+fn is_of_objects(path: &str) -> bool {
+    path.starts_with("/api/") || path.starts_with("/apis/")
+}
+
+fn outcome(event: &Event<'_>, is_create: bool) -> Outcome {
+    let is_of_collection = matches!(&*event.verb, "list" | "watch");
+    match (event.code, event.refusal) {
+        (101 | 200..=304, _) => Outcome::Success,
+        (404, Refusal::Bare) => Outcome::Unserved,
+        (404, _) if is_of_collection => Outcome::Unserved,
+        (404, Refusal::NotFound | Refusal::Untold) if !is_create => Outcome::Absent,
+        (409, Refusal::AlreadyExists | Refusal::Untold) if is_create => Outcome::Exists,
+        (305..500, _) => Outcome::Refused,
+        _ => Outcome::Unknown,
+    }
+}
+
+fn in_order(text: &[u8], is_needed: bool) -> Cow<'_, [u8]> {
+    let sorted = is_needed.then(|| json::canonical(text).ok()).flatten();
+    sorted.map_or(text.into(), Cow::Owned)
+}
+
+fn stored(response: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
+    let response = in_order(response, is_reordered);
+    let Ok(Shown::Object(object)) = Shown::read(&response, Encoding::Json, &Origin::new("", ""))
+    else {
+        return None;
+    };
+    let revision = object.revision().ok()?;
+    let digests = is_write.then(|| object.digests().ok()).flatten();
+    Some(Stored {
+        version: revision.version.get(),
+        digests: digests.map(|it| [it.main, it.status].map(|it| digest(it.as_bytes()))),
+        is_deleting: revision.deleting,
+    })
+}
+
+/// The apiserver logs a patch as it came, and anything else in its own order.
+fn body(text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
+    let target = is_patch.then(|| Target::read(text, Media::Apply).ok());
+    Body {
+        digest: digest(in_order(text, is_patch || is_reordered)),
+        // So is a JSON patch, which can test anything.
+        is_tied_to_a_version: match &target {
+            Some(target) => target.as_ref().is_none_or(|it| it.is_tied_to_a_version),
+            None => !member(text, b"metadata", b"resourceVersion").is_empty(),
+        },
+        sets_status: target.flatten().is_some_and(|it| it.sets_status),
+        lease_seconds: 0,
+    }
+}
+
+fn lease(text: &[u8]) -> Body {
+    let holder = member(text, b"spec", b"holderIdentity");
+    let seconds = str::from_utf8(member(text, b"spec", b"leaseDurationSeconds"));
+    Body {
+        digest: if holder.len() > 2 {
+            digest(holder).max(1)
+        } else {
+            0
+        },
+        is_tied_to_a_version: true,
+        sets_status: false,
+        lease_seconds: seconds.ok().and_then(|it| it.parse().ok()).unwrap_or(0),
+    }
+}
+
+fn member<'a>(object: &'a [u8], part: &[u8], name: &[u8]) -> &'a [u8] {
+    let find = |text, name| Members::find(text, name).ok().flatten();
+    let start = find(object, part).and_then(|part| find(part, name));
+    start
+        .and_then(|it| json::value(it).ok())
+        .unwrap_or_default()
+}

@@ -1,0 +1,110 @@
+//! Logs that tell one story each, and what the estimate makes of them.
+
+mod results;
+mod savings;
+
+use serde_json::{Value, json};
+
+use super::{Findings, Log, Options, Period, Progress, Timestamp};
+use crate::engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings};
+
+const ME: &str = "system:serviceaccount:ops:mine";
+const OBJECT: &str = "/apis/apps/v1/namespaces/a/deployments/web";
+const COLLECTION: &str = "/apis/apps/v1/namespaces/a/deployments";
+const START: u64 = 1_767_225_600;
+
+fn time(second: u64) -> String {
+    Timestamp((START + second) * 1_000_000).to_string()
+}
+
+/// At Metadata level.
+fn event(second: u64, verb: &str, uri: &str) -> Value {
+    json!({
+        "auditID": format!("{verb}-{second}-{}", super::request::digest(uri)),
+        "stage": "ResponseComplete", "requestURI": uri, "verb": verb,
+        "user": {"username": ME, "extra": {"authentication.kubernetes.io/pod-name": ["mine-5d8f7c9b6d-x7k2p"]}},
+        "responseStatus": {"code": 200},
+        "requestReceivedTimestamp": time(second), "stageTimestamp": time(second),
+    })
+}
+
+fn with(mut event: Value, fields: Value) -> Value {
+    let members = fields.as_object().unwrap().clone();
+    event.as_object_mut().unwrap().extend(members);
+    event
+}
+
+fn object(version: u64, spec: u64, status: u64) -> Value {
+    let metadata = json!({"name": "web", "namespace": "a", "resourceVersion": version.to_string()});
+    json!({"kind": "Deployment", "apiVersion": "apps/v1", "metadata": metadata, "spec": spec, "status": status})
+}
+
+fn apply(second: u64, stored: Value) -> Value {
+    let bodies = json!({"requestObject": {"spec": "hidden-value"}, "responseObject": stored});
+    with(event(second, "patch", OBJECT), bodies)
+}
+
+fn by(user: &str, event: Value) -> Value {
+    let id = format!("{user}-{}", event["auditID"].as_str().unwrap());
+    with(event, json!({"user": {"username": user}, "auditID": id}))
+}
+
+fn refused(code: u16, reason: &str, event: Value) -> Value {
+    with(
+        event,
+        json!({"responseStatus": {"reason": reason, "code": code}}),
+    )
+}
+
+/// A hundred, 10 s apart.
+fn hundred(event: impl Fn(u64) -> Value) -> Vec<Value> {
+    (0..100).map(|round| event(10 * round)).collect()
+}
+
+fn options() -> Options {
+    let default = Settings::for_tests();
+    let quiet = Settings {
+        cache_lists: true,
+        max_stale: Some(QUIET_MAX_STALE),
+        stretch_leases: Some(QUIET_STRETCH),
+        ..default
+    };
+    let policy = |cache_reads| Policy {
+        cache_reads,
+        exclude: Vec::new(),
+    };
+    Options {
+        period: Period::default(),
+        users: Vec::new(),
+        price_per_gb: 0.5,
+        presets: [(default, policy(false)), (quiet, policy(true))],
+    }
+}
+
+fn findings(events: &[Value], options: &Options) -> Result<Findings, super::Error> {
+    let (mut log, text) = (
+        Log::new(),
+        String::from_iter(events.iter().map(|it| format!("{it}\n"))),
+    );
+    log.read(text.as_bytes())?;
+    log.estimate(options, &Progress::hidden())
+}
+
+fn mine(events: &[Value]) -> Value {
+    let mut json = serde_json::to_value(findings(events, &options()).unwrap()).unwrap();
+    let mut accounts = json["accounts"].as_array_mut().unwrap().drain(..);
+    accounts.find(|it| it["user"] == ME).unwrap()
+}
+
+/// Low and high, on default flags and then with the preset.
+fn saved(events: &[Value]) -> [u64; 4] {
+    let account = mine(events);
+    let ends = ["default/low", "default/high", "quiet/low", "quiet/high"];
+    ends.map(|end| {
+        account["saved"]
+            .pointer(&format!("/{end}"))
+            .unwrap()
+            .as_u64()
+            .unwrap()
+    })
+}

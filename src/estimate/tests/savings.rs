@@ -1,0 +1,221 @@
+//! Each figure is the sends, less those that the engine learns from, less its own requests. An own
+//! watch takes three of those, and a health check one every five minutes.
+
+use super::*;
+
+/// In the thousand seconds of a story.
+const OWN: u64 = 3 + 3;
+
+#[test]
+fn a_repeated_no_op_is_saved_once_it_is_learnt() {
+    let log = hundred(|second| apply(second, object(7, 1, 1)));
+    assert_eq!(saved(&log), [100 - 3 - OWN; 4]);
+    let split = &mine(&log)["split"];
+    assert_eq!(
+        [
+            &split["no_op_writes"]["requests"],
+            &split["unclear_writes"]["requests"]
+        ],
+        [99, 1]
+    );
+}
+
+#[test]
+fn writes_that_change_something_are_never_saved() {
+    let log = hundred(|second| apply(second, object(7 + second, second, 1)));
+    assert_eq!(saved(&log), [0; 4]);
+    assert_eq!(mine(&log)["split"]["real_writes"]["requests"], 99);
+}
+
+#[test]
+fn a_no_op_that_differs_each_time_is_not_saved() {
+    let log = hundred(|second| {
+        with(
+            apply(second, object(7, 1, 1)),
+            json!({"requestObject": {"a": second}}),
+        )
+    });
+    assert_eq!(saved(&log), [0; 4]);
+}
+
+#[test]
+fn the_order_of_a_patchs_keys_and_a_raised_version_do_not_matter() {
+    let log = hundred(|second| {
+        let body =
+            [json!({"a": 1, "b": 2}), json!({"b": 2, "a": 1})][second as usize / 10 % 2].clone();
+        with(
+            apply(second, object(7 + second, 1, 1)),
+            json!({"requestObject": body}),
+        )
+    });
+    assert!(saved(&log).iter().all(|it| *it >= 100 - 4 - OWN));
+}
+
+#[test]
+fn each_change_by_another_costs_its_repair_and_a_new_proof_whether_or_not_it_is_logged() {
+    let repairs = hundred(|second| apply(second, object(7 + second / 100 * 2, second / 100, 1)));
+    let edit = |at: u64| by("rival", apply(100 * at - 5, object(6 + 2 * at, 99, 1)));
+    let all = [repairs.clone(), (1..10).map(edit).collect()].concat();
+    for log in [all, repairs] {
+        assert_eq!(saved(&log), [100 - 3 - 2 * 9 - OWN; 4]);
+    }
+}
+
+#[test]
+fn a_busy_status_costs_an_apply_nothing() {
+    let status = |second| {
+        let write = apply(second + 5, object(8 + second, 1, second + 10));
+        by(
+            "controller",
+            with(write, json!({"requestURI": format!("{OBJECT}/status")})),
+        )
+    };
+    let applies = hundred(|second| {
+        apply(
+            second,
+            object((8 + second).saturating_sub(10).max(1), 1, second),
+        )
+    });
+    let [low, ..] = saved(&[applies, hundred(status)].concat());
+    assert!(low >= 100 - 4 - OWN, "{low}");
+}
+
+#[test]
+fn a_repeat_that_is_rarer_than_the_maximum_age_is_not_saved() {
+    let every = |hours: u64| hundred(|second| apply(second * 360 * hours, object(7, 1, 1)));
+    assert_eq!(saved(&every(7)), [0; 4]);
+    let account = mine(&every(1));
+    let answered = account["top_objects"][0]["saved"].as_u64().unwrap();
+    assert!((70..=100 - 100 / 6).contains(&answered), "{answered}");
+}
+
+#[test]
+fn patches_without_bodies_get_a_range() {
+    let log = hundred(|second| event(second, "patch", OBJECT));
+    assert_eq!(saved(&log), [0, 100 - 3 - OWN, 0, 100 - 3 - OWN]);
+    assert_eq!(mine(&log)["verdict"], "perhaps");
+}
+
+#[test]
+fn updates_without_bodies_are_judged_by_the_version_that_they_name() {
+    let put = |second, version: u64| {
+        with(
+            event(second, "update", OBJECT),
+            json!({"objectRef": {"resourceVersion": version.to_string()}}),
+        )
+    };
+    // The last may have changed it.
+    let (proven, most) = (99 - 3 - OWN, 100 - 3 - OWN);
+    assert_eq!(
+        saved(&hundred(|second| put(second, 7))),
+        [proven, most, proven, most]
+    );
+    assert_eq!(saved(&hundred(|second| put(second, 7 + second))), [0; 4]);
+}
+
+#[test]
+fn deletes_of_what_is_absent_are_proven_but_creates_need_their_bodies() {
+    let deletes = hundred(|second| refused(404, "NotFound", event(second, "delete", OBJECT)));
+    assert_eq!(saved(&deletes), [100 - 3 - OWN; 4]);
+    let create = |second| {
+        with(
+            event(second, "create", COLLECTION),
+            json!({"objectRef": {"name": "web"}}),
+        )
+    };
+    let creates = hundred(|second| refused(409, "AlreadyExists", create(second)));
+    assert_eq!(saved(&creates)[..2], [0, 100 - 3 - OWN]);
+}
+
+#[test]
+fn a_refused_watch_leaves_only_what_max_stale_saves() {
+    let mut log = hundred(|second| apply(second, object(7, 1, 1)));
+    assert!(
+        mine(&log)["notes"][0]
+            .as_str()
+            .unwrap()
+            .contains("right to watch deployments.apps")
+    );
+    let watch = event(0, "watch", &format!("{COLLECTION}?watch=true"));
+    log.push(watch.clone());
+    assert_eq!(mine(&log)["notes"], json!([]));
+    log[100] = refused(403, "Forbidden", watch);
+    let [low, high, quiet, _] = saved(&log);
+    assert!(low + high == 0 && quiet > 80, "{quiet}");
+}
+
+#[test]
+fn reads_lists_discovery_and_leases_need_the_preset() {
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
+    for (verb, uri, pace, least) in [
+        ("get", OBJECT, 10, 100 - 3 - OWN),
+        ("list", COLLECTION, 10, 100 - 3 - OWN),
+        ("get", "/apis", 10, 100 - 4),
+        // It is read once first, and stretched twice.
+        ("update", lease, 2, 100 - 4 - 4),
+    ] {
+        let [_, default, low, high] =
+            saved(&hundred(|second| event(second * pace / 10, verb, uri)));
+        assert_eq!((default, low, high), (0, least, least), "{uri}");
+    }
+}
+
+#[test]
+fn a_list_is_void_at_anyones_change_to_its_collection() {
+    let lists = hundred(|second| event(second, "list", COLLECTION));
+    let edits = hundred(|second| by("rival", apply(second + 5, object(7 + second, second, 1))));
+    assert_eq!(saved(&[lists, edits].concat()), [0; 4]);
+}
+
+#[test]
+fn a_standby_reads_only_what_its_leaders_sidecar_would_forward() {
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
+    let standby = json!({"user": {"username": ME}, "sourceIPs": ["192.0.2.2"]});
+    let renewals = hundred(|second| event(second / 5, "update", lease));
+    let reads = hundred(|second| with(event(second / 5 + 1, "get", lease), standby.clone()));
+    let [.., low, _] = saved(&[renewals, reads].concat());
+    assert!(low > 180, "{low}");
+}
+
+#[test]
+fn a_watch_is_joined_unless_a_list_came_between() {
+    let watch = |round: u64| {
+        let uri = format!(
+            "{COLLECTION}?watch=true&timeoutSeconds=100&resourceVersion={}",
+            7 + round
+        );
+        with(
+            event(100 * round, "watch", &uri),
+            json!({"stageTimestamp": time(100 * round + 100)}),
+        )
+    };
+    let watches: Vec<_> = (0..30).map(watch).collect();
+    assert_eq!(mine(&watches)["top_objects"][0]["saved"], 29);
+    let list = |round: u64| {
+        event(
+            100 * round - 1,
+            "list",
+            &format!("{COLLECTION}?resourceVersion=0"),
+        )
+    };
+    assert_eq!(
+        saved(&[watches, (1..30).map(list).collect()].concat()),
+        [0; 4]
+    );
+}
+
+#[test]
+fn each_pod_learns_for_itself_and_an_impersonator_never() {
+    let no_op = |second| apply(second, object(7, 1, 1));
+    let from_pod =
+        |second: u64| json!({"user": {"username": ME}, "sourceIPs": [(second / 30).to_string()]});
+    assert_eq!(
+        saved(&hundred(|second| with(no_op(second), from_pod(second)))),
+        [0; 4]
+    );
+    let as_other = json!({"impersonatedUser": {"username": "tenant"}});
+    assert_eq!(
+        saved(&hundred(|second| with(no_op(second), as_other.clone()))),
+        [0; 4]
+    );
+}
