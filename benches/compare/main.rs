@@ -1,6 +1,7 @@
 //! Measures kube-hush beside the apiserver, HAProxy and `kubectl proxy`, all on loopback.
 //! `scripts/bench` builds and starts it; `docs/performance.md` explains the figures.
 
+mod estimate;
 mod footprint;
 mod haproxy;
 mod idle;
@@ -16,7 +17,7 @@ mod workload;
 
 use testbed::{ControlPlane, PlaneOptions, audit::EKS_POLICY};
 
-const SECTIONS: [&str; 3] = ["speed", "footprint", "idle"];
+const SECTIONS: [&str; 4] = ["speed", "footprint", "idle", "estimate"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -43,6 +44,9 @@ async fn main() {
     }
     if wants("idle") {
         idle::measure(&plane).await;
+    }
+    if wants("estimate") {
+        estimate::measure(&plane).await;
     }
     // Last, since its objects would weigh on the apiserver in the others.
     if wants("footprint") {

@@ -1,6 +1,6 @@
 //! What a process has used, from Linux's /proc.
 
-use std::fs;
+use std::{fs, process::Command, thread, time::Duration};
 
 /// Time on a CPU, in user and kernel mode, over all of its threads.
 pub fn cpu_seconds(pid: u32) -> f64 {
@@ -14,14 +14,24 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 
 /// `field` is `VmRSS` for now, or `VmHWM` for the peak.
 pub fn mebibytes(pid: u32, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse::<f64>()
-        .unwrap()
-        / 1024.0
+    memory(pid, field).expect("a running process")
+}
+
+/// In MiB, as last seen within 10 ms of its exit.
+pub fn peak_until_exit(command: &mut Command) -> f64 {
+    let (mut child, mut peak) = (command.spawn().unwrap(), 0.0);
+    while let Some(now) = memory(child.id(), "VmHWM") {
+        peak = now;
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert!(child.wait().unwrap().success());
+    peak
+}
+
+fn memory(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
 }
 
 pub fn open_files(pid: u32) -> usize {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use testbed::audit::EKS_POLICY;
+use testbed::estimate::{estimate, estimate_for};
 use testbed::operator::{Operator, create_websites};
 use testbed::{Call, ControlPlane, Fixture, PlaneOptions, eventually};
 
@@ -52,7 +53,7 @@ struct Run {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    println!("1/4 Starting etcd and kube-apiserver, with an audit policy like EKS's");
+    println!("1/5 Starting etcd and kube-apiserver, with an audit policy like EKS's");
     let options = PlaneOptions {
         audit_policy: Some(EKS_POLICY.into()),
         ..Default::default()
@@ -66,29 +67,46 @@ async fn main() {
     );
 
     println!(
-        "2/4 Running the operator directly: {WEBSITES} Websites, each reconciled every {REQUEUE}"
+        "2/5 Running the operator directly: {WEBSITES} Websites, each reconciled every {REQUEUE}"
     );
     let t = Fixture::on(plane.clone()).await;
     create_websites(&t, WEBSITES).await;
     let operator =
         Operator::start(&t.kubeconfig().write(t.dir.path().join("config")), REQUEUE).await;
     let direct = measure(&t, &operator).await;
+    let (user, direct_log) = (
+        t.user.name.clone(),
+        t.plane.audit.lines_with(&format!("\"{}\"", t.user.name)),
+    );
     drop(operator);
 
-    println!("3/4 Running the same operator through kube-hush, on {WEBSITES} new Websites");
+    println!("3/5 Running the same operator through kube-hush, on {WEBSITES} new Websites");
     let t = Fixture::on(plane).await;
     create_websites(&t, WEBSITES).await;
     let proxy = t.proxy(&[]).await;
     let operator = Operator::start(&proxy.kubeconfig_path(), REQUEUE).await;
     let hushed = measure(&t, &operator).await;
+    let metrics = proxy.metrics().await;
+    let saved = metrics.saved() - metrics.count("kube_hush_own_requests_total", &[]);
     print_table(&direct, &hushed);
 
-    println!("4/4 Changing children behind the operator's back");
+    println!("4/5 Changing children behind the operator's back");
     show_repairs(&t).await;
+
+    println!("5/5 Estimating from the direct run's audit log alone\n");
+    show_estimate(&user, &direct_log, saved).await;
+}
+
+async fn show_estimate(user: &str, log: &[String], saved: usize) {
+    for line in estimate(log, &[]).await.lines() {
+        println!("    {line}");
+    }
+    let range = estimate_for(user, log).await["saved"]["default"].take();
     println!(
-        "\nkube-hush answered {} requests by itself.",
-        proxy.metrics().await.saved()
+        "\n    Estimated from the direct run: {} to {} requests saved. EKS logs some writes without bodies.",
+        range["low"], range["high"]
     );
+    println!("    Really saved in the same number of passes: {saved}.");
 }
 
 async fn measure(t: &Fixture, operator: &Operator) -> Run {

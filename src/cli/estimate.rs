@@ -112,15 +112,13 @@ fn read(inputs: &[Input], progress: &Progress) -> Result<Log, BoxError> {
 fn time(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || {
         let then = SystemTime::now().checked_sub(humantime::parse_duration(text.trim()).ok()?)?;
-        Timestamp::parse(
-            &then
-                .duration_since(SystemTime::UNIX_EPOCH)
-                .ok()?
-                .as_micros()
-                .to_string(),
-        )
+        let micros = then
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .ok()?
+            .as_micros();
+        Some(Timestamp(micros as u64))
     };
-    let completed = |rest| Timestamp::parse(&format!("{}{rest}", text.trim()));
+    let completed = |rest| Timestamp::parse_any(&format!("{}{rest}", text.trim()));
     let time = ["", ":00", "T00:00:00"]
         .into_iter()
         .find_map(completed)

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
+use crate::estimate::Runs;
 use crate::operator::Operator;
 use crate::scenarios::busy_plane;
 use crate::side::{Side, Variant, Way};
@@ -15,6 +16,8 @@ use crate::side::{Side, Variant, Way};
 const IDLE: Duration = Duration::from_secs(120);
 /// A request is local after four sends at most.
 const LEARNING_PASSES: usize = 4;
+/// They fit into the idle time.
+const ESTIMATED_PASSES: usize = 45;
 
 #[derive(Debug)]
 struct Cost {
@@ -55,7 +58,8 @@ async fn idle(operator: Operator) {
         side
     };
     let sides = join_all([Way::Direct, Way::Proxied, Way::Quiet].map(start)).await;
-    let costs = join_all(sides.iter().map(Cost::of)).await;
+    let costs = join_all(sides.iter().map(Cost::of));
+    let (costs, runs) = tokio::join!(costs, Runs::after(ESTIMATED_PASSES, &sides));
     let [direct, default, quiet] = [0, 1, 2].map(|at| costs[at].total());
     println!("{operator:?}: {direct} directly, {default} by default, {quiet} quietly\n{costs:#?}");
 
@@ -64,6 +68,7 @@ async fn idle(operator: Operator) {
     assert!(costs.iter().all(|it| 10 * it.passes >= 9 * costs[0].passes));
     assert!(default <= direct, "the proxy costs more than it saves");
     assert!(20 * quiet <= direct, "--preset quiet saves less than 95%");
+    runs.assert_foretold(&format!("{operator:?}")).await;
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 mod testbed;
 
 mod election;
+mod estimate;
 mod idle;
 mod lint;
 mod memory;

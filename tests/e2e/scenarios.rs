@@ -10,6 +10,7 @@ use crate::operator::Operator::{self, ClientNode, ControllerRuntime, Fabric8, Ko
 use crate::pair::Pair;
 use crate::side::{HTTP1, NO_ELECTION, Variant};
 use crate::site;
+use crate::testbed::audit::WRITES_POLICY;
 use crate::testbed::{ControlPlane, PlaneOptions, Signal};
 
 type SharedPlane = OnceCell<Arc<ControlPlane>>;
@@ -24,7 +25,11 @@ static QUIET_PLANE: SharedPlane = SharedPlane::const_new();
 pub static UNHURRIED: Mutex<()> = Mutex::const_new(());
 
 async fn new_plane() -> Arc<ControlPlane> {
-    let plane = ControlPlane::start(PlaneOptions::default()).await;
+    let options = PlaneOptions {
+        audit_policy: Some(WRITES_POLICY.into()),
+        ..Default::default()
+    };
+    let plane = ControlPlane::start(options).await;
     site::install_kind(&plane).await;
     plane
 }

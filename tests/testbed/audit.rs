@@ -18,6 +18,17 @@ rules:
   - {level: Metadata}
 ";
 
+/// The same, with both bodies of each write.
+pub const WRITES_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - {level: None, users: ['system:apiserver']}
+  - {level: RequestResponse, verbs: [create, update, patch, delete]}
+  - {level: Metadata}
+";
+
 /// The levels at which EKS logs the resources that operators use.
 pub const EKS_POLICY: &str = "
 apiVersion: audit.k8s.io/v1
@@ -29,7 +40,7 @@ rules:
   - {level: None, resources: [{group: '', resources: [events]}]}
   - level: Metadata
     resources:
-      - {group: '', resources: [secrets, configmaps]}
+      - {group: '', resources: [secrets, configmaps, serviceaccounts/token]}
       - {group: authentication.k8s.io, resources: [tokenreviews]}
   - level: Request
     verbs: [get, list, watch]
@@ -37,12 +48,17 @@ rules:
       - {group: ''}
       - {group: admissionregistration.k8s.io}
       - {group: apiextensions.k8s.io}
+      - {group: apiregistration.k8s.io}
       - {group: apps}
+      - {group: authentication.k8s.io}
+      - {group: authorization.k8s.io}
       - {group: autoscaling}
       - {group: batch}
+      - {group: certificates.k8s.io}
       - {group: networking.k8s.io}
       - {group: policy}
       - {group: rbac.authorization.k8s.io}
+      - {group: scheduling.k8s.io}
       - {group: storage.k8s.io}
   - {level: RequestResponse, resources: *built-in}
   - {level: Metadata}
@@ -145,6 +161,15 @@ impl AuditLog {
         let mut records = self.records(user);
         records.retain(|record| !record.ends_stream);
         records
+    }
+
+    /// The whole lines so far that hold `text`.
+    pub fn lines_with(&self, text: &str) -> Vec<String> {
+        let log = std::fs::read(&self.path).expect("read the audit log");
+        let log = String::from_utf8_lossy(&log);
+        let lines = log.split_inclusive('\n');
+        let lines = lines.filter(|line| line.ends_with('\n') && line.contains(text));
+        lines.map(Into::into).collect()
     }
 
     /// The watches of `user` that have started and not ended.

@@ -12,6 +12,7 @@ pub mod client;
 pub mod control_plane;
 pub mod crd;
 pub mod crowd;
+pub mod estimate;
 pub mod fixture;
 pub mod forward_proxy;
 pub mod identity;

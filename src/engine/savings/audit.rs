@@ -25,7 +25,8 @@ const OBJECT_REF: &str = r#""objectRef":{"resource":"","apiVersion":""},"#;
 const BODIES: &str = r#"RequestResponse"requestObject":,"responseObject":,"#;
 /// The part of a `Status` reply that the record's `responseStatus` does not repeat.
 const STATUS_FRAME: &str = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"code":404}"#;
-const JSON_PER_MARK: usize = 5;
+/// Chosen on a small Deployment.
+const JSON_PER_MARK: usize = 6;
 /// A create is logged with its defaults filled in, and a pod has many.
 const POD_DEFAULTS: usize = 400;
 

@@ -13,9 +13,14 @@ const PLAUSIBLE: std::ops::Range<u64> = 1_000_000_000_000_000..4_102_444_800_000
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
+    /// A time that a record can have.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_any(text).filter(|time| PLAUSIBLE.contains(&time.0))
+    }
+
     /// RFC 3339, also with a space for the `T` and without a zone, which is then UTC. Or a count
     /// since 1970, whose size tells its unit.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn parse_any(text: &str) -> Option<Self> {
         let text = text.trim();
         let exact = |text: &str| OffsetDateTime::parse(text, &Rfc3339).ok();
         let lenient = || {
@@ -35,7 +40,7 @@ impl Timestamp {
                 scaled.find(|micros| PLAUSIBLE.contains(micros))?
             }
         };
-        PLAUSIBLE.contains(&micros).then_some(Self(micros))
+        Some(Self(micros))
     }
 
     /// The first word of a line's prefix that is a time.

@@ -151,8 +151,8 @@ fn reads_lists_discovery_and_leases_need_the_preset() {
         ("get", OBJECT, 10, 100 - 3 - OWN),
         ("list", COLLECTION, 10, 100 - 3 - OWN),
         ("get", "/apis", 10, 100 - 4),
-        // It is read once first, and stretched twice.
-        ("update", lease, 2, 100 - 4 - 4),
+        // The first is forwarded as it is, and two are stretched.
+        ("update", lease, 2, 100 - 3 - 4),
     ] {
         let [_, default, low, high] =
             saved(&hundred(|second| event(second * pace / 10, verb, uri)));

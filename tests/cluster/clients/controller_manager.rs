@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{client_command, writes_to};
+use crate::telemetry::line;
 use crate::testbed::specimen::{DESIRED, Kind, Specimen};
 use crate::testbed::{Call, ControlPlane, Fixture, Process, Tool, eventually};
 
@@ -41,6 +42,8 @@ async fn a_rollout_completes_and_no_lease_request_is_local() {
         assert!(is_rolled_out(&t.admin.get(&o.path).await));
     }
 
+    a_fight_over_the_revision_is_blamed_on_the_controller(&t, &o.path).await;
+
     eventually("renewals", async || writes_to(&t, "leases") >= 8).await;
     manager.kill();
     // With the leader gone the Lease stands still, as it does for a standby between renewals.
@@ -54,6 +57,23 @@ async fn a_rollout_completes_and_no_lease_request_is_local() {
     let leases = [("resource", "leases")];
     assert_eq!(metrics.count("kube_hush_saved_requests_total", &leases), 0);
     assert_eq!(metrics.count("kube_hush_own_requests_total", &leases), 0);
+}
+
+/// The controller puts the annotation back through `/status`.
+async fn a_fight_over_the_revision_is_blamed_on_the_controller(t: &Fixture, path: &str) {
+    let proxy = t.proxy(&[]).await;
+    for _ in 0..8 {
+        eventually("an update", async || {
+            let mut read = t.admin.get(path).await;
+            let is_restored = read["metadata"]["annotations"].take().is_object();
+            is_restored && proxy.send(&Call::put(path, &read)).await.status == 200
+        })
+        .await;
+    }
+    assert_eq!(
+        line(&proxy, "fight").await["explanation"],
+        "fighting with field manager kube-controller-manager"
+    );
 }
 
 /// Marks pods ready, as a kubelet would, and gives their images.

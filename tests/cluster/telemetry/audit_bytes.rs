@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::testbed::{
     audit::EKS_POLICY,
@@ -133,6 +133,28 @@ async fn no_ops(t: &Fixture, crd: &Crd) -> Vec<(&'static str, Call)> {
     ]
 }
 
+/// Kinds on which no constant of the estimator was chosen: each is applied, and put in protobuf.
+async fn unfitted(t: &Fixture) -> Vec<(String, Call)> {
+    let mut calls = Vec::new();
+    for object in serde_saphyr::from_multiple::<Value>(include_str!("unfitted.yaml")).unwrap() {
+        let [version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap());
+        let plural = kind
+            .to_lowercase()
+            .replace("policy", "policie")
+            .replace("ingress", "ingresse")
+            + "s";
+        let path = t.path(version, &plural, "a");
+        let apply = Call::apply(&path, &object);
+        t.admin.send(&apply).await.ok();
+        calls.push((
+            format!("unfitted: put a {kind} in protobuf"),
+            put_protobuf(t, &path).await,
+        ));
+        calls.push((format!("unfitted: apply a {kind}"), apply));
+    }
+    calls
+}
+
 /// Each estimate's name, and its ratio to the log.
 async fn compare(t: Fixture, crd: &Crd, profile: &str) -> Vec<(String, f64)> {
     let proxy = t
@@ -148,7 +170,13 @@ async fn compare(t: Fixture, crd: &Crd, profile: &str) -> Vec<(String, f64)> {
         records.map(|record| record.bytes as f64).sum::<f64>()
     };
     let (mut ratios, mut direct) = (Vec::new(), 0.0);
-    for (what, call) in no_ops(&t, crd).await {
+    let calls = no_ops(&t, crd).await.into_iter();
+    let mut calls: Vec<_> = calls.map(|(what, call)| (what.to_owned(), call)).collect();
+    // The other profiles differ only in which bodies they count.
+    if t.namespace == "eks" {
+        calls.extend(unfitted(&t).await);
+    }
+    for (what, call) in calls {
         let call = call.header("user-agent", "website-operator/v1.2.3 (linux/amd64)");
         let before = estimate("saved").await;
         proxy.until_local(&call).await;
@@ -160,15 +188,25 @@ async fn compare(t: Fixture, crd: &Crd, profile: &str) -> Vec<(String, f64)> {
         ratios.push((what, saved / real));
     }
     ratios.push((
-        "all forwards",
+        "all forwards".into(),
         estimate("forwarded").await / (logged(false) - direct),
+    ));
+    let update = put_protobuf(&t, &t.path("apps/v1", "deployments", "put")).await;
+    let before = (estimate("forwarded").await, logged(false));
+    let impersonated = update
+        .header("impersonate-user", "admin")
+        .header("impersonate-group", "system:masters");
+    assert_eq!(proxy.send(&impersonated).await.forwarded().status, 200);
+    ratios.push((
+        "another caller's update in protobuf".into(),
+        (estimate("forwarded").await - before.0) / (logged(false) - before.1),
     ));
     proxy.wait_for_watches(6).await;
     let own = estimate("own").await;
     proxy.stop().await;
     let have_ended = async || t.plane.audit.open_watches(&t.user.name).is_empty();
     eventually("the watches' last records", have_ended).await;
-    ratios.push(("the proxy's own requests", own / logged(true)));
+    ratios.push(("the proxy's own requests".into(), own / logged(true)));
     let named = |(what, ratio)| (format!("{profile}, {}: {what}", t.user.name), ratio);
     ratios.into_iter().map(named).collect()
 }

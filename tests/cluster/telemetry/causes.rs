@@ -1,25 +1,13 @@
-//! Each cause that the report gives for a request that is still forwarded.
+//! The causes that the report gives for a write or a read that is still forwarded.
 
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{report_json, report_text};
+use super::{line, report_json, report_text};
 use crate::testbed::{
     fixture::{config_map, object},
     *,
 };
-
-/// The line for `cause`. Its explanation must be in the table too.
-async fn line(proxy: &Proxy, cause: &str) -> Value {
-    let report = report_json(proxy).await;
-    let mut lines = report["still_forwarded"].as_array().unwrap().iter();
-    let line = lines.find(|line| line["cause"] == cause);
-    let line = line.unwrap_or_else(|| panic!("no {cause} in {report:#}"));
-    let table = report_text(proxy).await;
-    let explanation = line["explanation"].as_str().unwrap();
-    assert!(table.contains(explanation), "{table}");
-    line.clone()
-}
 
 /// Sends `call` until the proxy watches its object.
 async fn start_watching(proxy: &Proxy, call: &Call) {
@@ -122,30 +110,73 @@ async fn a_fight_names_the_other_field_manager() {
 }
 
 #[tokio::test]
-async fn a_missing_right_comes_with_the_rule_that_mends_it() {
-    let mut t = Fixture::new().await;
-    t.user = t.plane.new_unprivileged_user();
-    let writes =
-        json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "patch"]}]);
-    t.grant(&t.user, Some(&t.namespace), writes).await;
-    let (mut proxy, apply) = (t.proxy(&[]).await, t.apply_config_map("a", "1"));
-    eventually("a forward for want of a right", async || {
+async fn updates_that_only_echo_a_moving_status_are_not_blamed_for_it() {
+    let t = Fixture::new().await;
+    let (proxy, path) = (t.proxy(&[]).await, t.path("apps/v1", "deployments", "a"));
+    let create = Call::post(
+        &t.collection("apps/v1", "deployments"),
+        &fixture::deployment("a"),
+    );
+    t.admin.send(&create).await.ok();
+    for replicas in 1..8 {
+        let status = json!({"status": {"replicas": replicas}});
+        let moved = Call::merge_patch(&format!("{path}/status"), &status);
+        let read = t.admin.send(&moved).await.ok();
+        assert_eq!(proxy.send(&Call::put(&path, &read)).await.ok(), read);
+    }
+    assert_eq!(
+        line(&proxy, "echo").await["explanation"],
+        "changes nothing, and only echoes `status.replicas`, which someone else moves"
+    );
+}
+
+#[tokio::test]
+async fn rules_in_another_order_each_time_are_told_for_that() {
+    let t = Fixture::new().await;
+    let (proxy, rbac) = (t.proxy(&[]).await, "rbac.authorization.k8s.io/v1");
+    let rule = |kind| json!({"apiGroups": [""], "resources": [kind], "verbs": ["get"]});
+    let mut rules = ["pods", "secrets", "services"].map(rule);
+    for _ in 0..12 {
+        rules.rotate_left(1);
+        let role = object(rbac, "Role", "a", json!({"rules": rules}));
+        let apply = Call::apply(&t.path(rbac, "roles", "a"), &role);
         proxy.send(&apply).await.forwarded().ok();
-        let reason = [("reason", "watch_forbidden")];
-        proxy
-            .metrics()
-            .await
-            .count("kube_hush_forwarded_requests_total", &reason)
-            > 0
-    })
-    .await;
-    let line = line(&proxy, "watch_forbidden").await;
-    let advice = line["explanation"].as_str().unwrap();
-    let rule = advice.strip_prefix("no right to watch configmaps: add the RBAC rule ");
-    let rule: Value = serde_saphyr::from_str(rule.expect(advice)).unwrap();
-    t.grant(&t.user, Some(&t.namespace), json!([rule])).await;
-    proxy.restart().await;
-    proxy.until_local(&apply).await;
+    }
+    let line = line(&proxy, "reordered").await;
+    assert_eq!(line["explanation"], "only the order of `rules` changes");
+    assert!(!report_text(&proxy).await.contains("undone"));
+}
+
+#[tokio::test]
+async fn fields_that_move_in_turn_are_all_named_and_so_is_the_loop_that_they_feed() {
+    let t = Fixture::new().await;
+    let crd = Crd::namespaced().with_status().install(&t.admin).await;
+    let (proxy, path) = (t.proxy(&[]).await, crd.path(&t.namespace, "a"));
+    let create = Call::apply(&path, &crd.object("a", json!({})));
+    t.admin.send(&create).await.ok();
+    let restamp = async |ticks: std::ops::Range<usize>| {
+        for tick in ticks {
+            let status = json!({"status": {["checked", "synced"][tick % 2]: tick}});
+            let patch = Call::merge_patch(&format!("{path}/status"), &status);
+            proxy.send(&patch).await.forwarded().ok();
+        }
+        line(&proxy, "changing_fields").await
+    };
+    let unwatched = restamp(0..6).await;
+    assert_eq!(
+        unwatched["explanation"],
+        "only `status.checked`, `status.synced` change"
+    );
+    assert_eq!(unwatched["remedy"], "");
+
+    let _watch = proxy.client.watch(&crd.collection(&t.namespace)).await;
+    let flag = format!("see --coalesce widgets.{}=30s", crd.group);
+    assert!(
+        restamp(6..12).await["remedy"]
+            .as_str()
+            .unwrap()
+            .ends_with(&flag)
+    );
 }
 
 #[tokio::test]
@@ -166,9 +197,9 @@ async fn a_repeated_read_points_at_the_flag_unless_it_is_on() {
     let (plain, caching) = (t.proxy(&[]).await, t.proxy(&["--cache-reads"]).await);
     t.admin.send(&t.apply_config_map("often", "1")).await.ok();
     for name in ["once", "often", "often"] {
-        // Not even the flag lets a read that names a version be answered.
         let read = Call::get(&t.config_map_path(name));
         plain.send(&read).await.forwarded();
+        // Not even the flag lets a read that names a version be answered.
         caching
             .send(&read.query("resourceVersion=0"))
             .await

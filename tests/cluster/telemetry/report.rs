@@ -19,7 +19,7 @@ async fn the_figures_are_net_and_agree_with_the_audit_log() {
     let requests = ["saved", "forwarded", "own"].map(|kind| &report[kind]["requests"]);
     assert_eq!(requests, [20, forwarded, own]);
     let number = |pointer| report.pointer(pointer).unwrap().as_f64().unwrap();
-    let days = number("/uptime_seconds") / 86_400.0;
+    let days = number("/recent_seconds") / 86_400.0;
     let bytes_a_day = (number("/saved/audit_bytes") - number("/own/audit_bytes")) / days;
     for (field, expected) in [
         ("/net_requests_per_day", (20 - own) as f64 / days),
@@ -35,16 +35,21 @@ async fn the_figures_are_net_and_agree_with_the_audit_log() {
         );
     }
 
+    let share = (20 - own) as f64 / (20 + forwarded) as f64;
+    assert!((number("/saved_share/requests") - share).abs() < 1e-9);
+    assert_eq!(report["verdict"], "pays");
+
     let table = report_text(&proxy).await;
+    assert!(table.starts_with("kube-hush saves "), "{table}");
     let summary =
         format!("kube-hush saved 20 requests, forwarded {forwarded}, and made {own} of its own");
     assert!(
-        table.starts_with(&summary) && table.contains("a month at $0.50 a GB"),
+        table.contains(&summary) && table.contains("a month at $0.50 a GB"),
         "{table}"
     );
     let row = table
         .lines()
-        .find(|line| line.contains("configmaps"))
+        .find(|line| line.contains("patch  configmaps"))
         .unwrap();
     let cells: Vec<_> = row.split_whitespace().collect();
     assert_eq!(cells[..2], ["20", &forwarded.to_string()]);
@@ -75,26 +80,31 @@ async fn observe_mode_reports_what_would_be_saved() {
     assert!(
         report_text(&proxy)
             .await
-            .starts_with("kube-hush would have saved 3 requests")
+            .contains("kube-hush would have saved 3 requests")
     );
 }
 
 #[tokio::test]
 async fn names_and_field_paths_stay_text() {
     let t = Fixture::new().await;
-    let proxy = t.proxy(&[]).await;
+    let (proxy, crd) = (
+        t.proxy(&[]).await,
+        Crd::namespaced().install(&t.admin).await,
+    );
+    let path = crd.path(&t.namespace, "a");
+    t.admin
+        .send(&Call::apply(&path, &crd.object("a", json!({}))))
+        .await
+        .ok();
     for tick in 0..3 {
-        let patch = json!({"data": {"\u{1b}[31m\nkey": tick}});
-        proxy
-            .send(&Call::merge_patch(
-                &t.config_map_path("a%1B%5B2J%0Ab"),
-                &patch,
-            ))
-            .await;
+        let patch = json!({"spec": {"\u{1b}[31m\nkey": tick}});
+        for path in [&path, &t.config_map_path("a%1B%5B2J%0Ab")] {
+            proxy.send(&Call::merge_patch(path, &patch)).await;
+        }
     }
     let table = report_text(&proxy).await;
     assert!(
-        table.contains(r"a\u{1b}[2J\nb") && table.contains(r#"data["\u{1b}[31m\nkey"]"#),
+        table.contains(r"a\u{1b}[2J\nb") && table.contains(r#"spec["\u{1b}[31m\nkey"]"#),
         "{table}"
     );
     assert!(!table.contains(|c: char| c.is_control() && c != '\n'));

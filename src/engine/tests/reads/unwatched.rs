@@ -47,6 +47,23 @@ fn nothing_is_answered_without_the_flag() {
 }
 
 #[test]
+fn a_request_that_retries_the_watch_is_still_forwarded_for_want_of_the_right() {
+    let max_stale = None;
+    let mut rig = forbidden(Settings {
+        max_stale,
+        ..settings()
+    });
+    let mut apply = || {
+        let reason = rig.send(Call::new(0, Op::Apply(0)));
+        rig.settle();
+        rig.pass(180 * SECOND);
+        reason
+    };
+    let reasons = [(); 12].map(|()| apply());
+    assert_eq!(reasons[4..], [Some(Reason::WatchForbidden); 8]);
+}
+
+#[test]
 fn a_change_goes_unseen_for_max_stale_and_no_longer() {
     each_learnt(|rig, exchange| {
         drift(rig);

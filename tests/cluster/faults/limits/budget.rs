@@ -7,7 +7,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
 
-use crate::faults::support::{MIB, drift};
+use crate::faults::support::{MIB, drift, forwards_for};
 use crate::testbed::crowd::{Crowd, Gateway, KINDS};
 use crate::testbed::{Call, Fixture, Protocol, ProxyBuilder};
 
@@ -19,6 +19,8 @@ async fn a_full_ledger_and_200_large_requests_stay_under_96_mib() {
         let peak = crowd.peak();
         assert!(peak < 96 * MIB, "{peak}");
     }
+    assert!(forwards_for(&crowd.proxy, "over_budget").await > 0);
+    assert_eq!(forwards_for(&crowd.proxy, "unexamined").await, 0);
 }
 
 #[tokio::test]
@@ -54,6 +56,7 @@ async fn unread_replies_are_charged_until_they_are_written() {
     assert!(growth < 12 * MIB + REPLIES * 160 * 1024, "{growth}");
     // With no room for another, not even the ledger's copy was queued.
     assert!(repeat.forwarded().body == whole);
+    assert!(forwards_for(&proxy, "over_budget").await > 0);
     proxy.until_local(&apply).await;
 }
 

@@ -1,0 +1,70 @@
+//! The estimate from a direct run's audit log, beside what the proxy saves on the same run.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use crate::side::Side;
+use crate::testbed::estimate::{estimate_for, without_bodies};
+
+/// What three runs of one operator had come to, each after as many passes.
+pub struct Runs {
+    passes: usize,
+    user: String,
+    direct_log: Vec<String>,
+    /// On default flags and with the preset, net of the proxy's own requests.
+    saved: [f64; 2],
+}
+
+impl Runs {
+    /// The sides are direct, proxied and quiet. They start in turn, so each gets there in its own time.
+    pub async fn after(more_passes: usize, sides: &[Side]) -> Self {
+        let passes = sides.iter().map(Side::passes).max().unwrap() + more_passes;
+        let reach = async |side: &Side| {
+            while side.passes() < passes {
+                side.assert_running();
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        let saved = async |side: &Side| {
+            reach(side).await;
+            let metrics = side.proxy.as_ref().unwrap().metrics().await;
+            metrics.saved() as f64 - metrics.sum("kube_hush_own_requests_total", &[])
+        };
+        let t = &sides[0].t;
+        let log = async {
+            reach(&sides[0]).await;
+            t.plane.audit.lines_with(&format!("\"{}\"", t.user.name))
+        };
+        let (direct_log, saved) = tokio::join!(log, join_all(sides[1..].iter().map(saved)));
+        Self {
+            passes,
+            user: t.user.name.clone(),
+            direct_log,
+            saved: [saved[0], saved[1]],
+        }
+    }
+
+    pub async fn assert_foretold(&self, name: &str) {
+        let full = estimate_for(&self.user, &self.direct_log).await;
+        let bare = estimate_for(&self.user, &without_bodies(&self.direct_log)).await;
+        // The runs are apart by less than a pass.
+        let pass = full["requests"].as_f64().unwrap() / self.passes as f64;
+        let mut misses = Vec::new();
+        for (preset, real) in ["default", "quiet"].into_iter().zip(self.saved) {
+            let range =
+                |of: &Value| ["low", "high"].map(|end| of["saved"][preset][end].as_f64().unwrap());
+            let (full, [low, high]) = (range(&full), range(&bare));
+            let line = format!(
+                "{name}, {preset}: {real} saved, {full:?} estimated, {low} to {high} without bodies"
+            );
+            println!("{line}");
+            let is_close = full.iter().all(|end| (end / real - 1.0).abs() <= 0.1);
+            if !is_close || !(low - pass..=high + pass).contains(&real) {
+                misses.push(line);
+            }
+        }
+        assert!(misses.is_empty(), "{misses:#?}");
+    }
+}
