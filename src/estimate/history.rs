@@ -10,8 +10,9 @@ use foldhash::{HashMap, quality::FixedState};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    bodies::digest,
     read::Timestamp,
-    request::{Facts, Outcome, Request, digest},
+    request::{Facts, Outcome, Request},
 };
 use crate::{
     api::{

@@ -7,6 +7,7 @@
 //! 3. Sorted by process, [`savings`] has [`replay`] drive the proxy's own engine with them.
 
 mod accounts;
+mod bodies;
 mod findings;
 mod history;
 mod inputs;
@@ -33,6 +34,7 @@ pub use savings::Presets;
 pub use stages::Period;
 
 use accounts::Accounts;
+use bodies::Bodies;
 use findings::Gathered;
 use request::Request;
 use savings::Savings;
@@ -60,6 +62,7 @@ pub enum Error {
 /// The events that have been read so far.
 pub struct Log {
     accounts: Accounts,
+    bodies: Bodies,
     by_id: Sorter,
     /// When the first record and the last were written.
     span: Option<(Timestamp, Timestamp)>,
@@ -71,6 +74,7 @@ impl Log {
     pub fn new() -> Self {
         Self {
             accounts: Accounts::default(),
+            bodies: Bodies::new(),
             by_id: Sorter::new(),
             span: None,
             rescued: 0,
@@ -81,7 +85,7 @@ impl Log {
     pub fn read(&mut self, input: impl Read) -> Result<Summary, Error> {
         let mut kept = Ok(());
         let summary = read::read(input, &mut |event| {
-            let request = Request::of(event, self.accounts.note(event));
+            let request = Request::of(event, self.accounts.note(event), &mut self.bodies);
             if let Some(time) = request.facts.logged {
                 let (first, last) = self.span.unwrap_or((time, time));
                 self.span = Some((first.min(time), last.max(time)));

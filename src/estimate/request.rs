@@ -1,19 +1,15 @@
 //! What is kept of an event. Of its bodies, that is digests alone.
 
-use std::{borrow::Cow, hash::BuildHasher};
+use std::borrow::Cow;
 
-use foldhash::quality::FixedState;
 use http::Method;
 use serde::{Deserialize, Serialize};
 
-use super::read::{Event, Refusal, Stage, Timestamp};
-use crate::api::{
-    body::Target,
-    json::{self, Members},
-    media::{Encoding, Media},
-    object::{Origin, Shown},
-    route::{Route, Verb, decode_path},
+use super::{
+    bodies::{Bodies, Body, Stored, digest, lease},
+    read::{Event, Refusal, Stage, Timestamp},
 };
+use crate::api::route::{Route, Verb, decode_path};
 
 /// Of a user's name, an id or an object's name. Kubernetes allows a name 253 bytes.
 const LONGEST_NAME: usize = 512;
@@ -51,24 +47,6 @@ pub struct Facts {
     pub is_free: bool,
 }
 
-/// The object in a reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Stored {
-    pub version: u64,
-    /// Of all but the status, and of that. Only for a write that shows the whole object.
-    pub digests: Option<[u32; 2]>,
-    pub is_deleting: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Body {
-    /// For a Lease, of its holder alone.
-    pub digest: u32,
-    pub is_tied_to_a_version: bool,
-    pub sets_status: bool,
-    pub lease_seconds: u32,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Outcome {
     /// There was no reply, or a server's error.
@@ -90,7 +68,7 @@ static METHODS: [Method; 6] = [
 ];
 
 impl<'a> Request<'a> {
-    pub fn of(event: &'a Event<'_>, account: u32) -> Self {
+    pub fn of(event: &'a Event<'_>, account: u32, bodies: &mut Bodies) -> Self {
         let method = match &*event.verb {
             "get" | "list" | "watch" | "GET" => 1,
             "create" | "post" | "POST" => 2,
@@ -118,10 +96,10 @@ impl<'a> Request<'a> {
         };
         let facts = Facts {
             stage: event.stage as u8,
-            shown: response.and_then(|it| stored(it, method > 1, event.is_reordered)),
+            shown: response.and_then(|it| bodies.reply(it, method > 1, event.is_reordered)),
             body: event.request.as_deref().map(|it| match is_lease {
                 true => lease(it),
-                false => body(it, method == 4, event.is_reordered),
+                false => bodies.request(it, method == 4, event.is_reordered),
             }),
             received: event.received,
             logged: event.logged.or(event.received),
@@ -192,10 +170,6 @@ pub fn clipped_name(text: &str) -> &str {
     clip(text, LONGEST_NAME)
 }
 
-pub fn digest(value: impl std::hash::Hash) -> u32 {
-    FixedState::default().hash_one(value) as u32
-}
-
 fn is_of_objects(path: &str) -> bool {
     path.starts_with("/api/") || path.starts_with("/apis/")
 }
@@ -213,60 +187,3 @@ fn outcome(event: &Event<'_>, is_create: bool) -> Outcome {
     }
 }
 
-fn in_order(text: &[u8], is_needed: bool) -> Cow<'_, [u8]> {
-    let sorted = is_needed.then(|| json::canonical(text).ok()).flatten();
-    sorted.map_or(text.into(), Cow::Owned)
-}
-
-fn stored(response: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
-    let response = in_order(response, is_reordered);
-    let Ok(Shown::Object(object)) = Shown::read(&response, Encoding::Json, &Origin::new("", ""))
-    else {
-        return None;
-    };
-    let revision = object.revision().ok()?;
-    let digests = is_write.then(|| object.digests().ok()).flatten();
-    Some(Stored {
-        version: revision.version.get(),
-        digests: digests.map(|it| [it.main, it.status].map(|it| digest(it.as_bytes()))),
-        is_deleting: revision.deleting,
-    })
-}
-
-/// The apiserver logs a patch as it came, and anything else in its own order.
-fn body(text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
-    let target = is_patch.then(|| Target::read(text, Media::Apply).ok());
-    Body {
-        digest: digest(in_order(text, is_patch || is_reordered)),
-        // So is a JSON patch, which can test anything.
-        is_tied_to_a_version: match &target {
-            Some(target) => target.as_ref().is_none_or(|it| it.is_tied_to_a_version),
-            None => !member(text, b"metadata", b"resourceVersion").is_empty(),
-        },
-        sets_status: target.flatten().is_some_and(|it| it.sets_status),
-        lease_seconds: 0,
-    }
-}
-
-fn lease(text: &[u8]) -> Body {
-    let holder = member(text, b"spec", b"holderIdentity");
-    let seconds = str::from_utf8(member(text, b"spec", b"leaseDurationSeconds"));
-    Body {
-        digest: if holder.len() > 2 {
-            digest(holder).max(1)
-        } else {
-            0
-        },
-        is_tied_to_a_version: true,
-        sets_status: false,
-        lease_seconds: seconds.ok().and_then(|it| it.parse().ok()).unwrap_or(0),
-    }
-}
-
-fn member<'a>(object: &'a [u8], part: &[u8], name: &[u8]) -> &'a [u8] {
-    let find = |text, name| Members::find(text, name).ok().flatten();
-    let start = find(object, part).and_then(|part| find(part, name));
-    start
-        .and_then(|it| json::value(it).ok())
-        .unwrap_or_default()
-}

@@ -1,0 +1,134 @@
+//! What is kept of a request's body and of its reply's: digests alone.
+
+use std::{borrow::Cow, hash::BuildHasher};
+
+use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{
+    body::Target,
+    json::{self, Members},
+    media::{Encoding, Media},
+    object::{Origin, Shown},
+};
+
+const SLOTS: usize = 1 << 17;
+
+/// The object in a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Stored {
+    pub version: u64,
+    /// Of all but the status, and of that. Only for a write that shows the whole object.
+    pub digests: Option<[u32; 2]>,
+    pub is_deleting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Body {
+    /// For a Lease, of its holder alone.
+    pub digest: u32,
+    pub is_tied_to_a_version: bool,
+    pub sets_status: bool,
+    pub lease_seconds: u32,
+}
+
+/// Most bodies of a log repeat to the letter, and are then read only once.
+pub struct Bodies {
+    requests: Memo<Body>,
+    replies: Memo<Option<Stored>>,
+}
+
+/// The last value for each of a fixed number of slots.
+struct Memo<T>(Vec<Option<(u64, T)>>);
+
+impl<T: Copy> Memo<T> {
+    fn get(&mut self, input: impl std::hash::Hash, make: impl FnOnce() -> T) -> T {
+        let key = FixedState::default().hash_one(input);
+        let slot = &mut self.0[key as usize % SLOTS];
+        match *slot {
+            Some((known, value)) if known == key => value,
+            _ => slot.insert((key, make())).1,
+        }
+    }
+}
+
+impl Bodies {
+    pub fn new() -> Self {
+        Self {
+            requests: Memo(vec![None; SLOTS]),
+            replies: Memo(vec![None; SLOTS]),
+        }
+    }
+
+    pub fn request(&mut self, text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
+        let read = || body(text, is_patch, is_reordered);
+        self.requests.get((text, is_patch, is_reordered), read)
+    }
+
+    pub fn reply(&mut self, text: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
+        let read = || stored(text, is_write, is_reordered);
+        self.replies.get((text, is_write, is_reordered), read)
+    }
+}
+
+pub fn digest(value: impl std::hash::Hash) -> u32 {
+    FixedState::default().hash_one(value) as u32
+}
+
+fn in_order(text: &[u8], is_needed: bool) -> Cow<'_, [u8]> {
+    let sorted = is_needed.then(|| json::canonical(text).ok()).flatten();
+    sorted.map_or(text.into(), Cow::Owned)
+}
+
+fn stored(response: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
+    let response = in_order(response, is_reordered);
+    let Ok(Shown::Object(object)) = Shown::read(&response, Encoding::Json, &Origin::new("", ""))
+    else {
+        return None;
+    };
+    let revision = object.revision().ok()?;
+    let digests = is_write.then(|| object.digests().ok()).flatten();
+    Some(Stored {
+        version: revision.version.get(),
+        digests: digests.map(|it| [it.main, it.status].map(|it| digest(it.as_bytes()))),
+        is_deleting: revision.deleting,
+    })
+}
+
+/// The apiserver logs a patch as it came, and anything else in its own order.
+fn body(text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
+    let target = is_patch.then(|| Target::read(text, Media::Apply).ok());
+    Body {
+        digest: digest(in_order(text, is_patch || is_reordered)),
+        // So is a JSON patch, which can test anything.
+        is_tied_to_a_version: match &target {
+            Some(target) => target.as_ref().is_none_or(|it| it.is_tied_to_a_version),
+            None => !member(text, b"metadata", b"resourceVersion").is_empty(),
+        },
+        sets_status: target.flatten().is_some_and(|it| it.sets_status),
+        lease_seconds: 0,
+    }
+}
+
+pub fn lease(text: &[u8]) -> Body {
+    let holder = member(text, b"spec", b"holderIdentity");
+    let seconds = str::from_utf8(member(text, b"spec", b"leaseDurationSeconds"));
+    Body {
+        digest: if holder.len() > 2 {
+            digest(holder).max(1)
+        } else {
+            0
+        },
+        is_tied_to_a_version: true,
+        sets_status: false,
+        lease_seconds: seconds.ok().and_then(|it| it.parse().ok()).unwrap_or(0),
+    }
+}
+
+fn member<'a>(object: &'a [u8], part: &[u8], name: &[u8]) -> &'a [u8] {
+    let find = |text, name| Members::find(text, name).ok().flatten();
+    let start = find(object, part).and_then(|part| find(part, name));
+    start
+        .and_then(|it| json::value(it).ok())
+        .unwrap_or_default()
+}
