@@ -1,10 +1,11 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin kube-hush
+RUN scripts/build
 
-# The C library of the same Debian release, and no shell.
-FROM gcr.io/distroless/cc-debian12
+# The same as scripts/image makes without Docker.
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /src/target/release/kube-hush /usr/local/bin/kube-hush
 ENV PATH=/usr/local/bin
 # A number, because the kubelet cannot check runAsNonRoot against a name.

@@ -1,4 +1,4 @@
-# The webhook of ../manifests, with its certificate from cert-manager and no rights of its own.
+# The webhook of ../manifests, with its certificate from cert-manager and no right to write.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -24,7 +24,6 @@ patches:
       spec:
         template:
           spec:
-            automountServiceAccountToken: false
             containers:
               - name: webhook
                 args: [webhook, --tls-cert=/etc/kube-hush/tls.crt, --tls-key=/etc/kube-hush/tls.key]

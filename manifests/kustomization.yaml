@@ -1,4 +1,5 @@
-# The admission webhook. It adds the sidecar to pods labelled kube-hush/inject: enabled.
+# The admission webhook. It adds the sidecar to the pods that are labelled
+# kube-hush/inject: enabled, or whose namespace is.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: kube-hush
@@ -6,6 +7,7 @@ resources:
   - webhook/namespace.yaml
   - webhook/account.yaml
   - webhook/own-certificate.yaml
+  - webhook/limits.yaml
   - webhook/deployment.yaml
   - webhook/configuration.yaml
 configurations:

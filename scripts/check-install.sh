@@ -21,6 +21,7 @@ install_and_try() {
   "$binary" inject -f "$sample" --image kube-hush:test >"$work/injected.yaml"
   grep -q 'image: kube-hush:test' "$work/injected.yaml"
   "$binary" uninject -f "$work/injected.yaml" | cmp - "$sample"
+  KUBE_HUSH_TEST_BINARY=$binary cargo test --locked --quiet --test cluster -- example::the_demo
   echo "ok: $("$binary" --version) from $route"
 }
 

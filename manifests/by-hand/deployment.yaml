@@ -17,6 +17,8 @@ spec:
         kube-hush/injected: '{"format":1}'
     spec:
       serviceAccountName: operator
+      securityContext:
+        seccompProfile: {type: RuntimeDefault}
       initContainers:
         # First, and restarted always: it starts before the operator and stops after it.
         - name: kube-hush
@@ -43,10 +45,12 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 2
             terminationGracePeriodSeconds: 1
+          # Puts the reason for a failed start in the pod's status.
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: {cpu: 10m, memory: 16Mi}
             limits: {memory: 128Mi}
-          # Any user but root will do, so none is named.
+          # Any user but root will do, so none is named. Name no seccomp profile if the pod doesn't.
           securityContext:
             runAsNonRoot: true
             allowPrivilegeEscalation: false

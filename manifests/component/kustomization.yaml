@@ -1,15 +1,18 @@
-# Adds the sidecar to each Deployment of the kustomization that lists this component, and wires
-# the Deployment's first container. It reads no annotations and checks for no conflicts.
+# Adds the sidecar to each Deployment of the kustomization that lists this component, unless that
+# is labelled kube-hush/inject: disabled, and wires the Deployment's first container. It reads no
+# annotations and checks for no conflicts.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
   # A merge finds a container by its name, so the first one borrows a known name meanwhile.
-  - target: {kind: Deployment}
+  - target: &chosen
+      kind: Deployment
+      labelSelector: kube-hush/inject notin (disabled, false), !kube-hush/not-chosen
     patch: |
       - {op: move, from: /spec/template/spec/containers/0/name, path: /spec/realName}
       - {op: add, path: /spec/template/spec/containers/0/name, value: kube-hush-operator}
-  - target: {kind: Deployment}
+  - target: *chosen
     path: sidecar.yaml
-  - target: {kind: Deployment}
+  - target: *chosen
     patch: |
       - {op: move, from: /spec/realName, path: /spec/template/spec/containers/0/name}

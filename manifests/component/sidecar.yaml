@@ -32,6 +32,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 2
             terminationGracePeriodSeconds: 1
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: {cpu: 10m, memory: 16Mi}
             limits: {memory: 128Mi}

@@ -57,12 +57,14 @@ pub struct Query<'a>(pub &'a str);
 impl<'a> Query<'a> {
     /// The first value, which is the one that the apiserver uses.
     pub fn get(self, name: &str) -> Option<Cow<'a, str>> {
-        if !self.0.contains(name) && !self.0.contains('%') {
-            return None;
-        }
-        // Go drops a pair that holds a semicolon.
-        let pairs = self.0.split('&').filter(|pair| !pair.contains(';'));
+        // Only an escape can spell a name otherwise. Go drops a pair that holds a semicolon.
+        let may_have_name = |pair: &&str| {
+            let mut own = pair.bytes().take_while(|byte| *byte != b'=');
+            pair.starts_with(name) || own.any(|byte| byte == b'%')
+        };
+        let pairs = self.0.split('&').filter(may_have_name);
         pairs
+            .filter(|pair| !pair.contains(';'))
             .flat_map(|pair| form_urlencoded::parse(pair.as_bytes()))
             .find_map(|(key, value)| (key == name).then_some(value))
     }

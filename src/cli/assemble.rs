@@ -12,6 +12,7 @@ use crate::{
         savings::{Estimator, Remedies},
     },
     listener::BoxError,
+    pki::HandedOut,
     proxy::{Outage, Proxy, Streams},
     telemetry::{self, Telemetry},
     upstream::{Cluster, USER_AGENT, Upstream},
@@ -22,6 +23,7 @@ pub fn assemble(
     flags: &ProxyFlags,
     cluster: &Cluster,
     token: String,
+    handed_out: Option<Arc<HandedOut>>,
     upstream: Arc<Upstream>,
 ) -> Result<Arc<Proxy>, BoxError> {
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
@@ -55,6 +57,7 @@ pub fn assemble(
     let (engine, shutdown) = (Driver::start(engine, client), CancellationToken::new());
     Ok(Arc::new(Proxy {
         token,
+        handed_out,
         coalesce: flags.coalesce.clone(),
         streams: Streams::new(engine.clone(), shutdown.clone()),
         engine,

@@ -6,9 +6,9 @@ use clap::Args;
 
 use crate::{
     api::resource::is_dns_name,
-    fleet::{Api, Selection, Workload},
+    fleet::{Selection, Workload},
     listener::BoxError,
-    upstream::Cluster,
+    upstream::{Api, Cluster},
 };
 
 #[derive(Args)]

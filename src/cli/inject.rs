@@ -2,19 +2,16 @@
 
 use std::{
     fs,
-    io::{self, Read, Write},
+    io::{self, IsTerminal, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::Args;
 
-use super::flags::ProxyFlags;
+use super::sidecar::{SidecarFlags, one_line};
 use crate::{
-    inject::{
-        manifest::{self, Action, Outcome, Rewrite},
-        pod::{CheckedFlags, Injector, ProxyCommand},
-    },
+    inject::manifest::{self, Action, Outcome, Rewrite},
     listener::BoxError,
 };
 
@@ -29,82 +26,143 @@ pub struct InjectFlags {
 
 #[derive(Args)]
 pub struct InputFlags {
-    /// The manifests, as YAML or JSON; - is standard input
-    #[arg(short, long, value_name = "FILE")]
-    filename: PathBuf,
+    /// Manifests as YAML or JSON: files, directories, or - for standard input [default: -]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// The same, as kubectl spells it (repeatable)
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<PathBuf>,
 
     /// Change only these workloads (repeatable, or comma-separated) [default: all]
     #[arg(long, value_name = "[KIND/]NAME", value_delimiter = ',')]
     name: Vec<String>,
 }
 
-#[derive(Args)]
-pub struct SidecarFlags {
-    /// The sidecar's image
-    #[arg(long, env = "KUBE_HUSH_IMAGE")]
-    image: String,
-
-    /// Act as if pods without the annotation kube-hush/NAME had it (repeatable)
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
-    set: Vec<(String, String)>,
-}
-
-impl SidecarFlags {
-    pub fn injector(self) -> Result<Injector, BoxError> {
-        let proxy = ProxyCommand {
-            flags: ProxyFlags::command()
-                .get_arguments()
-                .filter_map(|it| Some(it.get_long()?.to_owned()))
-                .collect(),
-            check: check_proxy_flags,
-        };
-        let injector = Injector::new(self.image, self.set.into_iter().collect(), proxy);
-        Ok(injector.map_err(|cause| format!("--image or --set: {cause}"))?)
-    }
+struct File {
+    name: String,
+    content: Vec<u8>,
 }
 
 pub fn inject(flags: InjectFlags) -> Result<ExitCode, BoxError> {
-    rewrite(&flags.input, Action::Inject(&flags.sidecar.injector()?))
+    let (injector, files) = (flags.sidecar.injector()?, flags.input.read()?);
+    let neighbours: Vec<_> = match &files[..] {
+        [_] => Vec::new(),
+        _ => files
+            .iter()
+            .flat_map(|it| manifest::neighbours(&it.content))
+            .collect(),
+    };
+    rewrite(
+        &files,
+        &flags.input.name,
+        Action::Inject(&injector, &neighbours),
+    )
 }
 
 pub fn uninject(flags: InputFlags) -> Result<ExitCode, BoxError> {
-    rewrite(&flags, Action::Uninject)
+    rewrite(&flags.read()?, &flags.name, Action::Uninject)
 }
 
-fn rewrite(flags: &InputFlags, action: Action) -> Result<ExitCode, BoxError> {
-    let (file, input) = read(&flags.filename);
-    let input = input.map_err(|error| format!("cannot read {file}: {error}"))?;
-    let rewrite = manifest::rewrite(&input, action, &flags.name)
-        .map_err(|broken| format!("{file}:{}: {}", broken.line, one_line(&broken.message)))?;
-    let mut stdout = io::stdout();
-    (stdout
-        .write_all(&rewrite.output)
-        .and_then(|()| stdout.flush()))
-    .map_err(|error| format!("cannot write the manifests: {error}"))?;
-    Ok(report(&file, &rewrite, action))
-}
-
-fn read(path: &Path) -> (String, io::Result<Vec<u8>>) {
-    if path != "-" {
-        return (path.display().to_string(), fs::read(path));
-    }
-    let mut input = Vec::new();
-    let outcome = io::stdin().read_to_end(&mut input);
-    ("<stdin>".to_owned(), outcome.map(|_| input))
-}
-
-fn report(file: &str, rewrite: &Rewrite, action: Action) -> ExitCode {
-    let mut failed = !rewrite.unmatched.is_empty();
-    for workload in &rewrite.workloads {
-        let outcome = match (&workload.outcome, action) {
-            (Outcome::Changed, Action::Inject(_)) => "injected".to_owned(),
-            (Outcome::Changed, Action::Uninject) => "uninjected".to_owned(),
-            (Outcome::Unchanged, Action::Inject(_)) => "already injected".to_owned(),
-            (Outcome::Unchanged, Action::Uninject) => "has no sidecar".to_owned(),
-            (Outcome::Refused(cause), _) => {
-                failed = true;
-                format!("left as it was: {cause}")
+impl InputFlags {
+    fn read(&self) -> Result<Vec<File>, BoxError> {
+        let mut paths = Vec::new();
+        for path in self.filename.iter().chain(&self.paths) {
+            match path.is_dir() {
+                true => paths.extend(manifests_in(path)?),
+                false => paths.push(path.clone()),
             }
+        }
+        if paths.is_empty() {
+            if io::stdin().is_terminal() {
+                return Err("name a file of manifests, or pipe one in".into());
+            }
+            paths.push("-".into());
+        }
+        paths.iter().map(|path| read(path)).collect()
+    }
+}
+
+/// Those that kubectl would take: by their extension, and not from the directories below.
+fn manifests_in(dir: &Path) -> Result<Vec<PathBuf>, BoxError> {
+    let entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|error| format!("cannot read {}: {error}", dir.display()))?;
+    let mut paths: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
+    let is_manifest =
+        |extension: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|it| extension == *it);
+    paths.retain(|path| path.is_file() && path.extension().is_some_and(is_manifest));
+    paths.sort();
+    match paths.is_empty() {
+        true => Err(format!("{} has no .yaml, .yml or .json file", dir.display()).into()),
+        false => Ok(paths),
+    }
+}
+
+fn read(path: &Path) -> Result<File, BoxError> {
+    let mut content = Vec::new();
+    let (name, outcome) = match path == "-" {
+        true => (
+            "<stdin>".into(),
+            io::stdin().read_to_end(&mut content).map(drop),
+        ),
+        false => (
+            one_line(&path.to_string_lossy()),
+            fs::read(path).map(|it| content = it),
+        ),
+    };
+    outcome.map_err(|error| format!("cannot read {name}: {error}"))?;
+    Ok(File { name, content })
+}
+
+fn rewrite(files: &[File], selectors: &[String], action: Action) -> Result<ExitCode, BoxError> {
+    let rewrite = |file: &File| {
+        manifest::rewrite(&file.content, action, selectors).map_err(|broken| {
+            format!(
+                "{}:{}: {}",
+                file.name,
+                broken.line,
+                one_line(&broken.message)
+            )
+        })
+    };
+    let rewrites = files.iter().map(rewrite).collect::<Result<Vec<_>, _>>()?;
+    let output = match &rewrites[..] {
+        [only] => only.output.clone(),
+        _ => manifest::join(rewrites.iter().map(|it| &it.output[..])),
+    };
+    let mut stdout = io::stdout();
+    (stdout.write_all(&output).and_then(|()| stdout.flush()))
+        .map_err(|error| format!("cannot write the manifests: {error}"))?;
+
+    let mut has_failed = false;
+    for (file, rewrite) in files.iter().zip(&rewrites) {
+        has_failed |= !report(&file.name, rewrite, action);
+    }
+    for selector in selectors {
+        if rewrites.iter().all(|it| it.unmatched.contains(selector)) {
+            eprintln!("kube-hush: no workload is named {selector:?}");
+            has_failed = true;
+        }
+    }
+    if selectors.is_empty() && rewrites.iter().all(|it| it.workloads.is_empty()) {
+        eprintln!("kube-hush: found no pod or pod template");
+    }
+    Ok(u8::from(has_failed).into())
+}
+
+/// Returns whether no workload was refused.
+fn report(file: &str, rewrite: &Rewrite, action: Action) -> bool {
+    let [done, needless] = match action {
+        Action::Inject(..) => ["injected", "already injected"],
+        Action::Uninject => ["uninjected", "has no sidecar"],
+    };
+    for workload in &rewrite.workloads {
+        let outcome = match &workload.outcome {
+            Outcome::Changed(None) => done.into(),
+            Outcome::Changed(Some(notice)) => format!("{done}; {notice}"),
+            Outcome::Unchanged => needless.into(),
+            Outcome::Exempt(cause) => format!("passed over: {cause}; --name would inject it"),
+            Outcome::Refused(cause) => format!("left as it was: {cause}"),
         };
         let name = one_line(&format!("{}/{}", workload.kind, workload.name));
         eprintln!("kube-hush: {file}:{}: {name} {outcome}", workload.line);
@@ -112,47 +170,8 @@ fn report(file: &str, rewrite: &Rewrite, action: Action) -> ExitCode {
     for line in &rewrite.reformatted {
         eprintln!("kube-hush: {file}:{line}: this document lost its comments and layout");
     }
-    for selector in &rewrite.unmatched {
-        eprintln!("kube-hush: {file}: no workload is named {selector:?}");
-    }
-    if rewrite.workloads.is_empty() && rewrite.unmatched.is_empty() {
-        eprintln!("kube-hush: {file}: found no pod or pod template");
-    }
-    if failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    }
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .ok_or("expected NAME=VALUE, such as wiring=kubeconfig")?;
-    let name = name.strip_prefix("kube-hush/").unwrap_or(name);
-    Ok((name.to_owned(), value.to_owned()))
-}
-
-fn check_proxy_flags(arguments: &[String]) -> Result<CheckedFlags, String> {
-    let flags = ProxyFlags::parse(arguments).map_err(|error| {
-        // After the first paragraph comes advice that fits only a command line.
-        let message = error.to_string();
-        let cause = message.split("\n\n").next().unwrap_or_default();
-        one_line(cause.trim_start_matches("error: "))
-    })?;
-    let addresses = flags.listen.zip(flags.admin_listen);
-    let (listen, admin_listen) = addresses.ok_or("a sidecar needs both of its addresses")?;
-    Ok(CheckedFlags {
-        listen,
-        admin_listen,
-        max_memory: flags.max_memory,
-    })
-}
-
-fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_control() || c.is_whitespace());
-    words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
+    !rewrite
+        .workloads
+        .iter()
+        .any(|it| matches!(it.outcome, Outcome::Refused(_)))
 }

@@ -1,6 +1,7 @@
 //! Flags, and wiring the parts together.
 
 mod assemble;
+mod check;
 mod child;
 mod cluster;
 mod estimate;
@@ -12,14 +13,17 @@ mod recovery;
 mod report;
 mod run;
 mod server;
+mod sidecar;
+mod trial;
 mod values;
 mod webhook;
 
-use std::process::ExitCode;
+use std::{env, path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
-use crate::listener::BoxError;
+use crate::{listener::BoxError, terminal};
 
 /// Keeps a Kubernetes operator's no-op writes away from the apiserver.
 #[derive(Parser)]
@@ -33,6 +37,10 @@ struct Cli {
 enum Command {
     /// Say from an audit log what a sidecar would save each account
     Estimate(estimate::EstimateFlags),
+    /// Say what would go wrong with the sidecar in a cluster, and what has. It changes nothing
+    Check(check::CheckFlags),
+    /// Add the sidecar to a running workload, or take it out
+    Try(trial::TryFlags),
     /// Serve as the operator's apiserver
     Proxy(Box<flags::ProxyFlags>),
     /// Run a command with KUBECONFIG pointed at a proxy, and print what was saved
@@ -45,18 +53,45 @@ enum Command {
     Uninject(inject::InputFlags),
     /// Serve an admission webhook that adds the sidecar to labelled pods
     Webhook(Box<webhook::WebhookFlags>),
+    /// Print a shell's script for completing these commands
+    Completions { shell: Shell },
 }
 
 pub fn main() -> ExitCode {
-    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    dispatch(parse().command).unwrap_or_else(|error| {
         eprintln!("kube-hush: {error}");
         ExitCode::FAILURE
     })
 }
 
+/// kubectl runs a program named `kubectl-hush` as `kubectl hush`, and the help then says so.
+fn parse() -> Cli {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let command = match program.ends_with("kubectl-hush") {
+        true => Cli::command().bin_name("kubectl hush"),
+        false => Cli::command(),
+    };
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+fn completions(shell: Shell) -> Result<ExitCode, BoxError> {
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Cli::command(),
+        env!("CARGO_PKG_NAME"),
+        &mut script,
+    );
+    terminal::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
     match command {
         Command::Estimate(flags) => estimate::main(flags),
+        Command::Check(flags) => block_on(check::main(flags)),
+        Command::Try(flags) => block_on(trial::main(flags)),
+        Command::Completions { shell } => completions(shell),
         Command::Proxy(flags) => block_on(proxy::main(*flags)),
         Command::Run(flags) => block_on(run::main(*flags)),
         Command::Report(flags) => block_on(report::main(flags)),

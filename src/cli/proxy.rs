@@ -7,9 +7,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{
     flags::ProxyFlags,
     recovery::Recovery,
-    server::{Places, Server},
+    server::{Places, Server, stand_by},
 };
-use crate::listener::BoxError;
+use crate::{
+    listener::BoxError,
+    upstream::{Cluster, ConfigError},
+};
 
 pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
     flags.log.start();
@@ -36,6 +39,15 @@ pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
             _ = interrupt.recv() => {}
         }
     });
+    let lacks_token = || {
+        let found = Cluster::find(flags.kubeconfig.as_deref(), None);
+        matches!(found, Err(ConfigError::NoToken))
+    };
+    if flags.publish_dir.is_some() && lacks_token() {
+        stand_by(&flags, places.admin, &recovery)?;
+        stop.await;
+        return Ok(ExitCode::SUCCESS);
+    }
     let server = tokio::select! {
         server = Server::start(flags, places, &recovery) => server?,
         () = &mut stop => return Ok(ExitCode::SUCCESS),

@@ -1,12 +1,6 @@
 //! Putting the proxy together: validate, bind, serve, drain.
 
-use std::{
-    fs,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -18,10 +12,10 @@ use super::{
 };
 use crate::{
     listener::{self, BoxError, Limits},
-    pki::{self, Access, Authority, FileError, Publisher, RenewingCertificate, StateDir},
+    pki::{self, Access, Account, Authority, FileError, Publisher, RenewingCertificate, StateDir},
     proxy::Proxy,
-    telemetry::{Admin, Telemetry},
-    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
+    telemetry::{Admin, Standby, Telemetry},
+    upstream::{Cluster, ConfigError, SERVICE_ACCOUNT_DIR, Upstream},
     watch::Driver,
 };
 
@@ -74,19 +68,22 @@ impl Server {
         let (listen, admin) = (socket.local_addr()?, admin_socket.local_addr()?);
         let kubeconfig = pki::Kubeconfig {
             server: listen,
-            ca_pem: &ca_pem,
-            token: &token,
-            namespace: cluster.default_namespace(),
+            ca_pem,
+            token: token.clone(),
+            namespace: cluster.default_namespace().into(),
         };
-        let service_account = cluster
-            .is_in_cluster
-            .then_some(Path::new(SERVICE_ACCOUNT_DIR));
-        let publish = |dir: &PathBuf| Publisher::start(dir, &kubeconfig, service_account);
-        state.write(pki::CA_FILE, &ca_pem, Access::Everyone)?;
+        state.write(pki::CA_FILE, &kubeconfig.ca_pem, Access::Everyone)?;
         let kubeconfig_path = state.write("kubeconfig", &kubeconfig.standalone(), Access::Owner)?;
+        let is_mirrored = cluster.is_in_cluster && flags.publish_dir.is_some();
+        let handed_out = is_mirrored.then(|| Arc::new(state.handed_out()));
+        let account = handed_out.clone().map(|tokens| Account {
+            dir: SERVICE_ACCOUNT_DIR.into(),
+            tokens,
+        });
+        let publish = |dir: &PathBuf| Publisher::start(dir, kubeconfig, account);
         let publisher = flags.publish_dir.as_ref().map(publish).transpose()?;
 
-        let proxy = assemble(&flags, &cluster, token, upstream)?;
+        let proxy = assemble(&flags, &cluster, token, handed_out, upstream)?;
         let (telemetry, shutdown) = (proxy.telemetry.clone(), proxy.shutdown.clone());
         let engine = proxy.engine.clone();
         tokio::spawn(keep_fresh(proxy.clone(), publisher));
@@ -95,12 +92,6 @@ impl Server {
             idle_timeout: IDLE_TIMEOUT,
             connections: MAX_CONNECTIONS,
         };
-        // Anyone in the cluster can reach this port, and must not be able to crowd out the probes.
-        let admin_limits = Limits {
-            idle_timeout: flags.header_timeout,
-            connections: MAX_ADMIN_CONNECTIONS,
-            ..limits
-        };
         let routes = Arc::new(Admin {
             telemetry: telemetry.clone(),
             shutdown: shutdown.clone(),
@@ -108,7 +99,7 @@ impl Server {
         tokio::spawn(listener::serve(
             admin_socket,
             None,
-            admin_limits,
+            admin_limits(&flags),
             CancellationToken::new(),
             routes,
         ));
@@ -140,6 +131,35 @@ impl Server {
         {
             tracing::warn!("cutting off the requests that outlasted --drain-timeout");
         }
+    }
+}
+
+/// Holds a sidecar's place in a pod that has no token, so that the pod starts as it would without it.
+pub fn stand_by(
+    flags: &ProxyFlags,
+    admin: SocketAddr,
+    recovery: &Recovery,
+) -> Result<(), BoxError> {
+    let socket = recovery.bind(admin, |handover| &mut handover.admin)?;
+    let cause = ConfigError::NoToken.to_string();
+    tracing::error!(%cause, "standing by, and serving only the probes");
+    let (limits, routes) = (admin_limits(flags), Arc::new(Standby { cause }));
+    tokio::spawn(listener::serve(
+        socket,
+        None,
+        limits,
+        CancellationToken::new(),
+        routes,
+    ));
+    Ok(())
+}
+
+/// Anyone in the cluster can reach this port, and must not be able to crowd out the probes.
+fn admin_limits(flags: &ProxyFlags) -> Limits {
+    Limits {
+        header_timeout: flags.header_timeout,
+        idle_timeout: flags.header_timeout,
+        connections: MAX_ADMIN_CONNECTIONS,
     }
 }
 
@@ -175,15 +195,14 @@ fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {
     Ok(Some(authority.map_err(describe)?))
 }
 
-async fn keep_fresh(proxy: Arc<Proxy>, publisher: Option<Publisher>) {
+async fn keep_fresh(proxy: Arc<Proxy>, mut publisher: Option<Publisher>) {
     let mut was_failing = false;
     loop {
         tokio::time::sleep(REFRESH_INTERVAL).await;
-        // First, so that the operator never holds a token that the proxy does not know.
         proxy.upstream.credentials().refresh().await;
-        let published = publisher.as_ref().map_or(Ok(()), Publisher::refresh);
+        let published = publisher.as_mut().map_or(Ok(()), Publisher::refresh);
         if let (Err(error), false) = (&published, was_failing) {
-            tracing::error!(%error, "the operator's copy of its token will go stale");
+            tracing::error!(%error, "the operator's copy of a file such as its token will go stale");
         }
         was_failing = published.is_err();
     }

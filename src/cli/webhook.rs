@@ -6,11 +6,13 @@ use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{inject::SidecarFlags, logging::LogFlags, recovery::Recovery, values};
+use super::{logging::LogFlags, recovery::Recovery, sidecar::SidecarFlags, values};
 use crate::{
     inject::webhook::{CertificateFiles, SelfManaged, ServedCertificate, Source, Webhook},
     listener::{self, BoxError, Limits},
     pki,
+    throttle::Throttle,
+    upstream::{Api, Cluster},
 };
 
 const LIMITS: Limits = Limits {
@@ -124,7 +126,11 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
             source.refresh_with_retries(&served, interval).await;
         }
     };
-    let handler = Arc::new(Webhook { injector });
+    let handler = Arc::new(Webhook {
+        injector,
+        api: own_cluster().await,
+        blindness: Throttle::default(),
+    });
     tokio::select! {
         () = listener::serve(socket, Some(tls), LIMITS, shutdown.clone(), handler) => {}
         () = async {
@@ -133,6 +139,14 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
         } => {}
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn own_cluster() -> Option<Api> {
+    let api = async { Api::new(&Cluster::find(None, None)?).await }.await;
+    let warn = |error: &BoxError| {
+        tracing::warn!(%error, "cannot read namespaces' limits, and goes by each pod's own containers");
+    };
+    api.inspect_err(warn).ok()
 }
 
 fn on_signal(delay: Duration) -> Result<CancellationToken, BoxError> {

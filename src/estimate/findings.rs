@@ -259,9 +259,7 @@ fn command(
             let flags: String = settings
                 .map(|(name, value)| format!(" --set {name}={value}"))
                 .collect();
-            Some(format!(
-                "kubectl get -n {namespace} {workload} -o yaml | kube-hush inject -f -{flags} | kubectl replace -f -"
-            ))
+            Some(format!("kube-hush try {workload} -n {namespace}{flags}"))
         }
         None => {
             let flags: String = settings

@@ -40,6 +40,8 @@ pub struct Passage {
     pub after: Marks,
     /// Equal for requests whose bodies are.
     pub body: u32,
+    /// The log lacks its body, and this history takes that to be like no other.
+    pub is_unique: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,10 +146,10 @@ impl History {
         let is_same = matches!(route.verb, Verb::Get | Verb::Delete)
             || effect == Effect::NoOp && facts.sent_version.is_some();
         let alike = digest(facts.sent_version);
-        let bodies = [if is_same { alike } else { at }, alike];
-        for (passage, body) in passages.iter_mut().zip(bodies) {
-            passage.body = facts.body.map_or(body, |it| it.digest);
+        for passage in &mut passages {
+            passage.body = facts.body.map_or(alike, |it| it.digest);
         }
+        passages[LOW].is_unique = facts.body.is_none() && !is_same;
         if may_change && route.verb == Verb::Delete {
             self.objects.remove(&key);
         }
@@ -227,7 +229,7 @@ impl History {
         Passage {
             before,
             after,
-            body: 0,
+            ..Passage::default()
         }
     }
 }
@@ -314,7 +316,7 @@ impl Object {
         let passage = |it: usize| Passage {
             before: before[it],
             after: self.marks[it],
-            body: 0,
+            ..Passage::default()
         };
         (effect, [LOW, HIGH].map(passage))
     }
@@ -324,7 +326,7 @@ fn still(marks: Marks) -> Passage {
     Passage {
         before: marks,
         after: marks,
-        body: 0,
+        ..Passage::default()
     }
 }
 

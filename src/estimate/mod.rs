@@ -11,6 +11,7 @@ mod bodies;
 mod findings;
 mod history;
 mod inputs;
+mod lanes;
 mod progress;
 mod read;
 mod replay;
@@ -122,9 +123,9 @@ impl Log {
         progress.drain("comparing", by_time, |_, value| {
             traffic.take(value, &mut by_process)
         })?;
-        let (tallies, rights) = traffic.finish();
+        let (tallies, rights, lanes) = traffic.finish();
 
-        let mut savings = Savings::new(&options.presets, &rights, &tallies);
+        let mut savings = Savings::new(&options.presets, &rights, &lanes, tallies.len());
         progress.drain("replaying", by_process, |_, value| savings.take(value))?;
         let gathered = Gathered {
             accounts: &self.accounts.all,

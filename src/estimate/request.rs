@@ -186,4 +186,3 @@ fn outcome(event: &Event<'_>, is_create: bool) -> Outcome {
         _ => Outcome::Unknown,
     }
 }
-

@@ -6,12 +6,13 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{
-    history::{HIGH, LOW, hash},
+    history::{HIGH, hash},
+    lanes::{Case, Lane, Lanes},
     replay::{Own, Replay, Step},
     request::Request,
     rights::Rights,
     stages::decode,
-    traffic::{Cost, Placed, Tally},
+    traffic::{Cost, Placed},
 };
 use crate::{
     api::route::Route,
@@ -56,22 +57,33 @@ pub struct TopObject {
 pub struct Savings<'a> {
     presets: &'a Presets,
     rights: &'a Rights,
-    tallies: &'a [Tally],
+    lanes: &'a Lanes,
     saved: Vec<Saved>,
     /// The account and the process that are being replayed.
     current: Option<(u32, u32)>,
-    /// Each with its preset and its history. Where the histories agree, the low one stands for both.
-    replays: Vec<(usize, usize, Replay<'a>)>,
+    replays: Vec<Run<'a>>,
     objects: HashMap<u64, TopObject>,
 }
 
+struct Run<'a> {
+    lane: Lane,
+    case: Case,
+    replay: Replay<'a>,
+    answered: Cost,
+}
+
 impl<'a> Savings<'a> {
-    pub fn new(presets: &'a Presets, rights: &'a Rights, tallies: &'a [Tally]) -> Self {
+    pub fn new(
+        presets: &'a Presets,
+        rights: &'a Rights,
+        lanes: &'a Lanes,
+        accounts: usize,
+    ) -> Self {
         Self {
             presets,
             rights,
-            tallies,
-            saved: vec![Saved::default(); tallies.len()],
+            lanes,
+            saved: vec![Saved::default(); accounts],
             current: None,
             replays: Vec::new(),
             objects: HashMap::default(),
@@ -88,28 +100,40 @@ impl<'a> Savings<'a> {
         if self.current != Some((facts.account, facts.process)) {
             self.end_process(Some(facts.account));
             self.current = Some((facts.account, facts.process));
-            let is_unclear = self.tallies[facts.account as usize].is_unclear;
-            for (preset, flags) in self.presets.iter().enumerate() {
-                for history in LOW..=if is_unclear[preset] { HIGH } else { LOW } {
-                    let replay = Replay::new(flags, self.rights, facts.account, time);
-                    self.replays.push((preset, history, replay));
-                }
-            }
         }
-        let (path, saved) = (request.path(), &mut self.saved[facts.account as usize]);
+        let path = request.path();
         let route = request.route(&path);
         let (class, mut is_saved) = (Class::of(&route, &path), false);
-        for (preset, history, replay) in &mut self.replays {
+        let lane = self.lanes.of(facts.account, &route, class);
+        if !self.replays.iter().any(|run| run.lane == lane) {
+            for case in Case::ALL.into_iter().filter(|it| lane.stand_in(*it) == *it) {
+                let replay =
+                    Replay::new(&self.presets[case.preset], self.rights, facts.account, time);
+                self.replays.push(Run {
+                    lane,
+                    case,
+                    replay,
+                    answered: Cost::default(),
+                });
+            }
+        }
+        for run in &mut self.replays {
+            if class == Class::Lists && run.lane == Lane::WATCHES {
+                run.replay.note_list(&route);
+            }
+            if run.lane != lane {
+                continue;
+            }
             let step = Step {
                 request,
                 path: &path,
                 route: &route,
                 class,
-                passage: passages[*history],
-                is_hopeful: *history == HIGH,
+                passage: passages[run.case.history],
+                is_hopeful: run.case.history == HIGH,
             };
-            if replay.take(step, time) {
-                saved.yields[*preset][*history].answered += Cost::of(&whole);
+            if run.replay.take(step, time) {
+                run.answered += Cost::of(&whole);
                 is_saved = true;
             }
         }
@@ -121,11 +145,6 @@ impl<'a> Savings<'a> {
 
     pub fn finish(mut self) -> Vec<Saved> {
         self.end_process(None);
-        for (saved, tally) in self.saved.iter_mut().zip(self.tallies) {
-            for (yields, is_unclear) in saved.yields.iter_mut().zip(tally.is_unclear) {
-                yields[HIGH] = yields[if is_unclear { HIGH } else { LOW }];
-            }
-        }
         self.saved
     }
 
@@ -185,13 +204,23 @@ impl<'a> Savings<'a> {
             let top = self.busiest(TOP_OBJECTS).into_iter().map(|(_, it)| it);
             self.saved[account as usize].top_objects = top.collect();
         }
-        for (preset, history, replay) in self.replays.drain(..) {
-            let (sum, own) = (
-                &mut self.saved[account as usize].yields[preset][history].own,
-                replay.finish(),
-            );
-            sum.requests += own.requests;
-            sum.records += own.records;
+        for case in Case::ALL {
+            let sum = &mut self.saved[account as usize].yields[case.preset][case.history];
+            let mut health_checks = 0;
+            for run in self
+                .replays
+                .iter()
+                .filter(|it| it.lane.stand_in(case) == it.case)
+            {
+                let own = run.replay.own();
+                sum.answered += run.answered;
+                sum.own.requests += own.requests;
+                sum.own.records += own.records;
+                health_checks = own.health_checks.max(health_checks);
+            }
+            // In a real sidecar, one check serves all lanes.
+            sum.own.requests += health_checks;
         }
+        self.replays.clear();
     }
 }

@@ -12,6 +12,8 @@ use serde::Serialize;
 const RUN_BYTES: usize = 24 << 20;
 /// More runs are first merged into one, so that open files and their buffers stay few.
 const MOST_RUNS: usize = 128;
+/// A request's texts are clipped to less.
+const LARGEST_VALUE: usize = 16 << 10;
 const BUFFER: usize = 64 << 10;
 
 pub type Key = u128;
@@ -19,6 +21,8 @@ pub type Key = u128;
 /// Values with equal keys come out in no particular order.
 pub struct Sorter {
     run_bytes: usize,
+    /// Encoding into a growing buffer would take twice as long.
+    scratch: Vec<u8>,
     values: Vec<u8>,
     /// Each key, and where its value starts and ends.
     index: Vec<(Key, u32, u32)>,
@@ -36,6 +40,7 @@ impl Sorter {
     fn with_runs_of(run_bytes: usize) -> Self {
         Self {
             run_bytes,
+            scratch: vec![0; LARGEST_VALUE],
             values: Vec::new(),
             index: Vec::new(),
             runs: Vec::new(),
@@ -45,8 +50,8 @@ impl Sorter {
 
     pub fn push(&mut self, key: Key, value: &impl Serialize) -> io::Result<()> {
         let start = self.values.len() as u32;
-        let values = postcard::to_extend(value, std::mem::take(&mut self.values));
-        self.values = values.map_err(io::Error::other)?;
+        let encoded = postcard::to_slice(value, &mut self.scratch).map_err(io::Error::other)?;
+        self.values.extend_from_slice(encoded);
         self.index.push((key, start, self.values.len() as u32));
         self.count += 1;
         if self.values.len() + size_of_val(&self.index[..]) >= self.run_bytes {

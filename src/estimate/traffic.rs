@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     accounts::Accounts,
-    history::{Effect, HIGH, History, LOW, Passage},
+    history::{Effect, History, Passage},
+    lanes::Lanes,
     request::Outcome,
     rights::Rights,
     sort::{Key, Sorter},
@@ -40,8 +41,6 @@ pub struct Cost {
 #[derive(Clone, Default)]
 pub struct Tally {
     pub kinds: [Cost; Kind::ALL.len()],
-    /// Its two histories differ: in what default flags can save, and in anything.
-    pub is_unclear: [bool; 2],
     /// About what a record of the sidecar's own would take. 0 before the first.
     pub smallest_record: u32,
     /// Requests whose time is unknown. They are counted, and not replayed.
@@ -59,6 +58,7 @@ pub struct Placed<'a> {
 pub struct Traffic {
     history: History,
     rights: Rights,
+    lanes: Lanes,
     tallies: Vec<Tally>,
     is_replayed: Vec<bool>,
 }
@@ -133,6 +133,7 @@ impl Traffic {
         Self {
             history: History::default(),
             rights: Rights::default(),
+            lanes: Lanes::default(),
             tallies: vec![Tally::default(); selected.len()],
             is_replayed: accounts
                 .map(|(it, is_selected)| *is_selected && it.can_have_sidecar())
@@ -152,10 +153,7 @@ impl Traffic {
         self.rights.take(&facts, &route);
         let (class, tally) = (Class::of(&route, &path), &mut self.tallies[account]);
         tally.kinds[Kind::of(class, effect, facts.outcome, &route) as usize] += Cost::of(&whole);
-        let is_guessed = class == Class::Leases && facts.body.is_none() && route.verb.is_write();
-        let differs = passages[LOW] != passages[HIGH];
-        tally.is_unclear[0] |= differs && class == Class::Writes;
-        tally.is_unclear[1] |= differs || is_guessed;
+        self.lanes.take(&facts, &route, class, &passages);
         tally.undated += u64::from(facts.received.is_none());
         if tally.smallest_record == 0 || facts.bytes < tally.smallest_record {
             tally.smallest_record = facts.bytes;
@@ -170,7 +168,7 @@ impl Traffic {
         )
     }
 
-    pub fn finish(self) -> (Vec<Tally>, Rights) {
-        (self.tallies, self.rights)
+    pub fn finish(self) -> (Vec<Tally>, Rights, Lanes) {
+        (self.tallies, self.rights, self.lanes)
     }
 }

@@ -6,9 +6,10 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{listener::BoxError, telemetry::Report};
+use crate::{listener::BoxError, telemetry::Report, terminal::printable};
 
 const LARGEST_REPORT: usize = 8 << 20;
+const LONGEST_CAUSE: usize = 256;
 
 pub async fn fetch(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
@@ -23,14 +24,20 @@ pub async fn fetch(
     let not_admin = |cause: String| format!("that is not a proxy's --admin-listen port ({cause})");
     let reply = sender.send_request(request).await;
     let reply = reply.map_err(|error| not_admin(error.to_string()))?;
-    match reply.status() {
-        StatusCode::OK => {}
-        StatusCode::FORBIDDEN => {
-            return Err("it is served only to loopback; name the workload instead, as in `kube-hush report deployment/NAME`, or use kubectl port-forward".into());
-        }
-        code => return Err(not_admin(format!("it answered {code}")).into()),
-    }
+    let code = reply.status();
     let body = Limited::new(reply.into_body(), LARGEST_REPORT);
     let body = body.collect().await?.to_bytes();
-    Ok(Report::read(&body).map_err(|_| not_admin("its reply is no report".into()))?)
+    let failure = match code {
+        StatusCode::OK => match Report::read(&body) {
+            Ok(report) => return Ok(report),
+            Err(_) => not_admin("its reply is no report".into()),
+        },
+        StatusCode::FORBIDDEN => "it is served only to loopback; name the workload instead, as in `kube-hush report deployment/NAME`, or use kubectl port-forward".into(),
+        StatusCode::SERVICE_UNAVAILABLE => {
+            let cause = String::from_utf8_lossy(&body[..body.len().min(LONGEST_CAUSE)]);
+            format!("the sidecar only stands by: {}", printable(&cause))
+        }
+        code => not_admin(format!("it answered {code}")),
+    };
+    Err(failure.into())
 }

@@ -10,8 +10,7 @@ use tokio_tungstenite::{
     tungstenite::{Message, protocol::Role},
 };
 
-use super::api::Api;
-use crate::{listener::BoxError, terminal::printable};
+use crate::{listener::BoxError, terminal::printable, upstream::Api};
 
 /// Each message starts with one of these, and each of them first says its port.
 const DATA: u8 = 0;

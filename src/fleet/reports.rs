@@ -6,16 +6,12 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::{
-    api::Api,
-    fetch,
-    pods::{Pod, Selection},
-    port_forward,
-};
+use super::{Selection, fetch, pods::Pod, port_forward};
 use crate::{
     listener::BoxError,
     telemetry::{PricedReport, Report},
     terminal::{dollars, percent, printable, table},
+    upstream::Api,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -2,5 +2,6 @@
 
 pub mod manifest;
 pub mod pod;
+pub mod survey;
 pub mod webhook;
 mod yaml;

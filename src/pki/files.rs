@@ -12,6 +12,8 @@ pub enum Access {
     Owner,
     /// For a volume shared with a container that runs as another user.
     Everyone,
+    /// The mode of the file that this one is a copy of.
+    Like(u32),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +43,8 @@ pub fn write_atomically(path: &Path, content: &[u8], access: Access) -> Result<(
     let mode = match access {
         Access::Owner => 0o600,
         Access::Everyone => 0o644,
+        // The copy's owner has to read it back, whoever owns the original.
+        Access::Like(mode) => mode & 0o755 | 0o400,
     };
     if fs::read(path).is_ok_and(|found| found == content) {
         mend_mode(path, mode);

@@ -10,7 +10,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Authority, CertificateError, FileError, write_atomically};
+use super::{Access, Authority, CertificateError, FileError, HandedOut, write_atomically};
 
 const FORMAT: u32 = 1;
 const CA_NAME: &str = "kube-hush local CA";
@@ -68,6 +68,10 @@ impl StateDir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => create(&path),
             Err(error) => Err(FileError::on("read", &path)(error).into()),
         }
+    }
+
+    pub fn handed_out(&self) -> HandedOut {
+        HandedOut::open(self.path.join("handed-out"))
     }
 
     pub fn write(&self, name: &str, content: &str, access: Access) -> Result<PathBuf, StateError> {

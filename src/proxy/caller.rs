@@ -19,7 +19,13 @@ impl Proxy {
         headers: &HeaderMap,
     ) -> Result<(Sender, Caller), NestedImpersonation> {
         let credentials = self.upstream.credentials();
-        let is_local = |token: &[u8]| token.ct_eq(self.token.as_bytes()).into();
+        let is_local = |token: &[u8]| {
+            token.ct_eq(self.token.as_bytes()).into()
+                || self
+                    .handed_out
+                    .as_ref()
+                    .is_some_and(|it| it.contains(token))
+        };
         let mut offered = headers.get_all(header::AUTHORIZATION).into_iter();
         let sender = match (offered.next(), offered.next()) {
             (Some(value), None) if bearer_token(value.as_bytes()).is_some_and(is_local) => {

@@ -19,7 +19,8 @@ use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::resource::ResourcePattern, telemetry::Telemetry, upstream::Upstream, watch::Driver,
+    api::resource::ResourcePattern, pki::HandedOut, telemetry::Telemetry, upstream::Upstream,
+    watch::Driver,
 };
 
 pub use outage::Outage;
@@ -28,6 +29,8 @@ pub use renew::Streams;
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
     pub token: String,
+    /// In a pod, the tokens that stand for it too.
+    pub handed_out: Option<Arc<HandedOut>>,
     /// The window for each resource whose relayed events are thinned.
     pub coalesce: Vec<(ResourcePattern, Duration)>,
     pub engine: Arc<Driver>,

@@ -58,6 +58,22 @@ impl Handler for Admin {
     }
 }
 
+/// The routes of a sidecar that cannot work, and must not hold its pod back.
+pub struct Standby {
+    pub cause: String,
+}
+
+impl Handler for Standby {
+    type Body = Full<Bytes>;
+
+    async fn handle(self: Arc<Self>, request: Request<Incoming>, _: Peer) -> Response<Full<Bytes>> {
+        match request.uri().path() {
+            "/livez" | "/readyz" => reply(StatusCode::OK, TEXT, "ok\n"),
+            _ => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, self.cause.clone()),
+        }
+    }
+}
+
 /// The host counts too: a mesh's sidecar, or a browser that a DNS name has misled, brings others'
 /// requests to loopback.
 fn is_from_loopback<B>(request: &Request<B>, peer: Peer) -> bool {

@@ -6,7 +6,7 @@ mod recorder;
 mod report;
 mod settings;
 
-pub use admin::Admin;
+pub use admin::{Admin, Standby};
 pub use metrics::UpstreamError;
 pub use recorder::Telemetry;
 pub use report::{PricedReport, Report};

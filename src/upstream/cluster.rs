@@ -41,7 +41,14 @@ impl Cluster {
         }
         match in_cluster() {
             Some(file) => load(file, true).map_err(ConfigError::InCluster),
-            None => load(Kubeconfig::usual(), false).map_err(ConfigError::NoCluster),
+            None => match Kubeconfig::usual() {
+                Err(_)
+                    if env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|it| !it.is_empty()) =>
+                {
+                    Err(ConfigError::NoToken)
+                }
+                file => load(file, false).map_err(ConfigError::NoCluster),
+            },
         }
     }
 

@@ -12,6 +12,10 @@ pub enum ConfigError {
         "found no cluster: this is not a pod, and the usual kubeconfig is not usable ({0}). Name one with --kubeconfig"
     )]
     NoCluster(String),
+    #[error(
+        "the pod has no service-account token; set automountServiceAccountToken to true in its spec, or take the sidecar out"
+    )]
+    NoToken,
     #[error("cannot use the pod's service account: {0}")]
     InCluster(String),
     #[error("proxy-url or HTTPS_PROXY is not a URL, such as http://HOST:3128")]

@@ -1,5 +1,6 @@
 //! Reaching the apiserver: credentials, connections, forwarding and tunnels.
 
+mod api;
 mod body;
 mod cluster;
 mod credentials;
@@ -26,6 +27,7 @@ use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts, uri,
 };
 
+pub use api::{Answer, Api, Refused};
 pub use body::{Payload, ReplyBody};
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
 pub use credentials::{Credentials, bearer_token};
@@ -44,7 +46,7 @@ pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
 /// Whose credentials a forwarded request goes out with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sender {
-    /// The caller has the proxy's local token, for which the proxy's credentials stand in.
+    /// The caller has a token that the proxy gave it, for which the proxy's credentials stand in.
     Proxy,
     /// The caller has a token from the proxy's own token file, and keeps it.
     SharedToken,

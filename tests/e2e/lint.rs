@@ -1,6 +1,46 @@
 //! Each language's usual linters. They are tests so that they share the operators' toolchains.
 
+use std::process::Command;
+
 use crate::operator::Operator;
+use crate::testbed::install::{Installer, run_to_end};
+use crate::testbed::{Process, Tool};
+
+/// Runs `script` on the repository, with these conda-forge packages.
+fn lint_repository(packages: &[&str], script: &str) {
+    let name = packages.join("-").replace('=', "-");
+    let outcome = Installer::from_env()
+        .conda_packages(&name, packages)
+        .and_then(|bin| {
+            let mut shell = Command::new("sh");
+            shell
+                .args(["-ec", &format!("PATH=$0:$PATH; {script}")])
+                .arg(bin);
+            run_to_end(shell.current_dir(env!("CARGO_MANIFEST_DIR")))
+        });
+    outcome.unwrap_or_else(|error| panic!("{error:#}"));
+}
+
+#[test]
+fn shell_and_workflows() {
+    let script = "shellcheck .ci/run scripts/* e2e/node/* helm-kube-hush/*.sh
+        actionlint .github/workflows/*";
+    lint_repository(&["shellcheck=0.11", "actionlint=1.7"], script);
+}
+
+#[tokio::test]
+async fn chart() {
+    let flags = "lint --strict --kube-version 1.29.0 --set image.repository=any manifests/chart";
+    let mut helm = Tool::Helm.command().await;
+    helm.current_dir(env!("CARGO_MANIFEST_DIR"));
+    Process::run(helm.args(flags.split(' '))).await.success();
+}
+
+#[test]
+fn dependencies() {
+    let script = "cargo-deny --locked check licenses bans sources";
+    lint_repository(&["cargo-deny=0.19"], script);
+}
 
 async fn lint(operator: Operator, script: &str) {
     let built = operator.built().await;

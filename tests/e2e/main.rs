@@ -8,6 +8,7 @@ mod estimate;
 mod idle;
 mod lint;
 mod memory;
+mod node;
 mod operator;
 mod pair;
 mod scenarios;

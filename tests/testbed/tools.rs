@@ -19,6 +19,7 @@ pub enum Tool {
     Kubectl,
     KubeControllerManager,
     Helm,
+    Helm3,
     /// With the official Kubernetes client.
     Python,
     /// The server alone: conda-forge's package has no promtool.
@@ -46,7 +47,7 @@ impl Tool {
             Self::KubeApiserver => "kube-apiserver",
             Self::Kubectl => "kubectl",
             Self::KubeControllerManager => "kube-controller-manager",
-            Self::Helm => "helm",
+            Self::Helm | Self::Helm3 => "helm",
             Self::Python => "python",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
@@ -88,6 +89,7 @@ impl Tool {
                 }
             }
             Self::Helm => conda("helm-4", &["kubernetes-helm=4"])?,
+            Self::Helm3 => conda("helm-3", &["kubernetes-helm=3"])?,
             Self::Python => conda("python", &["python=3.12", "python-kubernetes"])?,
             Self::Prometheus => conda("prometheus", &["prometheus"])?,
             Self::Promtool => match installer.find(program) {

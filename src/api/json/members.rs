@@ -118,7 +118,7 @@ pub fn elements(text: &[u8]) -> Result<Vec<&[u8]>, Unreadable> {
 /// Decodes a string value.
 pub fn string(value: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
     match value {
-        [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => str::from_utf8(plain)
+        [b'"', plain @ .., b'"'] if memchr::memchr(b'\\', plain).is_none() => str::from_utf8(plain)
             .map(Cow::Borrowed)
             .map_err(|_| Unreadable),
         _ => serde_json::from_slice(value)

@@ -23,25 +23,28 @@ enum Step {
 pub fn read(window: &mut Window<impl Read>, finder: &mut Finder<'_>) {
     let (mut time, mut opened) = (None, (0, 0));
     loop {
-        let (ahead, line) = window.line();
-        let step = match start_of_value(&ahead[..line]) {
-            _ if ahead.is_empty() => return,
-            0 => value(ahead, line, Place::at(time), finder),
-            start if read_legacy(&ahead[..line], start, finder) => Step::Pass(line),
+        let line = window.line();
+        let step = match start_of_value(line) {
+            _ if line.is_empty() => return,
+            0 => match value_in_line(line, Place::at(time), finder) {
+                Some(length) => Step::Pass(length),
+                None => longer_value(window.ahead(), Place::at(time), finder),
+            },
+            start if read_legacy(line, start, finder) => Step::Pass(line.len()),
             start => {
-                let is_prefix = start < line;
-                let own = is_prefix.then(|| Timestamp::among_words(&ahead[..start]));
+                let is_prefix = start < line.len();
+                let own = is_prefix.then(|| Timestamp::among_words(&line[..start]));
                 time = own.and_then(|own| own.or(time));
                 Step::Pass(start)
             }
         };
-        let (length, stretch) = (ahead.len(), window.position / LONGEST_RECORD as u64);
+        let stretch = window.position / LONGEST_RECORD as u64;
         match step {
             Step::Pass(length) => window.pass(length),
             Step::PassLine => window.pass_line(),
             Step::Open if opened == (stretch, MOST_OPENED) => {
                 finder.unreadable += 1;
-                window.pass(length);
+                window.pass(LONGEST_RECORD);
             }
             Step::Open => {
                 opened = (stretch, if opened.0 == stretch { opened.1 + 1 } else { 1 });
@@ -72,19 +75,20 @@ pub fn read_legacy(line: &[u8], limit: usize, finder: &mut Finder<'_>) -> bool {
     mark.is_some()
 }
 
-/// `line` is the length of the first line of what is `ahead`.
-fn value(ahead: &[u8], line: usize, place: Place, finder: &mut Finder<'_>) -> Step {
-    if ahead[0] == b'"' {
-        let string = json::value(&ahead[..line]).unwrap_or(ahead[..line].trim_ascii_end());
+/// Nearly every record is whole within its line, and is then walked only once. Returns its length.
+fn value_in_line(line: &[u8], place: Place, finder: &mut Finder<'_>) -> Option<usize> {
+    if line[0] == b'"' {
+        let string = json::value(line).unwrap_or(line.trim_ascii_end());
         finder.record(string, place);
-        return Step::Pass(string.len());
+        return Some(string.len());
     }
-    // Nearly every record is whole within its line, and is then walked only once.
-    let walked = Walked::new(&ahead[..line]);
-    if let Some(length) = walked.length {
-        finder.object(walked, place);
-        return Step::Pass(length);
-    }
+    let walked = Walked::new(line);
+    let length = walked.length?;
+    finder.object(walked, place);
+    Some(length)
+}
+
+fn longer_value(ahead: &[u8], place: Place, finder: &mut Finder<'_>) -> Step {
     match extent(ahead) {
         Some(length) => {
             finder.record(ahead[..length].trim_ascii_end(), place);

@@ -4,12 +4,15 @@ use std::io::{self, Read};
 
 /// A request and its reply can each be 3 MiB.
 pub const LONGEST_RECORD: usize = 8 << 20;
+/// Lines are read in pieces that stay in the processor's cache.
+const PIECE: usize = 128 << 10;
 
 pub struct Window<R> {
     /// `None` after its end.
     input: Option<R>,
     buffer: Vec<u8>,
     start: usize,
+    end: usize,
     /// There is no newline from `start` up to here. Without it, a file of one line takes square time.
     searched: usize,
     /// How much of the stream lies before `start`.
@@ -24,6 +27,7 @@ impl<R: Read> Window<R> {
             input: Some(input),
             buffer: Vec::new(),
             start: 0,
+            end: 0,
             searched: 0,
             position: 0,
             failure: None,
@@ -32,28 +36,47 @@ impl<R: Read> Window<R> {
 
     /// The next [`LONGEST_RECORD`] bytes, or all that are left.
     pub fn ahead(&mut self) -> &[u8] {
-        if self.buffer.len() - self.start < LONGEST_RECORD
-            && let Some(input) = &mut self.input
-        {
-            self.buffer.drain(..self.start);
-            self.searched -= std::mem::take(&mut self.start);
-            let room = 3 * LONGEST_RECORD - self.buffer.len();
-            let read = input.take(room as u64).read_to_end(&mut self.buffer);
-            if !read.as_ref().is_ok_and(|length| *length == room) {
-                (self.input, self.failure) = (None, read.err());
-            }
+        if self.end - self.start < LONGEST_RECORD {
+            // Twice that, or each record would move the whole window.
+            self.fill(2 * LONGEST_RECORD);
         }
-        let rest = &self.buffer[self.start..];
-        &rest[..rest.len().min(LONGEST_RECORD)]
+        &self.buffer[self.start..self.end.min(self.start + LONGEST_RECORD)]
     }
 
-    /// What is ahead, and the length of its first line with the newline.
-    pub fn line(&mut self) -> (&[u8], usize) {
-        let end = self.ahead().len() + self.start;
-        let newline = memchr::memchr(b'\n', &self.buffer[self.searched..end]);
-        self.searched = newline.map_or(end, |at| self.searched + at);
-        let length = self.searched - self.start + usize::from(newline.is_some());
-        (&self.buffer[self.start..end], length)
+    /// The next line with its newline, as far as it is [`Self::ahead`]. Empty at the end.
+    pub fn line(&mut self) -> &[u8] {
+        loop {
+            let end = self.end.min(self.start + LONGEST_RECORD);
+            let newline = memchr::memchr(b'\n', &self.buffer[self.searched..end]);
+            self.searched = newline.map_or(end, |at| self.searched + at);
+            let length = self.searched - self.start + usize::from(newline.is_some());
+            if newline.is_some() || length == LONGEST_RECORD || self.input.is_none() {
+                return &self.buffer[self.start..][..length];
+            }
+            self.fill(PIECE.max(2 * length));
+        }
+    }
+
+    /// Until this much is ahead, or the stream ends.
+    fn fill(&mut self, length: usize) {
+        let Some(input) = &mut self.input else {
+            return;
+        };
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.end, self.searched, self.start) =
+            (self.end - self.start, self.searched - self.start, 0);
+        while self.end < length {
+            let end = length.min(self.end + PIECE);
+            self.buffer.resize(self.buffer.len().max(end), 0);
+            match input.read(&mut self.buffer[self.end..end]) {
+                Ok(read @ 1..) => self.end += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                ended => {
+                    (self.input, self.failure) = (None, ended.err());
+                    return;
+                }
+            }
+        }
     }
 
     /// At most what was ahead.
@@ -66,8 +89,8 @@ impl<R: Read> Window<R> {
     /// However long it is.
     pub fn pass_line(&mut self) {
         loop {
-            let (ahead, length) = self.line();
-            let is_last = ahead[..length].last().is_none_or(|byte| *byte == b'\n');
+            let line = self.line();
+            let (length, is_last) = (line.len(), line.last().is_none_or(|byte| *byte == b'\n'));
             self.pass(length);
             if is_last {
                 return;

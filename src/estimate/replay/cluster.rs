@@ -26,8 +26,10 @@ const MOST_OBJECTS: usize = 30_000;
 #[derive(Clone, Copy, Default)]
 pub struct Own {
     pub requests: u64,
-    /// A watch has two, and a health check none.
+    /// A watch has two.
     pub records: u64,
+    /// Apart from the other requests. They leave no record.
+    pub health_checks: u64,
 }
 
 /// An object, or with an empty name some object of a collection.
@@ -153,9 +155,11 @@ impl<'r> Cluster<'r> {
             namespace: route.namespace,
             name: selector.strip_prefix("metadata.name=").unwrap_or_default(),
         });
-        self.own.requests += 1;
-        self.own.records +=
-            u64::from(path.starts_with("/api")) + u64::from(route.verb == Verb::Watch);
+        match path.starts_with("/api") {
+            true => self.own.add_one(),
+            false => self.own.health_checks += 1,
+        }
+        self.own.records += u64::from(route.verb == Verb::Watch);
         match route.verb {
             // A right that the log does not show is assumed, and the result says so.
             _ if self

@@ -80,12 +80,11 @@ impl<'r> Replay<'r> {
         let is_answerable = match step.class {
             Class::Other => false,
             Class::Watches | Class::Immutable => true,
+            // The next request on its object finds the change, as if it were someone else's.
+            Class::Writes if step.passage.is_unique => false,
             Class::Writes => !step.route.resource.is_always_forwarded(),
             Class::Reads | Class::Lists | Class::Discovery | Class::Leases => !self.is_plain,
         };
-        if step.class == Class::Lists {
-            self.watches.listed(step.route);
-        }
         if !is_answerable {
             return false;
         }
@@ -101,7 +100,11 @@ impl<'r> Replay<'r> {
         is_saved
     }
 
-    pub fn finish(self) -> Own {
+    pub fn note_list(&mut self, route: &Route<'_>) {
+        self.watches.listed(route);
+    }
+
+    pub fn own(&self) -> Own {
         self.cluster.own
     }
 

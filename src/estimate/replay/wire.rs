@@ -1,6 +1,6 @@
 //! Stand-ins for bodies: as small as the engine allows, and equal just where the real ones were.
 
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use serde_json::json;
@@ -55,14 +55,22 @@ pub fn request(step: &Step<'_>, name: &str) -> String {
         .body
         .map_or(facts.sent_version.is_some(), |it| it.is_tied_to_a_version);
     let status = facts.body.is_some_and(|it| it.sets_status);
-    let metadata = match step.route.verb {
+    let metadata: Cow<'_, str> = match step.route.verb {
         Verb::Get => return String::new(),
-        Verb::Create => format!(r#""name":{}"#, quoted(name)),
+        Verb::Create => format!(r#""name":{}"#, quoted(name)).into(),
         _ if is_tied => r#""resourceVersion":"1""#.into(),
-        _ => String::new(),
+        _ => "".into(),
     };
     let status = if status { r#","status":1"# } else { "" };
-    format!(r#"{{"metadata":{{{metadata}}},"spec":{digest}{status}}}"#)
+    [
+        r#"{"metadata":{"#,
+        &metadata,
+        r#"},"spec":"#,
+        &digest.to_string(),
+        status,
+        "}",
+    ]
+    .concat()
 }
 
 /// `names` is what [`names`] gives.

@@ -20,7 +20,7 @@ fn time(second: u64) -> String {
 /// At Metadata level.
 fn event(second: u64, verb: &str, uri: &str) -> Value {
     json!({
-        "auditID": format!("{verb}-{second}-{}", super::request::digest(uri)),
+        "auditID": format!("{verb}-{second}-{}", super::bodies::digest(uri)),
         "stage": "ResponseComplete", "requestURI": uri, "verb": verb,
         "user": {"username": ME, "extra": {"authentication.kubernetes.io/pod-name": ["mine-5d8f7c9b6d-x7k2p"]}},
         "responseStatus": {"code": 200},

@@ -120,7 +120,7 @@ fn the_text_ranks_accounts_and_says_what_to_do() {
         "1. system:serviceaccount:ops:mine (deployment/mine)",
         "no-op writes   ████",
         "patch  /apis/apps/v1/namespaces/a/deployments/web  patch-30-",
-        "kubectl get -n ops deployment/mine -o yaml | kube-hush inject -f - | kubectl replace -f -",
+        "kube-hush try deployment/mine -n ops",
         "2. busy",
         "it cannot have a sidecar.\n   It is not worth a sidecar.",
     ] {
@@ -131,7 +131,7 @@ fn the_text_ranks_accounts_and_says_what_to_do() {
         reads["command"]
             .as_str()
             .unwrap()
-            .contains("inject -f - --set preset=quiet |")
+            .contains("-n ops --set preset=quiet")
     );
 }
 

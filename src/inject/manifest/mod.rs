@@ -1,5 +1,6 @@
 //! Injecting and uninjecting the workloads of a file, and leaving the rest of its bytes alone.
 
+mod action;
 mod encoding;
 mod split;
 #[cfg(test)]
@@ -11,17 +12,13 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::{
-    pod::{self, Injector, Refusal, TokenMounts},
+    pod::Refusal,
     yaml::{Document, Rewritten, line_starts},
 };
+pub use action::{Action, take_out};
 use encoding::Encoding;
 use workloads::Object;
-
-#[derive(Clone, Copy)]
-pub enum Action<'a> {
-    Inject(&'a Injector),
-    Uninject,
-}
+pub use workloads::{account_of, withholds_token};
 
 /// The file cannot be read as manifests.
 #[derive(Debug)]
@@ -48,8 +45,10 @@ pub struct Workload {
 }
 
 pub enum Outcome {
-    Changed,
+    /// With a notice, if there is more to know.
+    Changed(Option<&'static str>),
     Unchanged,
+    Exempt(&'static str),
     Refused(Refusal),
 }
 
@@ -77,11 +76,7 @@ pub fn rewrite(input: &[u8], action: Action, selectors: &[String]) -> Result<Rew
         .iter()
         .map(|it| workloads::objects(&it.value))
         .collect();
-    let accounts: Vec<_> = objects
-        .iter()
-        .flatten()
-        .filter(|it| it.kind == "ServiceAccount")
-        .collect();
+    let neighbours = neighbours_in(&documents);
 
     let (mut output, mut copied) = (String::new(), 0);
     let (mut workloads, mut reformatted) = (Vec::new(), Vec::new());
@@ -96,14 +91,17 @@ pub fn rewrite(input: &[u8], action: Action, selectors: &[String]) -> Result<Rew
             };
             unmatched.retain(|selector| !object.is_named(selector));
             let pod = object.value.pointer(pod_pointer).unwrap_or(&Value::Null);
-            let outcome = match act(action, object, pod, &accounts) {
+            let exemption = action::exemption(action, object, pod).filter(|_| selectors.is_empty());
+            let outcome = match action::act(action, object, pod, &neighbours) {
+                _ if let Some(cause) = exemption => Outcome::Exempt(cause),
                 Err(refusal) => Outcome::Refused(refusal),
                 Ok(patched) if patched == *pod => Outcome::Unchanged,
                 Ok(patched) => {
+                    let notice = action::notice(action, object.value, pod, &patched);
                     let wanted = wanted.get_or_insert_with(|| parsed.value.clone());
                     let place = wanted.pointer_mut(&format!("{}{pod_pointer}", object.pointer));
                     *place.expect("only a pod that exists can change") = patched;
-                    Outcome::Changed
+                    Outcome::Changed(notice)
                 }
             };
             workloads.push(Workload {
@@ -155,19 +153,33 @@ fn parse(text: &str) -> Result<Vec<Parsed<'_>>, (usize, String)> {
     Ok(documents)
 }
 
-fn act(
-    action: Action,
-    owner: &Object,
-    pod: &Value,
-    accounts: &[&Object],
-) -> Result<Value, Refusal> {
-    let Action::Inject(injector) = action else {
-        return pod::uninject(pod);
+/// The objects of a file that bear on other objects' pods. A broken file has none.
+pub fn neighbours(input: &[u8]) -> Vec<Value> {
+    let text = Encoding::of(input).decode(input).unwrap_or_default();
+    neighbours_in(&parse(&text).unwrap_or_default())
+}
+
+fn neighbours_in(documents: &[Parsed]) -> Vec<Value> {
+    let objects = documents
+        .iter()
+        .flat_map(|it| workloads::objects(&it.value));
+    let objects = objects.filter(|it| matches!(it.kind, "ServiceAccount" | "LimitRange"));
+    // The apiserver leaves the kind out of a list's items.
+    let with_kind = |object: Object| {
+        let mut fields = object.value.as_object()?.clone();
+        fields.insert("kind".into(), object.kind.into());
+        Some(fields.into())
     };
-    if !std::ptr::eq(owner.value, pod) {
-        pod::check_owner(owner.value)?;
+    objects.filter_map(with_kind).collect()
+}
+
+/// Several files as one stream of YAML, in UTF-8.
+pub fn join<'a>(files: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut stream = String::new();
+    for file in files {
+        let text = Encoding::of(file).decode(file).unwrap_or_default();
+        let end = if text.ends_with('\n') { "" } else { "\n" };
+        stream.extend(["---\n", text.trim_start_matches('\u{feff}'), end]);
     }
-    let withholds = |account: &&Object| account.withholds_token_from(pod, owner.namespace());
-    let account_automounts = !accounts.iter().any(withholds);
-    injector.inject(pod, TokenMounts::Pending { account_automounts })
+    stream.into()
 }

@@ -7,12 +7,12 @@ const OPERATOR: &str = include_str!("../../../tests/cluster/inject/fixtures/oper
 
 fn run(input: &[u8], selectors: &[&str]) -> Result<Rewrite, Broken> {
     let selectors: Vec<_> = selectors.iter().map(|it| it.to_string()).collect();
-    rewrite(input, Action::Inject(&injector()), &selectors)
+    rewrite(input, Action::Inject(&injector(), &[]), &selectors)
 }
 
 fn changed(rewrite: &Rewrite) -> Vec<&str> {
     let workloads = rewrite.workloads.iter();
-    let changed = workloads.filter(|it| matches!(it.outcome, Outcome::Changed));
+    let changed = workloads.filter(|it| matches!(it.outcome, Outcome::Changed(_)));
     changed.map(|it| it.name.as_str()).collect()
 }
 
@@ -165,6 +165,44 @@ fn a_workload_is_refused_for_what_stands_around_its_pod() {
             "{cause}"
         );
     }
+}
+
+#[test]
+fn helm_hooks_and_pods_that_opt_out_are_injected_only_by_name() {
+    let hook = OPERATOR.replace(
+        "  name: sweeper\nspec",
+        "  name: sweeper\n  annotations: {helm.sh/hook: test}\nspec",
+    );
+    let both = hook.replace(
+        "      annotations:\n",
+        "      annotations: {kube-hush/inject: disabled}\n",
+    );
+    assert_eq!(changed(&run(hook.as_bytes(), &[]).unwrap()), ["operator"]);
+    assert_eq!(run(both.as_bytes(), &[]).unwrap().output, both.as_bytes());
+    let names = ["operator", "sweeper"];
+    assert_eq!(changed(&run(both.as_bytes(), &names).unwrap()), names);
+}
+
+#[test]
+fn uninject_turns_off_the_label_by_which_the_webhook_injects() {
+    let labelled = |value| {
+        OPERATOR.replace(
+            "labels: *labels\n",
+            &format!("labels: {{kube-hush/inject: {value}}}\n"),
+        )
+    };
+    let uninject = |text: &str| rewrite(text.as_bytes(), Action::Uninject, &[]).unwrap();
+    assert_eq!(
+        meaning(&uninject(&labelled("enabled")).output),
+        meaning(labelled("disabled").as_bytes())
+    );
+
+    let selected = OPERATOR.replace("app: operator", "kube-hush/inject: enabled");
+    let outcome = &uninject(&selected).workloads[0].outcome;
+    assert!(matches!(
+        outcome,
+        Outcome::Refused(Refusal::LabelInSelector)
+    ));
 }
 
 #[test]

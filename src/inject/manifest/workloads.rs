@@ -90,15 +90,21 @@ impl Object<'_> {
             None => selector == self.name(),
         }
     }
+}
 
-    /// Whether this is the ServiceAccount of `pod`, and it mounts no token by default.
-    pub fn withholds_token_from(&self, pod: &Value, namespace: Option<&str>) -> bool {
-        let account = ["serviceAccountName", "serviceAccount"]
-            .into_iter()
-            .find_map(|key| pod["spec"][key].as_str().filter(|name| !name.is_empty()));
-        self.kind == "ServiceAccount"
-            && self.value["automountServiceAccountToken"] == false
-            && self.name() == account.unwrap_or("default")
-            && self.namespace().zip(namespace).is_none_or(|(a, b)| a == b)
-    }
+pub fn account_of(pod: &Value) -> &str {
+    let named = |key| {
+        pod["spec"][key]
+            .as_str()
+            .filter(|name: &&str| !name.is_empty())
+    };
+    named("serviceAccountName")
+        .or(named("serviceAccount"))
+        .unwrap_or("default")
+}
+
+/// Whether `account` is that of `pod`, and mounts no token by default.
+pub fn withholds_token(account: &Value, pod: &Value) -> bool {
+    account["automountServiceAccountToken"] == false
+        && account["metadata"]["name"] == account_of(pod)
 }

@@ -87,21 +87,19 @@ fn names_port(word: &str, port: u16) -> bool {
 }
 
 fn check_variables(container: &Value, settings: &Settings) -> Result<(), Refusal> {
-    let wiring = settings.wiring;
-    for (is_set, wanted, other_wiring) in [
-        (wiring.sets_kubeconfig(), KUBECONFIG, "env"),
-        (wiring.sets_env(), SERVICE_HOST, "kubeconfig"),
-        (wiring.sets_env(), SERVICE_PORT, "kubeconfig"),
-    ] {
-        if is_set && variable(container, wanted).is_some() {
-            return Err(Refusal::VariableTaken {
-                container: name(container).to_owned(),
-                variable: wanted,
-                wiring: other_wiring,
-            });
-        }
+    let container_name = || name(container).to_owned();
+    if settings.wiring.sets_kubeconfig() && variable(container, KUBECONFIG).is_some() {
+        return Err(Refusal::KubeconfigTaken(container_name()));
     }
-    Ok(())
+    let refers = |entry: &Value| entry["value"].as_str().is_some_and(|it| it.contains("$("));
+    let is_indirect = |wanted: &&str| variable(container, wanted).is_some_and(refers);
+    match [SERVICE_HOST, SERVICE_PORT].into_iter().find(is_indirect) {
+        Some(variable) if settings.needs_token => Err(Refusal::IndirectAddress {
+            container: container_name(),
+            variable,
+        }),
+        _ => Ok(()),
+    }
 }
 
 /// Go's clients never send loopback requests to an outbound proxy, but others do.

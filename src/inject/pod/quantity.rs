@@ -1,15 +1,20 @@
 //! Kubernetes resource quantities, read only to be compared.
 
-const SUFFIXES: [(&str, f64); 9] = [
+use serde_json::Value;
+
+const SUFFIXES: [(&str, f64); 12] = [
     ("Ki", (1u64 << 10) as f64),
     ("Mi", (1u64 << 20) as f64),
     ("Gi", (1u64 << 30) as f64),
     ("Ti", (1u64 << 40) as f64),
+    ("Pi", (1u64 << 50) as f64),
+    ("u", 1e-6),
     ("m", 1e-3),
     ("k", 1e3),
     ("M", 1e6),
     ("G", 1e9),
     ("T", 1e12),
+    ("P", 1e15),
 ];
 
 #[derive(Clone)]
@@ -24,26 +29,25 @@ impl Quantity {
             .iter()
             .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)))
             .unwrap_or((text, 1.0));
-        if !number.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        let may_have_exponent = number.len() == text.len();
+        if !number
+            .chars()
+            .all(|c| c.is_ascii_digit() || c == '.' || c == 'e' && may_have_exponent)
+        {
             return None;
         }
         Some(Self {
             text: text.to_owned(),
-            amount: number.parse::<f64>().ok()? * scale,
+            amount: number.parse::<f64>().ok().filter(|it| it.is_finite())? * scale,
         })
     }
 
-    pub fn mebibytes(count: u64) -> Self {
-        Self {
-            text: format!("{count}Mi"),
-            amount: count as f64 * f64::from(1 << 20),
-        }
-    }
-
-    pub fn millicores(count: u32) -> Self {
-        Self {
-            text: format!("{count}m"),
-            amount: f64::from(count) * 1e-3,
+    /// YAML may spell one as a number.
+    pub fn of(value: &Value) -> Option<Self> {
+        match value {
+            Value::String(text) => Self::parse(text),
+            Value::Number(number) => Self::parse(&number.to_string()),
+            _ => None,
         }
     }
 }
@@ -57,7 +61,7 @@ mod tests {
         let amount = |text| Quantity::parse(text).map(|quantity| quantity.amount);
         assert_eq!(amount("1.5Ki"), Some(1536.0));
         assert_eq!(amount("250m"), Some(0.25));
-        assert_eq!(amount("2"), Some(2.0));
+        assert_eq!(amount("2e3"), Some(2000.0));
         for bad in ["", "Mi", "64MiB", "64 Mi", "-1", "inf", "1.2.3", "1K"] {
             assert_eq!(amount(bad), None, "{bad}");
         }

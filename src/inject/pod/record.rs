@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::{Refusal, fields};
 
 pub const ANNOTATION: &str = "kube-hush/injected";
-const FORMAT: u64 = 1;
+/// Format 2 has `variables`. A record without them keeps format 1, which any release can undo.
+const FORMAT: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -22,14 +23,18 @@ pub struct Record {
     /// The service-account mount that the mirror replaced, by container.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     displaced: BTreeMap<String, Value>,
+    /// The apiserver's address as a container had it, by `CONTAINER/VARIABLE`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    variables: BTreeMap<String, Value>,
 }
 
 impl Record {
     pub fn new() -> Self {
         Self {
-            format: FORMAT,
+            format: 1,
             empty: BTreeMap::new(),
             displaced: BTreeMap::new(),
+            variables: BTreeMap::new(),
         }
     }
 
@@ -56,7 +61,7 @@ impl Record {
             .and_then(|text| serde_json::from_str(text.as_str()?).ok())
             .ok_or(Refusal::DamagedRecord)?;
         let record = match stored["format"].as_u64() {
-            Some(FORMAT) => Self::deserialize(stored).map_err(|_| Refusal::DamagedRecord)?,
+            Some(1..=FORMAT) => Self::deserialize(stored).map_err(|_| Refusal::DamagedRecord)?,
             Some(format) if format > FORMAT => return Err(Refusal::NewerRecord(format)),
             _ => return Err(Refusal::DamagedRecord),
         };
@@ -98,6 +103,20 @@ impl Record {
 
     pub fn displaced(&self, container: &str) -> Option<&Value> {
         self.displaced.get(container)
+    }
+
+    pub fn displace_variable(&mut self, container: &str, entry: Value) {
+        self.format = FORMAT;
+        self.variables
+            .insert(key(container, fields::name(&entry)), entry);
+    }
+
+    pub fn displaced_variable(&self, container: &str, name: &str) -> Option<&Value> {
+        self.variables.get(&key(container, name))
+    }
+
+    pub fn has_displaced(&self) -> bool {
+        !self.displaced.is_empty() || !self.variables.is_empty()
     }
 
     fn open<'a>(

@@ -11,11 +11,11 @@ pub enum Refusal {
     },
     #[error("unknown annotation {key:?}; did you mean \"kube-hush/{nearest}\"?")]
     UnknownAnnotation { key: String, nearest: String },
-    #[error("kube-hush/inject works as a label, not as an annotation")]
-    LabelAsAnnotation,
+    #[error("{0:?} does nothing; the label on a pod template or a namespace is kube-hush/inject")]
+    NotTheLabel(String),
     #[error("annotation {0:?} does nothing here; move it to the pod template's metadata")]
     NotOnTemplate(String),
-    #[error("annotation {0:?} must be a string; put its value in quotes")]
+    #[error("{0:?} must be a string; put its value in quotes")]
     Unquoted(String),
     #[error("kube-hush/{name} is {value:?}: {expected}")]
     BadValue {
@@ -46,14 +46,43 @@ pub enum Refusal {
         what: &'static str,
     },
     #[error(
-        "container {container:?} already sets {variable}; set kube-hush/wiring to {wiring}, \
+        "container {0:?} already sets KUBECONFIG; set kube-hush/wiring to env, \
          or leave the container out of kube-hush/containers"
     )]
-    VariableTaken {
+    KubeconfigTaken(String),
+    #[error(
+        "container {container:?} makes {variable} from other variables, which the sidecar \
+         would not have; give it the value itself"
+    )]
+    IndirectAddress {
         container: String,
         variable: &'static str,
-        wiring: &'static str,
     },
+    #[error(
+        "the sidecar could not read the service account's ca.crt or token, which only root may; \
+         set fsGroup, or let everyone read them with defaultMode"
+    )]
+    PrivateAccount,
+    #[error(
+        "the sidecar's {resource} does not fit the namespace's LimitRange or the pod's own \
+         resources: {cause}; raise those, or set kube-hush/{resource}-request and kube-hush/{resource}-limit"
+    )]
+    NoRoom {
+        resource: &'static str,
+        cause: String,
+    },
+    #[error(
+        "a LimitRange bounds {0:?} in a way that the sidecar could break; bound it for each container, with a default"
+    )]
+    OtherResource(String),
+    #[error("the ResourceQuota {quota:?} has no room for the sidecar's {key}; raise it")]
+    OverQuota { quota: String, key: &'static str },
+    #[error("the cluster runs Kubernetes 1.{0}, and native sidecars need 1.29; upgrade it")]
+    OldCluster(u32),
+    #[error(
+        "its selector holds the label kube-hush/inject, so that cannot change; create the workload anew without it"
+    )]
+    LabelInSelector,
     #[error(
         "container {container:?} sets {variable}, and some clients would send it the requests \
          for the sidecar; add {address} to its NO_PROXY"

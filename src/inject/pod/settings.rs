@@ -8,7 +8,9 @@ use std::{
 
 use serde_json::Value;
 
-use super::{ACCOUNT_DIR, Injector, PREFIX, Refusal, SECRET_DIR, SHARED_DIR, resources};
+use super::{
+    ACCOUNT_DIR, Injector, LABEL, PREFIX, Refusal, SECRET_DIR, SHARED_DIR, Surroundings, resources,
+};
 
 /// The annotations that are neither resources nor flags of the proxy.
 const OWN: [&str; 4] = ["containers", "wiring", "image", "secret"];
@@ -23,6 +25,7 @@ const FILE_FLAGS: [&str; 3] = ["kubeconfig", "ca-cert", "ca-key"];
 const BINARY_DIR: &str = "/usr/local/bin";
 
 /// The proxy's command line. Each of its flags is an annotation.
+#[derive(Clone)]
 pub struct ProxyCommand {
     pub flags: Vec<String>,
     /// Parses arguments as the proxy will, or says on one line why it would not.
@@ -69,22 +72,28 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(pod: &Value, injector: &Injector) -> Result<Self, Refusal> {
+    pub fn read(pod: &Value, injector: &Injector, around: &Surroundings) -> Result<Self, Refusal> {
         let given = collect(pod, injector)?;
         let flags = injector.proxy.flags.iter();
-        let arguments: Vec<_> = flags
+        let mut arguments: Vec<_> = flags
             .filter_map(|flag| Some(format!("--{flag}={}", given.get(flag)?)))
             .collect();
         let checked = (injector.proxy.check)(&arguments).map_err(Refusal::BadFlags)?;
         check_addresses(&checked)?;
         check_paths(&given)?;
+        let resources = resources::read(pod, around, &given, checked.max_memory)?;
+        arguments.extend(
+            resources
+                .smaller_ledger
+                .map(|it| format!("--max-memory={it}MiB")),
+        );
         let split = |names: &String| names.split(',').map(|it| it.trim().to_owned()).collect();
         Ok(Self {
             containers: given.get("containers").map(split),
             wiring: wiring(&given)?,
             image: image(&given["image"])?,
             secret: given.get("secret").map(|it| secret(it)).transpose()?,
-            resources: resources::read(pod, &given, checked.max_memory)?,
+            resources: resources.field,
             arguments,
             listen: checked.listen,
             admin_listen: checked.admin_listen,
@@ -105,7 +114,7 @@ fn collect(pod: &Value, injector: &Injector) -> Result<BTreeMap<String, String>,
     }
     let annotations = pod["metadata"]["annotations"].as_object();
     for (key, value) in annotations.into_iter().flatten() {
-        if is_meant_for_us(key) {
+        if is_meant_for_us(key) && key != LABEL {
             let name = known_name(key, &injector.proxy)?;
             let value = value.as_str().ok_or(Refusal::Unquoted(key.clone()))?;
             given.insert(name, value.trim().to_owned());
@@ -115,7 +124,7 @@ fn collect(pod: &Value, injector: &Injector) -> Result<BTreeMap<String, String>,
 }
 
 /// Also true for slips in the prefix, such as `kubehush/` and `kube-hush.io/`.
-fn is_meant_for_us(key: &str) -> bool {
+pub fn is_meant_for_us(key: &str) -> bool {
     let prefix = key.split(['/', '.']).next().unwrap_or_default();
     strsim::damerau_levenshtein(&prefix.to_lowercase(), "kube-hush") <= 1
 }
@@ -125,7 +134,7 @@ fn known_name(key: &str, proxy: &ProxyCommand) -> Result<String, Refusal> {
     let known = OWN.into_iter().chain(resources::ANNOTATIONS).chain(flags);
     let name = key.rsplit('/').next().unwrap_or_default();
     if name == "inject" {
-        return Err(Refusal::LabelAsAnnotation);
+        return Err(Refusal::NotTheLabel(key.to_owned()));
     }
     // The ports are parts of addresses.
     let sought = name.to_lowercase().replace("port", "listen");

@@ -3,14 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    ACCOUNT_DIR, METRICS_PORT, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME, SIDECAR, STATE_VOLUME,
-    Settings, Targets,
+    ACCOUNT_DIR, METRICS_PORT, Refusal, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME, SIDECAR,
+    STATE_VOLUME, Settings, Targets, security,
 };
 
-/// The image's user.
-const NON_ROOT: u32 = 65532;
-
-pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Value {
+pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<Value, Refusal> {
     // The kubelet would expand `$(NAME)` into something that was never checked.
     let flags = settings.arguments.iter().map(|it| it.replace('$', "$$"));
     let arguments: Vec<_> = ["proxy".to_owned()].into_iter().chain(flags).collect();
@@ -22,14 +19,18 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Value {
         "ports": [{"name": METRICS_PORT, "containerPort": settings.admin_listen.port()}],
         "startupProbe": probe("/readyz", 1, 120),
         "livenessProbe": liveness_probe(),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": settings.resources,
-        "securityContext": security_context(pod),
+        "securityContext": security::context(pod, targets)?,
         "volumeMounts": mounts(settings, targets),
     });
     if !targets.apiserver_variables.is_empty() {
         container["env"] = json!(targets.apiserver_variables);
     }
-    container
+    if !targets.variable_sources.is_empty() {
+        container["envFrom"] = json!(targets.variable_sources);
+    }
+    Ok(container)
 }
 
 pub fn volumes(settings: &Settings) -> Vec<Value> {
@@ -59,21 +60,6 @@ fn liveness_probe() -> Value {
     // A hung process ignores SIGTERM, and would sit out the pod's whole grace period.
     probe["terminationGracePeriodSeconds"] = 1.into();
     probe
-}
-
-/// Names no user where it can, because some platforms assign one and reject any other.
-fn security_context(pod: &Value) -> Value {
-    let mut context = json!({
-        "runAsNonRoot": true,
-        "allowPrivilegeEscalation": false,
-        "readOnlyRootFilesystem": true,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    if pod["spec"]["securityContext"]["runAsUser"] == 0 {
-        context["runAsUser"] = NON_ROOT.into();
-    }
-    context
 }
 
 fn mounts(settings: &Settings, targets: &Targets) -> Vec<Value> {

@@ -13,6 +13,8 @@ pub struct Targets {
     pub token_mount: Option<Value>,
     /// The containers' own apiserver address, where they override the kubelet's.
     pub apiserver_variables: Vec<Value>,
+    /// The ConfigMaps from which they may have it. A Secret is none of the sidecar's business.
+    pub variable_sources: Vec<Value>,
 }
 
 impl Targets {
@@ -62,6 +64,10 @@ impl Targets {
             names: chosen.iter().map(|it| name(it).to_owned()).collect(),
             token_mount: token_mount(first).cloned(),
             apiserver_variables: apiserver_variables(first),
+            variable_sources: (list(&first["envFrom"]).iter())
+                .filter(|it| it["configMapRef"].is_object())
+                .cloned()
+                .collect(),
         })
     }
 

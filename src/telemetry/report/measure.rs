@@ -79,6 +79,7 @@ impl Measured<'_> {
             classes,
             resources: self.resources(),
             causes,
+            is_of_first_release: false,
         }
     }
 

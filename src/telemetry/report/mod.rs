@@ -43,6 +43,8 @@ pub struct Report {
     resources: Vec<ResourceLine>,
     #[serde(flatten)]
     causes: Causes,
+    #[serde(skip)]
+    is_of_first_release: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -73,6 +75,7 @@ impl Report {
     pub fn read(json: &[u8]) -> serde_json::Result<Self> {
         let mut report: Self = serde_json::from_slice(json)?;
         if report.recent_seconds == 0.0 {
+            report.is_of_first_release = true;
             let seconds = report.uptime_seconds;
             let mean = |saved, forwarded, own| {
                 Rates::over(seconds, [saved, forwarded, own, Amount::default()])
@@ -85,6 +88,26 @@ impl Report {
             report.causes.infer_rights();
         }
         Ok(report)
+    }
+
+    pub fn is_older_than_this_program(&self) -> bool {
+        let numbers = |version: &str| {
+            Vec::from_iter(
+                version
+                    .split(['.', '-'])
+                    .map_while(|it| it.parse::<u64>().ok()),
+            )
+        };
+        self.is_of_first_release || numbers(&self.version) < numbers(env!("CARGO_PKG_VERSION"))
+    }
+
+    /// `None` once a request has been served.
+    pub fn seconds_unused(&self) -> Option<f64> {
+        self.resources.is_empty().then_some(self.uptime_seconds)
+    }
+
+    pub fn lacks_rights(&self) -> bool {
+        !self.causes.missing_rights.is_empty()
     }
 
     fn is_observing(&self) -> bool {

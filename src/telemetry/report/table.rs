@@ -93,7 +93,8 @@ fn notes(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
             format!("Warning: {mismatches} local answers would have differed from the apiserver's.")
         }),
         (coalesced > 0).then(|| format!("--coalesce absorbed {coalesced} watch events.")),
-        (!report.causes.missing_rights.is_empty())
+        report
+            .lacks_rights()
             .then(|| "It lacks some rights to watch. --rbac prints them, ready to apply.".into()),
     ];
     let mut notes = notes.into_iter().flatten();

@@ -37,7 +37,7 @@ impl Report {
         let share = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
         PricedReport {
             verdict: match worth::is_worth_a_sidecar(net.requests_per_day, all.requests_per_day) {
-                _ if self.resources.is_empty() => Verdict::Unused,
+                _ if self.seconds_unused().is_some() => Verdict::Unused,
                 true => Verdict::Pays,
                 false => Verdict::DoesNotPay,
             },

@@ -144,6 +144,69 @@ async fn a_refused_workload_stays_as_it_was_and_the_others_are_injected() {
 }
 
 #[tokio::test]
+async fn files_and_directories_are_read_together() {
+    let dir = scratch_dir();
+    let (account, rest) = OPERATOR.split_once("---\n").unwrap();
+    let account = format!("\u{feff}{account}automountServiceAccountToken: false");
+    for (name, content) in [
+        ("a.yml", &*account),
+        ("b.yaml", rest),
+        ("c.json", &labelled_pod().to_string()),
+        ("d.md", "# no"),
+    ] {
+        std::fs::write(dir.path().join(name), content).unwrap();
+    }
+    let run = async |arguments: &str| {
+        let mut command = kube_hush();
+        command
+            .current_dir(dir.path())
+            .args(["inject", "--image", IMAGE]);
+        Process::run(command.args(arguments.split(' '))).await
+    };
+    assert_eq!(
+        run("b.yaml").await.success(),
+        inject(rest, &[]).await.success()
+    );
+    for arguments in ["-f .", "a.yml b.yaml c.json"] {
+        let all = run(arguments).await;
+        assert!(
+            all.stderr.contains("Deployment/operator left as it was"),
+            "{all:?}"
+        );
+        let objects = documents(&all.stdout);
+        assert!(
+            has_sidecar(of_kind(&objects, "Pod"))
+                && of_kind(&objects, "ServiceAccount").is_object()
+        );
+    }
+    run(". --name sweeper").await.success();
+}
+
+#[tokio::test]
+async fn it_runs_as_a_plugin_of_kubectl_and_completes_in_bash() {
+    let (dir, program) = (scratch_dir(), proxy::kube_hush_path());
+    std::os::unix::fs::symlink(&program, dir.path().join("kubectl-hush")).unwrap();
+    let mut kubectl = Tool::Kubectl.command().await;
+    let help = Process::run(
+        kubectl
+            .env("PATH", dir.path())
+            .args(["hush", "check", "--help"]),
+    )
+    .await;
+    assert!(help.success().contains("Usage: kubectl hush check"));
+
+    let script = r#"eval "$("$0" completions bash)"; function=$(complete -p kube-hush | sed 's/.*-F //; s/ .*//')
+        COMP_WORDS=(kube-hush estimate --sin) COMP_CWORD=2; "$function" kube-hush --sin estimate; echo "${COMPREPLY[@]}""#;
+    let completed = Process::run(
+        std::process::Command::new("bash")
+            .args(["-c", script])
+            .arg(program),
+    )
+    .await;
+    assert_eq!(completed.success(), "--since\n");
+}
+
+#[tokio::test]
 async fn bad_input_is_named() {
     let dir = scratch_dir();
     std::fs::write(

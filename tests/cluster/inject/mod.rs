@@ -1,11 +1,12 @@
-//! Getting the sidecar into pods, by every route, and running the pods that result.
+//! Getting the sidecar into pods, by every route. `tests/e2e/node/` runs the pods that result.
 
+mod chart;
+mod check;
 mod command_line;
+mod fitting;
 mod helm;
-mod in_a_pod;
-mod kubelet;
 mod shipped_files;
 mod support;
-mod volumes;
+mod trial;
 mod webhook;
 mod webhook_certificates;

@@ -37,6 +37,9 @@ async fn the_component_is_what_inject_makes() {
         // A component cannot record that these were there but empty.
         let empty = json!({"metadata": {"annotations": null}, "spec": {"volumes": null}});
         json_patch::merge(&mut deployment["spec"]["template"], &empty);
+        // Nor can it see whether the pod names a seccomp profile.
+        let profile = json!({"seccompProfile": {"type": "RuntimeDefault"}});
+        deployment["spec"]["template"]["spec"]["securityContext"] = profile;
         let dir = overlay(json!({
             "resources": ["operator.json"],
             "components": ["repository/manifests/component"],
@@ -50,6 +53,34 @@ async fn the_component_is_what_inject_makes() {
             ignoring_order(kustomize(dir.path()).await.remove(0)),
             ignoring_order(documents(&injected).remove(0))
         );
+    }
+}
+
+#[tokio::test]
+async fn a_label_keeps_a_deployment_out_of_the_component_or_chooses_it() {
+    let deployment = |label: Option<&str>| {
+        let metadata = json!({"name": label.unwrap_or("plain"), "labels": label.map(|it| json!({"kube-hush/inject": it}))});
+        with(
+            deployment_of(unlabelled_pod()),
+            json!({"metadata": metadata}),
+        )
+    };
+    let items = [Some("disabled"), Some("enabled"), None].map(deployment);
+    for (component, expected) in [
+        ("component", [false, true, true]),
+        ("component-by-label", [false, true, false]),
+    ] {
+        let dir = overlay(
+            json!({"resources": ["all.json"], "components": [format!("repository/manifests/{component}")]}),
+        );
+        let all = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        std::fs::write(dir.path().join("all.json"), all.to_string()).unwrap();
+        let built = kustomize(dir.path()).await;
+        assert_eq!(
+            Vec::from_iter(built.iter().map(|it| has_sidecar(&it["spec"]["template"]))),
+            expected
+        );
+        assert!(!json!(built).to_string().contains("not-chosen"));
     }
 }
 
@@ -98,12 +129,14 @@ async fn the_registration_leads_through_the_service_to_the_webhook_s_port() {
 }
 
 #[tokio::test]
-async fn the_cert_manager_objects_fit_the_webhook_and_leave_it_no_rights() {
+async fn the_cert_manager_objects_fit_the_webhook_and_let_it_only_read_limits() {
     let objects = kustomize(&in_repository("certs")).await;
-    assert!(
-        !objects
-            .iter()
-            .any(|it| it["apiVersion"] == "rbac.authorization.k8s.io/v1")
+    let rules: Vec<_> = objects.iter().flat_map(|it| list(&it["rules"])).collect();
+    assert_eq!(
+        rules,
+        [
+            &json!({"apiGroups": [""], "resources": ["limitranges", "resourcequotas"], "verbs": ["list"]})
+        ]
     );
     let certificate = objects
         .iter()
@@ -136,6 +169,8 @@ fn no_file_holds_a_key_or_another_release_s_version() {
     let version = env!("CARGO_PKG_VERSION");
     assert!(shipped("manifests/kustomization.yaml").contains(&format!("newTag: {version}")));
     assert!(shipped("helm-kube-hush/plugin.yaml").contains(&format!("version: {version}")));
+    let chart = &documents(&shipped("manifests/chart/Chart.yaml"))[0];
+    assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
     let rust = format!("FROM rust:{}-", env!("CARGO_PKG_RUST_VERSION"));
     assert!(shipped("Dockerfile").starts_with(&rust));
     let mut pending = vec![in_repository("certs"), in_repository("manifests")];

@@ -92,17 +92,54 @@ pub async fn kustomize(dir: &Path) -> Vec<Value> {
     documents(&built.success())
 }
 
-/// A test whose namespace enforces the `restricted` Pod Security Standard.
-pub async fn restricted() -> Fixture {
-    let test = Fixture::new().await;
-    test.service_account("default").await;
-    let label =
-        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+pub async fn label_namespace(test: &Fixture, key: &str, value: &str) {
+    let label = json!({"metadata": {"labels": {key: value}}});
     let namespace = format!("/api/v1/namespaces/{}", test.namespace);
     test.admin
         .send(&Call::merge_patch(&namespace, &label))
         .await
         .ok();
+}
+
+/// Applies an object in the test's namespace.
+pub async fn store(test: &Fixture, resource: &str, object: &Value) -> Value {
+    let [version, name] =
+        [&object["apiVersion"], &object["metadata"]["name"]].map(|it| it.as_str().unwrap());
+    test.admin
+        .send(&Call::apply(&test.path(version, resource, name), object))
+        .await
+        .ok()
+}
+
+/// `kube-hush`, as the test's user and in its namespace.
+pub async fn in_cluster(test: &Fixture, arguments: &str) -> Finished {
+    let kubeconfig = test.kubeconfig().write(test.dir.path().join("own"));
+    let mut command = kube_hush();
+    command
+        .env("KUBE_HUSH_IMAGE", IMAGE)
+        .args(arguments.split(' '));
+    Process::run(command.arg("--kubeconfig").arg(kubeconfig)).await
+}
+
+/// Named `operator`, with the pod as its template.
+pub fn deployment_of(pod: Value) -> Value {
+    let template = with(
+        pod,
+        json!({"apiVersion": null, "kind": null, "metadata": {"name": null, "labels": {"app": "operator"}}}),
+    );
+    let spec = json!({"selector": {"matchLabels": {"app": "operator"}}, "template": template});
+    fixture::object("apps/v1", "Deployment", "operator", json!({"spec": spec}))
+}
+
+pub fn unlabelled_pod() -> Value {
+    with(labelled_pod(), json!({"metadata": {"labels": null}}))
+}
+
+/// A test whose namespace enforces the `restricted` Pod Security Standard.
+pub async fn restricted() -> Fixture {
+    let test = Fixture::new().await;
+    test.service_account("default").await;
+    label_namespace(&test, "pod-security.kubernetes.io/enforce", "restricted").await;
     let lax =
         json!({"metadata": {"name": "lax"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
     eventually("pod security to be enforced", async || {
@@ -154,21 +191,25 @@ pub async fn until_injecting(test: &Fixture) {
     .await;
 }
 
-/// What points the shipped registration at a loopback port, for this test's namespace only.
-pub fn on_loopback(test: &Fixture, port: &Port) -> Value {
-    json!({
-        "clientConfig": {"service": null, "url": format!("https://{}/inject", port.address())},
-        // A loaded machine must not look like a webhook that is down.
-        "timeoutSeconds": 30,
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": test.namespace}},
-    })
+/// Points the shipped registration at a loopback port, for this test's namespace only.
+pub fn on_loopback(test: &Fixture, port: &Port, configuration: &mut Value) {
+    for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+        let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
+        let change = json!({
+            "clientConfig": {"service": null, "url": format!("https://{}{path}", port.address())},
+            // A loaded machine must not look like a webhook that is down.
+            "timeoutSeconds": 30,
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": test.namespace}},
+        });
+        json_patch::merge(webhook, &change);
+    }
 }
 
 /// Registers the shipped webhook under the name of the test's namespace, with its empty Secret.
 pub async fn register(test: &Fixture, port: &Port) {
     let mut configuration = documents(&shipped("manifests/webhook/configuration.yaml")).remove(0);
     configuration["metadata"]["name"] = json!(test.namespace);
-    json_patch::merge(&mut configuration["webhooks"][0], &on_loopback(test, port));
+    on_loopback(test, port, &mut configuration);
     test.admin
         .send(&Call::post(CONFIGURATIONS, &configuration))
         .await

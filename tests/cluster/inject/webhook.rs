@@ -1,6 +1,6 @@
 //! The webhook, as the apiserver calls it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::support::*;
 use crate::testbed::*;
@@ -9,7 +9,7 @@ use crate::testbed::*;
 async fn only_labelled_pods_are_injected_and_only_once() {
     let test = restricted().await;
     let (webhook, _port) = start_webhook(&test, &["--set=max-age=1h"]).await;
-    let unlabelled = with(labelled_pod(), json!({"metadata": {"labels": null}}));
+    let unlabelled = unlabelled_pod();
     let own_name = json!({"metadata": {"labels": {"app.kubernetes.io/name": "kube-hush-webhook"}}});
     for pod in [&unlabelled, &with(labelled_pod(), own_name)] {
         assert!(!has_sidecar(&dry_run(&test, pod).await.ok()));
@@ -29,6 +29,43 @@ async fn only_labelled_pods_are_injected_and_only_once() {
     let relabel = Call::merge_patch(&test.path("v1", "pods", "operator"), &label);
     assert!(!has_sidecar(&test.admin.send(&relabel).await.ok()));
     assert!(!webhook.stderr().contains("not injected"));
+}
+
+#[tokio::test]
+async fn each_way_of_asking_is_followed_or_gets_a_warning() {
+    let test = restricted().await;
+    let _webhook = start_webhook(&test, &[]).await;
+    let saying = |map: &str, value: &str| {
+        with(
+            unlabelled_pod(),
+            json!({"metadata": {map: {"kube-hush/inject": value}}}),
+        )
+    };
+    let gets_one = async |pod: Value| has_sidecar(&dry_run(&test, &pod).await.ok());
+    for map in ["labels", "annotations"] {
+        assert!(gets_one(saying(map, "true")).await && gets_one(saying(map, "enabled")).await);
+        let slip = dry_run(&test, &saying(map, "yes")).await;
+        assert!(!has_sidecar(&slip.ok()));
+        assert!(
+            slip.header("warning")
+                .unwrap()
+                .contains("expected enabled or disabled")
+        );
+    }
+    assert!(!gets_one(unlabelled_pod()).await);
+
+    label_namespace(&test, "kube-hush/inject", "enabled").await;
+    eventually("the namespace's label to count", async || {
+        gets_one(unlabelled_pod()).await
+    })
+    .await;
+    for (map, value) in [
+        ("labels", "disabled"),
+        ("labels", "false"),
+        ("annotations", "disabled"),
+    ] {
+        assert!(!gets_one(saying(map, value)).await, "{map}");
+    }
 }
 
 #[tokio::test]

@@ -1,71 +1,79 @@
 //! How the webhook gets its certificate, and keeps it.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use super::{kubelet::Pod, support::*};
+use super::support::*;
 use crate::testbed::*;
 
 const OFTEN: &str = "--check-interval=100ms";
 
-/// The shipped Deployment's pod, admitted to `namespace`, and listening on `port`.
-async fn replica(test: &Fixture, namespace: &str, deployment: &Value, port: &Port) -> Value {
-    let mut pod = deployment["spec"]["template"].clone();
-    pod["metadata"]["name"] = format!("replica-{}", port.number).into();
-    let args = pod["spec"]["containers"][0]["args"].as_array_mut().unwrap();
-    args.extend([format!("--listen={}", port.address()).into(), OFTEN.into()]);
-    let pods = format!("/api/v1/namespaces/{namespace}/pods");
-    test.admin.send(&Call::post(&pods, &pod)).await.ok()
+/// Runs the shipped Deployment's command on `port`. `mount` stands for its Secret's directory.
+fn replica(kubeconfig: &Path, objects: &[Value], port: &Port, mount: &Path) -> Process {
+    let container = &of_kind(objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    let args = list(&container["args"]).iter();
+    let args = args.map(|it| {
+        it.as_str()
+            .unwrap()
+            .replace("/etc/kube-hush", mount.to_str().unwrap())
+    });
+    let mut command = kube_hush();
+    command
+        .env("KUBECONFIG", kubeconfig)
+        .env("KUBE_HUSH_IMAGE", IMAGE);
+    Process::spawn(
+        command
+            .args(args)
+            .args([&format!("--listen={}", port.address()), OFTEN]),
+    )
 }
 
 #[tokio::test]
 async fn the_manifests_install_two_replicas_that_agree_on_a_ca_with_the_least_rights() {
     let test = restricted().await;
     let ports = [Port::reserve(), Port::reserve()];
-    let mut redirect = on_loopback(&test, &ports[0]);
-    redirect["name"] = "inject.kube-hush.internal".into();
-    let patch = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": "MutatingWebhookConfiguration",
-        "metadata": {"name": "kube-hush"},
-        "webhooks": [redirect],
-    });
+    let mut objects = kustomize(&in_repository("manifests")).await;
     // There is no network behind a Service here, so only the dry run sees the real reference.
-    let local = overlay(
-        json!({"resources": ["repository/manifests"], "patches": [{"patch": patch.to_string()}]}),
+    let is_registration = |it: &&mut Value| it["kind"] == "MutatingWebhookConfiguration";
+    on_loopback(
+        &test,
+        &ports[0],
+        objects.iter_mut().find(is_registration).unwrap(),
     );
-    let apply = async |flags: &[&str], dir: &std::path::Path| {
-        Process::run(
-            kubectl(&test)
-                .await
-                .arg("apply")
-                .args(flags)
-                .arg("-k")
-                .arg(dir),
-        )
-        .await
+    let local = test.write(
+        "all.json",
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    );
+    let apply = async |flags: &[&str], path: &Path| {
+        Process::run(kubectl(&test).await.arg("apply").args(flags).arg(path)).await
     };
-    let applied = apply(&[], local.path()).await;
+    let applied = apply(&["-f"], &local).await;
     assert_eq!(applied.stderr, "");
     applied.success();
-    apply(&["--dry-run=server"], &in_repository("manifests"))
+    apply(&["--dry-run=server", "-k"], &in_repository("manifests"))
         .await
         .success();
 
-    let deployment = test
-        .admin
-        .get("/apis/apps/v1/namespaces/kube-hush/deployments/kube-hush-webhook")
-        .await;
-    let first = replica(&test, "kube-hush", &deployment, &ports[0]).await;
-    let second = replica(&test, "kube-hush", &deployment, &ports[1]).await;
-    let (first, second) = tokio::join!(Pod::run(&test, &first), Pod::run(&test, &second));
-    for pod in [&first, &second] {
-        pod.process("webhook").wait_for_output("listening").await;
+    let request = Call::post(
+        "/api/v1/namespaces/kube-hush/serviceaccounts/kube-hush-webhook/token",
+        &json!({}),
+    );
+    let token = test.admin.send(&request).await.ok()["status"]["token"].take();
+    let mut kubeconfig = test.kubeconfig().with_user(json!({"token": token}));
+    kubeconfig.namespace = Some("kube-hush".into());
+    let kubeconfig = kubeconfig.write(test.dir.path().join("account"));
+    let replicas = ports
+        .each_ref()
+        .map(|port| replica(&kubeconfig, &objects, port, test.dir.path()));
+    for replica in &replicas {
+        replica.wait_for_output("listening").await;
     }
     let ca = published_ca(&test, "kube-hush").await;
     assert!(is_trusted(&ports[0], &ca).await && is_trusted(&ports[1], &ca).await);
     until_injecting(&test).await;
 
-    apply(&[], local.path()).await.success();
+    apply(&["-f"], &local).await.success();
     assert_eq!(published_ca(&test, "kube-hush").await, ca);
     let account = "system:serviceaccount:kube-hush:kube-hush-webhook";
     let requests = test.plane.audit.requests(account);
@@ -183,39 +191,26 @@ async fn a_lost_bundle_is_restored_a_damaged_ca_is_kept_and_an_emptied_secret_ge
 }
 
 #[tokio::test]
-async fn with_cert_manager_the_pod_reloads_its_secret_and_survives_a_bad_pair() {
-    let test = restricted().await;
-    test.service_account("kube-hush-webhook").await;
+async fn with_cert_manager_it_reloads_its_files_and_survives_a_bad_pair() {
+    let (test, port) = (Fixture::new().await, Port::reserve());
     let objects = kustomize(&in_repository("certs")).await;
-    let secret = test.path("v1", "secrets", "kube-hush-webhook-tls");
-    let store = async |cert: &str, key: &str| {
-        let data = json!({"stringData": {"tls.crt": cert, "tls.key": key}});
-        let object = fixture::object("v1", "Secret", "kube-hush-webhook-tls", data);
-        test.admin.send(&Call::apply(&secret, &object)).await.ok();
-    };
     let (old_ca, new_ca) = (Authority::new("old"), Authority::new("new"));
     let (old, new) = (old_ca.loopback_cert(), new_ca.loopback_cert());
-    store(&old.cert, &old.key).await;
-    let port = Port::reserve();
-    let pod = replica(
-        &test,
-        &test.namespace,
-        of_kind(&objects, "Deployment"),
-        &port,
-    )
-    .await;
-    let pod = Pod::run(&test, &pod).await;
-    pod.process("webhook").wait_for_output("listening").await;
+    test.write("tls.crt", &old.cert);
+    test.write("tls.key", &old.key);
+    // It needs no cluster.
+    let webhook = replica(Path::new("/dev/null"), &objects, &port, test.dir.path());
+    webhook.wait_for_output("listening").await;
 
-    store(&new.cert, &old.key).await;
-    pod.refresh_volumes().await;
-    pod.process("webhook")
-        .wait_for_output("not a usable pair")
-        .await;
+    std::fs::rename(
+        test.write("next", &new.cert),
+        test.dir.path().join("tls.crt"),
+    )
+    .unwrap();
+    webhook.wait_for_output("not a usable pair").await;
     assert!(is_trusted(&port, &old_ca.cert()).await);
 
-    store(&new.cert, &new.key).await;
-    pod.refresh_volumes().await;
+    test.write("tls.key", &new.key);
     eventually("the new certificate", async || {
         is_trusted(&port, &new_ca.cert()).await
     })

@@ -1,10 +1,14 @@
+mod fitting;
+
 use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::json;
 
 use super::*;
 
-const PENDING: TokenMounts = TokenMounts::Pending {
+const PENDING: Surroundings = Surroundings::unknown(TokenMounts::Pending {
     account_automounts: true,
-};
+});
+pub const FINAL: Surroundings = Surroundings::unknown(TokenMounts::Final);
 
 /// Knows a few flags. The tests of the command line cover the proxy's real ones.
 pub fn injector() -> Injector {
@@ -62,7 +66,7 @@ fn beside(mut pod: Value, container: Value) -> Value {
 }
 
 fn inject(pod: &Value) -> Value {
-    injector().inject(pod, PENDING).unwrap()
+    injector().inject(pod, &PENDING).unwrap()
 }
 
 fn sidecar_of(pod: &Value) -> Value {
@@ -116,9 +120,7 @@ fn the_address_reaches_the_operator() {
 
 #[test]
 fn after_admission_the_token_moves_to_the_sidecar() {
-    let pod = injector()
-        .inject(&admitted_pod(), TokenMounts::Final)
-        .unwrap();
+    let pod = injector().inject(&admitted_pod(), &FINAL).unwrap();
     let mounts = |list: &str| names(&pod["spec"][list][0]["volumeMounts"]);
     assert_eq!(
         mounts("initContainers"),
@@ -131,7 +133,7 @@ fn after_admission_the_token_moves_to_the_sidecar() {
 fn containers_are_chosen_by_name_or_else_by_having_a_token() {
     let other = json!({"name": "other"});
     let two = beside(admitted_pod(), other.clone());
-    let by_token = injector().inject(&two, TokenMounts::Final).unwrap();
+    let by_token = injector().inject(&two, &FINAL).unwrap();
     assert_eq!(by_token["spec"]["containers"][1], other);
 
     let three = with(
@@ -145,41 +147,24 @@ fn containers_are_chosen_by_name_or_else_by_having_a_token() {
 
 #[test]
 fn the_sidecar_dials_the_apiserver_that_the_operator_was_given() {
-    let env = json!([{"name": SERVICE_HOST, "value": "api.internal"}]);
-    let pod = annotated(
-        operator_with(pod(), json!({"env": env})),
-        &[("wiring", "kubeconfig")],
+    let (host, other) = (
+        json!({"name": SERVICE_HOST, "value": "api.internal"}),
+        json!({"name": "A"}),
     );
-    assert_eq!(sidecar_of(&pod)["env"], env);
-}
-
-#[test]
-fn a_user_is_named_only_in_a_pod_that_runs_as_root() {
-    let user = |context| {
-        let pod = with(pod(), json!({"spec": {"securityContext": context}}));
-        sidecar_of(&pod)["securityContext"]["runAsUser"].take()
-    };
-    assert_eq!(user(json!({})), Value::Null);
-    assert_eq!(user(json!({"runAsUser": 1000})), Value::Null);
-    assert_eq!(user(json!({"runAsUser": 0})), 65532);
-}
-
-#[test]
-fn resources_follow_the_ledger_the_pod_and_the_annotations() {
-    let limits = |pod: Value| sidecar_of(&pod)["resources"]["limits"].take();
-    assert_eq!(limits(pod()), json!({"memory": "128Mi"}));
-    let large = annotated(pod(), &[("max-memory", "268435456")]);
-    assert_eq!(limits(large), json!({"memory": "576Mi"}));
-    let limited = operator_with(pod(), json!({"resources": {"limits": {"cpu": 1}}}));
-    assert_eq!(limits(limited), json!({"memory": "128Mi", "cpu": "500m"}));
-    let chosen = [
-        ("cpu-request", "1"),
-        ("cpu-limit", "2"),
-        ("memory-request", "1Gi"),
-    ];
+    let sources =
+        json!([{"configMapRef": {"name": "endpoint"}}, {"secretRef": {"name": "private"}}]);
+    let pod = operator_with(pod(), json!({"env": [host, other], "envFrom": sources}));
+    let injected = inject(&pod);
+    let (sidecar, env) = (sidecar_of(&pod), &injected["spec"]["containers"][0]["env"]);
     assert_eq!(
-        sidecar_of(&annotated(pod(), &chosen))["resources"],
-        json!({"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"cpu": "2", "memory": "1Gi"}})
+        [&sidecar["env"], &sidecar["envFrom"]],
+        [&json!([host]), &json!([sources[0]])]
+    );
+    assert_eq!(names(env), [SERVICE_HOST, "A", KUBECONFIG, SERVICE_PORT]);
+    assert_eq!(env[0]["value"], "127.0.0.1");
+    assert_eq!(
+        (uninject(&injected).unwrap(), inject(&injected)),
+        (pod, injected)
     );
 }
 
@@ -198,12 +183,10 @@ fn a_secret_is_mounted_in_the_sidecar_only() {
 fn an_upstream_kubeconfig_needs_no_token_and_allows_no_mirror() {
     let upstream = [("secret", "far"), ("kubeconfig", "/etc/kube-hush/config")];
     let pod = annotated(pod(), &upstream);
-    let refusal = injector().inject(&pod, PENDING).unwrap_err();
+    let refusal = injector().inject(&pod, &PENDING).unwrap_err();
     assert!(refusal.to_string().contains("expected kubeconfig"));
     let pod = annotated(pod, &[("wiring", "kubeconfig")]);
-    assert!(is_injected(
-        &injector().inject(&pod, TokenMounts::Final).unwrap()
-    ));
+    assert!(is_injected(&injector().inject(&pod, &FINAL).unwrap()));
 }
 
 #[test]
@@ -257,7 +240,10 @@ fn every_refusal_names_its_cause() {
             env(KUBECONFIG),
             "already sets KUBECONFIG; set kube-hush/wiring to env",
         ),
-        (env(SERVICE_HOST), "set kube-hush/wiring to kubeconfig"),
+        (
+            operator(json!({"env": [{"name": SERVICE_HOST, "value": "$(NODE)"}]})),
+            "from other variables",
+        ),
         (env("HTTPS_PROXY"), "add 127.0.0.1 to its NO_PROXY"),
         (
             mount(format!("{ACCOUNT_DIR}/ca.crt")),
@@ -273,7 +259,10 @@ fn every_refusal_names_its_cause() {
             note("admin-port", "1"),
             "did you mean \"kube-hush/admin-listen\"",
         ),
-        (note("inject", "enabled"), "works as a label"),
+        (
+            raw_note("kubehush/inject", json!("enabled")),
+            "is kube-hush/inject",
+        ),
         (
             raw_note("kubehush/wiring", json!("env")),
             "did you mean \"kube-hush/wiring\"",
@@ -307,10 +296,10 @@ fn every_refusal_names_its_cause() {
         (note("state-dir", "/var/run/kube-hush/state"), "apart from"),
         (note("image", "a b"), "image reference"),
         (note("injected", "yes"), "damaged"),
-        (note("injected", r#"{"format":2}"#), "newer kube-hush"),
+        (note("injected", r#"{"format":3}"#), "newer kube-hush"),
     ] {
         let message = injector()
-            .inject(&pod, PENDING)
+            .inject(&pod, &PENDING)
             .expect_err(cause)
             .to_string();
         assert!(message.contains(cause), "{cause}: {message}");
@@ -423,7 +412,7 @@ proptest! {
 
     #[test]
     fn twice_equals_once_and_uninject_restores(pod in odd_pods()) {
-        match injector().inject(&pod, PENDING) {
+        match injector().inject(&pod, &PENDING) {
             Ok(once) => {
                 prop_assert_eq!(&inject(&once), &once);
                 prop_assert_eq!(uninject(&once).unwrap(), pod);

@@ -1,0 +1,1 @@
+../../webhook/limits.yaml

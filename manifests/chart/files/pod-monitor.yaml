@@ -1,0 +1,1 @@
+../../monitoring/pod-monitor.yaml

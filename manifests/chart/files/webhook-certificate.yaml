@@ -1,0 +1,1 @@
+../../../certs/webhook-certificate.yaml

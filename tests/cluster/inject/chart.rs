@@ -1,0 +1,81 @@
+//! The webhook's Helm chart.
+
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::testbed::*;
+
+async fn template(namespace: &str, values: &str) -> Finished {
+    let mut helm = Tool::Helm.command().await;
+    helm.args([
+        "template",
+        "--kube-version=1.29.0",
+        "-n",
+        namespace,
+        "--set",
+        values,
+    ]);
+    Process::run(helm.arg(in_repository("manifests/chart"))).await
+}
+
+fn sorted(mut objects: Vec<Value>) -> Vec<Value> {
+    objects.retain(|it| it.is_object() && it["kind"] != "Namespace");
+    objects.sort_by_key(|it| json!([it["kind"], it["metadata"]["name"]]).to_string());
+    objects
+}
+
+#[tokio::test]
+async fn it_installs_what_kustomize_does() {
+    for (dir, cert_manager) in [("manifests", false), ("certs", true)] {
+        let values = format!("image.repository=kube-hush,certManager={cert_manager}");
+        let rendered = documents(&template("kube-hush", &values).await.success());
+        assert_eq!(
+            sorted(rendered),
+            sorted(kustomize(&in_repository(dir)).await)
+        );
+    }
+}
+
+#[tokio::test]
+async fn its_values_reach_the_objects() {
+    let values = "image.repository=r,sidecar.preset=quiet,readLimits=false,certManager=true,priorityClassName=high,\
+        monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true,monitoring.labels.release=mine";
+    let text = template("elsewhere", values).await.success();
+    assert!(!text.contains("namespace: kube-hush\n") && !text.contains("limitranges"));
+    assert!(
+        text.contains("kube-hush-webhook.elsewhere.svc")
+            && text.contains("elsewhere/kube-hush-webhook")
+    );
+    let objects = documents(&text);
+    let pod = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(
+        [&pod["containers"][0]["args"][1], &pod["priorityClassName"]],
+        ["--set=preset=quiet", "high"]
+    );
+    for (kind, file) in [("PodMonitor", "pod-monitor"), ("PrometheusRule", "alerts")] {
+        let original = documents(&shipped(&format!("manifests/monitoring/{file}.yaml")));
+        assert_eq!(of_kind(&objects, kind)["spec"], original[0]["spec"]);
+        assert_eq!(
+            of_kind(&objects, kind)["metadata"]["labels"]["release"],
+            "mine"
+        );
+    }
+    assert_eq!(
+        of_kind(&objects, "ConfigMap")["data"]["kube-hush.json"],
+        shipped("grafana/kube-hush.json")
+    );
+}
+
+#[tokio::test]
+async fn a_missing_image_or_a_misspelled_value_is_named() {
+    for (values, expected) in [
+        ("replicas=1", "set image.repository"),
+        ("image.repository=r,replica=1", "replica"),
+    ] {
+        let finished = template("a", values).await;
+        assert!(
+            !finished.status.success() && finished.stderr.contains(expected),
+            "{finished:?}"
+        );
+    }
+}

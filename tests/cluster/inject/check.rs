@@ -1,0 +1,167 @@
+//! `kube-hush check`, as far as it needs no running pod.
+
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::testbed::{fixture::object, *};
+
+async fn assert_found(test: &Fixture, arguments: &str, problem: &str, remedy: &str) {
+    let finished = in_cluster(test, &format!("check {arguments} --json")).await;
+    assert_eq!(finished.status.code(), Some(1), "{finished:?}");
+    let found: Value = serde_json::from_str(&finished.stdout).expect(&finished.stderr);
+    let says = |finding: &Value, key: &str, words| finding[key].as_str().unwrap().contains(words);
+    let is_it = |it: &Value| {
+        it["is_problem"] == true && says(it, "what", problem) && says(it, "remedy", remedy)
+    };
+    assert!(
+        list(&found["findings"]).iter().any(is_it),
+        "{problem}: {found:#}"
+    );
+}
+
+#[tokio::test]
+async fn before_injection_it_names_what_would_go_wrong_and_changes_nothing() {
+    let test = restricted().await;
+    let deploy = async |change| {
+        store(
+            &test,
+            "deployments",
+            &deployment_of(with(unlabelled_pod(), change)),
+        )
+        .await
+    };
+    deploy(json!({})).await;
+    let healthy = in_cluster(&test, "check deployment/operator")
+        .await
+        .success();
+    assert_eq!(healthy, "Checked 1 workload, and found 0 problems.\n");
+
+    let account = object(
+        "v1",
+        "ServiceAccount",
+        "bare",
+        json!({"automountServiceAccountToken": false}),
+    );
+    store(&test, "serviceaccounts", &account).await;
+    let writer = test.service_account("writer").await;
+    let rules =
+        json!([{"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["patch", "list"]}]);
+    test.grant(&writer, Some(&test.namespace), rules).await;
+    let lax = json!([{"name": "manager", "image": "a"}]);
+    for (change, problem, remedy) in [
+        (
+            json!({"spec": {"serviceAccountName": "bare"}}),
+            "no service-account token",
+            "automountServiceAccountToken",
+        ),
+        (
+            json!({"spec": {"serviceAccountName": "writer"}}),
+            "may write statefulsets.apps",
+            "verbs: [list, watch]",
+        ),
+        (
+            json!({"spec": {"containers": lax}}),
+            "violates PodSecurity",
+            "mend that first",
+        ),
+        (
+            json!({"metadata": {"labels": {"kube-hush/inject": "yes"}}}),
+            "kube-hush/inject is \"yes\"",
+            "",
+        ),
+        (
+            json!({"metadata": {"labels": {"kube-hush.io/inject": "enabled"}}}),
+            "does nothing",
+            "is kube-hush/inject",
+        ),
+    ] {
+        deploy(change).await;
+        assert_found(&test, "deployment/operator", problem, remedy).await;
+    }
+    deploy(json!({})).await;
+    let small = json!({"spec": {"limits": [{"type": "Container", "max": {"memory": "64Mi"}}]}});
+    store(
+        &test,
+        "limitranges",
+        &object("v1", "LimitRange", "a", small),
+    )
+    .await;
+    assert_found(
+        &test,
+        "deployment/operator",
+        "LimitRange",
+        "kube-hush/memory-limit",
+    )
+    .await;
+
+    let mut writes = test.plane.audit.requests(&test.user.name);
+    writes.retain(|it| {
+        it.is_write() && !it.uri.contains("dryRun=All") && !it.uri.contains("reviews")
+    });
+    assert!(writes.is_empty(), "{writes:?}");
+}
+
+#[tokio::test]
+async fn it_finds_a_labelled_pod_without_a_sidecar_and_a_webhook_that_is_down() {
+    let test = restricted().await;
+    let (workload, namespace) = ("deployment/operator", &format!("-n {}", test.namespace));
+    let misplaced = with(
+        deployment_of(unlabelled_pod()),
+        json!({"metadata": labelled_pod()["metadata"]}),
+    );
+    store(&test, "deployments", &misplaced).await;
+    assert_found(&test, namespace, "is on the workload", "pod template").await;
+    store(&test, "deployments", &deployment_of(labelled_pod())).await;
+    create(&test, &labelled_pod()).await;
+
+    let (webhook, _port) = start_webhook(&test, &[]).await;
+    in_cluster(&test, &format!("check {workload}"))
+        .await
+        .success();
+    assert_found(
+        &test,
+        namespace,
+        "pod operator has no sidecar",
+        "replace the pod",
+    )
+    .await;
+    webhook.kill();
+    assert_found(
+        &test,
+        workload,
+        "ask for the sidecar, and get none",
+        "webhook",
+    )
+    .await;
+    assert_found(&test, namespace, "it is unhealthy", "kubectl logs").await;
+}
+
+#[tokio::test]
+async fn what_the_user_may_not_do_is_a_note_and_what_is_absent_an_error() {
+    let mut test = restricted().await;
+    store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    test.user = test.plane.new_unprivileged_user();
+    let reads = json!([{"apiGroups": ["", "apps"], "resources": ["pods", "deployments"], "verbs": ["get", "list"]}]);
+    test.grant(&test.user, Some(&test.namespace), reads).await;
+    let notes = in_cluster(&test, "check operator --context test")
+        .await
+        .success();
+    assert!(
+        notes.contains("the right to create pods") && notes.contains("the right to impersonate"),
+        "{notes}"
+    );
+    for (arguments, error) in [
+        ("check absent", "cannot get deployment/absent"),
+        ("check operator --context other", "other"),
+        (
+            "report operator",
+            "there is no running pod of deployment/operator",
+        ),
+    ] {
+        let finished = in_cluster(&test, arguments).await;
+        assert!(
+            !finished.status.success() && finished.stderr.contains(error),
+            "{finished:?}"
+        );
+    }
+}
