@@ -3,107 +3,92 @@
 use std::{
     io::{BufRead, BufReader},
     process::Stdio,
-    sync::Arc,
     time::Instant,
 };
 
 use crate::{
     compare,
-    load::{Load, Rates, Target},
+    load::{Load, ROUNDS, Rates, Target},
     report,
-    testbed::{ControlPlane, Fixture, Protocol, ProxyBuilder},
+    stage::Stage,
+    testbed::{Call, Fixture, Protocol, Proxy, ProxyBuilder},
     usage::{mebibytes, median},
     workload,
 };
 
-const MANY: usize = 10_000;
-const FEW: usize = 1000;
+const FEW: usize = 10_000;
+const MANY: usize = 100_000;
 const LISTS: usize = 100;
 
-pub async fn measure(plane: &Arc<ControlPlane>) {
-    let t = Fixture::on(plane.clone()).await;
+pub async fn measure(stage: &Stage) {
+    let t = &stage.t;
     report(
         "Start to ready in ms, making a new CA",
-        median((0..11).map(|_| time_to_ready(&t)).collect()),
+        median((0..11).map(|_| time_to_ready(t)).collect()),
     );
 
-    let many = workload::create(&t, MANY).await;
-    let few = Load {
-        paths: many.paths[..FEW].into(),
-        ..many.clone()
-    };
-    let mut sides = [
-        (t.proxy(&[]).await, many, Vec::new()),
-        (t.proxy(&[]).await, few, Vec::new()),
-    ];
-    for (proxy, load, _) in &sides {
-        workload::prove(proxy, load).await;
-    }
-    for _ in 0..7 {
-        for (proxy, load, samples) in &mut sides {
+    let few = holding(stage, FEW, &[]).await;
+    report(
+        "Peak MiB with 10,000 proven objects",
+        mebibytes(few.0.process.pid(), "VmHWM"),
+    );
+    let sides = [holding(stage, MANY, &["--max-memory=512MiB"]).await, few];
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for ((proxy, load), samples) in sides.iter().zip(&mut samples) {
+            let forwarded = workload::forwarded(proxy).await;
             // One connection, since h2load starts each at the first path, which would warm caches.
-            let (load, forwarded) = (
-                Load {
-                    protocol: Protocol::Http1,
-                    ..load.clone()
-                },
-                workload::forwarded(proxy).await,
-            );
-            samples.push(
-                load.run(&Target::from(&*proxy).with_requests(3 * MANY))
-                    .await,
-            );
+            samples.push(load.run(&Target::from(proxy).with_requests(MANY)).await);
             assert_eq!(workload::forwarded(proxy).await, forwarded);
         }
     }
-    let [at_many, at_few] = sides
-        .each_ref()
-        .map(|(.., samples)| 1e6 / Rates::median(samples).per_cpu_second);
+    let [at_many, at_few] = samples.map(|it| 1e6 / Rates::median(&it).per_cpu_second);
     compare(
-        "CPU µs an answer at 10,000 objects, 1 connection",
+        "CPU µs an answer at 100,000 objects",
         at_many,
-        "at 1,000",
+        "at 10,000",
         at_few,
     );
+
     let elsewhere = format!(
         "/apis/apps/v1/namespaces/{}/deployments",
         t.new_namespace().await
     );
-    let here = t.collection("apps/v1", "deployments");
-    for (what, path) in [
-        ("in another namespace", elsewhere),
-        (
-            "by a label",
-            format!("{here}?labelSelector=app%3Dnone&resourceVersion=0"),
-        ),
-        (
-            "by a missing label",
-            format!("{here}?labelSelector=%21app&resourceVersion=0"),
-        ),
+    for (what, path, selector) in [
+        ("in another namespace", elsewhere, "app"),
+        ("by a label", stage.collection(), "app%3Dnone"),
+        ("by a missing label", stage.collection(), "%21app"),
     ] {
-        let list = Load {
-            paths: vec![path],
-            body: None,
-            ..sides[1].1.clone()
-        };
+        let list = Load::of(
+            t,
+            &Call::get(&path).query(&format!("labelSelector={selector}&resourceVersion=0")),
+        );
         let targets = sides
             .each_ref()
-            .map(|(proxy, ..)| Target::from(proxy).with_requests(LISTS));
+            .map(|(proxy, _)| Target::from(proxy).with_requests(LISTS));
         let [at_many, at_few] = list
             .interleaved(targets.each_ref())
             .await
-            .map(|rates| 1e6 / rates.per_cpu_second);
+            .map(|it| 1e6 / it.per_cpu_second);
         compare(
-            &format!("CPU µs an empty list {what} at 10,000 objects"),
+            &format!("CPU µs an empty list {what} at 100,000 objects"),
             at_many,
-            "at 1,000",
+            "at 10,000",
             at_few,
         );
     }
-    report(
-        "Peak MiB with 10,000 proven objects",
-        mebibytes(sides[0].0.process.pid(), "VmHWM"),
-    );
+}
+
+/// The stand-in gives the replies, since a real apiserver would take an hour over so many.
+async fn holding(stage: &Stage, count: usize, flags: &[&str]) -> (Proxy, Load) {
+    let load = Load {
+        protocol: Protocol::Http1,
+        ..workload::applies(&stage.t, count).replied("fixed")
+    };
+    let flags = [&["--preset=quiet"], flags].concat();
+    let proxy = stage.t.proxy_via(&stage.upstream.target.url, &flags).await;
+    workload::prove(&proxy, &load).await;
+    (proxy, load)
 }
 
 /// The proxy logs that it is listening once its files are written and both ports are bound.

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use serde_json::Value;
+
 use crate::{
     load::Target,
     testbed::{Fixture, Port, Process, eventually, tools::isolated_command},
@@ -39,23 +41,25 @@ impl Haproxy {
         .await
     }
 
-    /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`:
-    /// `fixed` gets `fixed`, `changed` gets `changed` with `%rt` as a rising number, and
-    /// `list` and `watch` go to `replay`.
-    pub async fn upstream(t: &Fixture, fixed: &[u8], changed: &str, replay: SocketAddr) -> Self {
-        let (fixed, changed) = (
-            t.write("fixed.json", fixed),
-            t.write("changed.json", changed),
-        );
+    /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`. `fixed`
+    /// gets `object` under the name that was asked for, and `changed` gets it with a rising version.
+    /// `list`, `huge` and `watch` go to `replay`.
+    pub async fn upstream(t: &Fixture, object: &[u8], replay: SocketAddr) -> Self {
+        let mut object: Value = serde_json::from_slice(object).unwrap();
+        object["metadata"]["name"] = "%[path,field(-1,/)]".into();
+        let fixed = t.write("named.json", object.to_string());
+        object["metadata"]["resourceVersion"] = "1000000%rt".into();
+        object["metadata"]["labels"]["app"] = "%rt".into();
+        let changed = t.write("changed.json", object.to_string());
         let rules = format!(
             "option http-buffer-request
             {} if {{ hdr(x-reply) fixed }}
             {} if {{ hdr(x-reply) changed }}
-            use_backend replay if {{ hdr(x-reply) list watch }}
+            use_backend replay if {{ hdr(x-reply) list huge watch }}
             server apiserver {} {TLS_UPSTREAM}
             backend replay
             server replay {replay}",
-            respond("file", &fixed.to_string_lossy()),
+            respond("lf-file", &fixed.to_string_lossy()),
             respond("lf-file", &changed.to_string_lossy()),
             t.plane.address(),
         );

@@ -3,12 +3,11 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use crate::{
-    compare, report,
+    compare,
     testbed::{
         ControlPlane, Fixture, Record,
         operator::{Operator, create_websites},
     },
-    usage::mebibytes,
 };
 
 const WEBSITES: usize = 100;
@@ -33,10 +32,6 @@ pub async fn measure(plane: &Arc<ControlPlane>) {
             format!("{what} a pass of {WEBSITES} idle resources, over {PROXIED_PASSES} passes");
         compare(&measure, proxied[index], "direct", direct[index]);
     }
-    report(
-        "Peak MiB in that run",
-        mebibytes(proxy.process.pid(), "VmHWM"),
-    );
 }
 
 async fn cost_per_pass(t: &Fixture, kubeconfig: &Path, passes: usize) -> [f64; 3] {

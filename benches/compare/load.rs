@@ -1,13 +1,16 @@
 //! Putting load on a server with h2load.
 
-use std::{path::PathBuf, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use crate::{
-    testbed::{Protocol, tools::isolated_command},
+    testbed::{Call, Fixture, Protocol, tools::isolated_command},
     usage::{cpu_seconds, median},
 };
 
-const ROUNDS: usize = 5;
+pub const ROUNDS: usize = 5;
 
 /// A server under load. `pid` is the process whose CPU time counts.
 pub struct Target {
@@ -21,7 +24,8 @@ pub struct Target {
 pub struct Load {
     /// Sent in turn.
     pub paths: Vec<String>,
-    /// A file to apply; without one the requests are GETs.
+    /// With `:method`, if that is not GET.
+    pub headers: Vec<String>,
     pub body: Option<PathBuf>,
     /// Tells the stand-in upstream what to reply.
     pub reply: &'static str,
@@ -36,6 +40,40 @@ pub struct Rates {
 }
 
 impl Load {
+    /// Repeats `call` on one HTTP/2 connection.
+    pub fn of(t: &Fixture, call: &Call) -> Self {
+        let headers = call
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()));
+        let file = format!("{}.body", call.method);
+        Self {
+            paths: vec![call.target.clone()],
+            headers: headers
+                .chain([format!(":method: {}", call.method)])
+                .collect(),
+            body: (!call.body.is_empty()).then(|| t.write(&file, &call.body)),
+            reply: "real",
+            protocol: Protocol::Http2,
+            connections: 1,
+        }
+    }
+
+    pub fn replied(self, reply: &'static str) -> Self {
+        Self { reply, ..self }
+    }
+
+    /// What each request took in µs, the shortest first.
+    pub async fn times(&self, target: &Target) -> Vec<f64> {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        self.run_logged(target, Some(log.path())).await;
+        let log = std::fs::read_to_string(log).unwrap();
+        let last_column = |line: &str| line.rsplit('\t').next().unwrap().parse().unwrap();
+        let mut times: Vec<f64> = log.lines().map(last_column).collect();
+        times.sort_by(f64::total_cmp);
+        times
+    }
+
     /// Medians over rounds in which the targets take turns, after one round to warm up.
     pub async fn interleaved<const N: usize>(&self, targets: [&Target; N]) -> [Rates; N] {
         let mut samples = [(); N].map(|()| Vec::new());
@@ -48,6 +86,10 @@ impl Load {
     }
 
     pub async fn run(&self, target: &Target) -> Rates {
+        self.run_logged(target, None).await
+    }
+
+    async fn run_logged(&self, target: &Target, log: Option<&Path>) -> Rates {
         let urls = tempfile::NamedTempFile::new().unwrap();
         let lines: String = self
             .paths
@@ -71,17 +113,13 @@ impl Load {
         if self.protocol == Protocol::Http1 || target.url.starts_with("http:") {
             command.arg("--h1");
         }
-        if let Some(body) = &self.body {
-            command
-                .args([
-                    "-H",
-                    ":method: PATCH",
-                    "-H",
-                    "content-type: application/apply-patch+yaml",
-                    "--data",
-                ])
-                .arg(body);
-        }
+        command.args(self.headers.iter().flat_map(|header| ["-H", header]));
+        command.args(
+            self.body
+                .iter()
+                .map(|body| format!("--data={}", body.display())),
+        );
+        command.args(log.map(|log| format!("--log-file={}", log.display())));
         let (cpu, started) = (cpu_seconds(target.pid), Instant::now());
         let output = tokio::process::Command::from(command)
             .kill_on_drop(true)

@@ -1,13 +1,16 @@
 //! Measures kube-hush beside the apiserver, HAProxy and `kubectl proxy`, all on loopback.
 //! `scripts/bench` builds and starts it; `docs/performance.md` explains the figures.
 
+mod answers;
 mod estimate;
 mod footprint;
+mod forwards;
 mod haproxy;
 mod idle;
 mod load;
 mod replay;
-mod speed;
+mod stage;
+mod streams;
 #[path = "../../tests/testbed/mod.rs"]
 mod testbed;
 #[allow(dead_code)]
@@ -17,7 +20,14 @@ mod workload;
 
 use testbed::{ControlPlane, PlaneOptions, audit::EKS_POLICY};
 
-const SECTIONS: [&str; 4] = ["speed", "footprint", "idle", "estimate"];
+const SECTIONS: [&str; 6] = [
+    "idle",
+    "estimate",
+    "answers",
+    "forwards",
+    "streams",
+    "footprint",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -39,18 +49,27 @@ async fn main() {
     };
     let plane = ControlPlane::start(options).await;
     println!("| Measure | kube-hush | Beside | Ratio |\n|---|---|---|---|");
-    if wants("speed") {
-        speed::measure(&plane).await;
-    }
     if wants("idle") {
         idle::measure(&plane).await;
     }
     if wants("estimate") {
         estimate::measure(&plane).await;
     }
-    // Last, since its objects would weigh on the apiserver in the others.
+    if !SECTIONS[2..].iter().any(|section| wants(section)) {
+        return;
+    }
+    let stage = stage::Stage::set(&plane).await;
+    if wants("answers") {
+        answers::measure(&stage).await;
+    }
+    if wants("forwards") {
+        forwards::measure(&stage).await;
+    }
+    if wants("streams") {
+        streams::measure(&stage).await;
+    }
     if wants("footprint") {
-        footprint::measure(&plane).await;
+        footprint::measure(&stage).await;
     }
 }
 

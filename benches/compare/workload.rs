@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     load::{Load, Target},
-    testbed::{Call, Fixture, Protocol, Proxy},
+    testbed::{Call, Fixture, Proxy},
 };
 
 /// About 1.6 KB as the apiserver returns it. It has no name, so one body suits every path.
@@ -25,29 +25,34 @@ fn deployment() -> Value {
 }
 
 pub fn path(t: &Fixture, number: usize) -> String {
-    t.path("apps/v1", "deployments", &format!("web-{number:05}"))
+    t.path("apps/v1", "deployments", &name(number))
 }
 
-/// Creates `count` Deployments, and gives the load that applies each again in turn.
+fn name(number: usize) -> String {
+    format!("web-{number:06}")
+}
+
+/// Applies `count` Deployments in turn.
+pub fn applies(t: &Fixture, count: usize) -> Load {
+    let apply = |number| Call::apply(&path(t, number), &Value::Null).target;
+    Load {
+        paths: (0..count).map(apply).collect(),
+        ..Load::of(t, &Call::apply(&path(t, 0), &deployment()))
+    }
+}
+
+/// Creates them, and gives the load that applies each again.
 pub async fn create(t: &Fixture, count: usize) -> Load {
     let apply = async |number| {
         let mut object = deployment();
-        object["metadata"]["name"] = format!("web-{number:05}").into();
-        let call = Call::apply(&path(t, number), &object);
-        t.admin.send(&call).await.ok();
-        call.target
+        object["metadata"]["name"] = name(number).into();
+        t.admin
+            .send(&Call::apply(&path(t, number), &object))
+            .await
+            .ok();
     };
-    Load {
-        paths: stream::iter(0..count)
-            .map(apply)
-            .buffered(8)
-            .collect()
-            .await,
-        body: Some(t.write("body.json", deployment().to_string())),
-        reply: "real",
-        protocol: Protocol::Http2,
-        connections: 1,
-    }
+    stream::iter(0..count).map(apply).buffered(8).count().await;
+    applies(t, count)
 }
 
 /// Repeats the load until a whole pass is answered locally.

@@ -1,146 +1,109 @@
-//! Runs the example operator through kube-hush under drift, apiserver restarts and token
-//! rotations, and fails on a lost repair or on growing memory or file descriptors.
-//! `scripts/soak` builds and starts it.
+//! Runs two pairs of controller-runtime replicas on a real node with the quiet preset, under drift,
+//! apiserver restarts and token rotations. One pair's sidecars are also killed, and the other's live
+//! throughout, so that their memory can be watched. `scripts/soak` builds and starts it.
 
+// It uses a part of what the end-to-end tests do.
+#![allow(dead_code)]
+
+mod leaders;
+#[path = "../../tests/e2e/node/machine.rs"]
+mod machine;
+#[path = "../../tests/e2e/operator.rs"]
+mod operator;
+mod pair;
+#[path = "../../tests/e2e/node/space.rs"]
+mod space;
 #[path = "../../tests/testbed/mod.rs"]
 mod testbed;
-#[allow(dead_code)]
+#[path = "../../tests/e2e/toolchain.rs"]
+mod toolchain;
 #[path = "../usage/mod.rs"]
 mod usage;
+#[path = "../../tests/e2e/node/workloads.rs"]
+mod workloads;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde_json::json;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use testbed::{
-    Call, ControlPlane, Fixture, PlaneOptions, Proxy, ProxyBuilder, eventually,
-    operator::{Operator, create_websites},
-};
-use usage::{mebibytes, median, open_files};
+use leaders::Terms;
+use machine::Node;
+use pair::Pair;
+use usage::median;
 
-const WEBSITES: usize = 20;
-const RESTART_EVERY: Duration = Duration::from_secs(150);
-const ROTATE_EVERY: Duration = Duration::from_secs(40);
-const ACCOUNT: &str = "operator";
-
-#[derive(Debug, Default)]
-struct Counts {
-    repairs: usize,
-    restarts: u32,
-    rotations: u32,
-}
+// No two share a factor, so the faults meet in ever new ways.
+const RESTART_EVERY: Duration = Duration::from_secs(487);
+const ROTATE_EVERY: Duration = Duration::from_secs(293);
+const KILL_EVERY: Duration = Duration::from_secs(401);
+const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let length = std::env::args()
-        .skip(1)
-        .find(|word| word != "--bench")
-        .unwrap_or("20m".into());
-    let length = humantime::parse_duration(&length).expect("a duration such as 20m");
-    let t = Fixture::on(ControlPlane::start(PlaneOptions::default()).await).await;
-    create_websites(&t, WEBSITES).await;
-    let account = t.service_account(ACCOUNT).await;
-    t.grant(
-        &account,
-        Some(&t.namespace),
-        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
-    )
-    .await;
-    let token_file = t.write("token", &account.token);
-    let proxy = ProxyBuilder::new(&t.kubeconfig().with_user(json!({"tokenFile": token_file})))
-        .start()
-        .await;
-    // It never comes back by itself, so a repair that is swallowed stays undone.
-    let operator = Operator::start(&proxy.kubeconfig_path(), "24h").await;
-    operator.wait_for_passes(WEBSITES, 1).await;
-
-    let (started, mut counts, mut samples) = (Instant::now(), Counts::default(), Vec::new());
-    let mut rng = fastrand::Rng::with_seed(1);
-    while started.elapsed() < length {
-        if started.elapsed() > RESTART_EVERY * (counts.restarts + 1) {
-            t.plane.restart_apiserver().await;
-            counts.restarts += 1;
-        }
-        if started.elapsed() > ROTATE_EVERY * (counts.rotations + 1) {
-            std::fs::rename(
-                t.write("next-token", t.service_account(ACCOUNT).await.token),
-                &token_file,
-            )
-            .unwrap();
-            counts.rotations += 1;
-        }
-        drift(&t, &format!("site-{}", rng.usize(..WEBSITES)), rng.u8(..4)).await;
-        counts.repairs += 1;
-        let pid = proxy.process.pid();
-        samples.push((
-            started.elapsed(),
-            [mebibytes(pid, "VmRSS"), open_files(pid) as f64],
-        ));
-        if counts.repairs % 500 == 0 {
-            println!("{:.0?}: {counts:?}", started.elapsed());
-        }
-        tokio::time::sleep(Duration::from_millis(rng.u64(..200))).await;
-    }
-    conclude(&proxy, &counts, &samples, length).await;
-}
-
-/// Changes or deletes a child, and waits for the operator to put it right.
-async fn drift(t: &Fixture, name: &str, kind: u8) {
-    let (path, pointer, wanted) = match kind % 2 {
-        0 => (t.config_map_path(name), "/data/GREETING", "hello"),
-        _ => (
-            t.path("apps/v1", "deployments", name),
-            "/spec/template/spec/containers/0/image",
-            "example.invalid/web:1",
-        ),
-    };
-    let change = match kind / 2 {
-        0 => Call::json_patch(
-            &path,
-            &json!([{"op": "replace", "path": pointer, "value": "drifted"}]),
-        ),
-        _ => Call::delete(&path),
-    };
-    t.admin.send(&change).await.ok();
-    eventually(&format!("the repair of {path}"), async || {
-        t.admin
-            .send(&Call::get(&path))
-            .await
-            .json()
-            .pointer(pointer)
-            .is_some_and(|value| value == wanted)
-    })
-    .await;
-}
-
-async fn conclude(
-    proxy: &Proxy,
-    counts: &Counts,
-    samples: &[(Duration, [f64; 2])],
-    length: Duration,
-) {
-    let metrics = proxy.metrics().await;
-    let forwarded = metrics.count("kube_hush_forwarded_requests_total", &[]);
-    println!(
-        "{counts:?}, none lost; {} requests saved, {forwarded} forwarded",
-        metrics.saved()
+    let length = std::env::args().skip(1).find(|word| word != "--bench");
+    let length = humantime::parse_duration(length.as_deref().unwrap_or("1h"))
+        .expect("a duration such as 1h");
+    let node = Node::shared().await;
+    let (killed, spared) = tokio::join!(Pair::start("killed"), Pair::start("spared"));
+    let (sidecars, end) = (spared.sidecars().await, Instant::now() + length);
+    let (mut terms, mut samples) = (Terms::default(), Vec::new());
+    let (restarts, rotations, kills, _, one, other) = tokio::join!(
+        every(RESTART_EVERY, end, async || node
+            .restart("kube-apiserver")
+            .await),
+        every(ROTATE_EVERY, end, async || node.restart("kubelet").await),
+        every(KILL_EVERY, end, async || killed
+            .kill_leaders_sidecar()
+            .await),
+        every(SAMPLE_EVERY, end, async || {
+            terms.read(&node.dir);
+            samples.push(spared.usage(&sidecars).await);
+        }),
+        killed.drift_until(end),
+        spared.drift_until(end),
     );
+    println!(
+        "{restarts} apiserver restarts, {rotations} rotations and {kills} kills of the leader's sidecar"
+    );
+    terms.read(&node.dir);
+    for (pair, (repairs, slowest)) in [(&killed, one), (&spared, other)] {
+        let leaders = terms.assert_one_at_a_time(pair.name());
+        println!(
+            "{}: {repairs} changes, none lost, the slowest in {slowest:.0?}; {leaders} leaders, one at a time",
+            pair.name()
+        );
+    }
+    let [saved, forwarded] = spared.requests().await;
+    println!("spared: {saved} requests saved and {forwarded} forwarded");
     assert!(
-        metrics.saved() > forwarded,
+        saved > forwarded,
         "too little was answered locally to prove anything"
     );
-    for (index, (what, slack)) in [("MiB", 1.0), ("open files", 8.0)].into_iter().enumerate() {
-        let quarters = [0, 1, 2, 3].map(|quarter| {
-            let within =
-                |at: &Duration| (length * quarter / 4..length * (quarter + 1) / 4).contains(at);
-            median(
-                samples
-                    .iter()
-                    .filter(|(at, _)| within(at))
-                    .map(|(_, sample)| sample[index])
-                    .collect(),
-            )
-        });
+    assert_flat(&samples);
+}
+
+/// Returns how often it acted.
+async fn every(period: Duration, end: Instant, mut act: impl AsyncFnMut()) -> usize {
+    let mut count = 0;
+    while Instant::now() + period < end {
+        sleep(period).await;
+        act().await;
+        count += 1;
+    }
+    sleep_until(end).await;
+    count
+}
+
+fn assert_flat(samples: &[pair::Usage]) {
+    let last = samples.last().expect("a longer run");
+    println!(
+        "peak MiB: {:.1}; tokens handed out: {}",
+        last.peak_mebibytes, last.tokens
+    );
+    let mebibytes: Vec<_> = samples.iter().map(|it| it.mebibytes).collect();
+    let open_files: Vec<_> = samples.iter().map(|it| it.open_files).collect();
+    for (what, figures, slack) in [("MiB", mebibytes, 1.0), ("open files", open_files, 8.0)] {
+        let quarters = figures.chunks(figures.len().div_ceil(4));
+        let quarters: Vec<_> = quarters.map(|it| median(it.into())).collect();
         println!("median {what} by quarter: {quarters:.1?}");
         assert!(quarters[3] <= quarters[1] + slack, "{what} kept growing");
     }

@@ -82,7 +82,9 @@ fn completions(shell: Shell) -> Result<ExitCode, BoxError> {
         env!("CARGO_PKG_NAME"),
         &mut script,
     );
-    terminal::print(&String::from_utf8(script)?)?;
+    // For bash, clap_complete spells a hyphen in the program's name in two ways that never match.
+    let script = String::from_utf8(script)?.replace("kube__subcmd__hush", "kube__hush");
+    terminal::print(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 

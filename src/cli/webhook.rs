@@ -93,17 +93,17 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
     recovery.release_signals_that_stop()?;
     let served = Arc::new(ServedCertificate::default());
     let interval = flags.check_interval.min(flags.cert_lifetime / 4);
+    let api = own_cluster().await;
     let mut source = if let Some((cert, key)) = flags.tls_cert.zip(flags.tls_key) {
         let mut files = Source::Files(CertificateFiles { cert, key });
         files.refresh(&served).await?;
         files
     } else {
-        // kube builds its TLS settings on the process's provider.
-        let _ = pki::crypto().install_default();
-        let client = kube::Client::try_default().await;
-        let client = client.map_err(|error| format!("cannot find the cluster: {error}"))?;
+        let api = api
+            .as_ref()
+            .map_err(|error| format!("cannot find the cluster: {error}"))?;
         let managed = SelfManaged::new(
-            client,
+            api.clone(),
             &flags.ca_secret,
             &flags.configuration,
             flags.cert_lifetime,
@@ -126,9 +126,12 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
             source.refresh_with_retries(&served, interval).await;
         }
     };
+    if let Err(error) = &api {
+        tracing::warn!(%error, "cannot read namespaces' limits, and goes by each pod's own containers");
+    }
     let handler = Arc::new(Webhook {
         injector,
-        api: own_cluster().await,
+        api: api.ok(),
         blindness: Throttle::default(),
     });
     tokio::select! {
@@ -141,12 +144,8 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn own_cluster() -> Option<Api> {
-    let api = async { Api::new(&Cluster::find(None, None)?).await }.await;
-    let warn = |error: &BoxError| {
-        tracing::warn!(%error, "cannot read namespaces' limits, and goes by each pod's own containers");
-    };
-    api.inspect_err(warn).ok()
+async fn own_cluster() -> Result<Arc<Api>, BoxError> {
+    Ok(Api::new(&Cluster::find(None, None)?).await?.into())
 }
 
 fn on_signal(delay: Duration) -> Result<CancellationToken, BoxError> {

@@ -54,7 +54,7 @@ impl Api {
             .object)
     }
 
-    /// A PATCH is a merge patch.
+    /// A PATCH is a strategic merge.
     pub async fn write(
         &self,
         method: Method,
@@ -66,7 +66,7 @@ impl Api {
 
     pub fn request(method: Method, target: &str, body: &Value) -> http::Result<Request<Vec<u8>>> {
         let media = match method {
-            Method::PATCH => "application/merge-patch+json",
+            Method::PATCH => "application/strategic-merge-patch+json",
             _ => media::JSON,
         };
         let request = Request::builder().method(method).uri(target);

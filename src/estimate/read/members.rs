@@ -4,12 +4,15 @@ use std::borrow::Cow;
 
 use crate::api::json::{self, Members};
 
+/// A key, and its value.
+pub type Member<'a> = (&'a [u8], &'a [u8]);
+
 /// Visits an object's members. Returns its length, or else the key and the start of the value at
 /// which it breaks off.
 pub fn walk<'a>(
     text: &'a [u8],
     mut visit: impl FnMut(&'a [u8], &'a [u8]),
-) -> Result<usize, Option<(&'a [u8], &'a [u8])>> {
+) -> Result<usize, Option<Member<'a>>> {
     let mut members = Members::of(text).map_err(|_| None)?;
     while let Some(key) = members.key().map_err(|_| None)? {
         let rest = members.unskipped();

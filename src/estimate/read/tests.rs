@@ -252,7 +252,7 @@ fn a_line_that_is_cut_anywhere_is_rescued_or_counted_and_costs_no_other() {
 #[test]
 fn an_export_that_is_longer_than_the_window_is_opened() {
     let mut large = event("1");
-    large["responseObject"] = json!({"data": "x".repeat(LONGEST_RECORD / 3)}).into();
+    large["responseObject"] = json!({"data": "x".repeat(LONGEST_RECORD / 3)});
     let item = large.to_string();
     let (events, _) = found(format!("{{\"items\":[{item},{item},{item},{item}]}}"));
     assert_eq!(events, expected(&["1"; 4]));

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use super::{
     Event, Timestamp, gke, kubernetes,
-    members::{at, cut_text, text, walk},
+    members::{Member, at, cut_text, text, walk},
     stream,
     unpack::unpack,
     window::{LONGEST_RECORD, Window},
@@ -46,7 +46,7 @@ pub struct Walked<'a> {
     text: &'a [u8],
     event: Event<'a>,
     /// The members that are no Event's. The last may be cut.
-    others: Vec<(&'a [u8], &'a [u8])>,
+    others: Vec<Member<'a>>,
     /// `None` if it is cut.
     pub length: Option<usize>,
 }

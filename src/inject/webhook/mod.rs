@@ -35,7 +35,7 @@ const SURVEY_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Webhook {
     pub injector: Injector,
     /// `None` if it has no way to the cluster.
-    pub api: Option<Api>,
+    pub api: Option<Arc<Api>>,
     pub blindness: Throttle,
 }
 

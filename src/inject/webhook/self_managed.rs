@@ -7,21 +7,21 @@
 use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::{Method, Request, Uri, header::CONTENT_TYPE};
+use http::{Method, Uri};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
 use crate::{
     listener::BoxError,
     pki::{Authority, Term},
+    upstream::Api,
 };
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const CA_CERT: &str = "ca.crt";
 const CA_KEY: &str = "ca.key";
 
 pub struct SelfManaged {
-    client: kube::Client,
+    api: Arc<Api>,
     secret: Remote,
     configuration: Remote,
     lifetime: Duration,
@@ -41,14 +41,9 @@ struct Leaf {
 }
 
 impl SelfManaged {
-    /// The Secret is in the client's default namespace.
-    pub fn new(
-        client: kube::Client,
-        secret: &str,
-        configuration: &str,
-        lifetime: Duration,
-    ) -> Self {
-        let namespace = client.default_namespace();
+    /// The Secret is in the webhook's own namespace.
+    pub fn new(api: Arc<Api>, secret: &str, configuration: &str, lifetime: Duration) -> Self {
+        let namespace = &api.namespace;
         let configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
         Self {
             secret: Remote {
@@ -59,7 +54,7 @@ impl SelfManaged {
                 path: format!("{configurations}/{configuration}"),
                 description: format!("MutatingWebhookConfiguration {configuration}"),
             },
-            client,
+            api,
             lifetime,
             current: None,
         }
@@ -154,21 +149,15 @@ impl SelfManaged {
             method.as_str().to_lowercase(),
             remote.description
         );
-        let request = Request::builder()
-            .method(method)
-            .uri(&remote.path)
-            .header(CONTENT_TYPE, "application/strategic-merge-patch+json")
-            .body(body.map_or(Vec::new(), |body| body.to_string().into_bytes()))
-            .map_err(|error| format!("{action}: {error}"))?;
-        // As text, because the client logs a body that it cannot parse.
-        let cause =
-            match tokio::time::timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await {
-                Ok(Ok(text)) => return Ok(serde_json::from_str(&text)?),
-                Ok(Err(kube::Error::Api(status))) => status.message,
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "the apiserver did not answer".to_owned(),
-            };
-        Err(format!("{action}: {cause}").into())
+        let reply = match body {
+            None => self.api.get(&remote.path).await,
+            Some(body) => self
+                .api
+                .write(method, &remote.path, &body)
+                .await
+                .map(|it| it.object),
+        };
+        Ok(reply.map_err(|cause| format!("{action}: {cause}"))?)
     }
 }
 

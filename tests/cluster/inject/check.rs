@@ -112,7 +112,11 @@ async fn it_finds_a_labelled_pod_without_a_sidecar_and_a_webhook_that_is_down() 
     store(&test, "deployments", &misplaced).await;
     assert_found(&test, namespace, "is on the workload", "pod template").await;
     store(&test, "deployments", &deployment_of(labelled_pod())).await;
-    create(&test, &labelled_pod()).await;
+    create(
+        &test,
+        &with(labelled_pod(), json!({"metadata": {"name": "early"}})),
+    )
+    .await;
 
     let (webhook, _port) = start_webhook(&test, &[]).await;
     in_cluster(&test, &format!("check {workload}"))
@@ -121,7 +125,7 @@ async fn it_finds_a_labelled_pod_without_a_sidecar_and_a_webhook_that_is_down() 
     assert_found(
         &test,
         namespace,
-        "pod operator has no sidecar",
+        "pod early has no sidecar",
         "replace the pod",
     )
     .await;

@@ -147,7 +147,7 @@ async fn clients_carry_on_across_a_rotation_and_a_restart_with_tokens_that_the_c
         .run("kubectl logs deployment/python --all-containers | grep -c ^failed || true")
         .await;
     assert_eq!(failures, "0\n");
-    space.signal_sidecar("SIGKILL").await;
+    space.signal_sidecar(".items[0]", "SIGKILL").await;
     space.until("kubectl get pods -o json | jq -e '.items[0].status.initContainerStatuses[0] | .restartCount == 1 and .started'").await;
     // This client has read its kubeconfig only once.
     space.until(&is_local("kubeconfig", "old-token")).await;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::NEWER_IMAGE;
+use super::machine::NEWER_IMAGE;
 use super::space::Space;
 use super::workloads::*;
 use crate::testbed::fixture::object;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::machine::{IMAGE, NEWER_IMAGE};
 use super::space::Space;
 use super::workloads::*;
-use super::{IMAGE, NEWER_IMAGE};
 
 #[tokio::test]
 async fn a_job_ends() {
@@ -51,14 +51,14 @@ async fn the_operator_outlives_a_crash_and_a_kill_of_the_sidecar() {
     let space = Space::restricted("crash").await;
     space.apply_injected(&[operator("operator")]).await;
     space.saving("deployment/operator").await;
-    space.signal_sidecar("SIGABRT").await;
+    space.signal_sidecar(".items[0]", "SIGABRT").await;
     space
         .until("kubectl logs deployment/operator -c kube-hush | grep 'starting afresh'")
         .await;
     space.saving("deployment/operator").await;
     assert_eq!(restarts(&space.rolled_out("operator").await), [0, 0]);
 
-    space.signal_sidecar("SIGKILL").await;
+    space.signal_sidecar(".items[0]", "SIGKILL").await;
     space.until("kubectl get pods -o json | jq -e '.items[0].status.initContainerStatuses[0] | .restartCount == 1 and .started'").await;
     space.saving("deployment/operator").await;
     space.repairs().await;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::machine::{IMAGE, NEWER_IMAGE, repository};
 use super::space::{Space, list};
 use super::workloads::*;
-use super::{IMAGE, NEWER_IMAGE, repository};
 
 fn write_chart(space: &Space, objects: &[Value]) {
     space.write(

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::RwLockReadGuard;
 
-use super::{KUBELET, Node, workloads::grant_operator};
+use super::machine::{KUBELET, Node};
+use super::workloads::grant_operator;
 use crate::testbed::{Finished, Process, scratch_dir};
 
 /// The kubelet starts a pod in seconds, but four tests share two cores with it.
@@ -14,7 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Space {
     pub name: &'static str,
-    pub dir: TempDir,
+    pub patience: Duration,
+    dir: TempDir,
     node: &'static Node,
     kubelet: Option<RwLockReadGuard<'static, ()>>,
 }
@@ -24,6 +26,7 @@ impl Space {
     pub async fn new(name: &'static str, labels: Value) -> Self {
         let space = Self {
             name,
+            patience: PATIENCE,
             dir: scratch_dir(),
             node: Node::shared().await,
             kubelet: Some(KUBELET.read().await),
@@ -70,7 +73,7 @@ impl Space {
 
     /// Repeats `script` until it succeeds.
     pub async fn until(&self, script: &str) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + self.patience;
         loop {
             let finished = self.attempt(script).await;
             if finished.status.success() {
@@ -132,18 +135,18 @@ impl Space {
         let alone = KUBELET.write().await;
         let token = format!("kubectl exec {pod} -- /busybox cat /var/run/kube-hush/token");
         self.run(&format!("{token} >old-token")).await;
-        Process::run(&mut self.node.command("rotate"))
-            .await
-            .success();
+        self.node.restart("kubelet").await;
         self.until(&format!("{token} >new-token; ! cmp -s old-token new-token"))
             .await;
         self.kubelet = Some(alone.downgrade());
     }
 
-    /// To the sidecar of this namespace's only pod, from outside its container.
-    pub async fn signal_sidecar(&self, signal: &str) {
-        let id = "$(kubectl get pods -o jsonpath='{.items[0].status.initContainerStatuses[0].containerID}')";
-        self.run(&format!(
+    /// To the sidecar of the pod that a jq filter picks, from outside its container.
+    pub async fn signal_sidecar(&self, pod: &str, signal: &str) {
+        let id = format!(
+            "$(kubectl get pods -o json | jq -r '{pod} | .status.initContainerStatuses[0].containerID')"
+        );
+        self.until(&format!(
             "id={id}; ctr -n k8s.io tasks kill --signal {signal} \"${{id#*//}}\""
         ))
         .await;

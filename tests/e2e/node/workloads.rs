@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::OPERATOR_IMAGE;
+use super::machine::OPERATOR_IMAGE;
 use crate::operator::Operator;
 use crate::testbed::fixture::object;
 
