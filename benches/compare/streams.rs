@@ -136,6 +136,8 @@ impl Reader {
             "x-reply: watch",
             "--header",
             "accept:",
+            "--header",
+            "user-agent:",
             "--oauth2-bearer",
             &target.token,
         ])

@@ -14,6 +14,7 @@ mod report;
 mod run;
 mod server;
 mod sidecar;
+mod standby;
 mod trial;
 mod values;
 mod webhook;

@@ -7,7 +7,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{
     flags::ProxyFlags,
     recovery::Recovery,
-    server::{Places, Server, stand_by},
+    server::{Places, Server, admin_limits},
+    standby,
 };
 use crate::{
     listener::BoxError,
@@ -39,12 +40,12 @@ pub async fn main(flags: ProxyFlags) -> Result<ExitCode, BoxError> {
             _ = interrupt.recv() => {}
         }
     });
-    let lacks_token = || {
-        let found = Cluster::find(flags.kubeconfig.as_deref(), None);
-        matches!(found, Err(ConfigError::NoToken))
-    };
-    if flags.publish_dir.is_some() && lacks_token() {
-        stand_by(&flags, places.admin, &recovery)?;
+    if let Some(dir) = &flags.publish_dir
+        && let Err(cause @ (ConfigError::NoToken | ConfigError::NoCa)) =
+            Cluster::find(flags.kubeconfig.as_deref(), None)
+    {
+        let socket = recovery.bind(places.admin, |handover| &mut handover.admin)?;
+        standby::start(socket, admin_limits(&flags), dir.clone(), &cause);
         stop.await;
         return Ok(ExitCode::SUCCESS);
     }

@@ -14,8 +14,8 @@ use crate::{
     listener::{self, BoxError, Limits},
     pki::{self, Access, Account, Authority, FileError, Publisher, RenewingCertificate, StateDir},
     proxy::Proxy,
-    telemetry::{Admin, Standby, Telemetry},
-    upstream::{Cluster, ConfigError, SERVICE_ACCOUNT_DIR, Upstream},
+    telemetry::{Admin, Telemetry},
+    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
     watch::Driver,
 };
 
@@ -23,7 +23,7 @@ use crate::{
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_ADMIN_CONNECTIONS: usize = 256;
-const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+pub const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Where to serve and keep state. `proxy` and `run` differ in their defaults for these.
 pub struct Places {
@@ -134,28 +134,8 @@ impl Server {
     }
 }
 
-/// Holds a sidecar's place in a pod that has no token, so that the pod starts as it would without it.
-pub fn stand_by(
-    flags: &ProxyFlags,
-    admin: SocketAddr,
-    recovery: &Recovery,
-) -> Result<(), BoxError> {
-    let socket = recovery.bind(admin, |handover| &mut handover.admin)?;
-    let cause = ConfigError::NoToken.to_string();
-    tracing::error!(%cause, "standing by, and serving only the probes");
-    let (limits, routes) = (admin_limits(flags), Arc::new(Standby { cause }));
-    tokio::spawn(listener::serve(
-        socket,
-        None,
-        limits,
-        CancellationToken::new(),
-        routes,
-    ));
-    Ok(())
-}
-
 /// Anyone in the cluster can reach this port, and must not be able to crowd out the probes.
-fn admin_limits(flags: &ProxyFlags) -> Limits {
+pub fn admin_limits(flags: &ProxyFlags) -> Limits {
     Limits {
         header_timeout: flags.header_timeout,
         idle_timeout: flags.header_timeout,

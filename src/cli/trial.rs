@@ -64,7 +64,7 @@ pub async fn main(flags: TryFlags) -> Result<ExitCode, BoxError> {
         if let Err(cause) = trial.wait(&change, flags.timeout).await {
             let outcome = match trial.revert(&change).await {
                 Ok(()) => format!("{workload} has its earlier template again"),
-                Err(error) => format!("It could not be undone: {error}"),
+                Err(error) => format!("Undoing it has failed: {error}"),
             };
             return Err(printable(&format!("{cause}. {outcome}")).into());
         }

@@ -108,6 +108,11 @@ impl Pod {
         admin_port(self.sidecar()?)
     }
 
+    pub fn is_ready(&self) -> bool {
+        let mut conditions = list(&self.0["status"]["conditions"]).iter();
+        conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+    }
+
     /// Whether all its containers run.
     pub fn has_started(&self) -> bool {
         let states = list(&self.0["status"]["containerStatuses"]);

@@ -1,4 +1,4 @@
-//! Reading a volume as the kubelet lays it out.
+//! Copying a volume as the kubelet lays it out.
 
 use std::{
     fs, io,
@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Access;
+use super::{Access, FileError, write_atomically};
 
 /// A link could lead in a circle.
 const DEEPEST: usize = 8;
@@ -39,4 +39,23 @@ pub fn files(volume: &Path) -> Vec<PathBuf> {
 pub fn read(path: &Path) -> io::Result<(Vec<u8>, Access)> {
     let mode = fs::metadata(path)?.permissions().mode();
     Ok((fs::read(path)?, Access::Like(mode)))
+}
+
+/// Only if it differs. This runs twice a second, so a mode that can't be mended is left as it is.
+pub fn write(path: &Path, content: &[u8], access: Access) -> Result<(), FileError> {
+    if fs::read(path).is_ok_and(|found| found == content) {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent).map_err(FileError::on("create", parent))?;
+    }
+    write_atomically(path, content, access)
+}
+
+pub fn copy_volume(volume: &Path, dir: &Path) -> Result<(), FileError> {
+    files(volume).iter().try_for_each(|file| {
+        let source = volume.join(file);
+        let (content, access) = read(&source).map_err(FileError::on("read", &source))?;
+        write(&dir.join(file), &content, access)
+    })
 }

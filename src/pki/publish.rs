@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Access, CA_FILE, FileError, HandedOut, Kubeconfig, mirror, write_atomically};
+use super::{Access, CA_FILE, FileError, HandedOut, Kubeconfig, mirror};
 
 /// Where the sidecar and the operator both mount it, unless they are told otherwise.
 pub const SHARED_DIR: &str = "/var/run/kube-hush";
@@ -123,15 +123,7 @@ impl Publisher {
         content: &[u8],
         access: Access,
     ) -> Result<(), FileError> {
-        let path = self.dir.join(file);
-        // This runs twice a second, so a mode that can't be mended must not be logged each time.
-        if fs::read(&path).is_ok_and(|published| published == content) {
-            return Ok(());
-        }
-        if let Some(parent) = path.parent() {
-            fs::create_dir_all(parent).map_err(FileError::on("create", parent))?;
-        }
-        write_atomically(&path, content, access)
+        mirror::write(&self.dir.join(file), content, access)
     }
 }
 

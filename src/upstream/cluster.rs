@@ -40,6 +40,9 @@ impl Cluster {
             });
         }
         match in_cluster() {
+            Some(_) if !Path::new(SERVICE_ACCOUNT_DIR).join("ca.crt").exists() => {
+                Err(ConfigError::NoCa)
+            }
             Some(file) => load(file, true).map_err(ConfigError::InCluster),
             None => match Kubeconfig::usual() {
                 Err(_)

@@ -16,6 +16,10 @@ pub enum ConfigError {
         "the pod has no service-account token; set automountServiceAccountToken to true in its spec, or take the sidecar out"
     )]
     NoToken,
+    #[error(
+        "the pod's service-account directory has no ca.crt; add the ConfigMap kube-root-ca.crt to its volume, or take the sidecar out"
+    )]
+    NoCa,
     #[error("cannot use the pod's service account: {0}")]
     InCluster(String),
     #[error("proxy-url or HTTPS_PROXY is not a URL, such as http://HOST:3128")]

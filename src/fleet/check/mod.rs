@@ -106,6 +106,7 @@ async fn examine(
         // A pod stands in for its template, and may have had its sidecar from the webhook.
         template = pod::uninject(&template).unwrap_or(template);
     }
+    let mut planned = None;
     let admitted = match (
         sidecar_of(&template).is_some(),
         is_asking(subject.template()),
@@ -132,14 +133,21 @@ async fn examine(
                     "move it to the pod template's labels",
                 );
             }
-            if let Some(injected) = admission::inject(api, subject, injector, notes).await {
-                admission::admit(api, subject, &injected, notes).await;
+            planned = admission::inject(api, subject, injector, notes).await;
+            if let Some(injected) = &planned {
+                admission::admit(api, subject, injected, notes).await;
             }
             None
         }
     };
-    rights::check(api, subject, notes).await;
     let next_pod = admitted.as_ref().map_or(&template, |it| &it.object);
+    rights::check(
+        api,
+        subject,
+        sidecar_of(planned.as_ref().unwrap_or(next_pod)),
+        notes,
+    )
+    .await;
     sidecars::check(api, subject, sidecar_of(next_pod), notes).await;
     route
 }

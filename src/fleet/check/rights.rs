@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use super::{findings::Notes, subjects::Subject};
 use crate::{
-    api::{account::ServiceAccount, resource::Resource},
+    api::{
+        account::ServiceAccount,
+        resource::{Resource, ResourcePattern},
+    },
     inject::{manifest::account_of, pod::list},
     listener::BoxError,
     upstream::Api,
@@ -15,7 +18,8 @@ use crate::{
 
 const WRITES: [&str; 4] = ["create", "update", "patch", "delete"];
 
-pub async fn check(api: &Api, subject: &Subject, notes: &mut Notes<'_>) {
+/// `sidecar` is the one that its pods have, or would have.
+pub async fn check(api: &Api, subject: &Subject, sidecar: Option<&Value>, notes: &mut Notes<'_>) {
     let (namespace, name) = (&*subject.namespace, account_of(subject.template()));
     let rules = match rules(api, &ServiceAccount { namespace, name }).await {
         Ok(rules) => rules,
@@ -35,13 +39,37 @@ pub async fn check(api: &Api, subject: &Subject, notes: &mut Notes<'_>) {
         let what = format!("its account may write {resource}, but not list and watch them");
         match resource {
             Resource::LEASES => notes.note(format!("{what}, which --stretch-leases needs"), remedy),
-            _ if resource.is_always_forwarded() => {}
+            _ if resource.is_always_forwarded() || is_excluded(sidecar, resource) => {}
+            _ if goes_by_age(sidecar) => notes.note(
+                format!("{what}, so only --max-stale saves those writes"),
+                remedy,
+            ),
             _ => notes.problem(
                 format!("{what}, so those writes cannot be saved"),
                 format!("{remedy}, or set kube-hush/max-stale"),
             ),
         }
     }
+}
+
+/// Whether it saves what it may not watch.
+pub fn goes_by_age(sidecar: Option<&Value>) -> bool {
+    match flag(sidecar, "--max-stale=") {
+        Some(age) => humantime::parse_duration(age).is_ok_and(|age| !age.is_zero()),
+        None => flag(sidecar, "--preset=").is_some(),
+    }
+}
+
+fn is_excluded(sidecar: Option<&Value>, resource: Resource<'_>) -> bool {
+    let mut patterns = flag(sidecar, "--exclude=").unwrap_or_default().split(',');
+    patterns.any(|it| {
+        it.parse()
+            .is_ok_and(|it: ResourcePattern| it.matches(resource))
+    })
+}
+
+fn flag<'a>(sidecar: Option<&'a Value>, prefix: &str) -> Option<&'a str> {
+    words(sidecar?, "args").find_map(|word| word.strip_prefix(prefix))
 }
 
 /// Those that hold in the account's own namespace.

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::Value;
 
-use super::{findings::Notes, subjects::Subject};
+use super::{findings::Notes, rights::goes_by_age, subjects::Subject};
 use crate::{
     fleet::{
         pods::{Pod, text},
@@ -95,7 +95,7 @@ fn judge(pod: &Pod, report: Result<Report, BoxError>, notes: &mut Notes<'_>) {
         Some(_) => notes.note(format!("the sidecar of pod {name} has had no request yet"), "check again in a moment"),
         None => {}
     }
-    if report.lacks_rights() {
+    if report.lacks_rights() && !goes_by_age(pod.sidecar()) {
         let what = format!("the sidecar of pod {name} has been refused a watch");
         notes.problem(
             what,

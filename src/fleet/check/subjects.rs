@@ -62,17 +62,15 @@ impl Subject {
             "metadata": {"name": "kube-hush-check", "labels": metadata["labels"], "annotations": metadata["annotations"]},
             "spec": template["spec"],
         });
-        let claims = list(&self.owner["spec"]["volumeClaimTemplates"])
+        let claims = list(&self.owner["spec"]["volumeClaimTemplates"]).iter();
+        let claims: Vec<_> = claims.map(|claim| &claim["metadata"]["name"]).collect();
+        let own = list(&template["spec"]["volumes"])
             .iter()
-            .map(|claim| {
-                let name = &claim["metadata"]["name"];
-                json!({"name": name, "persistentVolumeClaim": {"claimName": name}})
-            });
-        let volumes: Vec<_> = list(&template["spec"]["volumes"])
+            .filter(|it| !claims.contains(&&it["name"]));
+        let claimed = claims
             .iter()
-            .cloned()
-            .chain(claims)
-            .collect();
+            .map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+        let volumes: Vec<_> = own.cloned().chain(claimed).collect();
         json_patch::merge(
             &mut pod["spec"],
             &json!({"volumes": volumes, "nodeName": null, "ephemeralContainers": null}),

@@ -1,17 +1,14 @@
 //! Adding the sidecar to a running workload and taking it out, without upsetting whoever deploys it.
 
 mod ownership;
-
-use std::time::Duration;
+mod rollout;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 
 use super::{
-    Findings, Selection, Workload,
+    Findings, Workload,
     check::{Subject, admission},
-    pods::{Pod, sidecar_of},
 };
 use crate::{
     inject::{
@@ -24,7 +21,6 @@ use crate::{
 
 /// Its controller keeps writing its status meanwhile.
 const ATTEMPTS: usize = 20;
-const POLL: Duration = Duration::from_secs(1);
 
 pub struct Trial<'a> {
     pub api: &'a Api,
@@ -37,6 +33,8 @@ pub struct Change {
     before: Value,
     /// The workload, as the apiserver has stored it.
     after: Value,
+    /// The uids of the pods from before it.
+    old_pods: Vec<Value>,
 }
 
 impl Change {
@@ -86,64 +84,43 @@ impl Trial<'_> {
             return Ok(None);
         };
         let before = subject.template().clone();
+        let old_pods = self
+            .pods()
+            .await?
+            .into_iter()
+            .map(|mut it| it.0["metadata"]["uid"].take())
+            .collect();
         let mut current = before.clone();
         if ownership::has_foreign_sidecar(&subject.owner) {
             current = template(&self.replace(&before, &pod::uninject(&before)?).await?).clone();
         }
         let after = self.replace(&current, &injected).await?;
-        Ok(Some(Change { before, after }))
+        Ok(Some(Change {
+            before,
+            after,
+            old_pods,
+        }))
     }
 
     pub async fn undo(&self) -> Result<Change, BoxError> {
         let object = self.get().await?;
         let before = template(&object).clone();
         let after = self.replace(&before, &take_out(&object, &before)?).await?;
-        Ok(Change { before, after })
+        if before != *template(&after) {
+            self.release_stuck_pods(&after).await?;
+        }
+        Ok(Change {
+            before,
+            after,
+            old_pods: Vec::new(),
+        })
     }
 
     pub async fn revert(&self, change: &Change) -> Result<(), BoxError> {
-        self.replace(template(&change.after), &change.before)
-            .await
-            .map(drop)
-    }
-
-    /// Until a pod runs with the new sidecar. An error is why none does.
-    pub async fn wait(&self, change: &Change, patience: Duration) -> Result<(), BoxError> {
-        let spec = &change.after["spec"];
-        let is_by_hand = spec["updateStrategy"]["type"] == "OnDelete";
-        if spec["replicas"] == 0 || spec["paused"] == true || is_by_hand {
-            return Ok(());
-        }
-        let selection = Selection {
-            namespace: Some(self.namespace.into()),
-            workload: Some(self.workload.clone()),
-        };
-        let (wanted, deadline) = (identity(template(&change.after)), Instant::now() + patience);
-        loop {
-            let mut pods = Vec::new();
-            selection.each_pod(self.api, |pod| pods.push(pod)).await?;
-            pods.retain(|pod| !pod.is_ending() && identity(&pod.0) == wanted);
-            if pods.iter().any(Pod::has_started) {
-                return Ok(());
-            }
-            let is_late = Instant::now() >= deadline;
-            let cause = |pod: &Pod| {
-                let cause = pod
-                    .failure()
-                    .or_else(|| pod.obstacle().filter(|_| is_late))?;
-                Some(format!("pod {}: {cause}", pod.name()))
-            };
-            match pods.iter().find_map(cause) {
-                Some(cause) => return Err(cause.into()),
-                None if is_late => {
-                    let patience = humantime::format_duration(patience);
-                    return Err(
-                        format!("no pod has started with the sidecar within {patience}").into(),
-                    );
-                }
-                None => sleep(POLL).await,
-            }
-        }
+        let after = self
+            .replace(template(&change.after), &change.before)
+            .await?;
+        self.release_stuck_pods(&after).await
     }
 
     async fn get(&self) -> Result<Value, BoxError> {
@@ -201,13 +178,4 @@ impl Trial<'_> {
 
 fn template(workload: &Value) -> &Value {
     &workload["spec"]["template"]
-}
-
-/// What tells one sidecar from another. Admission may add to a pod's, or change its registry.
-fn identity(pod: &Value) -> Option<(&Value, &str)> {
-    let sidecar = sidecar_of(pod)?;
-    Some((
-        &sidecar["args"],
-        sidecar["image"].as_str()?.rsplit('/').next()?,
-    ))
 }

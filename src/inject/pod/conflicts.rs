@@ -26,6 +26,7 @@ pub fn check(pod: &Value, settings: &Settings, targets: &Targets) -> Result<(), 
             check_variables(container, settings)?;
             check_outbound_proxy(container, settings)?;
             check_mounts(container, settings)?;
+            check_own_kubeconfig(pod, container, settings)?;
         }
     }
     Ok(())
@@ -125,6 +126,30 @@ fn check_outbound_proxy(container: &Value, settings: &Settings) -> Result<(), Re
             address,
         }),
         _ => Ok(()),
+    }
+}
+
+/// `KUBECONFIG` would take its place, and move the container to the pod's own cluster.
+fn check_own_kubeconfig(
+    pod: &Value,
+    container: &Value,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    let is_cache = |mount: &Value| {
+        let mut volumes = list(&pod["spec"]["volumes"]).iter();
+        volumes.any(|it| name(it) == name(mount) && !it["emptyDir"].is_null())
+    };
+    let is_kubeconfig = |mount: &Value| {
+        [".kube", ".kube/config"]
+            .iter()
+            .any(|end| mount_path(mount).ends_with(end))
+            && !is_cache(mount)
+    };
+    match settings.wiring.sets_kubeconfig()
+        && list(&container["volumeMounts"]).iter().any(is_kubeconfig)
+    {
+        true => Err(Refusal::OwnKubeconfig(name(container).to_owned())),
+        false => Ok(()),
     }
 }
 

@@ -120,9 +120,18 @@ pub fn has_displaced(pod: &Value) -> bool {
 /// The pod as it was before injection, with whatever others have changed since.
 pub fn uninject(pod: &Value) -> Result<Value, Refusal> {
     let mut pod = pod.clone();
-    let Some(record) = Record::take(&mut pod)? else {
+    // A client-side apply of a manifest with an empty `annotations:` deletes the record.
+    let is_sidecar = |it: &Value| {
+        name(it) == SIDECAR
+            && list(&it["volumeMounts"])
+                .iter()
+                .any(|it| name(it) == STATE_VOLUME)
+    };
+    let lost = containers(&pod).any(is_sidecar).then(Record::new);
+    let Some(record) = Record::take(&mut pod)?.or(lost) else {
         return Ok(pod);
     };
+    fields::check_shape(&pod)?;
     let port = wiring::port(&pod);
     let spec = &mut pod["spec"];
     record.remove(spec, "", "initContainers", |item| name(item) == SIDECAR);

@@ -51,6 +51,11 @@ pub enum Refusal {
     )]
     KubeconfigTaken(String),
     #[error(
+        "container {0:?} mounts a kubeconfig of its own in .kube; set kube-hush/wiring to env, \
+         or leave the container out of kube-hush/containers"
+    )]
+    OwnKubeconfig(String),
+    #[error(
         "container {container:?} makes {variable} from other variables, which the sidecar \
          would not have; give it the value itself"
     )]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Refusal, Surroundings,
     bounds::{Bounds, CPU, MEMORY, Resource},
-    fields::list,
+    fields::{containers_mut, list},
     quantity::Quantity,
 };
 
@@ -48,6 +48,7 @@ pub fn read(
     ledger_bytes: usize,
 ) -> Result<Resources, Refusal> {
     check_other_resources(around)?;
+    let pod = &with_default_limits(pod.clone(), around);
     let ledger_peak = ledger_bytes.div_ceil(1 << 19) as f64;
     let cpu = Wish {
         resource: CPU,
@@ -188,6 +189,26 @@ fn violation(
         }
         _ => return None,
     })
+}
+
+/// As admission will fill them in, if it has not yet.
+fn with_default_limits(mut pod: Value, around: &Surroundings) -> Value {
+    for item in limits(around).filter(|item| item["type"] == "Container") {
+        for resource in [CPU, MEMORY] {
+            let default = item["default"]
+                .get(resource.name)
+                .or(item["max"].get(resource.name));
+            for container in containers_mut(&mut pod)
+                .filter(|it| default.is_some() && resource.limit(it).is_none())
+            {
+                json_patch::merge(
+                    container,
+                    &json!({"resources": {"limits": {resource.name: default}}}),
+                );
+            }
+        }
+    }
+    pod
 }
 
 /// The sidecar asks for no other resource, and gets a LimitRange's defaults for those.

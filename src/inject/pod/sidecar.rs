@@ -24,11 +24,14 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<
         "securityContext": security::context(pod, targets)?,
         "volumeMounts": mounts(settings, targets),
     });
-    if !targets.apiserver_variables.is_empty() {
-        container["env"] = json!(targets.apiserver_variables);
-    }
+    let mut env = targets.apiserver_variables.clone();
     if !targets.variable_sources.is_empty() {
         container["envFrom"] = json!(targets.variable_sources);
+        // They may name an outbound proxy, whose exceptions the container has from elsewhere.
+        env.extend(["HTTPS_PROXY", "https_proxy"].map(|name| json!({"name": name})));
+    }
+    if !env.is_empty() {
+        container["env"] = env.into();
     }
     Ok(container)
 }

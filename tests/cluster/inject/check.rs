@@ -78,7 +78,12 @@ async fn before_injection_it_names_what_would_go_wrong_and_changes_nothing() {
         deploy(change).await;
         assert_found(&test, "deployment/operator", problem, remedy).await;
     }
-    deploy(json!({})).await;
+    deploy(json!({"spec": {"serviceAccountName": "writer"}})).await;
+    for remedy in ["max-stale=5m", "exclude=statefulsets"] {
+        in_cluster(&test, &format!("check operator --set {remedy}"))
+            .await
+            .success();
+    }
     let small = json!({"spec": {"limits": [{"type": "Container", "max": {"memory": "64Mi"}}]}});
     store(
         &test,

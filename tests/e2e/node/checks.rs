@@ -36,6 +36,23 @@ async fn a_pod_without_a_token_runs_and_its_idle_sidecar_is_found() {
 }
 
 #[tokio::test]
+async fn a_pod_without_the_clusters_ca_runs_and_keeps_its_token() {
+    let space = Space::restricted("no-ca").await;
+    let volume = json!({"name": "own", "projected": {"sources": [{"serviceAccountToken": {"path": "token", "audience": "vault"}}]}});
+    let mut deployment = in_template(sleeper("sleeper"), json!({"spec": {"volumes": [volume]}}));
+    manager(&mut deployment)["volumeMounts"] = json!([{"name": "own", "mountPath": ACCOUNT_DIR}]);
+    space.apply_injected(&[deployment]).await;
+    space.rolled_out("sleeper").await;
+    space
+        .run(&format!(
+            "kubectl exec deployment/sleeper -- /busybox grep -q ^ey {ACCOUNT_DIR}/token"
+        ))
+        .await;
+    until_found(&space, "deployment/sleeper", "has no ca.crt").await;
+    space.end().await;
+}
+
+#[tokio::test]
 async fn bypassed_outdated_missing_and_failing_sidecars_are_found() {
     let space = Space::restricted("after").await;
     let bad_ca = json!({"metadata": {"annotations": {

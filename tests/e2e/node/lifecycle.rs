@@ -105,19 +105,52 @@ async fn the_released_injection_runs_the_new_image_and_is_injected_afresh() {
 async fn a_trial_whose_image_cannot_be_pulled_is_undone() {
     let space = Space::restricted("unpullable").await;
     let recreated = with(
-        sleeper("operator"),
+        sleeper("recreated"),
         json!({"spec": {"strategy": {"type": "Recreate"}}}),
     );
-    space.apply(&[recreated]).await;
-    space.rolled_out("operator").await;
+    let ordered = with(
+        sleeper("ordered"),
+        json!({"kind": "StatefulSet", "spec": {"serviceName": "none"}}),
+    );
+    space.apply_injected(&[recreated]).await;
+    space.apply(&[ordered]).await;
+    let all_ready = "kubectl get pods -o json | jq -e '.items | length == 2 and all(.status.containerStatuses[0].ready and .metadata.deletionTimestamp == null)'";
+    for workload in ["deployment/recreated", "statefulset/ordered"] {
+        space.until(all_ready).await;
+        // It differs from the image that runs only in its registry.
+        let trial = space
+            .attempt(&format!(
+                "kube-hush try {workload} --image localhost:1/kube-hush:1"
+            ))
+            .await;
+        assert!(
+            !trial.status.success() && trial.stderr.contains("has its earlier template again"),
+            "{trial:?}"
+        );
+        assert!(trial.stderr.contains("ImagePull"), "{trial:?}");
+    }
+    space.until(all_ready).await;
+    space.end().await;
+}
+
+#[tokio::test]
+async fn a_trial_under_which_the_operator_keeps_exiting_is_undone() {
+    let space = Space::restricted("exiting").await;
+    let mut picky = sleeper("picky");
+    manager(&mut picky)["command"] = json!([
+        "/busybox",
+        "sh",
+        "-c",
+        r#"/busybox sleep 3; [ -z "$KUBECONFIG" ] && exec /busybox sleep inf"#
+    ]);
+    space.apply(&[picky]).await;
     let trial = space
-        .attempt("kube-hush try deployment/operator --image localhost/absent:1")
+        .attempt("kube-hush try deployment/picky --timeout 30s")
         .await;
     assert!(
-        !trial.status.success() && trial.stderr.contains("has its earlier template again"),
+        trial.stderr.contains("kept running within 30s"),
         "{trial:?}"
     );
-    assert!(trial.stderr.contains("ImagePull"), "{trial:?}");
-    assert_eq!(sidecar_image(&space.rolled_out("operator").await), None);
+    assert_eq!(sidecar_image(&space.rolled_out("picky").await), None);
     space.end().await;
 }

@@ -115,6 +115,8 @@ fn a_limit_range_is_met_or_named() {
         );
         assert!(found.contains(expected), "{expected}: {found}");
     }
+    let defaulted = json!([{"type": "Container", "default": {"memory": "512Mi"}}, {"type": "Pod", "max": {"memory": "600Mi"}}]);
+    assert_eq!(fitted(&pod(), &ranged(defaulted)), "10m 16Mi - 88Mi 12MiB");
     let chosen = annotated(usual(), &[("cpu-request", "20m")]);
     let found = fitted(
         &chosen,

@@ -158,7 +158,10 @@ fn the_sidecar_dials_the_apiserver_that_the_operator_was_given() {
     let (sidecar, env) = (sidecar_of(&pod), &injected["spec"]["containers"][0]["env"]);
     assert_eq!(
         [&sidecar["env"], &sidecar["envFrom"]],
-        [&json!([host]), &json!([sources[0]])]
+        [
+            &json!([host, {"name": "HTTPS_PROXY"}, {"name": "https_proxy"}]),
+            &json!([sources[0]])
+        ]
     );
     assert_eq!(names(env), [SERVICE_HOST, "A", KUBECONFIG, SERVICE_PORT]);
     assert_eq!(env[0]["value"], "127.0.0.1");
@@ -244,6 +247,7 @@ fn every_refusal_names_its_cause() {
             operator(json!({"env": [{"name": SERVICE_HOST, "value": "$(NODE)"}]})),
             "from other variables",
         ),
+        (mount("/root/.kube".into()), "a kubeconfig of its own"),
         (env("HTTPS_PROXY"), "add 127.0.0.1 to its NO_PROXY"),
         (
             mount(format!("{ACCOUNT_DIR}/ca.crt")),
@@ -342,6 +346,12 @@ fn what_others_add_after_injection_survives_uninjecting() {
         uninject(&injected).unwrap(),
         operator_with(pod(), json!({"env": [added]}))
     );
+}
+
+#[test]
+fn a_sidecar_whose_record_is_gone_can_still_be_taken_out() {
+    let injected = with(inject(&pod()), json!({"metadata": null}));
+    assert_eq!(uninject(&injected).unwrap(), pod());
 }
 
 #[test]
