@@ -102,8 +102,8 @@ fn assert_flat(samples: &[pair::Usage]) {
     let mebibytes: Vec<_> = samples.iter().map(|it| it.mebibytes).collect();
     let open_files: Vec<_> = samples.iter().map(|it| it.open_files).collect();
     for (what, figures, slack) in [("MiB", mebibytes, 1.0), ("open files", open_files, 8.0)] {
-        let quarters = figures.chunks(figures.len().div_ceil(4));
-        let quarters: Vec<_> = quarters.map(|it| median(it.into())).collect();
+        let quarter = |at: usize| &figures[at * figures.len() / 4..(at + 1) * figures.len() / 4];
+        let quarters = [0, 1, 2, 3].map(|at| median(quarter(at).into()));
         println!("median {what} by quarter: {quarters:.1?}");
         assert!(quarters[3] <= quarters[1] + slack, "{what} kept growing");
     }
