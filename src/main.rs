@@ -10,6 +10,8 @@ mod listener;
 mod memory;
 mod pki;
 mod proxy;
+#[cfg(test)]
+mod seeded;
 mod telemetry;
 mod terminal;
 mod throttle;

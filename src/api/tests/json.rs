@@ -1,11 +1,11 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{any_json, seeded};
+use super::any_json;
 use crate::api::json::{Scanner, canonical, compact, indent, value};
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded::seeded(128))]
 
     #[test]
     fn a_value_ends_where_serde_ended_it(tree in any_json(), piece in 1..200usize) {

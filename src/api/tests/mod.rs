@@ -5,20 +5,8 @@ mod objects;
 mod streams;
 mod websockets;
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use serde_json::Value;
-
-fn seeded() -> Config {
-    Config {
-        cases: 128,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
 
 /// Strings are dense with the marks that a scanner could take for structure.
 fn any_json() -> impl Strategy<Value = Value> {

@@ -4,7 +4,7 @@ use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{any_json, seeded};
+use super::any_json;
 use crate::api::{
     MAX_OBJECT, Unreadable,
     frames::Frames,
@@ -50,7 +50,7 @@ fn gzip(plain: &[u8]) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded::seeded(128))]
 
     #[test]
     fn a_json_list_reads_the_same_in_any_pieces(contents in prop::collection::vec(any_json(), 0..4), piece in 1..300usize) {

@@ -1,6 +1,5 @@
 use proptest::prelude::*;
 
-use super::seeded;
 use crate::api::{
     Unreadable,
     media::Encoding,
@@ -71,7 +70,7 @@ fn control() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded::seeded(128))]
 
     #[test]
     fn frames_come_apart_the_same_in_any_pieces(

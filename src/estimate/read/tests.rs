@@ -359,11 +359,7 @@ fn gke_names_a_created_object_in_its_path_and_bills_only_reads() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded::seeded(256))]
 
     #[test]
     fn no_damage_makes_a_file_fatal(

@@ -18,7 +18,7 @@ impl Timestamp {
         Self::parse_any(text).filter(|time| PLAUSIBLE.contains(&time.0))
     }
 
-    /// RFC 3339, also with a space for the `T` and without a zone, which is then UTC. Or a count
+    /// RFC 3339, also with a space for the `T`, with no colon in the zone, and without a zone, which is then UTC. Or a count
     /// since 1970, whose size tells its unit.
     pub fn parse_any(text: &str) -> Option<Self> {
         let text = text.trim();
@@ -28,7 +28,14 @@ impl Timestamp {
                 .strip_suffix(" UTC")
                 .unwrap_or(text)
                 .replacen(' ', "T", 1);
-            exact(&text).or_else(|| exact(&format!("{text}Z")))
+            let colon = || {
+                let (hours, minutes) = text.split_at_checked(text.len().checked_sub(2)?)?;
+                exact(&format!("{hours}:{minutes}"))
+                    .filter(|_| hours.len() > "2000-01-01T00:00:00".len())
+            };
+            exact(&text)
+                .or_else(|| exact(&format!("{text}Z")))
+                .or_else(colon)
         };
         let micros = match exact(text).or_else(lenient) {
             Some(time) => u64::try_from(time.unix_timestamp_nanos() / 1000).ok()?,
@@ -72,6 +79,7 @@ mod tests {
         for text in [
             "2026-01-02T03:04:05.5Z",
             "2026-01-02T04:04:05.500000000+01:00",
+            "2026-01-02T04:04:05.5+0100",
             "2026-01-02 03:04:05.500",
             "2026-01-02 03:04:05.5 UTC",
             "1767323045.5",

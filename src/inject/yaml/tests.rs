@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::inject::pod::tests::seeded;
+use crate::seeded::seeded;
 
 fn read(text: &str) -> Value {
     match Document::parse(text) {

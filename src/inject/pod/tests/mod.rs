@@ -1,6 +1,6 @@
 mod fitting;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
@@ -408,17 +408,8 @@ fn odd_pods() -> impl Strategy<Value = Value> {
     })
 }
 
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(seeded(500))]
+    #![proptest_config(crate::seeded::seeded(500))]
 
     #[test]
     fn twice_equals_once_and_uninject_restores(pod in odd_pods()) {

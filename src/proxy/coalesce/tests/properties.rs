@@ -43,11 +43,7 @@ fn cache<'a>(script: &[Step<'a>], versions: impl Iterator<Item = u64>) -> BTreeM
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded::seeded(256))]
 
     #[test]
     fn a_client_that_resumes_after_a_cut_loses_nothing(
