@@ -109,7 +109,7 @@ async fn a_running_operator_carries_on_across_a_restart_of_the_proxy() {
 #[tokio::test]
 async fn the_demo_shows_the_savings_and_the_repairs() {
     let demo = Process::spawn(&mut Command::new(example("demo").await));
-    for step in ["2/4", "3/4", "4/4"] {
+    for step in ["2/5", "3/5", "4/5", "5/5"] {
         demo.wait_for_output(step).await;
     }
     let output = demo.wait().await.success();
@@ -126,6 +126,12 @@ async fn the_demo_shows_the_savings_and_the_repairs() {
         "{output}"
     );
     assert_eq!(output.matches("repaired").count(), 2, "{output}");
+    let figure_after = |words| -> usize {
+        let rest = output.split_once(words).unwrap().1;
+        rest.split([' ', '.']).next().unwrap().parse().unwrap()
+    };
+    assert!(figure_after("from the direct run: ") > 0, "{output}");
+    assert!(figure_after("number of passes: ") > 0, "{output}");
 }
 
 /// Harsher than Ctrl-C, for which the demo has no handler either.
@@ -133,7 +139,7 @@ async fn the_demo_shows_the_savings_and_the_repairs() {
 async fn a_killed_demo_leaves_no_process_and_no_file() {
     let temp = scratch_dir();
     let demo = Process::spawn(Command::new(example("demo").await).env("TMPDIR", temp.path()));
-    demo.wait_for_output("2/4").await;
+    demo.wait_for_output("2/5").await;
     let output = demo.stdout();
     let port = output
         .split_once("127.0.0.1:")

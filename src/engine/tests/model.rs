@@ -13,7 +13,8 @@ use crate::engine::{Caller, Notice, Settings, WatchEnding};
 const SEEDS: u64 = 1000;
 const STEPS: usize = 1000;
 const NAMES: usize = 4;
-const SMALL: usize = 4000;
+/// A ledger that must evict. One record may take a sixteenth of it, and a dry run's has 256 bytes.
+const SMALL: usize = 4200;
 const SECOND: Duration = Duration::from_secs(1);
 
 type Step = fn(&mut World);
@@ -365,7 +366,9 @@ impl World {
             rig.pass_with(SECOND, Rig::settle);
         }
         let is_local = |_| rig.send(call).inspect(|_| rig.settle()).is_none();
-        assert!((0..4).any(is_local), "{call:?} is still forwarded");
+        let is_local = (0..4).any(is_local);
+        let usage = rig.engine.usage();
+        assert!(is_local, "{call:?} is still forwarded: {usage:?}");
     }
 }
 
