@@ -9,7 +9,7 @@ use super::{
     ResourceVersion, Unreadable, json,
     media::Encoding,
     object::Digest,
-    protobuf::{self, Envelope, field},
+    protobuf::{self, Envelope, field, find, find_text},
 };
 
 /// One that an election uses takes under a kilobyte.
@@ -32,6 +32,8 @@ const STAMPS: [(&str, u64); 3] = [
 pub struct Lease {
     pub encoding: Encoding,
     pub version: Option<ResourceVersion>,
+    /// Empty when a write leaves it out.
+    pub uid: String,
     /// Empty when nobody holds it.
     pub holder: String,
     pub seconds: u32,
@@ -44,10 +46,11 @@ pub struct Lease {
     rest: Digest,
 }
 
-/// The fields to replace. Each must be there already.
+/// The fields to replace. Each but `uid` must be there already.
 #[derive(Clone, Copy, Default)]
 pub struct Edit<'a> {
     pub version: Option<ResourceVersion>,
+    pub uid: Option<&'a str>,
     pub seconds: Option<u32>,
     pub renewed: Option<&'a [u8]>,
 }
@@ -79,6 +82,7 @@ impl Lease {
 
     fn from_json(body: &[u8]) -> Result<Self, Unreadable> {
         let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
+        let uid = tree["metadata"]["uid"].as_str().unwrap_or_default().into();
         let mut take = |part: &str, name: &str| {
             let members = tree.get_mut(part)?.as_object_mut()?;
             members.retain(|_, value| !value.is_null());
@@ -106,6 +110,7 @@ impl Lease {
         Ok(Self {
             encoding: Encoding::Json,
             version: ResourceVersion::parse(version.as_bytes()).ok(),
+            uid,
             holder: text(spec.get("holderIdentity").cloned())?,
             seconds: in_range(seconds)?,
             renewed: renewed.into(),
@@ -160,6 +165,7 @@ impl Lease {
         Ok(Self {
             encoding: Encoding::Protobuf,
             version,
+            uid: find_text(find(envelope.message, field::METADATA)?, field::UID)?.into(),
             holder: holder.into(),
             seconds,
             renewed: renewed.into(),
@@ -195,6 +201,10 @@ impl Edit<'_> {
                 *tree.pointer_mut(pointer).ok_or(Unreadable)? = value;
             }
         }
+        if let Some(uid) = self.uid {
+            let metadata = tree.get_mut("metadata").and_then(Value::as_object_mut);
+            metadata.ok_or(Unreadable)?.insert("uid".into(), uid.into());
+        }
         Ok(format!("{tree}\n").into())
     }
 
@@ -208,6 +218,7 @@ impl Edit<'_> {
                     (field::METADATA, field::RESOURCE_VERSION) if let Some(new) = self.version => {
                         protobuf::put(&mut out, it.number, new.to_string().as_bytes())
                     }
+                    (field::METADATA, field::UID) if self.uid.is_some() => {}
                     (SPEC, DURATION) if let Some(new) = self.seconds => {
                         protobuf::put_number(&mut out, it.number, new.into())
                     }
@@ -216,6 +227,9 @@ impl Edit<'_> {
                     }
                     _ => out.extend_from_slice(it.encoded),
                 }
+            }
+            if let Some(uid) = self.uid.filter(|_| part.number == field::METADATA) {
+                protobuf::put(&mut out, field::UID, uid.as_bytes());
             }
             protobuf::put(&mut message, part.number, &out);
         }

@@ -55,10 +55,7 @@ impl Engine {
         now: Instant,
     ) -> Result<(), Answer> {
         let (ledger, reason) = (&mut self.ledger, &mut riders.reason);
-        riders.lease = accept(
-            self.leases.offer(incoming, permission.is_ok(), ledger, now),
-            reason,
-        )?;
+        riders.lease = accept(self.leases.offer(incoming, permission, ledger, now), reason)?;
         if permission.is_ok() {
             riders.list = accept(self.lists.offer(incoming, ledger, now), reason)?;
             let mut own = None;

@@ -95,7 +95,7 @@ impl Engine {
 
     /// Whether a GET of the same path has to pass through the engine before this request does.
     pub fn needs_read(&self, incoming: &Incoming<'_>) -> bool {
-        self.leases.needs_read(incoming) && self.policy.permits(incoming).is_ok()
+        self.leases.needs_read(incoming) && self.policy.permits(incoming) != Err(Reason::Excluded)
     }
 
     pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {

@@ -49,5 +49,7 @@ pub fn read_before(write: &Parts) -> Parts {
     }
     read.headers.remove(header::CONTENT_LENGTH);
     read.headers.remove(header::CONTENT_TYPE);
+    // A compressed reply leaves no record.
+    read.headers.remove(header::ACCEPT_ENCODING);
     read
 }

@@ -11,15 +11,16 @@
 //! 5. All answers need an own watch of the Lease, since people delete and seize Leases by hand.
 //! 6. An old client ignores the record's duration. So a takeover of a record that asks for longer
 //!    than the taker does gets a 409, until that long after the record was first seen here. So
-//!    does one that keeps a duration of over S, which the taker may only have copied.
+//!    does one that keeps a duration of over S, which the taker may only have copied. This holds for
+//!    every caller, and with `no-cache`: it saves nothing, and one takeover that slips by is enough.
 //!
 //! # Why there is no second leader
 //!
 //! The leader last hears of success before send + S, and stops within its renew deadline, which is
 //! under D. A rival first sees the record after it was sent, and waits D + S from then: by its own
 //! rule, or by rule 6. A hand-back is sent after the last answer, so a rival that sees it waits D
-//! from a later time than it would directly. Each write names a version, so a late one changes
-//! nothing. No two clocks are compared. A rival behind the leader's own proxy is shown D, and rule
+//! from a later time than it would directly. Each write names a version, and a hand-back the
+//! uid, so a late one changes nothing. No two clocks are compared. A rival behind the leader's own proxy is shown D, and rule
 //! 6 holds it back for D from the last answer.
 //!
 //! Lists and watches show the stored record, with D + S. They miss the renewals that are answered
@@ -40,6 +41,7 @@ use super::{
     key::ObjectKey,
     ledger::{Ledger, Sighting},
     offer::Offer,
+    reason::Reason,
     request::Incoming,
     settings::Settings,
 };
@@ -78,25 +80,25 @@ impl Leases {
             .is_some_and(|lease| !lease.holder.is_empty() && lease.version > known)
     }
 
-    /// `is_permitted` is false for a request that no saving may touch. It still ends the answers.
+    /// A request that no saving may touch still ends the answers, and is still under rule 6.
     pub fn offer(
         &mut self,
         incoming: &Incoming<'_>,
-        is_permitted: bool,
+        permission: Result<(), Reason>,
         ledger: &mut Ledger,
         now: Instant,
     ) -> Offer<SentLease> {
-        let Some(key) = self.key(incoming) else {
+        let Some(key) = self
+            .key(incoming)
+            .filter(|_| permission != Err(Reason::Excluded))
+        else {
             return Offer::None;
         };
-        if !is_permitted || key.name().is_empty() {
+        if key.name().is_empty() {
             if incoming.route.verb.is_write() {
                 self.disturb(&key);
             }
-            return match self.tracked.get(&key) {
-                Some(tracked) => tracked.overhear(key, now),
-                None => Offer::None,
-            };
+            return Offer::None;
         }
         if !self.tracked.contains_key(&key) {
             self.make_room();
@@ -113,7 +115,10 @@ impl Leases {
             now,
         };
         let tracked = self.tracked.entry(key.clone()).or_default();
-        tracked.offer(incoming, ledger, &cx)
+        match permission {
+            Ok(()) => tracked.offer(incoming, ledger, &cx),
+            Err(_) => tracked.overhear(incoming, &cx),
+        }
     }
 
     /// Returns the body to show in place of the reply's, and the watch that answers need.

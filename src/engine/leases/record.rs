@@ -84,7 +84,7 @@ impl Record {
         let edit = Edit {
             seconds: Some(renewal.seconds),
             renewed: Some(&renewal.renewed),
-            version: None,
+            ..Edit::default()
         };
         let stored = edit
             .apply(&self.answer.stored, self.lease.encoding)
@@ -151,13 +151,16 @@ impl Renewal {
         Some(edit.apply(&self.put.body, self.lease.encoding).ok()?.into())
     }
 
-    /// Rule 4: the same write, over the version that the stretch has made.
+    /// Rule 4: the same write, over the version that the stretch has made. It names the uid too,
+    /// since a PUT without one creates a deleted Lease anew, whatever version it names.
     pub fn into_put(self, over: &Lease) -> Option<Put> {
         let version = over.version;
-        let body = match self.lease.version == version {
+        let uid = (self.lease.uid != over.uid).then_some(over.uid.as_str());
+        let body = match self.lease.version == version && uid.is_none() {
             true => self.put.body.clone(),
             false => self.edited(Edit {
                 version,
+                uid,
                 ..Edit::default()
             })?,
         };
@@ -174,6 +177,11 @@ impl Renewal {
     pub fn bytes(&self) -> usize {
         self.put.target.len() + self.put.body.len()
     }
+}
+
+/// No request asks for it, so a record in this form serves rule 6 and answers nothing.
+pub fn form_of_no_request() -> Reach {
+    Reach::of("no request")
 }
 
 pub fn form_of(headers: &HeaderMap) -> Reach {

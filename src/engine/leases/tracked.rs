@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
 
-use super::record::{Record, Renewal, form_of};
+use super::record::{Record, Renewal, form_of, form_of_no_request};
 use crate::{
     api::{
         ResourceVersion,
@@ -107,13 +107,10 @@ impl Tracked {
             written(incoming).map_or(Offer::None, |lease| {
                 self.write(Renewal::new(lease, incoming), form, ledger, cx)
             })
-        } else if incoming.method == Method::GET
-            && route.query.get("resourceVersion").is_none()
-            && is_plain(incoming)
-        {
+        } else if shows_what_is_stored(incoming) {
             self.read(form, ledger, cx)
         } else {
-            return self.overhear(cx.key.clone(), cx.now);
+            return self.overhear(incoming, cx);
         };
         let (reason, stretched) = match outcome {
             Offer::Answer(answer) => return Offer::Answer(answer),
@@ -131,8 +128,7 @@ impl Tracked {
             body,
             is_repeat,
             stretch,
-            // A dry run's reply shows what was never stored.
-            form: is_plain(incoming).then_some(form),
+            form: shows_what_is_stored(incoming).then_some(form),
             write,
             _in_flight: Some(self.forwards.clone()),
             sent: cx.now,
@@ -141,20 +137,41 @@ impl Tracked {
         Offer::Forward(reason, Some(forward))
     }
 
-    /// For a request that is left as it is, and so is its reply.
-    pub fn overhear(&self, key: ObjectKey, now: Instant) -> Offer<SentLease> {
+    /// For a request that no saving may touch. Only rule 6 keeps it or its reply from passing as it is.
+    pub fn overhear(&mut self, incoming: &Incoming<'_>, cx: &Context<'_>) -> Offer<SentLease> {
+        if let Some(refusal) = written(incoming).and_then(|lease| self.refuse(&lease, cx)) {
+            return Offer::Answer(refusal);
+        }
+        if incoming.route.verb.is_write() {
+            self.disturb();
+        }
         let forward = SentLease {
-            key,
+            key: cx.key.clone(),
             body: None,
             is_repeat: false,
             stretch: None,
-            form: None,
+            form: shows_what_is_stored(incoming).then(form_of_no_request),
             write: None,
-            _in_flight: None,
-            sent: now,
+            _in_flight: Some(self.forwards.clone()),
+            sent: cx.now,
             disturbances: self.disturbances,
         };
         Offer::Forward(Reason::AlwaysForwarded, Some(forward))
+    }
+
+    /// Rule 6.
+    fn refuse(&self, lease: &Lease, cx: &Context<'_>) -> Option<Answer> {
+        let record = self.record.as_ref().filter(|_| !cx.settings.observe_only)?;
+        let is_held = match &self.stretch {
+            Some(stretch) => self.gap(cx.now) < stretch.last.lease.duration(),
+            None => record.is_valid(cx.now),
+        };
+        record.refuse(lease, cx.settings).filter(|_| is_held)
+    }
+
+    /// Since the last success, as a retry says nothing about the operator's pace.
+    fn gap(&self, now: Instant) -> Duration {
+        self.last_success.map_or(Duration::MAX, |at| now - at)
     }
 
     fn read<T>(&mut self, form: Reach, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
@@ -177,18 +194,14 @@ impl Tracked {
         let (Some(record), lease) = (&self.record, &renewal.lease) else {
             return Offer::None;
         };
-        // From success to success, since a retry says nothing about the operator's pace.
-        let gap = self.last_success.map_or(Duration::MAX, |at| cx.now - at);
-        let (shown, is_held) = match &self.stretch {
-            Some(Stretch { last, .. }) => (&last.lease, gap < last.lease.duration()),
-            None => (&record.lease, record.is_valid(cx.now)),
-        };
-        if is_held
-            && !cx.settings.observe_only
-            && let Some(refusal) = record.refuse(lease, cx.settings)
-        {
+        if let Some(refusal) = self.refuse(lease, cx) {
             return Offer::Answer(refusal);
         }
+        let gap = self.gap(cx.now);
+        let shown = self
+            .stretch
+            .as_ref()
+            .map_or(&record.lease, |it| &it.last.lease);
         let is_renewal = lease.renews(&record.lease)
             && lease.seconds == shown.seconds
             && !lease.is_coordinated
@@ -320,11 +333,13 @@ impl Tracked {
         });
         let shown = match &stretch {
             Some(stretch) => record.show(&stretch.last.lease),
+            None if record.form == form_of_no_request() => None,
             None => self.disguise(&record),
         };
         // A lower version in reply to a later request is from a restored etcd.
         let is_late = version < known && earlier.is_some_and(|it| it.received >= sent);
-        let is_in_other_form = version == known && earlier.is_some_and(|it| it.form != record.form);
+        let is_in_other_form = version == known
+            && earlier.is_some_and(|it| ![record.form, form_of_no_request()].contains(&it.form));
         if !is_late && (stretch.is_some() || !is_in_other_form) {
             self.newest.take_if(|(_, at)| *at < sent);
             if stretch.is_some() || version != known {
@@ -422,6 +437,13 @@ pub fn written(incoming: &Incoming<'_>) -> Option<Lease> {
         .body
         .filter(|_| incoming.route.verb == Verb::Update && is_plain(incoming))?;
     Lease::read(body, encoding).ok()
+}
+
+/// A read that names a version may be stale, and a dry run's reply shows what was never stored.
+fn shows_what_is_stored(incoming: &Incoming<'_>) -> bool {
+    let route = incoming.route;
+    let is_fresh = incoming.method == Method::GET && route.query.get("resourceVersion").is_none();
+    is_plain(incoming) && (is_fresh || route.verb.is_write())
 }
 
 fn is_plain(incoming: &Incoming<'_>) -> bool {

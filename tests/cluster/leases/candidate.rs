@@ -11,6 +11,8 @@ use crate::testbed::{Call, Client, Fixture, Reply, eventually};
 
 /// The envelope's object, and the object's spec.
 const PAYLOAD: u8 = 2;
+const METADATA: u8 = 1;
+const UID: u8 = 5;
 const MAGIC: usize = 4;
 
 pub struct Candidate {
@@ -19,6 +21,8 @@ pub struct Candidate {
     pub seconds: u64,
     /// The microseconds after 1970 that its last write gave as the time.
     pub clock: u64,
+    /// Some clients name only the Lease and its version.
+    pub writes_uid: bool,
     form: &'static str,
     path: String,
     seen: Bytes,
@@ -39,6 +43,7 @@ impl Candidate {
             name: "standby",
             seconds,
             clock: 0,
+            writes_uid: true,
             form,
             path: path(t),
             seen: Bytes::new(),
@@ -69,6 +74,9 @@ impl Candidate {
                 "leaseDurationSeconds": self.seconds,
                 "renewTime": format!("1970-01-01T00:00:{:02}.{:06}Z", self.clock / 1_000_000, self.clock % 1_000_000),
             });
+            if !self.writes_uid {
+                lease["metadata"].as_object_mut().unwrap().remove("uid");
+            }
             lease.to_string().into_bytes()
         } else {
             let time = [
@@ -81,7 +89,11 @@ impl Candidate {
                 text(4, &time.concat()),
             ];
             let (magic, envelope) = self.seen.split_at(MAGIC);
-            let with_spec = |lease: &[u8]| edit_field(lease, PAYLOAD, |_| spec.concat());
+            let kept = |uid: &[u8]| uid.iter().filter(|_| self.writes_uid).copied().collect();
+            let with_spec = |lease: &[u8]| {
+                let lease = edit_field(lease, METADATA, |it| edit_field(it, UID, kept));
+                edit_field(&lease, PAYLOAD, |_| spec.concat())
+            };
             [magic, &edit_field(envelope, PAYLOAD, with_spec)].concat()
         };
         let call = Call::new(Method::PUT, &self.path).query("timeout=5s");

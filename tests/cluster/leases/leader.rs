@@ -155,11 +155,17 @@ async fn a_seizure_or_a_deletion_is_heard_long_before_the_stretch_ends() {
 
 #[tokio::test]
 async fn a_hand_back_undoes_nothing_that_the_watch_has_yet_to_tell() {
-    for is_deleted in [false, true] {
+    for (form, writes_uid, is_deleted) in [
+        (PROTOBUF, true, false),
+        (PROTOBUF, true, true),
+        (PROTOBUF, false, true),
+        (JSON, false, true),
+    ] {
         let t = Fixture::new().await;
         let relay = t.relay();
         let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
-        let mut leader = Candidate::holding(&t, &proxy.client, PROTOBUF, SECONDS).await;
+        let mut leader = Candidate::holding(&t, &proxy.client, form, SECONDS).await;
+        leader.writes_uid = writes_uid;
         leader.until_local().await;
         relay.hold_own_watches();
         let label = json!({"metadata": {"labels": {"a": "b"}}});
@@ -172,5 +178,16 @@ async fn a_hand_back_undoes_nothing_that_the_watch_has_yet_to_tell() {
         proxy.stop().await.success();
         assert_eq!(updates(&t)[before..], [409]);
         assert_eq!(t.admin.send(&leader.get()).await.body, left.body);
+    }
+}
+
+#[tokio::test]
+async fn a_renewal_without_the_uid_is_handed_back_too() {
+    for form in FORMS {
+        let (t, proxy, mut leader) = leader(form, &[]).await;
+        leader.writes_uid = false;
+        leader.renew().await.local();
+        proxy.stop().await.success();
+        assert_eq!(Spec::of_json(&stored(&t).await), leader.written());
     }
 }

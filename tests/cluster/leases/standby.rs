@@ -58,6 +58,22 @@ async fn its_takeover_of_a_valid_lease_gets_a_409_even_after_a_restart() {
 }
 
 #[tokio::test]
+async fn its_takeover_is_refused_with_no_cache_and_with_an_unknown_token_too() {
+    for form in FORMS {
+        let t = Fixture::new().await;
+        let mut proxy = t.proxy(&[STRETCH]).await;
+        Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        let takeover = Candidate::new(&t, &t.admin, form, SECONDS).await.put();
+        let no_cache = takeover.clone().header("cache-control", "no-cache");
+        assert_eq!(proxy.send(&no_cache).await.local().status, 409);
+        proxy.restart().await;
+        let other = proxy.client.with_token(&t.plane.new_operator().token);
+        assert_eq!(other.send(&takeover).await.local().status, 409);
+        assert_eq!(Spec::of_json(&stored(&t).await).holder, "leader");
+    }
+}
+
+#[tokio::test]
 async fn it_takes_over_once_the_record_has_run_out() {
     let check = async |form| {
         let t = Fixture::new().await;

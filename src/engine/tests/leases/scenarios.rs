@@ -369,6 +369,39 @@ fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
 }
 
 #[test]
+fn a_takeover_that_no_saving_may_touch_waits_as_long_as_any() {
+    let edits: [fn(&mut Request); 2] = [|it| it.header = NO_CACHE, |it| it.caller = Caller::Other];
+    for edit in edits {
+        let mut story = Story::standby();
+        story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+        let mut takeover = story.write_as("me");
+        edit(&mut takeover);
+        assert_eq!(outcome(&story.send(&takeover)), (409, true));
+        story.pass(LEASE + STRETCH - TICK);
+        assert_eq!(outcome(&story.send(&takeover)), (409, true));
+        story.pass(TICK * 2);
+        assert_eq!(outcome(&story.send(&takeover)), (200, false));
+    }
+}
+
+#[test]
+fn the_reply_to_another_caller_answers_no_read() {
+    let mut story = Story::standby();
+    for _ in 0..3 {
+        story.pass(RETRY);
+        story.send(&Request::get());
+    }
+    story.server.label();
+    let other = Request {
+        caller: Caller::Other,
+        ..Request::get()
+    };
+    let reads = [&other, &other, &Request::get(), &other, &Request::get()];
+    let are_local = reads.map(|read| story.send(read).is_local);
+    assert_eq!(are_local, [false, false, false, false, true]);
+}
+
+#[test]
 fn other_leases_do_not_push_out_the_read_before_a_takeover() {
     let mut story = Story::standby();
     story.sidecar = Sidecar::new(stretching(STRETCH), story.now);

@@ -49,6 +49,15 @@ impl Request {
         Self::new(Method::GET, Value::Null)
     }
 
+    /// What the sidecar sends before this write, if it needs the record.
+    pub fn read_before(&self) -> Self {
+        Self {
+            header: self.header,
+            caller: self.caller,
+            ..Self::get()
+        }
+    }
+
     /// Creates the Lease, or replaces the one that was `seen`.
     pub fn write(seen: Option<&Value>, holder: &str, seconds: u64, millis: u128) -> Self {
         let (method, mut lease) = match seen {

@@ -95,7 +95,7 @@ impl Story {
 
     pub fn send(&mut self, request: &Request) -> Response {
         if self.sidecar.needs_read(request) {
-            self.send(&Request::get());
+            self.send(&request.read_before());
         }
         match self.sidecar.request(request, self.now) {
             Ok(response) => self.show(response),

@@ -15,7 +15,7 @@ use super::{
     server::{Request, Response, Server, holder, seconds, version},
     sidecar::{Forward, Sidecar, stretching},
 };
-use crate::engine::{Engine, TICK, Ticket};
+use crate::engine::{Caller, Engine, TICK, Ticket};
 
 /// A client hangs up after this long.
 const TIMEOUT: Duration = Duration::from_secs(9);
@@ -79,7 +79,8 @@ pub struct World {
     pub pods: Vec<Pod>,
     /// Each with its pod.
     pub candidates: Vec<(usize, Candidate)>,
-    /// The chance that a message is late, and four times that of its loss.
+    /// The chance that a message is late, and that of a token which the sidecar does not know. A
+    /// quarter as many messages are lost.
     pub trouble: f64,
     pub now: Duration,
     pub counts: Counts,
@@ -227,7 +228,10 @@ impl World {
         self.start + self.now
     }
 
-    fn send(&mut self, pod: usize, sender: Option<usize>, request: Request, stage: Stage) {
+    fn send(&mut self, pod: usize, sender: Option<usize>, mut request: Request, stage: Stage) {
+        if sender.is_some() && self.rng.f64() < self.trouble {
+            request.caller = Caller::Other;
+        }
         let due = match stage {
             Stage::Upstream => self.arrival(),
             _ => self.now,
@@ -300,7 +304,8 @@ impl World {
         let sidecar = self.pods[pod].sidecar.as_mut();
         flight.stage = match (std::mem::replace(&mut flight.stage, Stage::Lost), sidecar) {
             (Stage::Sent { has_read: false }, Some(it)) if it.needs_read(&flight.request) => {
-                flight.before = Some(std::mem::replace(&mut flight.request, Request::get()));
+                let read = flight.request.read_before();
+                flight.before = Some(std::mem::replace(&mut flight.request, read));
                 Stage::Sent { has_read: true }
             }
             (Stage::Sent { .. }, sidecar) => {
