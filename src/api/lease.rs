@@ -97,7 +97,10 @@ impl Lease {
         let renewed = text(take("spec", "renewTime"))?;
         let seconds = take("spec", "leaseDurationSeconds").map_or(Some(0), |it| it.as_u64());
         let stamps = STAMPS.map(|(name, _)| take("metadata", name).as_ref().map(digest));
-        let has_another = |name, usual| tree.get(name).is_some_and(|own| own != usual);
+        let has_another = |name: &str, usual: &str| {
+            let own = &tree[name];
+            !own.is_null() && own != "" && own != usual
+        };
         if has_another("kind", "Lease")
             || has_another("apiVersion", "coordination.k8s.io/v1")
             || !renewed.is_empty() && !is_micro_time(&renewed)

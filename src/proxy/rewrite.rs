@@ -48,8 +48,11 @@ pub fn read_before(write: &Parts) -> Parts {
         read.uri = path;
     }
     read.headers.remove(header::CONTENT_LENGTH);
-    read.headers.remove(header::CONTENT_TYPE);
-    // A compressed reply leaves no record.
+    // Only a whole and uncompressed reply, in an encoding that can be read, leaves a record.
+    read.headers.remove(header::ACCEPT);
+    if let Some(encoding) = read.headers.remove(header::CONTENT_TYPE) {
+        read.headers.insert(header::ACCEPT, encoding);
+    }
     read.headers.remove(header::ACCEPT_ENCODING);
     read
 }

@@ -51,6 +51,8 @@ use crate::api::{body::Target, media::Media, reply::Reply, resource::Resource, r
 const MAX_LEASES: usize = 64;
 /// With those that rule 6 needs. A standby reads the Leases of all other replicas.
 const MAX_GUARDED: usize = 1024;
+/// The apiserver's limit. It bounds what a caller without credentials can have kept here.
+const MAX_NAME: usize = 253;
 
 pub struct Leases {
     settings: Settings,
@@ -185,7 +187,8 @@ impl Leases {
             _ => None,
         };
         let name = created.as_ref().map_or(route.name, |target| &target.name);
-        Some(ObjectKey::new(route.resource, route.namespace, name))
+        let may_exist = name.len().max(route.namespace.len()) <= MAX_NAME;
+        may_exist.then(|| ObjectKey::new(route.resource, route.namespace, name))
     }
 
     fn disturb(&mut self, key: &ObjectKey) {

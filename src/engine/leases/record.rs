@@ -55,7 +55,10 @@ impl Record {
         let lease = Lease::read(body, reply.encoding()?).ok()?;
         let is_same = |earlier: &&Self| {
             let (old, new) = (&earlier.lease, &lease);
-            (&old.holder, &old.renewed, old.seconds) == (&new.holder, &new.renewed, new.seconds)
+            // Two encodings spell one time differently.
+            let is_respelled = old.encoding != new.encoding && old.version == new.version;
+            (&old.holder, old.seconds) == (&new.holder, new.seconds)
+                && (old.renewed == new.renewed || is_respelled)
         };
         let first_seen = earlier.filter(is_same).map_or(now, |it| it.first_seen);
         let head = Arc::new(Head::new(StatusCode::OK, reply.headers));

@@ -67,9 +67,9 @@ pub struct Tracked {
     disturbances: u64,
     /// Their count when the request was sent that showed `record`.
     record_disturbances: u64,
-    /// Each of the operator's writes has a clone while it is in flight.
+    /// Each write has a clone while it is in flight.
     writes: Arc<()>,
-    /// So has each of its forwards that may show the record.
+    /// So has each forward that may show the record.
     forwards: Arc<()>,
     /// When the operator last heard that a write had succeeded.
     last_success: Option<Instant>,
@@ -86,7 +86,9 @@ pub struct SentLease {
     pub body: Option<Bytes>,
     pub is_repeat: bool,
     stretch: Option<Stretch>,
-    /// `None` if the reply is only overheard: it can be a sign of another writer, and no more.
+    /// Its reply goes to the caller as it is, and is no sign that the leader lives.
+    is_overheard: bool,
+    /// `None` if the reply can be a sign of another writer, and no more.
     form: Option<Reach>,
     write: Option<Arc<()>>,
     _in_flight: Option<Arc<()>>,
@@ -128,6 +130,7 @@ impl Tracked {
             body,
             is_repeat,
             stretch,
+            is_overheard: false,
             form: shows_what_is_stored(incoming).then_some(form),
             write,
             _in_flight: Some(self.forwards.clone()),
@@ -142,7 +145,8 @@ impl Tracked {
         if let Some(refusal) = written(incoming).and_then(|lease| self.refuse(&lease, cx)) {
             return Offer::Answer(refusal);
         }
-        if incoming.route.verb.is_write() {
+        let write = incoming.route.verb.is_write().then(|| self.writes.clone());
+        if write.is_some() {
             self.disturb();
         }
         let forward = SentLease {
@@ -150,8 +154,9 @@ impl Tracked {
             body: None,
             is_repeat: false,
             stretch: None,
+            is_overheard: true,
             form: shows_what_is_stored(incoming).then(form_of_no_request),
-            write: None,
+            write,
             _in_flight: Some(self.forwards.clone()),
             sent: cx.now,
             disturbances: self.disturbances,
@@ -313,7 +318,7 @@ impl Tracked {
     ) -> Option<Bytes> {
         let (sent, disturbances, is_success) =
             (forward.sent, forward.disturbances, reply.code.is_success());
-        if forward.write.is_some() {
+        if forward.write.is_some() && !forward.is_overheard {
             self.last_write = Some(now);
             self.last_success = self.last_success.max(is_success.then_some(now));
         }
@@ -333,7 +338,7 @@ impl Tracked {
         });
         let shown = match &stretch {
             Some(stretch) => record.show(&stretch.last.lease),
-            None if record.form == form_of_no_request() => None,
+            None if forward.is_overheard => None,
             None => self.disguise(&record),
         };
         // A lower version in reply to a later request is from a restored etcd.
@@ -450,5 +455,5 @@ fn is_plain(incoming: &Incoming<'_>) -> bool {
     let route = incoming.route;
     (route.version, route.subresource) == ("v1", "")
         && route.query.get("dryRun").is_none()
-        && !incoming.headers.contains_key(header::CONTENT_ENCODING)
+        && (incoming.headers.get_all(header::CONTENT_ENCODING).iter()).all(|it| it == "identity")
 }

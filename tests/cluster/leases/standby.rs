@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use super::candidate::{Candidate, Spec};
-use super::{FORMS, SECONDS, STRETCH, STRETCHED, stored};
+use super::{FORMS, SECONDS, STRETCH, STRETCHED, path, stored};
 use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Fixture, eventually};
+use crate::testbed::{Call, Fixture, eventually};
 
 #[tokio::test]
 async fn its_reads_are_replayed_until_the_lease_changes() {
@@ -71,6 +73,41 @@ async fn its_takeover_is_refused_with_no_cache_and_with_an_unknown_token_too() {
         assert_eq!(other.send(&takeover).await.local().status, 409);
         assert_eq!(Spec::of_json(&stored(&t).await).holder, "leader");
     }
+}
+
+#[tokio::test]
+async fn its_takeover_is_refused_however_it_is_spelled() {
+    let metadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    for (kind, header) in [
+        (json!(null), ("accept", JSON)),
+        (json!(""), ("accept", JSON)),
+        (json!("Lease"), ("accept", "application/yaml")),
+        (json!("Lease"), ("accept", metadata)),
+        (json!("Lease"), ("content-encoding", "identity")),
+    ] {
+        let t = Fixture::new().await;
+        let proxy = t.proxy(&[STRETCH]).await;
+        Candidate::holding(&t, &t.admin, JSON, STRETCHED).await;
+        let mut lease = stored(&t).await;
+        (lease["kind"], lease["spec"]["holderIdentity"]) = (kind, json!("standby"));
+        let takeover = Call::put(&path(&t), &lease).header(header.0, header.1);
+        assert_eq!(proxy.send(&takeover).await.status, 409, "{header:?}");
+    }
+}
+
+#[tokio::test]
+async fn reads_in_two_encodings_do_not_start_the_wait_afresh() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[STRETCH]).await;
+    Candidate::holding(&t, &t.admin, PROTOBUF, 2).await;
+    let other = proxy.client.with_token(&t.plane.new_operator().token);
+    let mut standby = Candidate::new(&t, &other, PROTOBUF, 1).await;
+    eventually("a takeover", async || {
+        other.get(&path(&t)).await;
+        standby.read().await;
+        standby.renew().await.status == 200
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -180,9 +180,15 @@ fn a_hand_back_of_the_stretched_renewal_itself_names_the_version_that_it_made() 
 
 #[test]
 fn a_hand_back_does_not_race_a_release() {
-    for is_released in [true, false] {
+    for (is_released, header) in [
+        (true, None),
+        (false, None),
+        (true, NO_CACHE),
+        (false, NO_CACHE),
+    ] {
         let mut story = Story::leader();
-        let release = Request::write(story.seen.as_ref(), "", 1, 0);
+        let mut release = Request::write(story.seen.as_ref(), "", 1, 0);
+        release.header = header;
         let forward = story.forward(&release);
         story.stop();
         story.pass(LEASE);
@@ -381,6 +387,18 @@ fn a_takeover_that_no_saving_may_touch_waits_as_long_as_any() {
         assert_eq!(outcome(&story.send(&takeover)), (409, true));
         story.pass(TICK * 2);
         assert_eq!(outcome(&story.send(&takeover)), (200, false));
+    }
+}
+
+#[test]
+fn nothing_is_kept_under_a_name_that_no_lease_can_have() {
+    for (length, is_kept) in [(253, true), (254, false)] {
+        let mut story = Story::standby();
+        let takeover = Request {
+            name: "a".repeat(length),
+            ..story.write_as("me")
+        };
+        assert_eq!(story.send(&takeover).is_local, is_kept);
     }
 }
 

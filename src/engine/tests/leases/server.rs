@@ -52,6 +52,7 @@ impl Request {
     /// What the sidecar sends before this write, if it needs the record.
     pub fn read_before(&self) -> Self {
         Self {
+            name: self.name.clone(),
             header: self.header,
             caller: self.caller,
             ..Self::get()
