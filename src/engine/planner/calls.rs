@@ -67,6 +67,16 @@ pub enum Step {
     Failed(CallError),
 }
 
+impl Step {
+    /// A watch can do without discovery, so a refusal counts too.
+    pub fn may_settle_discovery(&self) -> bool {
+        match self {
+            Self::Failed(error) => error.code() == Some(403),
+            step => matches!(step, Self::Discovered(_)),
+        }
+    }
+}
+
 struct Call {
     watch: (WatchId, ResourceKey),
     purpose: Purpose,

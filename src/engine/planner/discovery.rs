@@ -22,7 +22,7 @@ enum Document {
 pub enum Lookup {
     Found(Finding),
     /// Another watch is asking.
-    Wait,
+    Wait(CallId),
     Ask,
 }
 
@@ -32,7 +32,7 @@ pub struct Discovery(BTreeMap<String, Document>);
 impl Discovery {
     pub fn look_up(&self, target: &Target, calls: &Calls) -> Lookup {
         match self.0.get(&target.discovery().0) {
-            Some(Document::Asked(call)) if calls.is_open(*call) => Lookup::Wait,
+            Some(Document::Asked(call)) if calls.is_open(*call) => Lookup::Wait(*call),
             Some(Document::Known(resources)) => match find(target, Some(resources)) {
                 // The apiserver may have been upgraded.
                 Err(CallError::Unserved) => Lookup::Ask,

@@ -76,12 +76,15 @@ impl Planner {
             if health.has_made(call) {
                 health.take(call, step, table.slots.iter(), cx);
             } else if let Some(slot) = table.slots.iter_mut().find(|slot| slot.id == id) {
-                let had_run = slot.has_run;
+                let (had_run, may_be_shared) = (slot.has_run, step.may_settle_discovery());
                 slot.take(call, step, cx);
                 slot.tick(cx);
                 if slot.has_run && !had_run {
                     let target = slot.target.clone();
                     table.granted(&target, cx);
+                }
+                if may_be_shared {
+                    table.slots.iter_mut().for_each(|slot| slot.share(call, cx));
                 }
             }
         });

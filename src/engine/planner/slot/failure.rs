@@ -96,7 +96,7 @@ impl Slot {
         }
     }
 
-    fn wait(&mut self, error: Option<&CallError>, cx: &mut Context<'_>) {
+    pub(super) fn wait(&mut self, error: Option<&CallError>, cx: &mut Context<'_>) {
         let spread = cx.now + cx.spread.mul_f64(cx.rng.f64());
         let until = spread + self.setbacks.wait_after(error, cx.rng);
         let earliest = if matches!(error, Some(CallError::Unreachable(_))) {

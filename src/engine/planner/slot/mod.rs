@@ -46,8 +46,11 @@ enum Phase {
     /// The list comes first, since it is what RBAC refuses. Next: discovery, or at once a stream if
     /// it resumes one, whose version the list's must not be below.
     Listing(CallId, Option<ResourceVersion>),
-    /// There is no call while another watch is asking. Next: a stream from the listed version.
-    Discovering(Option<CallId>, Listed),
+    /// Next: a stream from the listed version.
+    Discovering(CallId, Listed),
+    /// The same, by another watch's call. From its list to its stream a watch always hangs on a
+    /// call, which a restart of the apiserver would cut. So if this one fails, it lists again.
+    Sharing(CallId, Listed),
     Opening {
         call: CallId,
         from: ResourceVersion,
@@ -175,7 +178,7 @@ impl Slot {
             {
                 self.phase = Phase::Listing(self.ask_version(cx), None);
             }
-            &Phase::Discovering(None, listed) => self.discover(listed, cx),
+            Phase::Sharing(call, _) if !cx.calls.is_open(*call) => self.wait(None, cx),
             Phase::Streaming(_) => self.attend(cx),
             _ => {}
         }
@@ -324,22 +327,30 @@ impl Slot {
         }
     }
 
+    /// The apiserver has replied to `call`, which this watch may have been waiting for.
+    pub fn share(&mut self, call: CallId, cx: &mut Context<'_>) {
+        if let Phase::Sharing(shared, listed) = self.phase
+            && shared == call
+        {
+            self.discover(listed, cx);
+        }
+    }
+
     pub fn stop(&mut self, end: End, cx: &mut Context<'_>) {
         self.enter(Phase::Ended(end), cx);
         cx.ledger.watch_stopped(self.id);
     }
 
     fn discover(&mut self, listed: Listed, cx: &mut Context<'_>) {
-        let call = match cx.discovery.look_up(&self.target, cx.calls) {
+        self.phase = match cx.discovery.look_up(&self.target, cx.calls) {
             Lookup::Found(finding) => return self.discovered(finding, listed, cx),
-            Lookup::Wait => None,
+            Lookup::Wait(call) => Phase::Sharing(call, listed),
             Lookup::Ask => {
                 let call = self.call(Purpose::Discovery(Vec::new()), self.target.discovery(), cx);
                 cx.discovery.asked(&self.target, call);
-                Some(call)
+                Phase::Discovering(call, listed)
             }
         };
-        self.phase = Phase::Discovering(call, listed);
     }
 
     fn discovered(&mut self, finding: Finding, listed: Listed, cx: &mut Context<'_>) {
@@ -419,9 +430,10 @@ impl Slot {
     /// Ends the calls of the phase that it leaves.
     fn enter(&mut self, phase: Phase, cx: &mut Context<'_>) {
         let calls = match std::mem::replace(&mut self.phase, phase) {
-            Phase::Waiting { .. } | Phase::Ended(_) => [None, None],
-            Phase::Discovering(call, _) => [call, None],
-            Phase::Listing(call, _) | Phase::Opening { call, .. } => [Some(call), None],
+            Phase::Waiting { .. } | Phase::Sharing(..) | Phase::Ended(_) => [None, None],
+            Phase::Listing(call, _) | Phase::Discovering(call, _) | Phase::Opening { call, .. } => {
+                [Some(call), None]
+            }
             Phase::Streaming(stream) => {
                 self.state = WatchState::Down;
                 [Some(stream.call), stream.survey]

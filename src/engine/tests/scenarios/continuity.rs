@@ -254,3 +254,34 @@ fn savings_return_with_the_apiservers_health() {
     rig.pass_with(rig.settings.health_interval + 2 * SECOND, Rig::settle);
     assert_eq!(rig.prove(apply(0)), 1);
 }
+
+/// Two watches have made their lists, and wait for one discovery.
+fn sharing_discovery() -> Rig {
+    let (mut rig, mut elsewhere) = (rig(), apply(2));
+    elsewhere.view.is_v2 = true;
+    rig.prove(elsewhere);
+    rig.asked.clear();
+    for name in [0, 0, 3, 3] {
+        rig.send(apply(name));
+    }
+    // Each list is executed, and then delivered.
+    (0..4).for_each(|_| _ = rig.advance(1));
+    assert_eq!((rig.count_asked("limit=1"), rig.asked.len()), (2, 3));
+    rig
+}
+
+#[test]
+fn a_watch_has_no_moment_between_its_list_and_its_stream_in_which_to_miss_a_restart() {
+    let mut rig = sharing_discovery();
+    (0..2).for_each(|_| _ = rig.advance(1));
+    assert_eq!(rig.count_asked("watch=true"), 2);
+}
+
+#[test]
+fn a_watch_lists_again_if_the_discovery_that_it_waited_for_is_cut() {
+    let mut rig = sharing_discovery();
+    rig.cut(1);
+    rig.pass_with(2 * SECOND, Rig::settle);
+    let lists = rig.asked.iter().filter(|it| it.ends_with("limit=1"));
+    assert_eq!(lists.count(), 4);
+}
