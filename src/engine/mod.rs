@@ -94,8 +94,9 @@ impl Engine {
     }
 
     /// Whether a GET of the same path has to pass through the engine before this request does.
-    pub fn needs_read(&self, incoming: &Incoming<'_>) -> bool {
-        self.leases.needs_read(incoming) && self.policy.permits(incoming) != Err(Reason::Excluded)
+    pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
+        self.leases.needs_read(incoming, now)
+            && self.policy.permits(incoming) != Err(Reason::Excluded)
     }
 
     pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
@@ -269,7 +270,7 @@ impl Engine {
             if cause == Void::NewIdentity {
                 self.renewals.end_all(self.planner.outbox());
                 self.documents.clear(now);
-                self.leases.clear();
+                self.leases.disown();
             }
         }
         for sighting in self.ledger.sightings.take() {

@@ -64,7 +64,8 @@ impl Proxy {
                 caller,
             };
             let verdict = self.engine.enter(|engine, now| {
-                (has_read || !engine.needs_read(&request)).then(|| engine.request(request, now))
+                (has_read || !engine.needs_read(&request, now))
+                    .then(|| engine.request(request, now))
             });
             let local = match verdict {
                 Some(Verdict::Answer(answer)) => local::answer(&answer),
@@ -120,7 +121,8 @@ impl Proxy {
                 )
                 .await;
             let code = reply.status();
-            (code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS).then_some(reply)
+            let may_pass = [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS];
+            (code.is_server_error() || may_pass.contains(&code)).then_some(reply)
         })
     }
 

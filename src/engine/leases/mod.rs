@@ -72,14 +72,17 @@ impl Leases {
         }
     }
 
-    /// Rule 6 needs the record that a write would replace, and a restart forgets that.
-    pub fn needs_read(&self, incoming: &Incoming<'_>) -> bool {
+    /// Rule 6 needs the record that a write would replace. A restart forgets that.
+    pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
         let Some(key) = self.key(incoming).filter(|_| !self.settings.observe_only) else {
             return false;
         };
-        let known = self.tracked.get(&key).and_then(Tracked::version);
-        tracked::written(incoming)
-            .is_some_and(|lease| !lease.holder.is_empty() && lease.version > known)
+        let tracked = self.tracked.get(&key);
+        tracked::written(incoming).is_some_and(|lease| {
+            !lease.holder.is_empty()
+                && lease.version.is_some()
+                && tracked.is_none_or(|it| it.needs_read(&lease, &self.settings, now))
+        })
     }
 
     /// A request that no saving may touch still ends the answers, and is still under rule 6.
@@ -167,9 +170,8 @@ impl Leases {
         self.tick(outbox, now);
     }
 
-    /// The writes were another identity's, so they are not handed back.
-    pub fn clear(&mut self) {
-        self.tracked.clear();
+    pub fn disown(&mut self) {
+        self.tracked.values_mut().for_each(Tracked::disown);
     }
 
     pub fn bytes(&self) -> usize {

@@ -142,7 +142,9 @@ impl Tracked {
 
     /// For a request that no saving may touch. Only rule 6 keeps it or its reply from passing as it is.
     pub fn overhear(&mut self, incoming: &Incoming<'_>, cx: &Context<'_>) -> Offer<SentLease> {
-        if let Some(refusal) = written(incoming).and_then(|lease| self.refuse(&lease, cx)) {
+        if let Some(refusal) =
+            written(incoming).and_then(|lease| self.refuse(&lease, cx.settings, cx.now))
+        {
             return Offer::Answer(refusal);
         }
         let write = incoming.route.verb.is_write().then(|| self.writes.clone());
@@ -164,14 +166,23 @@ impl Tracked {
         Offer::Forward(Reason::AlwaysForwarded, Some(forward))
     }
 
+    /// A restored etcd uses versions again, so no takeover passes on the word of an old record.
+    pub fn needs_read(&self, lease: &Lease, settings: &Settings, now: Instant) -> bool {
+        self.record.as_ref().is_none_or(|record| {
+            let is_takeover = lease.holder != record.lease.holder;
+            lease.version != record.lease.version
+                || (is_takeover && self.refuse(lease, settings, now).is_none())
+        })
+    }
+
     /// Rule 6.
-    fn refuse(&self, lease: &Lease, cx: &Context<'_>) -> Option<Answer> {
-        let record = self.record.as_ref().filter(|_| !cx.settings.observe_only)?;
+    fn refuse(&self, lease: &Lease, settings: &Settings, now: Instant) -> Option<Answer> {
+        let record = self.record.as_ref().filter(|_| !settings.observe_only)?;
         let is_held = match &self.stretch {
-            Some(stretch) => self.gap(cx.now) < stretch.last.lease.duration(),
-            None => record.is_valid(cx.now),
+            Some(stretch) => self.gap(now) < stretch.last.lease.duration(),
+            None => record.is_valid(now),
         };
-        record.refuse(lease, cx.settings).filter(|_| is_held)
+        record.refuse(lease, settings).filter(|_| is_held)
     }
 
     /// Since the last success, as a retry says nothing about the operator's pace.
@@ -199,7 +210,7 @@ impl Tracked {
         let (Some(record), lease) = (&self.record, &renewal.lease) else {
             return Offer::None;
         };
-        if let Some(refusal) = self.refuse(lease, cx) {
+        if let Some(refusal) = self.refuse(lease, cx.settings, cx.now) {
             return Offer::Answer(refusal);
         }
         let gap = self.gap(cx.now);
@@ -381,6 +392,12 @@ impl Tracked {
         self.stretch.iter_mut().for_each(|it| it.until = None);
     }
 
+    /// The writes were another identity's, so they are not handed back. The record stays for rule 6.
+    pub fn disown(&mut self) {
+        (self.stretch, self.lengthened, self.imagined) = (None, None, None);
+        self.disturb();
+    }
+
     pub fn has_lapsed(&self, now: Instant) -> bool {
         let last = self.stretch.as_ref().zip(self.last_write);
         last.is_some_and(|(stretch, last_write)| now - last_write >= stretch.patience)
@@ -415,7 +432,7 @@ impl Tracked {
             || Arc::strong_count(&self.forwards) > 1
     }
 
-    pub fn version(&self) -> Option<ResourceVersion> {
+    fn version(&self) -> Option<ResourceVersion> {
         self.record.as_ref()?.lease.version
     }
 

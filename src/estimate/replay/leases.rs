@@ -56,7 +56,7 @@ impl Replay<'_> {
         };
         let headers = self.headers.clone();
         let incoming = step.incoming(headers.of(Kind::Protobuf), &body);
-        if self.engine.needs_read(&incoming) {
+        if self.enter(|engine, now| engine.needs_read(&incoming, now)) {
             self.read_before(
                 incoming,
                 encode(place, state.version, &Spec { renewed: 1, ..spec }),

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use http::Method;
 use serde_json::json;
 
 use super::candidate::{Candidate, Spec};
 use super::{FORMS, SECONDS, STRETCH, STRETCHED, path, stored};
+use crate::testbed::server::respond;
 use crate::testbed::wire::{JSON, PROTOBUF};
 use crate::testbed::{Call, Fixture, eventually};
 
@@ -71,6 +73,25 @@ async fn its_takeover_is_refused_with_no_cache_and_with_an_unknown_token_too() {
         proxy.restart().await;
         let other = proxy.client.with_token(&t.plane.new_operator().token);
         assert_eq!(other.send(&takeover).await.local().status, 409);
+        assert_eq!(Spec::of_json(&stored(&t).await).holder, "leader");
+    }
+}
+
+#[tokio::test]
+async fn its_takeover_fails_as_the_read_before_it_does_if_that_may_pass() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
+    Candidate::holding(&t, &t.admin, JSON, STRETCHED).await;
+    let takeover = Candidate::new(&t, &t.admin, JSON, SECONDS).await.put();
+    for code in [401, 429, 503] {
+        relay.intercept(move |call, upstream| async move {
+            match call.method == Method::GET && call.path().contains("/leases/") {
+                true => Ok(respond(code, JSON, "{}")),
+                false => upstream.forward(call).await,
+            }
+        });
+        assert_eq!(proxy.send(&takeover).await.status, code);
         assert_eq!(Spec::of_json(&stored(&t).await).holder, "leader");
     }
 }

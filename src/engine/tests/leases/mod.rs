@@ -6,6 +6,7 @@ mod scenarios;
 mod server;
 mod sidecar;
 mod story;
+mod takeovers;
 mod world;
 
 use std::time::Duration;

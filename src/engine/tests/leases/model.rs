@@ -22,6 +22,7 @@ enum Fault {
     Label,
     WatchCut,
     WatchLag,
+    NewIdentity,
     SidecarStop,
     SidecarKill,
     Pause,
@@ -38,6 +39,7 @@ const MILD: &[Fault] = &[
     Fault::Label,
     Fault::WatchCut,
     Fault::WatchLag,
+    Fault::NewIdentity,
     Fault::SidecarStop,
     Fault::SidecarKill,
 ];
@@ -101,6 +103,7 @@ impl World {
             Fault::Label => self.server.label(),
             Fault::WatchCut => self.cut_watches(pod),
             Fault::WatchLag => self.pods[pod].lagging = self.now + long,
+            Fault::NewIdentity => self.change_identity(pod),
             Fault::SidecarStop => self.restart_sidecar(pod, true),
             Fault::SidecarKill => self.restart_sidecar(pod, false),
             Fault::Pause => self.pods[pod].paused = self.now + long / 2,

@@ -1,22 +1,14 @@
-//! One story for each rule.
-
-use std::time::Duration;
+//! One story for each rule but the sixth, which is in `takeovers`.
 
 use serde_json::json;
 
 use super::{
     LEASE, RETRY,
-    server::{Request, Response, Server, holder, seconds, version},
-    sidecar::{Forward, Sidecar, stretching},
-    story::{D, STRETCH, STRETCHED, Story},
+    server::{Request, Response, Server, seconds, version},
+    sidecar::{Forward, stretching},
+    story::{D, NO_CACHE, STRETCH, STRETCHED, Story, outcome},
 };
 use crate::engine::{Caller, Reason, Settings, TICK};
-
-const NO_CACHE: Option<(&str, &str)> = Some(("cache-control", "no-cache"));
-
-fn outcome(response: &Response) -> (u16, bool) {
-    (response.code, response.is_local)
-}
 
 #[test]
 fn a_renewal_is_stored_longer_and_shown_as_it_was_written() {
@@ -278,6 +270,16 @@ fn what_any_read_has_shown_counts_before_the_watch_tells() {
 }
 
 #[test]
+fn a_new_identity_is_answered_nothing_of_the_old_ones_and_hands_nothing_back() {
+    let mut story = Story::leader();
+    story.sidecar.change_identity(story.now);
+    story.pass(LEASE / 2 + TICK);
+    assert!(story.hand_backs().is_empty());
+    assert!(!story.send(&Request::get()).is_local);
+    assert_eq!(outcome(&story.renew()), (200, false));
+}
+
+#[test]
 fn without_a_watch_the_lease_is_the_operators_again() {
     let losses: [fn(&mut Story); 2] = [
         |story| story.sidecar.cut_watches(story.now),
@@ -342,67 +344,6 @@ fn a_standby_reads_nothing_older_than_another_read_has_shown_while_the_watch_lag
 }
 
 #[test]
-fn a_takeover_is_refused_until_the_record_has_run_out() {
-    let mut story = Story::standby();
-    story.pass(LEASE + STRETCH - TICK);
-    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
-    story.pass(TICK * 2);
-    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
-}
-
-#[test]
-fn a_takeover_that_keeps_the_stored_duration_is_refused_if_that_may_be_stretched() {
-    for (stored, is_refused) in [(STRETCHED, true), (D, false)] {
-        let mut story = Story::new(stretching(STRETCH));
-        (story.server).execute(&Request::write(None, "other", stored, 0));
-        story.send(&Request::get());
-        let takeover = Request::write(story.seen.as_ref(), "me", stored, 1);
-        story.pass(Duration::from_secs(stored) - TICK);
-        assert_eq!(story.send(&takeover).is_local, is_refused);
-        story.pass(TICK * 2);
-        story.send(&takeover);
-        assert_eq!(holder(story.server.stored()), "me");
-    }
-}
-
-#[test]
-fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
-    let mut story = Story::standby();
-    story.pass(LEASE);
-    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
-    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
-    assert_eq!(holder(story.server.stored()), "other");
-}
-
-#[test]
-fn a_takeover_that_no_saving_may_touch_waits_as_long_as_any() {
-    let edits: [fn(&mut Request); 2] = [|it| it.header = NO_CACHE, |it| it.caller = Caller::Other];
-    for edit in edits {
-        let mut story = Story::standby();
-        story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
-        let mut takeover = story.write_as("me");
-        edit(&mut takeover);
-        assert_eq!(outcome(&story.send(&takeover)), (409, true));
-        story.pass(LEASE + STRETCH - TICK);
-        assert_eq!(outcome(&story.send(&takeover)), (409, true));
-        story.pass(TICK * 2);
-        assert_eq!(outcome(&story.send(&takeover)), (200, false));
-    }
-}
-
-#[test]
-fn nothing_is_kept_under_a_name_that_no_lease_can_have() {
-    for (length, is_kept) in [(253, true), (254, false)] {
-        let mut story = Story::standby();
-        let takeover = Request {
-            name: "a".repeat(length),
-            ..story.write_as("me")
-        };
-        assert_eq!(story.send(&takeover).is_local, is_kept);
-    }
-}
-
-#[test]
 fn the_reply_to_another_caller_answers_no_read() {
     let mut story = Story::standby();
     for _ in 0..3 {
@@ -417,41 +358,6 @@ fn the_reply_to_another_caller_answers_no_read() {
     let reads = [&other, &other, &Request::get(), &other, &Request::get()];
     let are_local = reads.map(|read| story.send(read).is_local);
     assert_eq!(are_local, [false, false, false, false, true]);
-}
-
-#[test]
-fn other_leases_do_not_push_out_the_read_before_a_takeover() {
-    let mut story = Story::standby();
-    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
-    let (takeover, read) = (story.write_as("me"), story.forward(&Request::get()));
-    story.read_other_leases();
-    let response = story.server.execute(&read.1);
-    story.reply(read, response);
-    let verdict = story.sidecar.request(&takeover, story.now);
-    assert_eq!(verdict.ok().map(|response| response.code), Some(409));
-}
-
-#[test]
-fn other_leases_do_not_start_the_wait_for_a_takeover_afresh() {
-    let mut story = Story::standby();
-    story.pass(LEASE + STRETCH + TICK);
-    story.read_other_leases();
-    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
-}
-
-#[test]
-fn a_rival_behind_the_leaders_own_sidecar_waits_a_lease_from_the_last_answer() {
-    let mut story = Story::leader();
-    for _ in 0..10 {
-        assert!(story.renew().is_local);
-        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
-    }
-    // Its tries are no sign that the leader lives.
-    for _ in 0..3 {
-        story.pass(RETRY);
-        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
-    }
-    assert_eq!(story.hand_backs().len(), 1);
 }
 
 #[test]

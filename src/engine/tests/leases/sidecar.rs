@@ -21,6 +21,7 @@ use crate::{
 pub struct Sidecar {
     engine: Engine,
     clock: Instant,
+    identity: u64,
     pub may_watch: bool,
     /// The engine's own requests that wait for a reply.
     calls: Vec<Get>,
@@ -47,6 +48,7 @@ impl Sidecar {
         Self {
             engine: Engine::new(settings, Policy::default(), now),
             clock: now,
+            identity: 0,
             may_watch: true,
             calls: Vec::new(),
             watches: Vec::new(),
@@ -77,8 +79,14 @@ impl Sidecar {
         result
     }
 
-    pub fn needs_read(&self, request: &Request) -> bool {
-        arrive(request, |incoming| self.engine.needs_read(&incoming))
+    pub fn change_identity(&mut self, now: Instant) {
+        self.identity += 1;
+        let identity = self.identity;
+        self.enter(now, |engine, now| engine.identity(identity, now));
+    }
+
+    pub fn needs_read(&self, request: &Request, now: Instant) -> bool {
+        arrive(request, |incoming| self.engine.needs_read(&incoming, now))
     }
 
     pub fn request(&mut self, request: &Request, now: Instant) -> Result<Response, Box<Forward>> {

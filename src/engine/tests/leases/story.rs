@@ -14,6 +14,11 @@ use crate::engine::{Engine, Settings, TICK};
 pub const STRETCH: Duration = Duration::from_secs(60);
 pub const D: u64 = LEASE.as_secs();
 pub const STRETCHED: u64 = D + STRETCH.as_secs();
+pub const NO_CACHE: Option<(&str, &str)> = Some(("cache-control", "no-cache"));
+
+pub fn outcome(response: &Response) -> (u16, bool) {
+    (response.code, response.is_local)
+}
 
 /// One operator and its sidecar, where nothing happens unless a test says so.
 pub struct Story {
@@ -94,7 +99,7 @@ impl Story {
     }
 
     pub fn send(&mut self, request: &Request) -> Response {
-        if self.sidecar.needs_read(request) {
+        if self.sidecar.needs_read(request, self.now) {
             self.send(&request.read_before());
         }
         match self.sidecar.request(request, self.now) {

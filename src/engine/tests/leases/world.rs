@@ -179,6 +179,13 @@ impl World {
         }
     }
 
+    pub fn change_identity(&mut self, pod: usize) {
+        let now = self.instant();
+        if let Some(sidecar) = &mut self.pods[pod].sidecar {
+            sidecar.change_identity(now);
+        }
+    }
+
     pub fn step_in(&mut self, act: fn(&mut Server)) {
         self.breaks.push(self.server.version() + 1);
         act(&mut self.server);
@@ -303,7 +310,7 @@ impl World {
         let (now, pod) = (self.instant(), flight.pod);
         let sidecar = self.pods[pod].sidecar.as_mut();
         flight.stage = match (std::mem::replace(&mut flight.stage, Stage::Lost), sidecar) {
-            (Stage::Sent { has_read: false }, Some(it)) if it.needs_read(&flight.request) => {
+            (Stage::Sent { has_read: false }, Some(it)) if it.needs_read(&flight.request, now) => {
                 let read = flight.request.read_before();
                 flight.before = Some(std::mem::replace(&mut flight.request, read));
                 Stage::Sent { has_read: true }

@@ -1,0 +1,156 @@
+//! Rule 6: a rival that would take a Lease too early.
+
+use std::time::Duration;
+
+use super::{
+    LEASE, RETRY,
+    server::{Request, Server, holder},
+    sidecar::{Sidecar, stretching},
+    story::{D, NO_CACHE, STRETCH, STRETCHED, Story, outcome},
+};
+use crate::engine::{Caller, TICK};
+
+#[test]
+fn a_takeover_is_refused_until_the_record_has_run_out() {
+    let mut story = Story::standby();
+    story.pass(LEASE + STRETCH - TICK);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+    story.pass(TICK * 2);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
+
+#[test]
+fn a_takeover_that_keeps_the_stored_duration_is_refused_if_that_may_be_stretched() {
+    for (stored, is_refused) in [(STRETCHED, true), (D, false)] {
+        let mut story = Story::new(stretching(STRETCH));
+        (story.server).execute(&Request::write(None, "other", stored, 0));
+        story.send(&Request::get());
+        let takeover = Request::write(story.seen.as_ref(), "me", stored, 1);
+        story.pass(Duration::from_secs(stored) - TICK);
+        assert_eq!(story.send(&takeover).is_local, is_refused);
+        story.pass(TICK * 2);
+        story.send(&takeover);
+        assert_eq!(holder(story.server.stored()), "me");
+    }
+}
+
+#[test]
+fn a_sidecar_that_has_restarted_reads_the_record_before_a_takeover() {
+    let mut story = Story::standby();
+    story.pass(LEASE);
+    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+    assert_eq!(holder(story.server.stored()), "other");
+}
+
+#[test]
+fn a_takeover_that_no_saving_may_touch_waits_as_long_as_any() {
+    let edits: [fn(&mut Request); 2] = [|it| it.header = NO_CACHE, |it| it.caller = Caller::Other];
+    for edit in edits {
+        let mut story = Story::standby();
+        story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+        let mut takeover = story.write_as("me");
+        edit(&mut takeover);
+        assert_eq!(outcome(&story.send(&takeover)), (409, true));
+        story.pass(LEASE + STRETCH - TICK);
+        assert_eq!(outcome(&story.send(&takeover)), (409, true));
+        story.pass(TICK * 2);
+        assert_eq!(outcome(&story.send(&takeover)), (200, false));
+    }
+}
+
+#[test]
+fn nothing_is_kept_under_a_name_that_no_lease_can_have() {
+    for (length, is_kept) in [(253, true), (254, false)] {
+        let mut story = Story::standby();
+        let takeover = Request {
+            name: "a".repeat(length),
+            ..story.write_as("me")
+        };
+        assert_eq!(story.send(&takeover).is_local, is_kept);
+    }
+}
+
+#[test]
+fn other_leases_do_not_push_out_the_read_before_a_takeover() {
+    let mut story = Story::standby();
+    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+    let (takeover, read) = (story.write_as("me"), story.forward(&Request::get()));
+    story.read_other_leases();
+    let response = story.server.execute(&read.1);
+    story.reply(read, response);
+    let verdict = story.sidecar.request(&takeover, story.now);
+    assert_eq!(verdict.ok().map(|response| response.code), Some(409));
+}
+
+#[test]
+fn other_leases_do_not_start_the_wait_for_a_takeover_afresh() {
+    let mut story = Story::standby();
+    story.pass(LEASE + STRETCH + TICK);
+    story.read_other_leases();
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
+
+#[test]
+fn a_rival_behind_the_leaders_own_sidecar_waits_a_lease_from_the_last_answer() {
+    let mut story = Story::leader();
+    for _ in 0..10 {
+        assert!(story.renew().is_local);
+        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
+    }
+    // Its tries are no sign that the leader lives.
+    for _ in 0..3 {
+        story.pass(RETRY);
+        assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
+    }
+    assert_eq!(story.hand_backs().len(), 1);
+}
+
+#[test]
+fn a_takeover_is_checked_anew_after_a_restore_of_etcd_whichever_version_that_brings() {
+    // It reads as an informer does, so only its takeovers leave a record.
+    let cached = Request {
+        query: "resourceVersion=0",
+        ..Request::get()
+    };
+    for labels_since in [0, 1, 2] {
+        let mut story = Story::new(stretching(STRETCH));
+        for (renewed, labels) in [(0, 1), (90_000, labels_since)] {
+            story.server = Server::default();
+            (story.server).execute(&Request::write(None, "other", STRETCHED, renewed));
+            (0..labels).for_each(|_| story.server.label());
+            story.send(&cached);
+            story.pass(LEASE);
+            assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+            story.pass(LEASE + STRETCH);
+        }
+    }
+}
+
+#[test]
+fn a_new_identity_does_not_lose_the_read_before_a_takeover() {
+    for is_in_flight in [true, false] {
+        let mut story = Story::standby();
+        story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+        let takeover = story.write_as("me");
+        let read = story.forward(&takeover.read_before());
+        let response = story.server.execute(&read.1);
+        if is_in_flight {
+            story.sidecar.change_identity(story.now);
+        }
+        story.reply(read, response);
+        if !is_in_flight {
+            story.sidecar.change_identity(story.now);
+        }
+        let answer = story.sidecar.request(&takeover, story.now).ok();
+        assert_eq!(answer.as_ref().map(outcome), Some((409, true)));
+    }
+}
+
+#[test]
+fn a_new_identity_does_not_start_the_wait_for_a_takeover_afresh() {
+    let mut story = Story::standby();
+    story.pass(LEASE + STRETCH + TICK);
+    story.sidecar.change_identity(story.now);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
