@@ -99,6 +99,11 @@ impl Record {
         })
     }
 
+    /// Whether both show one holder's one renewal.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        self.first_seen == earlier.first_seen
+    }
+
     /// Whether it may still be valid by its own duration.
     pub fn is_valid(&self, now: Instant) -> bool {
         now - self.first_seen < self.lease.duration()

@@ -169,7 +169,8 @@ impl Tracked {
     /// A restored etcd uses versions again, so no takeover passes on the word of an old record.
     pub fn needs_read(&self, lease: &Lease, settings: &Settings, now: Instant) -> bool {
         self.record.as_ref().is_none_or(|record| {
-            let is_takeover = lease.holder != record.lease.holder;
+            let has_run_out = record.lease.seconds > 0 && !record.is_valid(now);
+            let is_takeover = lease.holder != record.lease.holder || has_run_out;
             lease.version != record.lease.version
                 || (is_takeover && self.refuse(lease, settings, now).is_none())
         })
@@ -354,11 +355,13 @@ impl Tracked {
         };
         // A lower version in reply to a later request is from a restored etcd.
         let is_late = version < known && earlier.is_some_and(|it| it.received >= sent);
-        let is_in_other_form = version == known
+        // So is another renewal under the same version.
+        let is_known = version == known && earlier.is_some_and(|it| record.repeats(it));
+        let is_in_other_form = is_known
             && earlier.is_some_and(|it| ![record.form, form_of_no_request()].contains(&it.form));
         if !is_late && (stretch.is_some() || !is_in_other_form) {
             self.newest.take_if(|(_, at)| *at < sent);
-            if stretch.is_some() || version != known {
+            if stretch.is_some() || !is_known {
                 self.stretch = stretch;
             }
             if disturbances != self.disturbances {

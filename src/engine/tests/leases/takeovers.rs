@@ -128,6 +128,23 @@ fn a_takeover_is_checked_anew_after_a_restore_of_etcd_whichever_version_that_bri
 }
 
 #[test]
+fn a_record_from_before_a_restore_lets_no_takeover_pass_whoever_held_it_in_whatever_form() {
+    let another_form = Some(("accept", "application/json, */*"));
+    for (holder, header) in [("me", None), ("other", another_form), ("me", another_form)] {
+        let mut story = Story::new(stretching(STRETCH));
+        (story.server).execute(&Request::write(None, holder, STRETCHED, 0));
+        story.send(&Request {
+            header,
+            ..Request::get()
+        });
+        story.pass(LEASE + STRETCH + TICK);
+        story.server = Server::default();
+        (story.server).execute(&Request::write(None, "other", STRETCHED, 90_000));
+        assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+    }
+}
+
+#[test]
 fn a_new_identity_does_not_lose_the_read_before_a_takeover() {
     for is_in_flight in [true, false] {
         let mut story = Story::standby();
