@@ -1,4 +1,6 @@
-//! The rules, for one Lease.
+//! The rules, for one Lease. The sixth is in `guard`.
+
+mod guard;
 
 use std::{
     sync::Arc,
@@ -164,26 +166,6 @@ impl Tracked {
             disturbances: self.disturbances,
         };
         Offer::Forward(Reason::AlwaysForwarded, Some(forward))
-    }
-
-    /// A restored etcd uses versions again, so no takeover passes on the word of an old record.
-    pub fn needs_read(&self, lease: &Lease, settings: &Settings, now: Instant) -> bool {
-        self.record.as_ref().is_none_or(|record| {
-            let has_run_out = record.lease.seconds > 0 && !record.is_valid(now);
-            let is_takeover = lease.holder != record.lease.holder || has_run_out;
-            lease.version != record.lease.version
-                || (is_takeover && self.refuse(lease, settings, now).is_none())
-        })
-    }
-
-    /// Rule 6.
-    fn refuse(&self, lease: &Lease, settings: &Settings, now: Instant) -> Option<Answer> {
-        let record = self.record.as_ref().filter(|_| !settings.observe_only)?;
-        let is_held = match &self.stretch {
-            Some(stretch) => self.gap(now) < stretch.last.lease.duration(),
-            None => record.is_valid(now),
-        };
-        record.refuse(lease, settings).filter(|_| is_held)
     }
 
     /// Since the last success, as a retry says nothing about the operator's pace.
@@ -425,14 +407,6 @@ impl Tracked {
 
     pub fn is_stretched(&self) -> bool {
         self.stretch.is_some()
-    }
-
-    /// Whether rule 6 needs it. If it is forgotten, the wait for a takeover starts afresh, and the
-    /// read before a takeover has nowhere to leave its record.
-    pub fn is_guarded(&self, settings: &Settings) -> bool {
-        let record = self.record.as_ref();
-        record.is_some_and(|it| it.may_be_stretched(settings))
-            || Arc::strong_count(&self.forwards) > 1
     }
 
     fn version(&self) -> Option<ResourceVersion> {
