@@ -77,6 +77,19 @@ pub fn accepts(headers: &HeaderMap, text: &str) -> bool {
     values.any(|value| memchr::memmem::find(value.as_bytes(), text.as_bytes()).is_some())
 }
 
+/// Whether `Accept` has a parameter that may leave something out of an object, as
+/// `drop=metadata.managedFields` does. Any that is not known here may.
+pub fn may_omit_fields(headers: &HeaderMap) -> bool {
+    const KNOWN: [&[u8]; 7] = [b"as", b"charset", b"g", b"pretty", b"q", b"stream", b"v"];
+    let values = headers.get_all(header::ACCEPT).into_iter();
+    let media_types = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    let mut parameters = media_types.flat_map(|it| it.split(|byte| *byte == b';').skip(1));
+    parameters.any(|parameter| {
+        let name = parameter.split(|byte| *byte == b'=').next();
+        !KNOWN.contains(&name.unwrap_or_default().trim_ascii())
+    })
+}
+
 pub fn has_cache_directive(headers: &HeaderMap, name: &str) -> bool {
     let values = headers.get_all(header::CACHE_CONTROL).into_iter();
     values

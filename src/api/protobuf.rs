@@ -3,6 +3,7 @@
 use super::Unreadable;
 
 pub const MAGIC: &[u8] = b"k8s\0";
+const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
 
 /// Field numbers of an object, its metadata, and a managed-fields entry.
@@ -31,6 +32,17 @@ pub struct Field<'a> {
     pub value: &'a [u8],
     /// The whole field, with its tag.
     pub encoded: &'a [u8],
+}
+
+impl Field<'_> {
+    /// `None` unless it is a varint.
+    pub fn as_number(&self) -> Option<u64> {
+        if u64::from(self.encoded.first()? & 7) != VARINT {
+            return None;
+        }
+        let (number, _) = varint(self.value).ok()??;
+        Some(number)
+    }
 }
 
 /// What precedes a field's value.
@@ -62,7 +74,7 @@ pub fn header(bytes: &[u8]) -> Result<Option<Header>, Unreadable> {
     };
     let next = || varint(&bytes[tag_length..]);
     let lengths = match tag & 7 {
-        0 => next()?.map(|(_, length)| (tag_length, length as u64)),
+        VARINT => next()?.map(|(_, length)| (tag_length, length as u64)),
         1 => Some((tag_length, 8)),
         LENGTH_DELIMITED => next()?.map(|(value, length)| (tag_length + length, value)),
         5 => Some((tag_length, 4)),

@@ -75,6 +75,15 @@ impl<'a> Reply<'a> {
         Status::read(body, *encoding)
     }
 
+    /// That of the object which it shows, or which its `Status` is about.
+    pub fn uid(&self, origin: &Origin) -> Option<String> {
+        if let Ok(status) = self.status() {
+            return status.uid().map(str::to_owned);
+        }
+        let shown = self.shown(origin).ok()?;
+        Some(shown.objects().first()?.uid()?.into_owned())
+    }
+
     pub fn shown(&self, origin: &Origin) -> Result<Shown<'_>, Unreadable> {
         let (encoding, body) = self.body.as_ref().map_err(|error| *error)?;
         let Some(converted) = &self.converted else {

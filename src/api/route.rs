@@ -73,6 +73,11 @@ impl<'a> Query<'a> {
         self.get("dryRun").is_some_and(|value| value == "All")
     }
 
+    /// Whether a read asks for the present. One that names a version accepts a stale cache.
+    pub fn is_consistent(self) -> bool {
+        self.get("resourceVersion").is_none_or(|it| it.is_empty())
+    }
+
     /// Whether a boolean parameter is on. Even an empty value turns it on.
     pub fn is_set(self, name: &str) -> bool {
         self.get(name)

@@ -14,7 +14,7 @@ const PAGING: [&str; 6] = [
 ];
 
 /// An object's labels as `key=value,` pairs. Neither part can hold those two marks.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(String);
 
 impl Labels {

@@ -16,6 +16,13 @@ pub struct Status {
     kind: String,
     message: String,
     reason: String,
+    details: Option<Details>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    uid: String,
 }
 
 impl Status {
@@ -29,6 +36,9 @@ impl Status {
                     kind: kind.to_owned(),
                     message: protobuf::find_text(message, 3)?.to_owned(),
                     reason: protobuf::find_text(message, 4)?.to_owned(),
+                    details: Some(Details {
+                        uid: protobuf::find_text(protobuf::find(message, 5)?, 6)?.to_owned(),
+                    }),
                 }
             }
         };
@@ -47,6 +57,19 @@ impl Status {
 
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// That of the object which a DELETE has removed.
+    pub fn uid(&self) -> Option<&str> {
+        let uid = self.details.as_ref()?.uid.as_str();
+        (!uid.is_empty()).then_some(uid)
+    }
+
+    /// Whether a webhook or an admission policy refused the request. Either can pick any code.
+    pub fn is_from_admission(&self) -> bool {
+        ["admission webhook", "calling webhook", "AdmissionPolicy"]
+            .iter()
+            .any(|words| self.mentions(words))
     }
 
     pub fn mentions(&self, words: &str) -> bool {

@@ -15,6 +15,10 @@ impl ResourceVersion {
         self.0.get()
     }
 
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
     pub fn parse(text: &[u8]) -> Result<Self, Unreadable> {
         let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         number.map(Self).ok_or(Unreadable)

@@ -56,8 +56,12 @@ pub struct ProxyFlags {
     pub mode: Mode,
 
     /// How long a proof holds before the request is forwarded again
-    #[arg(long, env = "KUBE_HUSH_MAX_AGE", value_name = "DURATION", default_value = "6h", value_parser = values::duration)]
+    #[arg(long, env = "KUBE_HUSH_MAX_AGE", value_name = "DURATION", default_value = "1h", value_parser = values::duration)]
     pub max_age: Duration,
+
+    /// The longest that a change of rights, admission or storage, or a hung watch, can go unseen
+    #[arg(long, env = "KUBE_HUSH_VERIFY_INTERVAL", value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
+    pub verify_interval: Duration,
 
     /// Serve all renewals of a watch from one upstream watch
     #[arg(
@@ -195,6 +199,7 @@ impl ProxyFlags {
     pub fn for_engine(&self, seed: u64) -> (Settings, Policy) {
         let settings = Settings {
             max_age: self.max_age,
+            verify_interval: self.verify_interval,
             max_bytes: self.max_memory,
             observe_only: self.mode == Mode::Observe,
             join_watches: self.join_watches,

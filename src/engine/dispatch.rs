@@ -7,20 +7,27 @@ use http::StatusCode;
 use super::{
     Engine,
     answer::Answer,
+    lag::{Hold, Wait},
     ledger::{self, Finished, Outcome},
     offer::Offer,
     reason::Reason,
     request::{Caller, Incoming},
     verdict::{Forwarded, Riders, Ticket, Verdict},
+    verify::Asked,
 };
 use crate::api::route::Verb;
 
 impl Engine {
-    pub(super) fn decide(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
+    pub(super) fn decide(&mut self, incoming: Incoming<'_>, wait: Wait, now: Instant) -> Verdict {
         let (route, mut riders) = (incoming.route, Riders::default());
         let permission = self.policy.permits(&incoming);
         if permission.is_ok() && route.verb == Verb::Watch {
-            match self.renewals.offer(&incoming, self.planner.outbox(), now) {
+            match self.renewals.offer(
+                &incoming,
+                &mut self.ledger.verifier,
+                self.planner.outbox(),
+                now,
+            ) {
                 Some(Ok(join)) => return Verdict::Join(join),
                 Some(Err(opening)) => {
                     riders.reason = opening.is_observed.then_some(Reason::Observed);
@@ -32,16 +39,34 @@ impl Engine {
         if let Err(answer) = self.consult(&incoming, permission, &mut riders, now) {
             return Verdict::Answer(answer);
         }
-        let (verdict, needs_check) = self.ledger.decide(self.policy.classify(incoming), now);
+        let (verdict, needs_check) = self
+            .ledger
+            .decide(self.policy.classify(incoming), wait, now);
         if needs_check {
             self.planner.tick(&mut self.ledger, now);
         }
         match verdict {
-            ledger::Verdict::Answer(answer) => Verdict::Answer(answer),
+            ledger::Verdict::Answer(proven) => match proven.watch {
+                Some(watch) if wait == Wait::NotYet => Verdict::Hold(Hold {
+                    latency: proven.latency,
+                    watch,
+                    answer: proven.answer,
+                    inputs: self.inputs,
+                }),
+                _ => Verdict::Answer(proven.answer),
+            },
             ledger::Verdict::Forward(ledger) => {
                 riders.endpoint = self.documents.endpoint(route);
                 riders.is_write = route.verb.is_write();
-                Verdict::Forward(Ticket { ledger, riders })
+                // A write in flight suspends the answers that are being held.
+                self.inputs += 1;
+                let asked = Asked::of(&incoming);
+                Verdict::Forward(Ticket {
+                    ledger,
+                    sent: now,
+                    asked,
+                    riders,
+                })
             }
         }
     }
@@ -78,6 +103,7 @@ impl Engine {
             ..
         } = &ticket.riders;
         self.ledger.needs_reply(&ticket.ledger)
+            || ticket.asked.needs_reply(code)
             || lease.is_some()
             || list.as_ref().is_some_and(|list| list.needs_reply(code))
             || document.as_ref().is_some_and(|it| it.needs_reply(code))
@@ -85,7 +111,12 @@ impl Engine {
 
     pub(super) fn conclude(
         &mut self,
-        Ticket { ledger, riders }: Ticket,
+        Ticket {
+            ledger,
+            asked,
+            riders,
+            ..
+        }: Ticket,
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Forwarded> {
@@ -109,6 +140,7 @@ impl Engine {
             Outcome::Unread(code) => (code, None),
             Outcome::Replied(reply) => (reply.code, Some(reply)),
         };
+        self.ledger.verifier.saw_status(&asked, code, reply, now);
         let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         forwarded.opening = riders.opening.filter(|_| is_accepted);
         // Only a kind that is served has objects to conflict with.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::{key::ResourceKey, ledger::Mismatch};
-use crate::api::route::Verb;
+use crate::api::{media, route::Verb};
 
 /// One of the proxy's own requests, or a stream that watches can join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,7 +19,7 @@ pub struct LinkId(pub usize);
 #[derive(Debug)]
 pub enum Effect {
     /// Send this with the proxy's credentials, and report its [`News`] in order.
-    Get(Get),
+    Call(Call),
     /// No more news of this call is wanted. Each call ends this way, and so does each stream
     /// that watches can join.
     Cancel(CallId),
@@ -29,10 +29,12 @@ pub enum Effect {
 }
 
 #[derive(Debug)]
-pub struct Get {
-    pub call: CallId,
+pub struct Call {
+    pub id: CallId,
     pub target: String,
     pub accept: &'static str,
+    /// JSON to POST. Without it, the call is a GET.
+    pub body: Option<Bytes>,
     /// It is about the connection that this other call is on, and has to use it.
     pub beside: Option<CallId>,
 }
@@ -59,14 +61,36 @@ impl Outbox {
     }
 
     pub fn get(&mut self, target: String, accept: &'static str, beside: Option<CallId>) -> CallId {
-        let call = self.next_call();
-        self.effects.push(Effect::Get(Get {
-            call,
+        let id = self.next_call();
+        self.effects.push(Effect::Call(Call {
+            id,
             target,
             accept,
+            body: None,
             beside,
         }));
-        call
+        id
+    }
+
+    pub fn post(&mut self, target: String, body: String) -> CallId {
+        let id = self.next_call();
+        self.effects.push(Effect::Call(Call {
+            id,
+            target,
+            accept: media::JSON,
+            body: Some(body.into()),
+            beside: None,
+        }));
+        id
+    }
+}
+
+impl Call {
+    pub fn method(&self) -> Method {
+        match self.body {
+            Some(_) => Method::POST,
+            None => Method::GET,
+        }
     }
 }
 

@@ -51,6 +51,7 @@ impl Inspection {
         ledger: &mut Ledger,
         route: &Route<'_>,
         request: &HeaderMap,
+        sent: Instant,
         code: StatusCode,
         headers: &HeaderMap,
         now: Instant,
@@ -88,9 +89,9 @@ impl Inspection {
             },
             reader: framing
                 .ok_or(Unreadable)
-                .and_then(|framing| Reader::new(route, framing.encoding)),
+                .and_then(|framing| Reader::new(route, request, framing.encoding)),
             listing: (is_list || route.query.is_set("sendInitialEvents"))
-                .then(|| ledger.begin_list(route)),
+                .then(|| ledger.begin_list(route, sent)),
         })
     }
 
@@ -177,8 +178,8 @@ impl Inspection {
 }
 
 impl Reader {
-    fn new(route: &Route<'_>, encoding: Encoding) -> Result<Self, Unreadable> {
-        let origin = Origin::new(route.version, "");
+    fn new(route: &Route<'_>, request: &HeaderMap, encoding: Encoding) -> Result<Self, Unreadable> {
+        let origin = Origin::of_request(route, request);
         match route.verb {
             Verb::List => ListReader::new(encoding, origin).map(Self::List),
             _ => Ok(Self::Watch(Decoder::new(encoding, origin))),
@@ -214,7 +215,7 @@ impl Reader {
                     false => Ok(()),
                 };
                 decoder.feed(plain, |frame| {
-                    log.iter_mut().for_each(|log| log.push(frame));
+                    log.iter_mut().for_each(|log| log.push(frame, now));
                     read(frame)
                 })?;
                 decoder.unterminated().map_or(Ok(()), read)

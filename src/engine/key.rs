@@ -20,7 +20,8 @@ pub enum Kinds {
     All,
 }
 
-/// A hash that stands for an object, a label or some [`Kinds`]. A collision only costs forwards.
+/// A hash that stands for an object, a label or some [`Kinds`]. It is fast, and names can be
+/// picked to collide, so use it only where a collision costs a forward. Elsewhere use an `Id`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reach(u64);
 
@@ -136,6 +137,20 @@ impl Kinds {
 impl Reach {
     pub fn of(name: impl std::hash::Hash) -> Self {
         Self(foldhash::quality::FixedState::default().hash_one(name))
+    }
+
+    /// Stands for all objects in a namespace, or for all that are in none.
+    pub fn namespace(name: &str) -> Self {
+        Self::of(("namespace", name))
+    }
+
+    /// Stands for the objects of any resource that have this one's namespace and name.
+    pub fn namesakes(key: &ObjectKey) -> Self {
+        Self::of(("name", key.namespace(), key.name()))
+    }
+
+    pub fn uid(uid: &str) -> Self {
+        Self::of(("uid", uid))
     }
 
     /// Stands for one object or another of the resource.

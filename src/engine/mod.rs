@@ -1,15 +1,17 @@
 //! Every rule of the proxy, behind one door. It has no I/O, no clock and no tasks, so the proxy
-//! and the model test drive the very same code. [`ledger`] has the safety argument for writes, and
-//! [`renewals`], [`reads`] and [`leases`] each open with their own.
+//! and the model test drive the very same code. [`ledger`] has the safety argument for writes, with
+//! [`lag`] and [`verify`] for what a watch shows late or never. [`renewals`], [`reads`] and
+//! [`leases`] each open with their own.
 //!
 //! A driver moves bytes and carries out effects:
 //!
 //! 1. It gives each request to [`Engine::request`]. If that is to be forwarded, it gives the
 //!    outcome to [`Engine::reply`], and each piece of a streamed reply to [`Engine::inspect`],
-//!    **before** the caller gets it.
+//!    **before** the caller gets it. If it is to be held, it waits, and asks [`Engine::release`].
 //! 2. After every call it carries out [`Engine::effects`], and reports what becomes of the engine's
 //!    own requests to [`Engine::news`].
-//! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] before anything else.
+//! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] and
+//!    [`Engine::lost_connections`] before anything else.
 //! 4. It calls [`Engine::stop`] when it is told to exit, and again after its last request.
 //!
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
@@ -18,10 +20,12 @@ mod answer;
 mod cache;
 mod class;
 mod coverage;
+mod deadlines;
 mod dispatch;
 mod effect;
 mod inspection;
 mod key;
+mod lag;
 mod leases;
 mod ledger;
 mod offer;
@@ -35,6 +39,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod verify;
 
 use std::time::{Duration, Instant};
 
@@ -43,10 +48,11 @@ use http::{HeaderMap, StatusCode};
 pub use answer::Answer;
 pub use class::Class;
 pub use effect::{
-    CallError, CallId, Effect, Get, LinkId, News, Notice, Put, WatchEnding, WatchState,
+    Call, CallError, CallId, Effect, LinkId, News, Notice, Put, WatchEnding, WatchState,
 };
 pub use inspection::Inspection;
 pub use key::ResourceKey;
+pub use lag::{Hold, Waited};
 pub use ledger::{Change, Mismatch, Outcome, Usage};
 pub use reason::Reason;
 pub use renewals::{Join, Opening};
@@ -56,6 +62,7 @@ pub use verdict::{Forwarded, Ticket, Verdict};
 
 use crate::api::route::Route;
 use key::Kinds;
+use lag::Wait;
 use leases::Leases;
 use ledger::{Ledger, PAUSE, Void};
 use planner::Planner;
@@ -74,6 +81,9 @@ pub struct Engine {
     lists: Lists,
     leases: Leases,
     identity: u64,
+    lost_connections: u64,
+    /// Counts the inputs that can make a held answer wrong: all but those that are answered locally.
+    inputs: u64,
     last_call: Instant,
 }
 
@@ -89,6 +99,8 @@ impl Engine {
             leases: Leases::new(settings, &mut ledger),
             ledger,
             identity: 0,
+            lost_connections: 0,
+            inputs: 0,
             last_call: now,
         }
     }
@@ -100,7 +112,26 @@ impl Engine {
     }
 
     pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
-        self.step(now, |engine| engine.decide(incoming, now))
+        self.run(now, |engine| engine.decide(incoming, Wait::NotYet, now))
+    }
+
+    /// Judges a held request again. It is not held a second time.
+    pub fn release(
+        &mut self,
+        hold: Hold,
+        incoming: Incoming<'_>,
+        waited: Waited,
+        now: Instant,
+    ) -> Verdict {
+        self.run(now, |engine| {
+            if waited == Waited::Lagging {
+                return engine.decide(incoming, Wait::Failed, now);
+            }
+            if hold.inputs == engine.inputs && incoming.caller == Caller::Own {
+                return Verdict::Answer(hold.answer);
+            }
+            engine.decide(incoming, Wait::Drained(hold.watch), now)
+        })
     }
 
     /// Whether the reply's body has to be read before it is relayed. Ask once its head is there.
@@ -122,12 +153,13 @@ impl Engine {
         &mut self,
         route: &Route<'_>,
         request: &HeaderMap,
+        sent: Instant,
         code: StatusCode,
         headers: &HeaderMap,
         now: Instant,
     ) -> Option<Inspection> {
         self.step(now, |engine| {
-            Inspection::begin(&mut engine.ledger, route, request, code, headers, now)
+            Inspection::begin(&mut engine.ledger, route, request, sent, code, headers, now)
         })
     }
 
@@ -184,13 +216,22 @@ impl Engine {
 
     /// The memory that is kept of the call's reply so far.
     pub fn held_by(&self, call: CallId) -> usize {
-        self.planner.held_by(call)
+        self.planner.held_by(call) + self.ledger.verifier.rights.held_by(call)
     }
 
     pub fn news(&mut self, call: CallId, news: News<'_>, now: Instant) {
-        self.step(now, |engine| match engine.renewals.has_made(call) {
-            true => engine.renewals.take(&news, engine.planner.outbox(), now),
-            false => engine.planner.take(call, news, &mut engine.ledger, now),
+        self.step(now, |engine| {
+            let rights = &mut engine.ledger.verifier.rights;
+            if matches!(news, News::Head { code, .. } if code == StatusCode::UNAUTHORIZED) {
+                rights.doubt(None, now);
+            }
+            if rights.has_made(call) {
+                rights.take(call, news, engine.planner.outbox());
+            } else if engine.renewals.has_made(call) {
+                engine.renewals.take(&news, engine.planner.outbox(), now);
+            } else {
+                engine.planner.take(call, news, &mut engine.ledger, now);
+            }
         });
     }
 
@@ -198,7 +239,9 @@ impl Engine {
         self.step(now, |engine| {
             engine.ledger.expire(now);
             engine.planner.tick(&mut engine.ledger, now);
-            engine.renewals.tick(engine.planner.outbox(), now);
+            let verifier = &mut engine.ledger.verifier;
+            engine.renewals.tick(verifier, engine.planner.outbox(), now);
+            verifier.rights.tick(engine.planner.outbox(), now);
             engine.leases.tick(engine.planner.outbox(), now);
             engine.documents.expire(now);
             engine.lists.expire(now);
@@ -218,6 +261,16 @@ impl Engine {
         if std::mem::replace(&mut self.identity, identity) != identity {
             self.step(now, |engine| {
                 engine.ledger.void(Kinds::All, Void::NewIdentity, now)
+            });
+        }
+    }
+
+    /// `count` starts at 0, and rises when an upstream connection is lost. Another apiserver may
+    /// answer next, with another encryption key or release.
+    pub fn lost_connections(&mut self, count: u64, now: Instant) {
+        if std::mem::replace(&mut self.lost_connections, count) != count {
+            self.step(now, |engine| {
+                engine.ledger.verifier.invalidations.invalidate_all(now)
             });
         }
     }
@@ -246,17 +299,31 @@ impl Engine {
         self.last_call = now;
     }
 
-    /// Every input passes through here, so none can overtake a pause, a dropped ticket or a void.
+    /// For an input that may make a held answer wrong.
     fn step<T>(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> T) -> T {
+        self.inputs += 1;
+        self.run(now, input)
+    }
+
+    /// Every input passes through here, so none can overtake a pause, a dropped ticket or a void.
+    fn run<T>(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> T) -> T {
         let silence = now - std::mem::replace(&mut self.last_call, now);
         if silence > PAUSE {
+            self.inputs += 1;
             self.ledger.paused(now);
             self.planner.tell(Notice::Paused(silence));
         }
         self.ledger.finish_abandoned(now);
         self.pass_on(now);
+        let verifier_bytes = self.ledger.verifier.bytes();
         let result = input(self);
         self.pass_on(now);
+        if self.ledger.verifier.bytes() > verifier_bytes {
+            self.ledger.trim(now);
+        }
+        if self.ledger.verifier.rights.is_urgent() {
+            self.ledger.verifier.rights.tick(self.planner.outbox(), now);
+        }
         for mismatch in self.ledger.take_mismatches() {
             self.planner.tell(Notice::Mismatch(mismatch));
         }

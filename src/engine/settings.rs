@@ -9,6 +9,7 @@ pub const QUIET_STRETCH: Duration = Duration::from_mins(2);
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub max_age: Duration,
+    pub verify_interval: Duration,
     pub max_bytes: usize,
     /// Forward what could be answered, and compare.
     pub observe_only: bool,
@@ -29,7 +30,8 @@ pub struct Settings {
 impl Settings {
     pub fn for_tests() -> Self {
         Self {
-            max_age: Duration::from_secs(6 * 3600),
+            max_age: Duration::from_secs(3600),
+            verify_interval: Duration::from_secs(600),
             max_bytes: 32 << 20,
             observe_only: false,
             join_watches: true,
@@ -37,7 +39,7 @@ impl Settings {
             max_stale: None,
             stretch_leases: None,
             max_watches: 256,
-            watch_idle: Duration::from_secs(6 * 3600),
+            watch_idle: Duration::from_secs(3600),
             link_timeout: Duration::from_secs(45),
             health_interval: Duration::from_secs(300),
             seed: 1,

@@ -1,18 +1,24 @@
 //! What the driver is to do with a request, and what it brings back.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 
 use super::{
     answer::Answer,
+    lag::Hold,
     leases::SentLease,
     ledger::{self, Change},
     reads::{Endpoint, SentDocument, SentList},
     reason::Reason,
     renewals::{Join, Opening},
+    verify::Asked,
 };
 
 pub enum Verdict {
     Answer(Answer),
+    /// Wait for the own watch, and then ask [`super::Engine::release`].
+    Hold(Hold),
     /// Serve it from a stream that is open. Tell [`super::Engine::park`] when it has ended.
     Join(Join),
     Forward(Ticket),
@@ -22,6 +28,8 @@ pub enum Verdict {
 #[must_use]
 pub struct Ticket {
     pub(super) ledger: ledger::Ticket,
+    pub(super) sent: Instant,
+    pub(super) asked: Asked,
     pub(super) riders: Riders,
 }
 
@@ -40,6 +48,11 @@ pub(super) struct Riders {
 }
 
 impl Ticket {
+    /// For [`super::Engine::begin_inspection`].
+    pub fn sent(&self) -> Instant {
+        self.sent
+    }
+
     /// The query to send in place of the caller's. Its reply must come plain: uncompressed, and
     /// not over WebSocket.
     pub fn query(&self) -> Option<&str> {

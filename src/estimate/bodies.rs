@@ -10,6 +10,7 @@ use crate::api::{
     json::{self, Members},
     media::{Encoding, Media},
     object::{Origin, Shown},
+    values,
 };
 
 const SLOTS: usize = 1 << 17;
@@ -29,6 +30,10 @@ pub struct Body {
     pub digest: u32,
     pub is_tied_to_a_version: bool,
     pub sets_status: bool,
+    /// It is a patch that sets no value.
+    pub is_empty: bool,
+    /// Its reply lacks a value that it sets.
+    pub is_filled_in: bool,
     pub lease_seconds: u32,
 }
 
@@ -36,6 +41,7 @@ pub struct Body {
 pub struct Bodies {
     requests: Memo<Body>,
     replies: Memo<Option<Stored>>,
+    filled_in: Memo<bool>,
 }
 
 /// The last value for each of a fixed number of slots.
@@ -57,6 +63,7 @@ impl Bodies {
         Self {
             requests: Memo(vec![None; SLOTS]),
             replies: Memo(vec![None; SLOTS]),
+            filled_in: Memo(vec![None; SLOTS]),
         }
     }
 
@@ -69,10 +76,30 @@ impl Bodies {
         let read = || stored(text, is_write, is_reordered);
         self.replies.get((text, is_write, is_reordered), read)
     }
+
+    /// For an update or a patch. Each text comes with what was read from it.
+    pub fn is_filled_in(&mut self, request: (&[u8], Body), reply: (&[u8], Stored)) -> bool {
+        let compare = || {
+            let are_kept =
+                values::are_all_kept(request.0, media(request.0), reply.0, Encoding::Json);
+            are_kept != Ok(true)
+        };
+        self.filled_in
+            .get((request.1.digest, reply.1.digests), compare)
+    }
 }
 
 pub fn digest(value: impl std::hash::Hash) -> u32 {
     FixedState::default().hash_one(value) as u32
+}
+
+/// The log has every body as JSON, and does not tell the sort of patch.
+fn media(text: &[u8]) -> Media {
+    if text.trim_ascii_start().starts_with(b"[") {
+        Media::JsonPatch
+    } else {
+        Media::Merge
+    }
 }
 
 fn in_order(text: &[u8], is_needed: bool) -> Cow<'_, [u8]> {
@@ -106,6 +133,8 @@ fn body(text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
             None => !member(text, b"metadata", b"resourceVersion").is_empty(),
         },
         sets_status: target.flatten().is_some_and(|it| it.sets_status),
+        is_empty: is_patch && values::sets_any(text, media(text)) == Ok(false),
+        is_filled_in: false,
         lease_seconds: 0,
     }
 }
@@ -121,6 +150,8 @@ pub fn lease(text: &[u8]) -> Body {
         },
         is_tied_to_a_version: true,
         sets_status: false,
+        is_empty: false,
+        is_filled_in: false,
         lease_seconds: seconds.ok().and_then(|it| it.parse().ok()).unwrap_or(0),
     }
 }

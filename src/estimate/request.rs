@@ -94,13 +94,21 @@ impl<'a> Request<'a> {
         } else {
             &event.pod
         };
+        let shown = response.and_then(|it| bodies.reply(it, method > 1, event.is_reordered));
+        let mut body = event.request.as_deref().map(|it| match is_lease {
+            true => lease(it),
+            false => bodies.request(it, method == 4, event.is_reordered),
+        });
+        if matches!(method, 3 | 4)
+            && let (Some(body), Some(request)) = (&mut body, event.request.as_deref())
+            && let Some(reply) = response.zip(shown)
+        {
+            body.is_filled_in = bodies.is_filled_in((request, *body), reply);
+        }
         let facts = Facts {
             stage: event.stage as u8,
-            shown: response.and_then(|it| bodies.reply(it, method > 1, event.is_reordered)),
-            body: event.request.as_deref().map(|it| match is_lease {
-                true => lease(it),
-                false => bodies.request(it, method == 4, event.is_reordered),
-            }),
+            shown,
+            body,
             received: event.received,
             logged: event.logged.or(event.received),
             outcome,

@@ -207,6 +207,7 @@ impl<'a> Savings<'a> {
         for case in Case::ALL {
             let sum = &mut self.saved[account as usize].yields[case.preset][case.history];
             let mut health_checks = 0;
+            let mut reviews = HashMap::<u64, u64>::default();
             for run in self
                 .replays
                 .iter()
@@ -217,9 +218,15 @@ impl<'a> Savings<'a> {
                 sum.own.requests += own.requests;
                 sum.own.records += own.records;
                 health_checks = own.health_checks.max(health_checks);
+                for (namespace, count) in run.replay.reviews() {
+                    let most = reviews.entry(*namespace).or_default();
+                    *most = (*most).max(*count);
+                }
             }
-            // In a real sidecar, one check serves all lanes.
-            sum.own.requests += health_checks;
+            // In a real sidecar, one health check or review serves all lanes.
+            let reviews: u64 = reviews.values().sum();
+            sum.own.requests += health_checks + reviews;
+            sum.own.records += reviews;
         }
         self.replays.clear();
     }

@@ -4,10 +4,12 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use tokio::time::{Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{coalesce::Coalesced, inspect::Inspector, renew::Turn};
@@ -16,6 +18,9 @@ use crate::{
     memory::Pace,
     upstream::{BodyError, Link, ReplyBody},
 };
+
+/// How long a watch that is to stop waits for more of an unfinished event.
+const LONGEST_STALL: Duration = Duration::from_secs(1);
 
 pub type Polled = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
@@ -34,6 +39,8 @@ pub struct Relay {
     pace: Pace,
     pub inspector: Option<Inspector>,
     stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    /// Runs while it is to stop, and waits for the rest of an event.
+    stall: Option<Pin<Box<Sleep>>>,
 }
 
 impl Relay {
@@ -44,6 +51,7 @@ impl Relay {
             pace: Pace::default(),
             inspector: None,
             stop: None,
+            stall: None,
         }
     }
 
@@ -94,6 +102,7 @@ impl Relay {
         let may_stop = is_between_events || self.is_opaque();
         match http_body::Body::poll_frame(Pin::new(&mut self.rest), cx) {
             Poll::Ready(Some(Ok(frame))) => {
+                self.stall = None;
                 if let (Some(inspector), Some(data)) = (&mut self.inspector, frame.data_ref()) {
                     inspector.inspect(data);
                 }
@@ -101,12 +110,25 @@ impl Relay {
             }
             // Every client takes the plain end of a watch as its cue to open another.
             Poll::Ready(Some(Err(_))) if is_between_events => Poll::Ready(None),
-            Poll::Pending if may_stop => match &mut self.stop {
-                Some(stop) => stop.as_mut().poll(cx).map(|()| None),
-                None => Poll::Pending,
-            },
+            Poll::Pending => self.poll_stop(may_stop, cx),
             other => other,
         }
+    }
+
+    fn poll_stop(&mut self, may_stop: bool, cx: &mut Context<'_>) -> Polled {
+        let Some(stop) = &mut self.stop else {
+            return Poll::Pending;
+        };
+        ready!(stop.as_mut().poll(cx));
+        if may_stop {
+            return Poll::Ready(None);
+        }
+        // The watch may have hung in the middle of an event.
+        let stall = self
+            .stall
+            .get_or_insert_with(|| Box::pin(sleep(LONGEST_STALL)));
+        ready!(stall.as_mut().poll(cx));
+        Poll::Ready(Some(Err(BodyError::Stalled)))
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Forward<'a> {
     proxy: &'a Proxy,
     request: Incoming<'a>,
     ticket: Option<Ticket>,
+    /// By the engine's clock.
+    sent: Instant,
     started: Instant,
     /// The budget had no room for its body, its answer or its reply.
     pub is_over_budget: bool,
@@ -45,6 +47,7 @@ impl<'a> Forward<'a> {
         Self {
             proxy,
             request,
+            sent: ticket.sent(),
             ticket: Some(ticket),
             started,
             is_over_budget: false,
@@ -165,7 +168,7 @@ impl<'a> Forward<'a> {
         if !matches!(self.request.route.verb, Verb::List | Verb::Watch) {
             return None;
         }
-        let mut inspector = Inspector::of(&self.proxy.engine, &self.request, reply)?;
+        let mut inspector = Inspector::of(&self.proxy.engine, &self.request, self.sent, reply)?;
         if let Some(opening) = opening {
             let link = body.and_then(ReplyBody::link).map(link_id);
             self.proxy.engine.enter(|engine, now| {

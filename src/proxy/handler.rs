@@ -49,6 +49,7 @@ impl Proxy {
         let (start, rest, mut is_over_budget) = (held.start, held.rest, held.is_over_budget);
         let (mut body, mut has_read) = (rest.is_none().then_some(&start), false);
         let started = Instant::now();
+        let mut held_answer = None;
         loop {
             // After every wait, so that the identity can't change before the engine is asked.
             let (sender, caller) = match self.identify(&head.headers) {
@@ -64,11 +65,19 @@ impl Proxy {
                 caller,
             };
             let verdict = self.engine.enter(|engine, now| {
+                if let Some((hold, waited)) = held_answer.take() {
+                    return Some(engine.release(hold, request, waited, now));
+                }
                 (has_read || !engine.needs_read(&request, now))
                     .then(|| engine.request(request, now))
             });
             let local = match verdict {
                 Some(Verdict::Answer(answer)) => local::answer(&answer),
+                Some(Verdict::Hold(hold)) => {
+                    let waited = self.engine.wait(&hold).await;
+                    held_answer = Some((hold, waited));
+                    continue;
+                }
                 Some(Verdict::Join(join)) => self.streams.join(&join),
                 Some(Verdict::Forward(ticket)) => {
                     let mut forward = Forward::new(self, request, ticket, started);

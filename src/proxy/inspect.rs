@@ -1,6 +1,6 @@
 //! Showing a relayed stream to the engine before the operator gets each piece.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use http::response::Parts;
 
@@ -18,11 +18,17 @@ pub struct Inspector {
 
 impl Inspector {
     /// `None` when the reply's body is of no interest.
-    pub fn of(engine: &Arc<Driver>, request: &Incoming<'_>, reply: &Parts) -> Option<Self> {
+    pub fn of(
+        engine: &Arc<Driver>,
+        request: &Incoming<'_>,
+        sent: Instant,
+        reply: &Parts,
+    ) -> Option<Self> {
         let inspection = engine.enter(|engine, now| {
             engine.begin_inspection(
                 request.route,
                 request.headers,
+                sent,
                 reply.status,
                 &reply.headers,
                 now,

@@ -142,7 +142,7 @@ pub(super) fn break_off(error: BodyError) -> BoxError {
     match &error {
         BodyError::Http2(cause) if cause.is_reset() => error.into(),
         // That connection carried this reply alone, and the caller's may carry many.
-        BodyError::Http1(_) => error.into(),
+        BodyError::Http1(_) | BodyError::Stalled => error.into(),
         _ => Severed(error.into()).into(),
     }
 }

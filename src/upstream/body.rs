@@ -110,6 +110,7 @@ impl Body for ReplyBody {
             Some(Ok(data)) => {
                 // Only what has been taken is granted again, so a slow reader slows its sender.
                 let _ = stream.flow_control().release_capacity(data.len());
+                place.link().pings.count_received(data.len());
                 Some(Ok(Frame::data(data)))
             }
             Some(Err(error)) => Some(Err(error)),

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Cluster, ConfigError, Credentials, SendError, route::Route};
+use super::{Cluster, ConfigError, Credentials, SendError, losses::Losses, route::Route};
 pub use super::{
     route::{Protocol, Stream},
     tls::Identity,
@@ -12,6 +12,7 @@ pub struct Dialer {
     route: Route,
     pub credentials: Arc<Credentials>,
     pub link_timeout: Duration,
+    pub losses: Arc<Losses>,
 }
 
 impl Dialer {
@@ -25,6 +26,7 @@ impl Dialer {
             route: Route::new(&cluster.url, name.get(), proxy.get(), link_timeout)?,
             credentials,
             link_timeout,
+            losses: Arc::default(),
         })
     }
 
@@ -38,6 +40,9 @@ impl Dialer {
         let connecting = self.route.connect(tls, anonymous, highest);
         let dialled = tokio::time::timeout(self.link_timeout, connecting).await;
         let dialled = dialled.unwrap_or_else(|_| Err("the handshake timed out".into()));
-        dialled.map_err(|cause| SendError::NotSent(format!("{}: {cause}", self.route)))
+        dialled.map_err(|cause| {
+            self.losses.add();
+            SendError::NotSent(format!("{}: {cause}", self.route))
+        })
     }
 }

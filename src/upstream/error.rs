@@ -73,6 +73,8 @@ impl SendError {
 pub enum BodyError {
     #[error("the connection went silent")]
     Silent,
+    #[error("the watch stalled in the middle of an event")]
+    Stalled,
     #[error(transparent)]
     Http1(#[from] hyper::Error),
     #[error("{0}")]

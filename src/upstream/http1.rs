@@ -10,7 +10,7 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
-use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure};
+use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure, losses::Losses};
 use crate::memory::Sipped;
 
 /// Well under a server's own idle timeout: a request that crosses its close has an unknown outcome.
@@ -48,12 +48,22 @@ impl Idle {
 }
 
 impl Connection {
-    pub async fn open(stream: Stream, generation: u64) -> Result<Self, SendError> {
+    pub async fn open(
+        stream: Stream,
+        generation: u64,
+        losses: &Arc<Losses>,
+    ) -> Result<Self, SendError> {
         let handshake = Builder::new()
             .max_buf_size(MAX_BUFFER)
             .handshake(TokioIo::new(Sipped(stream)));
         let (sender, connection) = handshake.await.map_err(SendError::not_sent)?;
-        tokio::spawn(connection.with_upgrades());
+        let losses = losses.clone();
+        tokio::spawn(async move {
+            // An idle one that the server closes ends without an error.
+            if connection.with_upgrades().await.is_err() {
+                losses.add();
+            }
+        });
         Ok(Self { sender, generation })
     }
 

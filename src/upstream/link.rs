@@ -6,15 +6,22 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::Instant,
 };
 
 use bytes::Bytes;
-use h2::{Ping, PingPong, client::SendRequest};
-use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
+use h2::{Ping, client::SendRequest};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{BodyError, SendError, dial::Stream, lane::Lane};
+use super::{
+    BodyError, SendError,
+    dial::{Dialer, Stream},
+    lane::Lane,
+    losses::Losses,
+    ping::{self, Pings},
+};
 use crate::memory::{Charge, SMALL};
 
 /// More than all streams can fill, so that stalled ones never hold up the others.
@@ -25,7 +32,7 @@ const SMALLEST_FRAME: u32 = 16 * 1024;
 
 pub struct Link {
     sender: SendRequest<Bytes>,
-    streams: AtomicUsize,
+    pub pings: Pings,
     /// Shared with the task that drives the connection, which must not keep it open.
     state: Arc<State>,
     pub(super) generation: u64,
@@ -34,8 +41,11 @@ pub struct Link {
     pub bypassed: CancellationToken,
 }
 
-#[derive(Default)]
 struct State {
+    streams: AtomicUsize,
+    /// When a stream last ended.
+    last_used: Mutex<Instant>,
+    losses: Arc<Losses>,
     is_closing: AtomicBool,
     is_silent: AtomicBool,
 }
@@ -50,10 +60,11 @@ pub struct Place {
 impl Link {
     pub(super) async fn open(
         stream: Stream,
-        link_timeout: Duration,
+        dialer: &Dialer,
         generation: u64,
         lane: Lane,
     ) -> Result<Arc<Self>, SendError> {
+        let link_timeout = dialer.link_timeout;
         let (sender, mut connection) = h2::client::Builder::new()
             .initial_window_size(lane.window)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -68,6 +79,7 @@ impl Link {
             .map_err(SendError::not_sent)?;
         let failed = |cause: &str| SendError::NotSent(format!("the HTTP/2 handshake {cause}"));
         let mut pings = connection.ping_pong().ok_or_else(|| failed("failed"))?;
+        let first_ping = Instant::now();
         // The server's settings, with its stream limit, arrive before the first pong.
         tokio::select! {
             ended = &mut connection => return Err(ended.err().map_or_else(|| failed("was cut off"), SendError::not_sent)),
@@ -75,25 +87,39 @@ impl Link {
                 pong.map_err(|_| failed("timed out"))?.map_err(SendError::not_sent)?;
             }
         }
-        let state = Arc::new(State::default());
+        let (pings, pinger) = ping::start(pings, first_ping.elapsed(), link_timeout);
+        let state = Arc::new(State {
+            streams: AtomicUsize::new(0),
+            last_used: Mutex::new(Instant::now()),
+            losses: dialer.losses.clone(),
+            is_closing: AtomicBool::new(false),
+            is_silent: AtomicBool::new(false),
+        });
         let link = Arc::new(Self {
             sender,
-            streams: AtomicUsize::new(0),
+            pings,
             state: state.clone(),
             generation,
             lane,
             bypassed: CancellationToken::new(),
         });
+        let in_use = Arc::downgrade(&link);
         tokio::spawn(async move {
-            tokio::select! {
+            let silence = AbortOnDropHandle::new(tokio::spawn(pinger.run_until_silent()));
+            let is_orderly = tokio::select! {
                 biased;
-                _ = &mut connection => {}
-                () = silence(pings, link_timeout) => {
+                ended = &mut connection => ended.is_ok(),
+                _ = silence => {
                     tracing::warn!("closing a connection to the apiserver that has gone silent");
                     state.is_silent.store(true, Relaxed);
+                    false
                 }
-            }
+            };
             state.is_closing.store(true, Relaxed);
+            // One that the proxy has let go of is no loss.
+            if in_use.strong_count() > 0 {
+                state.count_loss(is_orderly);
+            }
         });
         Ok(link)
     }
@@ -102,8 +128,12 @@ impl Link {
         self.state.is_closing.load(Relaxed)
     }
 
+    /// The server is sending requests away, as an apiserver does that is shutting down.
     pub(super) fn take_no_more(&self) {
-        self.state.is_closing.store(true, Relaxed);
+        let was_closing = self.state.is_closing.swap(true, Relaxed);
+        if !was_closing {
+            self.state.losses.add();
+        }
     }
 
     pub(super) fn sender(&self) -> SendRequest<Bytes> {
@@ -118,11 +148,11 @@ impl Link {
             .min(MAX_STREAMS)
             .saturating_sub(spare)
             .max(1);
-        (self.streams.load(Relaxed) < limit).then(|| self.place())
+        (self.state.streams.load(Relaxed) < limit).then(|| self.place())
     }
 
     pub(super) fn place(self: &Arc<Self>) -> Place {
-        self.streams.fetch_add(1, Relaxed);
+        self.state.streams.fetch_add(1, Relaxed);
         Place {
             link: self.clone(),
             charge: None,
@@ -138,15 +168,13 @@ impl Link {
     }
 }
 
-/// Resolves within `link_timeout` of the link's last sign of life.
-async fn silence(mut pings: PingPong, link_timeout: Duration) {
-    loop {
-        sleep(link_timeout / 2).await;
-        if timeout(link_timeout * 2 / 5, pings.ping(Ping::opaque()))
-            .await
-            .is_err()
-        {
-            return;
+impl State {
+    fn count_loss(&self, is_orderly: bool) {
+        if is_orderly && self.streams.load(Relaxed) == 0 {
+            let idle_time = self.last_used.lock().elapsed();
+            self.losses.closed_when_idle_for(idle_time);
+        } else {
+            self.losses.add();
         }
     }
 }
@@ -159,6 +187,7 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.link.streams.fetch_sub(1, Relaxed);
+        self.link.state.streams.fetch_sub(1, Relaxed);
+        *self.link.state.last_used.lock() = Instant::now();
     }
 }

@@ -1,5 +1,6 @@
 //! Reaching the apiserver: credentials, connections, forwarding and tunnels.
 
+mod alarm;
 mod api;
 mod body;
 mod cluster;
@@ -13,6 +14,8 @@ mod http2;
 mod kubeconfig;
 mod lane;
 mod link;
+mod losses;
+mod ping;
 mod pool;
 mod principal;
 mod proxy_env;
@@ -37,8 +40,9 @@ pub use lane::Expected;
 pub use link::Link;
 pub use tunnel::splice;
 
-use crate::throttle::Throttle;
+use crate::{api::media, throttle::Throttle};
 use dial::{Dialer, Identity};
+use losses::Losses;
 use pool::Pool;
 
 pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
@@ -58,6 +62,7 @@ pub struct Upstream {
     server: uri::Parts,
     path_prefix: String,
     credentials: Arc<Credentials>,
+    losses: Arc<Losses>,
     operator: Pool,
     strangers: Pool,
     /// Apart from the operator's, so that neither's load or faults reach the other.
@@ -74,6 +79,7 @@ impl Upstream {
             server: url.clone().into_parts(),
             path_prefix: url.path().trim_end_matches('/').to_owned(),
             credentials,
+            losses: dialer.losses.clone(),
             // One stream on each of these connections stays free for the health check.
             operator: Pool::new(dialer.clone(), Identity::Own, 1),
             strangers: Pool::new(dialer.clone(), Identity::None, 0),
@@ -84,6 +90,11 @@ impl Upstream {
 
     pub fn credentials(&self) -> &Credentials {
         &self.credentials
+    }
+
+    /// How many connections of any pool have been lost, or could not be made.
+    pub fn lost_connections(&self) -> u64 {
+        self.losses.count()
     }
 
     /// Sends a caller's request, with nothing changed but its hop-by-hop headers and credentials.
@@ -135,10 +146,8 @@ impl Upstream {
         accept: &'static str,
         link: Option<&Arc<Link>>,
     ) -> Result<Response<ReplyBody>, SendError> {
-        let headers = [(header::ACCEPT, accept), (header::USER_AGENT, USER_AGENT)];
-        let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
         let request = self
-            .own_request(Method::GET, target, HeaderMap::from_iter(headers))
+            .own_request(Method::GET, target, own_headers(accept))
             .await?;
         let reply = match link {
             Some(link) => self.own.send_over(link, request).await?,
@@ -152,20 +161,28 @@ impl Upstream {
         Ok(reply)
     }
 
-    /// A PUT with the proxy's credentials.
-    pub async fn put(
+    /// A POST of JSON, of the proxy's own.
+    pub async fn post(&self, target: &str, body: Bytes) -> Result<Response<ReplyBody>, SendError> {
+        let mut headers = own_headers(media::JSON);
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+        self.write(Method::POST, target, headers, body).await
+    }
+
+    /// A write with the proxy's credentials.
+    pub async fn write(
         &self,
+        method: Method,
         target: &str,
         headers: HeaderMap,
         body: Bytes,
-    ) -> Result<StatusCode, SendError> {
-        let request = self.own_request(Method::PUT, target, headers).await?;
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let request = self.own_request(method, target, headers).await?;
         let reply = self
             .own
             .send(request, Payload::new(body, None), Expected::Own)
             .await?;
         self.note(reply.status());
-        Ok(reply.status())
+        Ok(reply)
     }
 
     async fn own_request(
@@ -213,4 +230,9 @@ impl Upstream {
         };
         Uri::from_parts(parts).map_err(SendError::not_sent)
     }
+}
+
+fn own_headers(accept: &'static str) -> HeaderMap {
+    let headers = [(header::ACCEPT, accept), (header::USER_AGENT, USER_AGENT)];
+    HeaderMap::from_iter(headers.map(|(name, value)| (name, HeaderValue::from_static(value))))
 }

@@ -119,7 +119,7 @@ impl Pool {
     ) -> Result<Response<ReplyBody>, SendError> {
         let open = |generation| async move {
             let (stream, _) = self.dialer.dial(self.identity, Protocol::Http1).await?;
-            http1::Connection::open(stream, generation).await
+            http1::Connection::open(stream, generation, &self.dialer.losses).await
         };
         let connection = self.as_ourselves(open).await?;
         connection
@@ -200,11 +200,11 @@ impl Pool {
         self.speaks_http1
             .store(protocol == Protocol::Http1, Relaxed);
         if protocol == Protocol::Http1 {
-            return http1::Connection::open(stream, generation)
+            return http1::Connection::open(stream, generation, &self.dialer.losses)
                 .await
                 .map(Carrier::Http1);
         }
-        let link = Link::open(stream, self.dialer.link_timeout, generation, lane).await?;
+        let link = Link::open(stream, &self.dialer, generation, lane).await?;
         self.links.lock().push(link.clone());
         Ok(Carrier::Http2(link.place()))
     }

@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 
 use super::client::Client;
 use crate::{
-    engine::{CallError, Get, LinkId, News},
+    engine::{Call, CallError, LinkId, News},
     memory::{Charge, Use},
     upstream::{BodyError, Link},
 };
@@ -27,13 +27,16 @@ pub fn link_id(link: &Arc<Link>) -> LinkId {
 /// `tell` gives the memory that the engine then keeps of the reply.
 pub async fn make(
     client: &Client,
-    get: &Get,
+    call: &Call,
     beside: Option<Arc<Link>>,
     carrier: &Carrier,
     tell: impl Fn(News<'_>) -> usize,
 ) {
     let report = |news: News<'_>| _ = tell(news);
-    let sent = client.get(&get.target, get.accept, beside.as_ref()).await;
+    let sent = match &call.body {
+        Some(body) => client.post(&call.target, body.clone()).await,
+        None => client.get(&call.target, call.accept, beside.as_ref()).await,
+    };
     let (head, mut body) = match sent {
         _ if beside.is_some_and(|link| link.bypassed.is_cancelled()) => {
             return report(News::LinkClosing);
@@ -82,7 +85,7 @@ pub async fn make(
             Some(Err(BodyError::Silent)) => return report(News::Failed(CallError::Silent)),
             Some(Err(error)) => return report(News::Failed(CallError::Cut(error.to_string()))),
             None => {
-                client.count_reply(&get.target, length);
+                client.count_reply(&call.method(), &call.target, length);
                 return report(News::End);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use http::{Method, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use tokio::time::timeout;
@@ -37,14 +38,24 @@ impl Client {
         sent
     }
 
+    pub(super) async fn post(
+        &self,
+        target: &str,
+        body: Bytes,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let sent = self.upstream.post(target, body).await;
+        self.count(&Method::POST, target, sent.as_ref().err());
+        sent
+    }
+
     pub(super) async fn put(&self, put: &Put) -> Result<StatusCode, SendError> {
         let headers = put.headers.iter().cloned().collect();
         let sent = self
             .upstream
-            .put(&put.target, headers, put.body.clone())
+            .write(Method::PUT, &put.target, headers, put.body.clone())
             .await;
         self.count(&Method::PUT, &put.target, sent.as_ref().err());
-        sent
+        Ok(sent?.status())
     }
 
     /// RBAC's refusal names the user to whom the right would have to be granted.
@@ -69,15 +80,9 @@ impl Client {
     }
 
     /// The audit log never holds a watch's events.
-    pub(super) fn count_reply(&self, target: &str, length: usize) {
-        if let (
-            path,
-            route @ Route {
-                verb: Verb::Get | Verb::List,
-                ..
-            },
-        ) = route_of(&Method::GET, target)
-        {
+    pub(super) fn count_reply(&self, method: &Method, target: &str, length: usize) {
+        let (path, route) = route_of(method, target);
+        if route.verb != Verb::Watch {
             self.telemetry.own_reply(&route, path, length);
         }
     }

@@ -18,7 +18,7 @@ use super::{
     notices::Notices,
 };
 use crate::{
-    engine::{CallId, Effect, Engine, Get, News, TICK},
+    engine::{Call, CallId, Effect, Engine, Hold, News, TICK, Waited},
     upstream::Link,
 };
 
@@ -56,11 +56,12 @@ impl Driver {
     pub fn enter<T>(self: &Arc<Self>, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
         let (mut engine, now) = (self.engine.lock(), self.clock.now());
         engine.identity(self.client.upstream.credentials().identity(), now);
+        engine.lost_connections(self.client.upstream.lost_connections(), now);
         let (result, effects) = (input(&mut engine, now), engine.effects());
         drop(engine);
         for effect in effects {
             match effect {
-                Effect::Get(get) => self.spawn(get),
+                Effect::Call(call) => self.spawn(call),
                 Effect::Cancel(call) => match self.calls.lock().remove(&call) {
                     Some((Running::Own(task), _)) => task.abort(),
                     Some((Running::Stream(stop), _)) => stop.cancel(),
@@ -71,6 +72,24 @@ impl Driver {
             }
         }
         result
+    }
+
+    /// Waits until a held answer's watch has had the time to show a change.
+    pub async fn wait(&self, hold: &Hold) -> Waited {
+        let link = match self.calls.lock().get(&hold.watch) {
+            Some((_, carrier)) => carrier.get().cloned(),
+            None => return Waited::Lagging,
+        };
+        let Some(link) = link else {
+            // HTTP/1.1 has no pings, but there a watch has its connection to itself.
+            tokio::time::sleep(hold.latency).await;
+            return Waited::Drained;
+        };
+        if link.pings.drain(hold.latency).await {
+            Waited::Drained
+        } else {
+            Waited::Lagging
+        }
     }
 
     /// Lets the engine end a stream, and check on its connection.
@@ -90,12 +109,12 @@ impl Driver {
         self.puts.wait().await;
     }
 
-    fn spawn(self: &Arc<Self>, get: Get) {
+    fn spawn(self: &Arc<Self>, call: Call) {
         let mut calls = self.calls.lock();
-        let beside = get
+        let beside = call
             .beside
             .and_then(|other| calls.get(&other)?.1.get().cloned());
-        let (id, driver, carrier) = (get.call, self.clone(), Carrier::default());
+        let (id, driver, carrier) = (call.id, self.clone(), Carrier::default());
         let shared = carrier.clone();
         let task = tokio::spawn(async move {
             let report = |news: News<'_>| {
@@ -104,7 +123,7 @@ impl Driver {
                     engine.held_by(id)
                 })
             };
-            call::make(&driver.client, &get, beside, &shared, report).await;
+            call::make(&driver.client, &call, beside, &shared, report).await;
         });
         calls.insert(id, (Running::Own(task.abort_handle()), carrier));
     }

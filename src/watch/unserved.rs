@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use http::StatusCode;
+use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 
 use super::client::Client;
@@ -72,6 +72,6 @@ async fn groups(client: &Client, path: &str) -> Result<Groups, BoxError> {
     }
     let body = Limited::new(reply.into_body(), MAX_OBJECT).boxed_unsync();
     let body = body.collect().await?.to_bytes();
-    client.count_reply(path, body.len());
+    client.count_reply(&Method::GET, path, body.len());
     Ok(Groups::read(&body)?)
 }

@@ -105,13 +105,24 @@ impl<'a> Members<'a> {
     }
 }
 
-pub fn elements(text: &[u8]) -> Result<Vec<&[u8]>, Unreadable> {
-    let mut found = Vec::new();
-    Members {
+/// Hands each element of the array `text` to `visit`.
+pub fn each_element<'a>(
+    text: &'a [u8],
+    mut visit: impl FnMut(&'a [u8]) -> Result<(), Unreadable>,
+) -> Result<(), Unreadable> {
+    let mut cursor = Members {
         rest: text,
         first: true,
-    }
-    .elements(|array| array.value().map(|element| found.push(element)))?;
+    };
+    cursor.elements(|array| visit(array.value()?))
+}
+
+pub fn elements(text: &[u8]) -> Result<Vec<&[u8]>, Unreadable> {
+    let mut found = Vec::new();
+    each_element(text, |element| {
+        found.push(element);
+        Ok(())
+    })?;
     Ok(found)
 }
 

@@ -7,5 +7,5 @@ mod scan;
 
 pub use canonical::canonical;
 pub use layout::{compact, indent};
-pub use members::{Members, elements, string};
+pub use members::{Members, each_element, elements, string};
 pub use scan::{Scanner, value};

@@ -2,16 +2,22 @@
 
 use std::hash::BuildHasher;
 
+use http::{HeaderMap, header};
+
 use super::{META_GROUP, METADATA_TYPE};
-use crate::api::media::Encoding;
+use crate::api::{
+    media::{Encoding, may_omit_fields},
+    route::Route,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Full,
     /// A `meta.k8s.io/v1` PartialObjectMetadata.
     Metadata,
-    /// What a subresource such as `/scale` shows. Only its version is sure to be the object's.
-    Subresource,
+    /// What a subresource such as `/scale` shows, or an `Accept` that may omit fields. Only its
+    /// version is sure to be the object's.
+    Partial,
     /// Another view that has the object's metadata.
     Other,
 }
@@ -36,8 +42,8 @@ impl Form {
     }
 
     pub(super) fn in_yaml(self) -> Self {
-        let shape = if self.shape == Shape::Subresource {
-            Shape::Subresource
+        let shape = if self.shape == Shape::Partial {
+            Shape::Partial
         } else {
             Shape::Other
         };
@@ -53,15 +59,25 @@ impl Form {
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     api_version: u64,
-    is_view: bool,
+    /// Set if the objects are [`Shape::Partial`], and tells one such request from another.
+    partial: Option<u64>,
 }
 
 impl Origin {
     pub fn new(api_version: &str, subresource: &str) -> Self {
         Self {
             api_version: hash(api_version),
-            is_view: !matches!(subresource, "" | "status"),
+            partial: (!matches!(subresource, "" | "status")).then_some(0),
         }
+    }
+
+    pub fn of_request(route: &Route<'_>, headers: &HeaderMap) -> Self {
+        let mut origin = Self::new(route.version, route.subresource);
+        if may_omit_fields(headers) {
+            let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
+            origin.partial = Some(hash(accepted));
+        }
+        origin
     }
 
     pub fn form(&self, encoding: Encoding, shape: Shape) -> Form {
@@ -77,14 +93,22 @@ impl Origin {
         form == self.form(form.encoding, Shape::Full)
     }
 
+    /// For a list's item, which has no type. `shape` is what the list's own kind implies.
+    pub(super) fn form_of_item(&self, encoding: Encoding, shape: Shape) -> Form {
+        match self.partial {
+            Some(_) => self.form_of_type(encoding, "", ""),
+            None => self.form(encoding, shape),
+        }
+    }
+
     pub(super) fn form_of_type(&self, encoding: Encoding, api_version: &str, kind: &str) -> Form {
         let typed = |shape| Form {
             encoding,
             shape,
-            variant: hash((self.api_version, api_version, kind)),
+            variant: hash((self.api_version, self.partial, api_version, kind)),
         };
-        if self.is_view {
-            typed(Shape::Subresource)
+        if self.partial.is_some() {
+            typed(Shape::Partial)
         } else if (api_version, kind) == METADATA_TYPE {
             self.form(encoding, Shape::Metadata)
         } else if api_version.starts_with(META_GROUP) || kind.is_empty() {
@@ -105,6 +129,7 @@ impl Shape {
     }
 }
 
+/// Only the few types and versions that the cluster serves, and the operator asks for, are hashed.
 fn hash(value: impl std::hash::Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
 }

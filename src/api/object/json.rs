@@ -90,7 +90,7 @@ pub fn item<'a>(text: &'a [u8], shape: Shape, origin: &Origin) -> Result<Object<
     let is_typed = !head.kind.is_empty();
     let mut object = head.into_object(origin, Wire::Incomplete)?;
     if !is_typed {
-        object.form = origin.form(Encoding::Json, shape);
+        object.form = origin.form_of_item(Encoding::Json, shape);
     }
     Ok(object)
 }
@@ -107,7 +107,7 @@ fn text_member<'a>(object: &'a [u8], name: &[u8]) -> Result<Cow<'a, str>, Unread
     Members::find(object, name)?.map_or(Ok(Cow::default()), |text| json::string(json::value(text)?))
 }
 
-impl Content<'_> {
+impl<'a> Content<'a> {
     pub fn revision(self) -> Result<Revision, Unreadable> {
         let (mut version, mut deleting) = (Err(Unreadable), false);
         Members::each(self.metadata, |key, value| {
@@ -141,10 +141,13 @@ impl Content<'_> {
         Ok(digester.finish())
     }
 
+    pub fn uid(self) -> Result<Cow<'a, str>, Unreadable> {
+        text_member(self.metadata, b"uid")
+    }
+
     pub fn generation(self) -> Result<[String; 2], Unreadable> {
         let number = json::value(Members::find(self.metadata, b"generation")?.ok_or(Unreadable)?)?;
-        let uid = text_member(self.metadata, b"uid")?;
-        Ok([uid.into(), String::from_utf8_lossy(number).into()])
+        Ok([self.uid()?.into(), String::from_utf8_lossy(number).into()])
     }
 
     pub fn labels(self) -> Result<Labels, Unreadable> {

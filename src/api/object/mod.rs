@@ -142,6 +142,15 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// `None` if it has none, as in some aggregated APIs.
+    pub fn uid(&self) -> Option<Cow<'a, str>> {
+        let uid = match self.content {
+            Content::Json(content) => content.uid(),
+            Content::Protobuf(content) => content.uid().map(Cow::Borrowed),
+        };
+        uid.ok().filter(|uid| !uid.is_empty())
+    }
+
     /// A digest of its uid and generation, which stands for its spec in a kind that counts those.
     pub fn generation(&self) -> Result<Digest, Unreadable> {
         let [uid, generation] = match self.content {
@@ -154,7 +163,7 @@ impl<'a> Object<'a> {
     /// `None` where the form does not show the object's own labels.
     pub fn labels(&self) -> Option<Labels> {
         match self.content {
-            _ if self.form.shape == Shape::Subresource => None,
+            _ if self.form.shape == Shape::Partial => None,
             Content::Json(content) => content.labels().ok(),
             Content::Protobuf(content) => content.labels().ok(),
         }

@@ -36,7 +36,7 @@ pub fn message<'a>(
     Ok(Object {
         name: name.ok_or(Unreadable)?.into(),
         namespace: find_text(metadata, field::NAMESPACE)?.into(),
-        form: origin.form(Encoding::Protobuf, shape),
+        form: origin.form_of_item(Encoding::Protobuf, shape),
         content: super::Content::Protobuf(Content { message, metadata }),
         wire: Wire::Incomplete,
     })
@@ -77,10 +77,13 @@ impl<'a> Content<'a> {
         Ok(digester.finish())
     }
 
+    pub fn uid(self) -> Result<&'a str, Unreadable> {
+        find_text(self.metadata, field::UID)
+    }
+
     pub fn generation(self) -> Result<[String; 2], Unreadable> {
         let number = protobuf::varint(find(self.metadata, field::GENERATION)?)?;
-        let uid = find_text(self.metadata, field::UID)?;
-        Ok([uid.into(), number.ok_or(Unreadable)?.0.to_string()])
+        Ok([self.uid()?.into(), number.ok_or(Unreadable)?.0.to_string()])
     }
 
     pub fn labels(self) -> Result<Labels, Unreadable> {

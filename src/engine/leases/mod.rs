@@ -45,7 +45,10 @@ use super::{
     request::Incoming,
     settings::Settings,
 };
-use crate::api::{body::Target, media::Media, reply::Reply, resource::Resource, route::Verb};
+use crate::api::{
+    body::Target, media::Media, reply::Reply, resource::Resource, route::Verb,
+    rules_review::Attributes,
+};
 
 /// An operator has one, or one for each of a few shards. The others are forwarded.
 const MAX_LEASES: usize = 64;
@@ -115,6 +118,7 @@ impl Leases {
         let may_stretch = !self.is_stopping && stretched.count() < MAX_LEASES / 2;
         let cx = Context {
             key: &key,
+            request: Attributes::of(incoming.route, incoming.path),
             settings: &self.settings,
             may_stretch,
             now,

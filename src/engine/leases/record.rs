@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use crate::{
     api::{
+        id::Id,
         lease::{Edit, Lease},
         media::{self, JSON},
         reply::Reply,
@@ -18,7 +19,6 @@ use crate::{
     engine::{
         answer::{Answer, Head, copies},
         effect::Put,
-        key::Reach,
         request::Incoming,
         settings::Settings,
     },
@@ -28,7 +28,7 @@ pub struct Record {
     pub lease: Lease,
     answer: Answer,
     /// Stands for the form of reply that was asked for.
-    pub form: Reach,
+    pub form: Id,
     /// When the request was sent that showed it.
     pub sent: Instant,
     /// When the reply to that came.
@@ -46,7 +46,7 @@ pub struct Renewal {
 impl Record {
     pub fn read(
         reply: &Reply<'_>,
-        form: Reach,
+        form: Id,
         earlier: Option<&Self>,
         sent: Instant,
         now: Instant,
@@ -188,11 +188,11 @@ impl Renewal {
 }
 
 /// No request asks for it, so a record in this form serves rule 6 and answers nothing.
-pub fn form_of_no_request() -> Reach {
-    Reach::of("no request")
+pub fn form_of_no_request() -> Id {
+    Id::of("no request")
 }
 
-pub fn form_of(headers: &HeaderMap) -> Reach {
+pub fn form_of(headers: &HeaderMap) -> Id {
     let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
-    Reach::of((accepted, media::gets_indented_json(headers)))
+    Id::of((accepted, media::gets_indented_json(headers)))
 }

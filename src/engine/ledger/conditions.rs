@@ -1,4 +1,4 @@
-//! The six conditions of a local answer, in the order of the promise.
+//! The conditions of a local answer, in the order of the promise.
 
 use std::time::Instant;
 
@@ -7,12 +7,19 @@ use super::{
     object::Known,
     proofs::{Proof, Proofs},
     store::Holds,
+    ticket::Expected,
 };
-use crate::engine::{
-    answer::Answer,
-    key::ObjectKey,
-    reason::Reason,
-    request::{Caller, Candidate},
+use crate::{
+    api::rules_review::Attributes,
+    engine::{
+        answer::Answer,
+        key::ObjectKey,
+        lag::Wait,
+        reason::Reason,
+        request::{Caller, Candidate},
+        settings::Settings,
+        verify::Verifier,
+    },
 };
 
 /// Comes first, since another caller's forwards must not make proofs either.
@@ -21,53 +28,135 @@ pub fn same_caller(candidate: &Candidate<'_>) -> Result<(), Reason> {
     require(caller == Caller::Own, Reason::OtherCaller)
 }
 
-/// The other five. `None` when the request has no proof at all. There is no `watch` only for an
-/// object under `--max-stale`.
-pub fn check(
-    candidate: &Candidate<'_>,
-    key: &ObjectKey,
-    known: &Known,
-    watch: Option<&Watch>,
-    holds: &Holds,
-    now: Instant,
-) -> Option<Result<Answer, Reason>> {
-    let (proofs, is_current, proof) = same_request(candidate, known)?;
-    let answer = proven(proof)
-        .and_then(|()| still_so(watch, now))
-        .and_then(|()| nothing_newer(is_current, key, holds, now))
-        .and_then(|()| young(proof, now))
-        .and_then(|()| proofs.answer(proof, known.newest()).ok_or(Reason::Changed));
-    Some(answer)
-}
-
-fn same_request<'a>(asked: &Candidate, known: &'a Known) -> Option<(&'a Proofs, bool, &'a Proof)> {
-    let mut sets = known.proofs();
-    sets.find_map(|(proofs, is_current)| Some((proofs, is_current, proofs.find(asked)?)))
-}
-
-fn proven(proof: &Proof) -> Result<(), Reason> {
-    require(proof.pending.is_none(), Reason::Unproven)
-}
-
-/// A change that the watch shows has ended the proof already, so its silence is what is left.
-fn still_so(watch: Option<&Watch>, now: Instant) -> Result<(), Reason> {
-    watch.map_or(Ok(()), |watch| watch.vouches(now))
-}
-
-fn nothing_newer(
+/// A request, and the proof that the same request has left.
+pub struct Match<'a> {
+    pub proof: &'a Proof,
+    candidate: &'a Candidate<'a>,
+    key: &'a ObjectKey,
+    known: &'a Known,
+    proofs: &'a Proofs,
+    /// The proof is about the newest version that has been seen.
     is_current: bool,
-    key: &ObjectKey,
-    holds: &Holds,
-    now: Instant,
-) -> Result<(), Reason> {
-    require(is_current, Reason::Changed)?;
-    require(!holds.has_unknown_outcome(key, now), Reason::OutcomeUnknown)?;
-    require(!holds.has_write_in_flight(key), Reason::InFlight)
 }
 
-/// Admission and RBAC change without a sign, so every proof is made again in time.
-fn young(proof: &Proof, now: Instant) -> Result<(), Reason> {
-    require(now < proof.expires, Reason::Expired)
+/// What the other conditions are judged by.
+pub struct Circumstances<'a> {
+    /// There is none only for an object under `--max-stale`.
+    pub watch: Option<&'a Watch>,
+    pub holds: &'a Holds,
+    pub verifier: &'a mut Verifier,
+    pub settings: &'a Settings,
+    pub wait: Wait,
+    pub now: Instant,
+}
+
+/// `None` when the request has no proof at all.
+pub fn same_request<'a>(
+    candidate: &'a Candidate<'a>,
+    key: &'a ObjectKey,
+    known: &'a Known,
+) -> Option<Match<'a>> {
+    known.proofs().find_map(|(proofs, is_current)| {
+        Some(Match {
+            proof: proofs.find(candidate)?,
+            candidate,
+            key,
+            known,
+            proofs,
+            is_current,
+        })
+    })
+}
+
+impl Match<'_> {
+    pub fn check(&self, cx: &mut Circumstances<'_>) -> Result<Answer, Reason> {
+        self.proven()?;
+        self.still_so(cx)?;
+        self.nothing_newer(cx)?;
+        self.not_invalidated(cx)?;
+        self.young(cx)?;
+        self.verified(cx)?;
+        self.at_its_usual_pace(cx)?;
+        self.not_lagging(cx)?;
+        let answer = self.proofs.answer(self.proof, self.known.newest());
+        answer.ok_or(Reason::Changed)
+    }
+
+    /// What a forward should get, if the proxy knows of nothing that contradicts the proof.
+    pub fn expected(&self, cx: &Circumstances<'_>) -> Option<Expected> {
+        self.proven().ok()?;
+        self.nothing_newer(cx).ok()?;
+        self.not_invalidated(cx).ok()?;
+        Some(Expected {
+            head: self.proof.head.clone(),
+            unchanged_since: self.proof.unchanged_since,
+            raised_version: self.proof.raised_version,
+        })
+    }
+
+    fn proven(&self) -> Result<(), Reason> {
+        require(self.proof.pending.is_none(), Reason::Unproven)
+    }
+
+    /// A change that the watch shows has ended the proof already, so its silence is what is left.
+    fn still_so(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        cx.watch.map_or(Ok(()), |watch| watch.vouches(cx.now))
+    }
+
+    fn nothing_newer(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        require(self.is_current, Reason::Changed)?;
+        let may_land = cx.holds.has_unknown_outcome(self.key, cx.now);
+        require(!may_land, Reason::OutcomeUnknown)?;
+        require(!cx.holds.has_write_in_flight(self.key), Reason::InFlight)
+    }
+
+    fn not_invalidated(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        let route = self.candidate.incoming.route;
+        let invalidations = &cx.verifier.invalidations;
+        let is_invalid = invalidations.cover(route.resource, route.namespace, self.proof.sent);
+        require(!is_invalid, Reason::Invalidated)
+    }
+
+    /// Admission can pick out one object, which no spot check finds, so every proof expires.
+    fn young(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        require(cx.now < self.proof.expires, Reason::Expired)
+    }
+
+    /// Rights, admission and storage change with no event.
+    fn verified(&self, cx: &mut Circumstances<'_>) -> Result<(), Reason> {
+        let (proof, incoming) = (self.proof, &self.candidate.incoming);
+        let request = Attributes::of(incoming.route, incoming.path);
+        let is_allowed = cx.verifier.rights.hold(&request, proof.sent, cx.now);
+        require(is_allowed, Reason::Verifying)?;
+        if cx.now - proof.sent < cx.settings.verify_interval {
+            return Ok(());
+        }
+        require(!proof.is_short_lived, Reason::Verifying)?;
+        let Some(group) = proof.group else {
+            return Ok(());
+        };
+        let spot_checks = &cx.verifier.spot_checks;
+        let is_checked = spot_checks.speak_for(group, proof.sent, self.known.newest(), cx.now);
+        require(is_checked, Reason::Verifying)
+    }
+
+    fn at_its_usual_pace(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        let is_write = self.candidate.incoming.route.verb.is_write();
+        let is_unusual = is_write && self.proof.cadence.get().is_unusual(cx.now);
+        require(!is_unusual, Reason::UnusualPause)
+    }
+
+    /// Before the wait, this only spares a request a wait that can't succeed.
+    fn not_lagging(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        let Some(watch) = cx.watch else {
+            return Ok(());
+        };
+        let may_be_drained = cx.wait == Wait::NotYet || cx.wait == Wait::Drained(watch.stream);
+        require(
+            may_be_drained && !watch.backlog.may_remain(cx.now),
+            Reason::Lagging,
+        )
+    }
 }
 
 fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {

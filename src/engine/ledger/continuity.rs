@@ -10,13 +10,20 @@
 //! | from a list just made, with no proofs to carry | the one that it starts from |
 //! | to renew a watch that vouches | the last that the other has delivered |
 //! | in any other way, or the process has paused since | the highest in a survey sent afterwards |
+//!
+//! A watch can also hang while its connection and `/healthz` work, as behind a gateway or in an
+//! aggregated API. So it vouches only if, within `--verify-interval`, its version has moved or a
+//! survey has found that it missed nothing.
 
 use std::time::{Duration, Instant};
 
 use super::demand::{Check, Demand};
 use crate::{
     api::ResourceVersion,
-    engine::{coverage::Coverage, reason::Reason},
+    engine::{
+        coverage::Coverage, effect::CallId, lag::Backlog, reason::Reason, settings::Settings,
+        verify,
+    },
 };
 
 /// A longer silence of the driver is a pause. A health check that is due gets as long to pass.
@@ -52,22 +59,31 @@ struct Goal {
 pub struct Watch {
     pub coverage: Coverage,
     pub demand: Demand,
+    /// The call that delivers its events.
+    pub stream: CallId,
+    pub backlog: Backlog,
     opened: Instant,
     from: ResourceVersion,
     /// Every change up to this version has been delivered.
     progress: ResourceVersion,
+    /// When it reached that version.
+    progress_since: Instant,
     standing: Standing,
     last_caught_up: Instant,
     /// When the last request that showed its apiserver's health, or lack of it, was sent.
     checked: Instant,
+    /// When it was last known to deliver what etcd stores.
+    verified: Instant,
     health_interval: Duration,
+    verify_interval: Duration,
 }
 
 impl Watch {
     pub fn open(
         coverage: Coverage,
+        stream: CallId,
         from: ResourceVersion,
-        health_interval: Duration,
+        settings: &Settings,
         now: Instant,
     ) -> Self {
         Self {
@@ -75,11 +91,16 @@ impl Watch {
             opened: now,
             demand: Demand::new(now),
             from,
+            stream,
+            backlog: Backlog::new(now),
             progress: from,
+            progress_since: now,
             standing: Standing::Unsurveyed(now),
             last_caught_up: now,
             checked: now,
-            health_interval,
+            verified: now,
+            health_interval: settings.health_interval,
+            verify_interval: settings.verify_interval,
         }
     }
 
@@ -87,12 +108,14 @@ impl Watch {
     pub fn listed(&mut self, sent: Instant, now: Instant) {
         self.pursue(self.from, self.from, sent, now);
         self.checked = sent;
+        self.verified = sent;
     }
 
     pub fn renews(&mut self, old: &Self, now: Instant) {
         if old.vouches(now).is_ok() {
             self.pursue(old.progress, self.from, now, now);
             self.checked = old.checked;
+            self.verified = old.verified;
         }
     }
 
@@ -108,7 +131,8 @@ impl Watch {
             Standing::Closed | Standing::Unhealthy => return,
             _ => self.pursue(highest.unwrap_or(self.from), listed, now, now),
         }
-        self.checked = sent;
+        self.checked = self.checked.max(sent);
+        self.verified = self.verified.max(sent);
     }
 
     fn pursue(
@@ -123,15 +147,36 @@ impl Watch {
             listed,
             since,
         });
-        self.delivered(self.progress, now);
+        self.catch_up(now);
     }
 
-    pub fn delivered(&mut self, version: ResourceVersion, now: Instant) {
-        self.progress = self.progress.max(version);
+    pub fn delivered(&mut self, version: ResourceVersion, is_bookmark: bool, now: Instant) {
+        if version > self.progress {
+            self.advance(version, now);
+            // What a watch that is behind delivers may be long past.
+            if self.standing == Standing::CaughtUp
+                && let Some(contact) = verify::last_contact(is_bookmark, now)
+            {
+                self.checked = self.checked.max(contact);
+                self.verified = self.verified.max(contact);
+            }
+        }
+        self.catch_up(now);
+    }
+
+    fn advance(&mut self, version: ResourceVersion, now: Instant) {
+        if version > self.progress {
+            self.progress = version;
+            self.progress_since = now;
+        }
+    }
+
+    fn catch_up(&mut self, now: Instant) {
         match self.standing {
             Standing::Behind(goal) if self.progress < goal.version => {}
             Standing::Behind(goal) if now - goal.since <= LATELY => {
-                (self.progress, self.last_caught_up) = (self.progress.max(goal.listed), now);
+                self.advance(goal.listed, now);
+                self.last_caught_up = now;
                 (self.standing, self.demand.wants_survey) = (Standing::CaughtUp, false);
             }
             Standing::Behind(_) => self.survey_again(now),
@@ -180,7 +225,18 @@ impl Watch {
     pub fn vouches(&self, now: Instant) -> Result<(), Reason> {
         self.caught_up()?;
         let is_recent = now - self.checked < self.health_interval.saturating_add(PAUSE);
-        is_recent.then_some(()).ok_or(Reason::Unhealthy)
+        if !is_recent {
+            return Err(Reason::Unhealthy);
+        }
+        if now - self.verified >= self.verify_interval {
+            return Err(Reason::Verifying);
+        }
+        Ok(())
+    }
+
+    /// Whether it was past `version` before `time`.
+    pub fn had_passed(&self, version: ResourceVersion, time: Instant) -> bool {
+        self.progress_since < time && version < self.progress
     }
 
     /// For a reply that no survey checks: it must have been caught up without a break.
@@ -217,8 +273,14 @@ impl Watch {
 
     pub fn needs(&self, now: Instant) -> Option<Check> {
         let is_due = now - self.checked >= self.health_interval;
+        let may_hang =
+            now - self.verified >= self.verify_interval - verify::lead(self.verify_interval);
+        let patience = PATIENCE.min(self.verify_interval);
         match self.standing {
-            Standing::Behind(goal) if now - goal.since > PATIENCE => Some(Check::Restart),
+            Standing::Behind(goal) if now - goal.since > patience => Some(Check::Restart),
+            Standing::CaughtUp if may_hang && self.demand.last_request > self.verified => {
+                Some(Check::Verify)
+            }
             Standing::Unsurveyed(_) | Standing::CaughtUp if self.demand.wants_survey => {
                 Some(Check::Survey)
             }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     Survey,
+    /// The survey that is due because its version has stood still for `--verify-interval`.
+    Verify,
     Health,
     Restart,
 }

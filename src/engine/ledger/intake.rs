@@ -12,6 +12,7 @@ use crate::{
         coverage::WatchId,
         key::{Kinds, ObjectKey},
         request::{Access, Evidence, Subject},
+        verify::Signs,
     },
 };
 
@@ -22,12 +23,14 @@ impl Ledger {
         self.objects.tracks(resource)
             || resource == Resource::DEFINITIONS
             || self.sightings.follows(resource)
+            || Signs::come_from(resource)
     }
 
     /// Something about the resource has passed through that could not be read.
     pub fn forget(&mut self, resource: Resource<'_>, now: Instant) {
         self.objects.remove_resource(resource);
         self.sightings.unknown(resource);
+        self.verifier.saw_unreadable(resource, now);
         if resource == Resource::DEFINITIONS {
             // If it told of a change, the apiserver ends that kind's watches meanwhile.
             self.holds
@@ -49,6 +52,7 @@ impl Ledger {
         if resource == Resource::DEFINITIONS {
             self.saw_definition(object, is_deleted, now);
         }
+        self.verifier.saw_object(resource, object, is_deleted, now);
         // What has left another's selector is shown with the labels that it had before.
         self.sightings
             .object(resource, object, !is_deleted || watch.is_some());
@@ -65,8 +69,8 @@ impl Ledger {
                 Source::Elsewhere
             };
             match object.revision() {
-                Ok(revision) if is_deleted => self.saw_deleted(key, revision, source),
-                Ok(revision) => self.saw_version(key, revision, Some(object), source),
+                Ok(revision) if is_deleted => self.saw_deleted(key, revision, source, now),
+                Ok(revision) => self.saw_version(key, revision, Some(object), source, now),
                 Err(_) => self.doubt(key),
             }
         }
@@ -86,7 +90,7 @@ impl Ledger {
             Evidence::Nothing => {}
             Evidence::Object(object, revision) => {
                 let object = Some(object).filter(|_| subject.access != Access::DryRun);
-                self.saw_version(key, *revision, object, source);
+                self.saw_version(key, *revision, object, source, now);
             }
             Evidence::Others(shown) => {
                 if subject.access == Access::Write {
@@ -113,11 +117,15 @@ impl Ledger {
         revision: Revision,
         object: Option<&Object<'_>>,
         source: Source,
+        now: Instant,
     ) {
         let version = Some(revision.version);
-        let needs_labels = self.objects.change(key, |entry| {
+        let needs_tags = self.objects.change(key, |entry| {
             let previous = entry.known.newest();
             let difference = entry.known.saw(revision, object, source);
+            if version > previous {
+                entry.newest_since = now;
+            }
             if source == Source::Forward {
                 entry.misses.confirm(version);
             }
@@ -129,18 +137,31 @@ impl Ledger {
             );
             self.observer
                 .review(key, &mut entry.diagnosis, &entry.known);
-            version > previous || version == previous && entry.labels().is_none()
+            let lacks_tags = entry.labels().is_none() || !entry.has_uid();
+            version > previous || version == previous && lacks_tags
         });
-        if needs_labels == Some(true) {
+        if needs_tags == Some(true) {
             self.objects
                 .set_labels(key, object.and_then(Object::labels));
+            if let Some(uid) = object.and_then(Object::uid) {
+                self.objects.set_uid(key, &uid);
+            }
         }
     }
 
-    fn saw_deleted(&mut self, key: &str, Revision { version, .. }: Revision, source: Source) {
+    fn saw_deleted(
+        &mut self,
+        key: &str,
+        Revision { version, .. }: Revision,
+        source: Source,
+        now: Instant,
+    ) {
         let is_newer = self.objects.change(key, |entry| {
             let is_newer = Some(version) > entry.known.newest();
             entry.known.saw_deleted(version, source);
+            if is_newer {
+                entry.newest_since = now;
+            }
             is_newer
         });
         if is_newer == Some(true) {
@@ -148,7 +169,7 @@ impl Ledger {
         }
     }
 
-    fn doubt(&mut self, key: &str) {
+    pub(super) fn doubt(&mut self, key: &str) {
         self.objects.change(key, |entry| entry.known.doubt());
         self.objects.set_labels(key, None);
     }

@@ -1,17 +1,17 @@
 //! Putting an attempt's reply before [`prove`], and keeping the proof that comes of it.
 
-use std::time::Instant;
+use std::{cell::Cell, time::Instant};
 
 use bytes::Bytes;
 use http::StatusCode;
 
 use super::{
     diagnose::{Change, Observed},
-    proofs::{Content, Proof},
+    proofs::{Content, Proof, Span},
     prove::{self, Baseline, Found, Ruling},
     store::Repeat,
     ticket::Attempt,
-    upkeep::{Ledger, Void},
+    upkeep::Ledger,
     view::Source,
 };
 use crate::{
@@ -19,11 +19,14 @@ use crate::{
         media::Encoding,
         object::{Form, Shape},
         reply::Reply,
+        resource::Resource,
     },
     engine::{
         coverage::WatchId,
-        key::{Kinds, ResourceKey},
+        key::Reach,
+        lag::LONGEST_HOLD,
         request::{Access, Evidence, Subject},
+        verify::{self, SpotCheck},
     },
 };
 
@@ -54,6 +57,18 @@ impl Exchange<'_> {
     }
 }
 
+/// What a forward has shown about its request.
+pub enum Judgement {
+    /// It changes nothing, and has a proof now.
+    Proven,
+    /// It was refused, or its reply can't be replayed.
+    Failed,
+    /// It may have changed its object, and perhaps the reason is known.
+    Changed(Option<Change>),
+    /// Too little is known of the object before it, or of the request's last reply.
+    Inconclusive,
+}
+
 impl Ledger {
     /// Takes in the reply, and makes, renews or drops the request's proof.
     pub(super) fn judge(
@@ -61,17 +76,16 @@ impl Ledger {
         exchange: &Exchange<'_>,
         attempt: &mut Attempt,
         now: Instant,
-    ) -> Option<Change> {
+    ) -> Judgement {
         let Exchange {
             subject,
             evidence,
-            reply,
             record,
+            ..
         } = *exchange;
         let key = subject.key.as_str();
         self.check_deferred_lists(&subject.key);
         let entry = self.objects.get(key);
-        let is_unwatched = entry.is_some_and(|it| it.watch == WatchId::NONE);
         let baseline = attempt.baseline.take().and_then(|(id, baseline)| {
             let stands = entry.is_some_and(|it| it.id == id && baseline.stands(&it.known));
             stands.then_some(baseline)
@@ -80,10 +94,8 @@ impl Ledger {
         if let (Some(baseline), Evidence::Object(_, revision)) = (&baseline, evidence)
             && Some(revision.version) < baseline.version
         {
-            // Versions go backwards only when etcd has been restored.
-            let kinds = Kinds::One(ResourceKey::new(subject.key.resource()));
-            self.void(kinds, Void::Restored, now);
-            return None;
+            self.restored(subject.key.resource(), now);
+            return Judgement::Inconclusive;
         }
         let source = if baseline.is_some() {
             Source::Forward
@@ -92,56 +104,75 @@ impl Ledger {
         };
         self.take_in(subject, evidence, source, now);
         if !self.agrees(exchange, attempt, baseline.as_ref(), form) || record.obstacle.is_some() {
-            let is_other = |proof: &mut Proof| proof.meaning != attempt.meaning;
-            self.objects
-                .change(key, |it| it.known.retain_proofs(is_other));
-            return None;
+            self.drop_proof(key, attempt);
+            return Judgement::Failed;
         }
-        // An enforcing proxy would not have had this forward to renew its proof with.
-        let baseline = baseline.filter(|_| attempt.withheld.is_none())?;
-        let (last, tolerance) = (attempt.previous.as_ref(), &mut attempt.tolerance);
-        let found = match evidence {
-            Evidence::Absent { .. } => Found::Absent,
-            Evidence::Exists => Found::Exists,
-            _ if subject.access == Access::DryRun && last?.detail != record.detail => return None,
-            _ => Found::At(record.version?),
+        if attempt.withheld.is_some() {
+            // An enforcing proxy would not have had this forward to renew its proof with.
+            return Judgement::Inconclusive;
+        }
+        match baseline {
+            Some(baseline) => self.compare(exchange, attempt, &baseline, form, now),
+            None => Judgement::Inconclusive,
+        }
+    }
+
+    /// Compares the object after a forward with what it was before.
+    fn compare(
+        &mut self,
+        exchange: &Exchange<'_>,
+        attempt: &mut Attempt,
+        baseline: &Baseline,
+        form: Form,
+        now: Instant,
+    ) -> Judgement {
+        let Exchange {
+            subject,
+            evidence,
+            reply,
+            record,
+        } = *exchange;
+        let key = subject.key.as_str();
+        let last = attempt.previous.as_ref();
+        let found = match (evidence, record.version) {
+            (Evidence::Absent { .. }, _) => Found::Absent,
+            (Evidence::Exists, _) => Found::Exists,
+            (_, Some(version)) => Found::At(version),
+            (_, None) => return Judgement::Inconclusive,
         };
-        let (known, shown) = (
-            &self.objects.get(key)?.known,
-            evidence.stored_object(subject),
-        );
+        // A dry run stores nothing, so only a second, equal reply shows that it is stable.
+        if subject.access == Access::DryRun && last.is_none_or(|it| it.detail != record.detail) {
+            self.drop_proof(key, attempt);
+            return match attempt.previous {
+                Some(_) => Judgement::Changed(None),
+                None => Judgement::Inconclusive,
+            };
+        }
+        let Some(entry) = self.objects.get(key) else {
+            return Judgement::Inconclusive;
+        };
+        let shown = evidence.stored_object(subject);
+        let tolerance = &mut attempt.tolerance;
         let is_plain = reply.code == StatusCode::OK || !reply.code.is_success();
-        let pending = match prove::rule(&baseline, found, known, form, || tolerance.get()) {
+        let pending = match prove::rule(baseline, found, &entry.known, form, || tolerance.get()) {
             Ruling::Proven if is_plain => None,
             Ruling::Pending(span) if is_plain => Some(span),
             _ => {
-                let versions = (last?.version?, shown?.1);
-                return self.objects.change(key, |it| {
-                    it.diagnosis
-                        .blame(subject, &baseline, form, versions, tolerance)
-                })?;
+                let versions = last.and_then(|it| it.version).zip(shown.map(|it| it.1));
+                let blame = |versions| {
+                    self.objects.change(key, |it| {
+                        it.diagnosis
+                            .blame(subject, baseline, form, versions, tolerance)
+                    })?
+                };
+                return Judgement::Changed(versions.and_then(blame));
             }
         };
-        let max_age = self.settings.max_age;
-        let max_stale = self.settings.max_stale.filter(|_| is_unwatched);
-        let lifetime = max_stale
-            .map_or(max_age, |max_stale| max_stale.min(max_age))
-            .mul_f64(1.0 - JITTER * self.jitter.f64());
-        let proof = Proof {
-            meaning: attempt.meaning,
-            literal: Default::default(),
-            tolerance: tolerance.get(),
-            expires: record.sent + lifetime,
-            pending,
-            head: self.heads.of(reply),
-            content: match shown {
-                Some((object, _)) => Content::Current {
-                    form: object.form,
-                    indent: reply.is_indented(),
-                },
-                None => Content::Fixed(Bytes::copy_from_slice(reply.body()?)),
-            },
+        let is_unwatched = entry.watch == WatchId::NONE;
+        let Some(proof) = self.make_proof(exchange, attempt, pending, is_unwatched) else {
+            return Judgement::Inconclusive;
         };
+        self.note_spot_check(exchange, attempt, &proof, now);
         self.objects.change(key, |entry| {
             if let Found::Absent = found {
                 entry.known.prove_absent(proof, now);
@@ -150,7 +181,101 @@ impl Ledger {
                 shown.inspect(|(object, version)| view.proofs.offer(object, *version));
             }
         });
-        None
+        Judgement::Proven
+    }
+
+    /// `None` if the reply's body was not kept.
+    fn make_proof(
+        &mut self,
+        exchange: &Exchange<'_>,
+        attempt: &mut Attempt,
+        pending: Option<Span>,
+        is_unwatched: bool,
+    ) -> Option<Proof> {
+        let (reply, record) = (exchange.reply, exchange.record);
+        let mut lifetime = self.settings.max_age;
+        if is_unwatched && let Some(max_stale) = self.settings.max_stale {
+            lifetime = lifetime.min(max_stale);
+        }
+        let content = match exchange.evidence.stored_object(exchange.subject) {
+            Some((object, _)) => Content::Current {
+                form: object.form,
+                indent: reply.is_indented(),
+            },
+            None => Content::Fixed(Bytes::copy_from_slice(reply.body()?)),
+        };
+        // A dry run is sent to hear what admission says about this very object.
+        let is_dry_run = exchange.subject.access == Access::DryRun;
+        let written = attempt.written.as_ref();
+        let is_filled_in =
+            written.is_some_and(|(body, media)| verify::may_be_filled_in(body, *media, reply));
+        // One reply can be slow by chance, as when it had to wait for a new connection.
+        let last_latency = attempt.previous.as_ref().map(|last| last.latency);
+        let latency = last_latency.map_or(record.latency, |last| last.min(record.latency));
+        let as_before = attempt.expected.as_ref();
+        let as_before = as_before.filter(|it| it.is_met_by(reply, pending.is_some()));
+        Some(Proof {
+            meaning: attempt.meaning,
+            literal: Cell::default(),
+            tolerance: attempt.tolerance.get(),
+            sent: record.sent,
+            expires: record.sent + lifetime.mul_f64(1.0 - JITTER * self.jitter.f64()),
+            is_short_lived: is_dry_run || is_filled_in,
+            unchanged_since: as_before.map_or(record.sent, |it| it.unchanged_since),
+            raised_version: pending.is_some(),
+            group: attempt.group,
+            latency: latency.min(LONGEST_HOLD),
+            cadence: Cell::new(attempt.cadence),
+            pending,
+            head: self.heads.of(reply),
+            content,
+        })
+    }
+
+    /// A request that had a proof, and has a new one, is a spot check.
+    fn note_spot_check(
+        &mut self,
+        exchange: &Exchange<'_>,
+        attempt: &Attempt,
+        proof: &Proof,
+        now: Instant,
+    ) {
+        let Some(expected) = &attempt.expected else {
+            return;
+        };
+        if !expected.is_met_by(exchange.reply, proof.raised_version) {
+            return self.surprised(exchange.subject.key.resource(), now);
+        }
+        // One that is written anew each time can't show that storage is stale.
+        if let Some(group) = proof.group
+            && !proof.raised_version
+        {
+            let shown = exchange.evidence.stored_object(exchange.subject);
+            let check = SpotCheck {
+                since: proof.unchanged_since,
+                sent: proof.sent,
+                version: shown.map(|(_, version)| version),
+            };
+            self.verifier.spot_checks.add(group, check);
+        }
+    }
+
+    /// A forward has contradicted a proof. Whatever changed may concern all of its resource:
+    /// admission or storage, or a watch that has hung.
+    pub(super) fn surprised(&mut self, resource: Resource<'_>, now: Instant) {
+        let invalidations = &mut self.verifier.invalidations;
+        invalidations.invalidate(Reach::of(resource), now);
+        for watch in self.watches.values_mut() {
+            if watch.coverage.resource.resource() == resource {
+                watch.demand.wants_survey = true;
+            }
+        }
+    }
+
+    fn drop_proof(&mut self, key: &str, attempt: &Attempt) {
+        let is_other = |proof: &mut Proof| proof.meaning != attempt.meaning;
+        self.objects
+            .change(key, |it| it.known.retain_proofs(is_other));
     }
 
     /// In observe mode, whether the answer that was withheld was right as far as can be told yet.

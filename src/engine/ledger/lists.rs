@@ -10,12 +10,13 @@ use super::{
 };
 use crate::{
     api::{
+        id::Id,
         list::ListEnd,
         object::Object,
         route::{Route, Verb},
         selector::Selector,
     },
-    engine::key::{ObjectKey, Reach, ResourceKey},
+    engine::key::{ObjectKey, ResourceKey},
 };
 
 /// A longer list counts as lacking anything.
@@ -26,7 +27,7 @@ const SPARE_VISITS: usize = 256;
 
 impl Ledger {
     /// Call when the reply's headers have arrived, for a list or a watch that begins with one.
-    pub fn begin_list(&mut self, route: &Route<'_>) -> Listing {
+    pub fn begin_list(&mut self, route: &Route<'_>, sent: Instant) -> Listing {
         let is_list = route.verb == Verb::List;
         let token = route
             .query
@@ -51,7 +52,7 @@ impl Ledger {
                 selector: Selector::of(route.query),
                 shown: HashSet::default(),
                 names: is_followed.then(HashSet::default),
-                roster: is_followed.then(|| Reach::of(())),
+                roster: is_followed.then(|| Id::of(())),
                 // A watch may send its headers before it takes its snapshot.
                 last_entry: if is_list {
                     self.objects.last_id()
@@ -60,23 +61,33 @@ impl Ledger {
                 },
                 is_whole: is_list && token.is_none(),
                 version: None,
+                // A later page is as old as the first.
+                consistent_at: (token.is_none() && route.query.is_consistent()).then_some(sent),
             })
     }
 
     pub fn saw_item(&mut self, list: &mut Listing, object: &Object<'_>, now: Instant) {
+        if let Some(sent) = list.consistent_at
+            && self.is_older_item(list.resource.resource(), object, sent)
+        {
+            self.restored(list.resource.resource(), now);
+        }
         list.names.take_if(|names| names.len() >= MAX_NAMES);
         if let Some(roster) = &mut list.roster {
             let key = ObjectKey::new(list.resource.resource(), &object.namespace, &object.name);
-            *roster = Reach::of((*roster, &key));
-            list.names
-                .as_mut()
-                .map(|names| names.insert(Reach::of(key)));
+            *roster = Id::of((*roster, &key));
+            list.names.as_mut().map(|names| names.insert(Id::of(key)));
         }
         list.shown
             .extend(self.saw(list.resource.resource(), object, false, None, now));
     }
 
     pub fn end_list(&mut self, mut list: Listing, end: &ListEnd, now: Instant) {
+        if let (Some(sent), Some(version)) = (list.consistent_at, end.version)
+            && self.is_older_revision(list.resource.resource(), version, sent)
+        {
+            self.restored(list.resource.resource(), now);
+        }
         (list.version, list.last_entry) =
             (end.version, list.last_entry.min(self.objects.last_id()));
         if end.next_page.is_empty() {

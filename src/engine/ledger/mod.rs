@@ -58,6 +58,7 @@
 //!
 //! Had the own watch gone from 7 straight to 9, the proof would have been confirmed.
 
+mod aliases;
 mod conditions;
 mod continuity;
 mod definitions;
@@ -70,6 +71,7 @@ mod object;
 mod proofs;
 mod prove;
 mod reply;
+mod restores;
 mod sightings;
 mod store;
 mod ticket;

@@ -1,6 +1,10 @@
 //! The proofs about one state, and the bodies that they answer with.
 
-use std::{cell::Cell, sync::Arc, time::Instant};
+use std::{
+    cell::Cell,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 
@@ -12,6 +16,7 @@ use crate::{
     engine::{
         answer::{Answer, Head},
         request::{Candidate, Fingerprint},
+        verify::{Cadence, WriteGroup},
     },
 };
 
@@ -40,7 +45,20 @@ pub struct Proof {
     /// The spelling in which it was last asked for.
     pub literal: Cell<Option<Fingerprint>>,
     pub tolerance: Difference,
+    /// When the forward that made it was sent.
+    pub sent: Instant,
     pub expires: Instant,
+    /// It is particular to its object, so it has to be made again in each `--verify-interval`.
+    pub is_short_lived: bool,
+    /// Since when each forward of its request has had this reply.
+    pub unchanged_since: Instant,
+    /// The apiserver raised the version, although it changed nothing.
+    pub raised_version: bool,
+    /// `None` for a request that reaches neither admission nor storage.
+    pub group: Option<WriteGroup>,
+    /// How long the apiserver takes over its request.
+    pub latency: Duration,
+    pub cadence: Cell<Cadence>,
     /// What the own watch has yet to confirm.
     pub pending: Option<Span>,
     pub head: Arc<Head>,

@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::{
     diagnose::Change,
-    judge::Exchange,
+    judge::{Exchange, Judgement},
     store::{Detail, LANDING_TIME, Repeat},
     ticket::{Attempt, Forward, Ticket},
     upkeep::Ledger,
@@ -22,6 +22,7 @@ use crate::{
         coverage::{Flavor, Need},
         reason::Reason,
         request::{Access, Evidence, Fingerprint, Subject},
+        verify::Signs,
     },
 };
 
@@ -55,13 +56,15 @@ impl Ledger {
             return false;
         };
         match subject.access {
+            Access::StatusCodeOnly => false,
             _ if attempt.is_some() || subject.defines().is_some() => true,
+            _ if Signs::come_from(subject.key.resource()) => true,
             Access::Read | Access::DryRun if self.sightings.follows(subject.key.resource()) => true,
             Access::Read | Access::DryRun => self.objects.get(subject.key.as_str()).is_some(),
-            Access::Write | Access::Generate | Access::WriteAny => {
-                self.objects.tracks(subject.key.resource())
+            // Any tracked object may be the same under another API group.
+            Access::Write | Access::BlindWrite | Access::Generate | Access::WriteAny => {
+                self.objects.cache().len() > 0
             }
-            Access::BlindWrite | Access::StatusCodeOnly => false,
         }
     }
 
@@ -118,6 +121,15 @@ impl Ledger {
             return finished;
         };
         let mut evidence = Evidence::of(subject, code, reply);
+        if self.shows_restore(subject, &evidence, code, forward.sent) {
+            self.restored(subject.key.resource(), now);
+        }
+        if subject.is_write() {
+            self.doubt_aliases(subject, &evidence, code, reply, now);
+        }
+        let may_land = subject.is_write() && code.is_server_error();
+        let stored_by = if may_land { now + LANDING_TIME } else { now };
+        self.verifier.saw_reply(subject, &evidence, stored_by, now);
         if let Evidence::Object(_, revision) = &evidence
             && let Some(entry) = self.objects.get(subject.key.as_str())
             && Some(revision.version) > entry.known.newest()
@@ -139,7 +151,7 @@ impl Ledger {
             self.take_in(subject, &evidence, Source::Elsewhere, now);
             return finished;
         };
-        let record = record(subject, &attempt, &evidence, reply, forward.sent);
+        let mut record = record(subject, &attempt, &evidence, reply, forward.sent, now);
         let exchange = Exchange {
             subject,
             evidence: &evidence,
@@ -147,7 +159,13 @@ impl Ledger {
             record: &record,
         };
         let losses = self.objects.cache().losses();
-        finished.change = self.judge(&exchange, &mut attempt, now);
+        let judgement = self.judge(&exchange, &mut attempt, now);
+        // A busy or failing apiserver says nothing about the request.
+        let is_conclusive = code != StatusCode::TOO_MANY_REQUESTS && !code.is_server_error();
+        let is_contrary = matches!(judgement, Judgement::Failed | Judgement::Changed(_));
+        if attempt.expected.is_some() && is_contrary && is_conclusive {
+            self.surprised(subject.key.resource(), now);
+        }
         if losses != self.objects.cache().losses()
             && self.objects.get(subject.key.as_str()).is_none()
         {
@@ -156,6 +174,12 @@ impl Ledger {
         let meaning = attempt.meaning;
         if attempt.previous.is_some() && record.obstacle.is_none() {
             finished.need = self.need(&exchange, attempt).map(|need| (need, meaning));
+        }
+        match judgement {
+            // From now on the proof keeps the count.
+            Judgement::Proven => record.cadence = record.cadence.without_last(),
+            Judgement::Changed(change) => finished.change = change,
+            Judgement::Failed | Judgement::Inconclusive => {}
         }
         self.repeats.put(meaning, record);
         self.trim(now);
@@ -191,6 +215,7 @@ fn record(
     evidence: &Evidence<'_>,
     reply: &Reply<'_>,
     sent: Instant,
+    now: Instant,
 ) -> Repeat {
     let (version, version_asked, detail) = match (evidence, &attempt.previous) {
         (Evidence::Object(object, revision), _) => {
@@ -209,6 +234,8 @@ fn record(
     };
     Repeat {
         sent,
+        latency: now - sent,
+        cadence: attempt.cadence,
         obstacle: evidence.obstacle(subject.verb),
         is_unwatched: false,
         version,

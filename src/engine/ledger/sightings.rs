@@ -6,6 +6,7 @@ use super::store::Listing;
 use crate::{
     api::{
         ResourceVersion,
+        id::Id,
         object::Object,
         resource::Resource,
         selector::{Labels, Selector},
@@ -41,7 +42,7 @@ pub struct ListSighting {
     selector: Selector,
     version: ResourceVersion,
     /// `None` when there were too many.
-    names: Option<HashSet<Reach>>,
+    names: Option<HashSet<Id>>,
     /// An earlier version at which the same list held the same names.
     same_at: Option<ResourceVersion>,
 }
@@ -51,7 +52,7 @@ pub struct Sightings {
     followed: HashSet<Reach>,
     waiting: Vec<Sighting>,
     /// The last version at which each list was seen with each set of names.
-    rosters: HashMap<Reach, ResourceVersion>,
+    rosters: HashMap<Id, ResourceVersion>,
 }
 
 impl ListSighting {
@@ -65,7 +66,7 @@ impl ListSighting {
         version: Option<ResourceVersion>,
         labels: Option<&Labels>,
     ) -> bool {
-        let is_named = |names: &HashSet<Reach>| names.contains(&Reach::of(key));
+        let is_named = |names: &HashSet<Id>| names.contains(&Id::of(key));
         (self.namespace.is_empty() || self.namespace == key.namespace())
             && version.is_none_or(|version| self.same_at < Some(version))
             && !self.names.as_ref().is_some_and(is_named)
@@ -142,7 +143,7 @@ impl Sightings {
         if self.rosters.len() >= MAX_ROSTERS {
             self.forget_rosters();
         }
-        let roster = Reach::of((resource, &list.namespace, list.selector.id, roster));
+        let roster = Id::of((resource, &list.namespace, list.selector.id, roster));
         let same_at = list.is_whole.then(|| self.rosters.insert(roster, version));
         self.waiting.push(Sighting::List(ListSighting {
             resource: list.resource.clone(),

@@ -2,13 +2,17 @@
 
 use std::{sync::Arc, time::Instant};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{diagnose::Withheld, prove::Baseline, store::Repeat};
+use crate::api::{media::Media, reply::Reply};
 use crate::engine::{
+    answer::Head,
     key::Reach,
     reason::Reason,
     request::{Fingerprint, Subject, Tolerance},
+    verify::{Cadence, WriteGroup},
 };
 
 /// A forward. Until it comes back, a write suspends its object's proofs. Dropping it means
@@ -40,6 +44,28 @@ pub struct Attempt {
     /// With the id of the entry that it was taken from.
     pub baseline: Option<(u64, Baseline)>,
     pub withheld: Option<Withheld>,
+    pub group: Option<WriteGroup>,
+    /// With this request.
+    pub cadence: Cadence,
+    /// The body of an update or a patch.
+    pub written: Option<(Bytes, Media)>,
+    /// What its proof says of the reply. Any other is a sign of a change that no watch has shown.
+    pub expected: Option<Expected>,
+}
+
+/// A proof that only its age, or a doubt about the watch, kept from being used.
+pub struct Expected {
+    pub head: Arc<Head>,
+    pub unchanged_since: Instant,
+    pub raised_version: bool,
+}
+
+impl Expected {
+    /// For a reply that changed nothing. A version that it never raised before means that the
+    /// object was stored under another key or storage version.
+    pub fn is_met_by(&self, reply: &Reply<'_>, raised_version: bool) -> bool {
+        self.head.matches(reply) && (self.raised_version || !raised_version)
+    }
 }
 
 impl Forward {

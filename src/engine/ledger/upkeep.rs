@@ -6,7 +6,7 @@ use super::{
     continuity::Watch,
     diagnose::{Mismatch, Observer},
     sightings::Sightings,
-    store::{Deadlines, Holds, Lists, Objects, Repeat},
+    store::{Holds, Lists, Objects, Repeat},
     ticket::Abandoned,
 };
 use crate::{
@@ -15,9 +15,11 @@ use crate::{
         answer::Heads,
         cache::Cache,
         coverage::WatchId,
+        deadlines::Deadlines,
         key::{Kinds, Reach},
         request::Fingerprint,
         settings::Settings,
+        verify::Verifier,
     },
 };
 
@@ -43,6 +45,7 @@ pub struct Ledger {
     pub(super) jitter: fastrand::Rng,
     pub(super) key_buffer: String,
     pub sightings: Sightings,
+    pub verifier: Verifier,
     /// What the other savings hold of the same room.
     lent: usize,
     voids: Vec<(Kinds, Void)>,
@@ -82,6 +85,7 @@ impl Ledger {
             jitter: fastrand::Rng::with_seed(settings.seed),
             key_buffer: String::new(),
             sightings: Sightings::default(),
+            verifier: Verifier::new(settings),
             lent: 0,
             voids: Vec::new(),
             settings,
@@ -99,7 +103,11 @@ impl Ledger {
     }
 
     fn other_bytes(&self) -> usize {
-        self.repeats.bytes() + self.generations.bytes() + self.lists.bytes() + self.lent
+        self.repeats.bytes()
+            + self.generations.bytes()
+            + self.lists.bytes()
+            + self.verifier.bytes()
+            + self.lent
     }
 
     pub fn lend(&mut self, bytes: usize, now: Instant) {
@@ -109,7 +117,7 @@ impl Ledger {
     }
 
     /// Leaves the objects the room that the other tables don't take, and drops the disused ones.
-    pub(super) fn trim(&mut self, now: Instant) {
+    pub fn trim(&mut self, now: Instant) {
         let (max_age, max_bytes) = (self.settings.max_age, self.settings.max_bytes);
         let budget = max_bytes.saturating_sub(self.other_bytes());
         self.objects.trim(budget, |last| now - last > max_age);
@@ -124,6 +132,7 @@ impl Ledger {
         if self.repeats.bytes() > room - room / 16 {
             self.repeats.trim(room, |last| now - last.sent > max_age);
         }
+        self.verifier.expire(now);
         self.trim(now);
         self.holds.unknown.expire(now);
         self.changing.expire(now);
@@ -141,6 +150,8 @@ impl Ledger {
             // The other resources are likely to share the etcd.
             self.begin_history(now);
             self.paused(now);
+            self.verifier.invalidations.invalidate_all(now);
+            self.verifier.rights.doubt(None, now);
         }
         self.voids.push((kinds, cause));
     }

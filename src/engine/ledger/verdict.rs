@@ -1,35 +1,50 @@
 //! The verdict on a request, and what a forward takes along.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{
-    conditions,
+    conditions::{self, Circumstances},
     object::Known,
     prove::Baseline,
     store::{Detail, Entry, Repeat},
-    ticket::{Attempt, Forward, Ticket},
+    ticket::{Attempt, Expected, Forward, Ticket},
     upkeep::Ledger,
 };
-use crate::api::ResourceVersion;
+use crate::api::{ResourceVersion, route::Verb};
 use crate::engine::{
     answer::Answer,
     coverage::WatchId,
+    effect::CallId,
     key::ObjectKey,
+    lag::Wait,
     reason::Reason,
-    request::{Candidate, Request},
+    request::{Access, Candidate, Request},
+    verify::{self, Cadence, WriteGroup},
 };
 
 pub enum Verdict {
-    Answer(Answer),
+    Answer(Proven),
     Forward(Ticket),
 }
 
-/// `None` when the request has no proof, and an error when it has one that cannot be used.
-type Checked = Option<Result<Answer, Reason>>;
+pub struct Proven {
+    pub answer: Answer,
+    /// How long the apiserver took over the same request.
+    pub latency: Duration,
+    /// The own watch that it rests on. There is none only under `--max-stale`.
+    pub watch: Option<CallId>,
+}
+
+/// What a request's proof is good for.
+struct Checked {
+    outcome: Result<Proven, Reason>,
+    expected: Option<Expected>,
+    cadence: Cadence,
+}
 
 impl Ledger {
     /// The flag says that the watch that the request rests on needs a check.
-    pub fn decide(&mut self, request: Request<'_>, now: Instant) -> (Verdict, bool) {
+    pub fn decide(&mut self, request: Request<'_>, wait: Wait, now: Instant) -> (Verdict, bool) {
         let candidate = request
             .candidate
             .and_then(|it| conditions::same_caller(&it).map(|()| it));
@@ -38,9 +53,12 @@ impl Ledger {
             (_, Err(reason)) => (reason, None),
             (None, Ok(_)) => (Reason::NonResource, None),
             (Some(subject), Ok(candidate)) => {
-                match self.check(&subject.key, &candidate, &mut needs_check, now) {
-                    Some(Ok(answer)) if !self.settings.observe_only => {
-                        return (Verdict::Answer(answer), needs_check);
+                match self.check(&subject.key, &candidate, wait, &mut needs_check, now) {
+                    Some(Checked {
+                        outcome: Ok(proven),
+                        ..
+                    }) if !self.settings.observe_only => {
+                        return (Verdict::Answer(proven), needs_check);
                     }
                     checked => self.attempt(&subject.key, &candidate, checked, now),
                 }
@@ -63,13 +81,15 @@ impl Ledger {
         (Verdict::Forward(Ticket { forward, abandoned }), needs_check)
     }
 
-    fn check(
+    /// `None` when the request has no proof.
+    fn check<'a>(
         &mut self,
         key: &ObjectKey,
-        candidate: &Candidate<'_>,
+        candidate: &'a Candidate<'a>,
+        wait: Wait,
         needs_check: &mut bool,
         now: Instant,
-    ) -> Checked {
+    ) -> Option<Checked> {
         self.check_deferred_lists(key);
         // Where a watch is allowed, the watch decides.
         let is_unwatched = |entry: &Entry| entry.watch == WatchId::NONE;
@@ -80,30 +100,62 @@ impl Ledger {
             self.objects.remove(key);
         }
         let entry = self.objects.request(key, now)?;
-        let check =
-            |watch| conditions::check(candidate, key, &entry.known, watch, &self.holds, now);
-        if entry.watch == WatchId::NONE {
-            return check(None);
+        let mut watch = None;
+        if entry.watch != WatchId::NONE {
+            watch = Some(self.watches.get_mut(&entry.watch)?);
         }
-        let checked = check(Some(self.watches.get(&entry.watch)?));
-        let watch = self.watches.get_mut(&entry.watch)?;
-        watch.relied_on(checked.is_some(), now);
-        *needs_check = watch.needs(now).is_some();
-        checked
+        let found = conditions::same_request(candidate, key, &entry.known);
+        if let Some(watch) = &mut watch {
+            watch.relied_on(found.is_some(), now);
+            *needs_check = watch.needs(now).is_some();
+        }
+        let (found, watch) = (found?, watch.as_deref());
+        let mut circumstances = Circumstances {
+            watch,
+            holds: &self.holds,
+            verifier: &mut self.verifier,
+            settings: &self.settings,
+            wait,
+            now,
+        };
+        let outcome = found.check(&mut circumstances).map(|answer| Proven {
+            answer,
+            latency: found.proof.latency,
+            watch: watch.map(|watch| watch.stream),
+        });
+        let expected = match outcome {
+            Ok(_) => None,
+            Err(_) => found.expected(&circumstances),
+        };
+        found.proof.cadence.update(|it| it.with_request(now));
+        Some(Checked {
+            outcome,
+            expected,
+            cadence: found.proof.cadence.get(),
+        })
     }
 
     fn attempt(
         &mut self,
         key: &ObjectKey,
         candidate: &Candidate<'_>,
-        checked: Checked,
+        checked: Option<Checked>,
         now: Instant,
     ) -> (Reason, Option<Attempt>) {
+        let route = candidate.incoming.route;
+        if verify::is_rewrite(route, candidate.body, candidate.media) {
+            return (Reason::Rewrite, None);
+        }
         let Some(meaning) = candidate.meaning() else {
             return (Reason::Unexamined, None);
         };
         let record = self.repeats.peek(&meaning);
         let unrepeated = record.map_or(Reason::New, |_| Reason::Infrequent);
+        let cadence = match (&checked, record) {
+            (Some(checked), _) => checked.cadence,
+            (None, Some(last)) => last.cadence.with_request(now),
+            (None, None) => Cadence::new(now),
+        };
         let recent = record.filter(|last| now - last.sent <= self.settings.max_age);
         let previous = recent.map(|last| last.trusted_since(self.history_start));
         let tracking = previous
@@ -122,19 +174,30 @@ impl Ledger {
             watch.caught_up().map(|()| (entry, watch.coverage.form))
         });
         let (entry, status_form) = watched.ok().unzip();
-        let (reason, withheld) = match (checked, &previous) {
-            (Some(Ok(answer)), _) => (Reason::Observed, Some(self.observer.withhold(key, answer))),
+        let (outcome, expected) = checked.map(|it| (it.outcome, it.expected)).unzip();
+        let (reason, withheld) = match (outcome, &previous) {
+            (Some(Ok(proven)), _) => (
+                Reason::Observed,
+                Some(self.observer.withhold(key, proven.answer)),
+            ),
             (Some(Err(reason)), _) => (reason, None),
             (None, None) => (unrepeated, None),
             (None, Some(last)) => (why_unproven(last, watched.map(|it| &it.0.known)), None),
         };
+        // The 404 for a delete comes before admission.
+        let meets_admission = candidate.access == Access::Write;
+        let is_update = meets_admission && route.verb != Verb::Create;
         let attempt = Attempt {
             meaning,
             tolerance: candidate.tolerance(status_form.flatten()),
-            api_version: candidate.incoming.route.version.to_owned(),
+            api_version: route.version.to_owned(),
             previous,
             baseline: entry.map(|entry| (entry.id, Baseline::of(&entry.known))),
             withheld,
+            group: meets_admission.then(|| WriteGroup::of(route)),
+            cadence,
+            written: is_update.then(|| (candidate.body.clone(), candidate.media)),
+            expected: expected.flatten(),
         };
         (reason, Some(attempt))
     }

@@ -4,11 +4,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::{
-    continuity::Watch,
-    demand::Check,
-    upkeep::{Ledger, Void},
-};
+use super::{continuity::Watch, demand::Check, upkeep::Ledger};
 use crate::{
     api::{
         ResourceVersion, Unreadable,
@@ -18,7 +14,8 @@ use crate::{
     },
     engine::{
         coverage::{Coverage, Start, WatchId},
-        key::{Kinds, ObjectKey, ResourceKey},
+        effect::CallId,
+        key::{ObjectKey, Reach, ResourceKey},
         reason::Reason,
     },
 };
@@ -32,6 +29,8 @@ pub struct Survey {
     sent: Instant,
     /// How far the watch had come by then.
     progress: ResourceVersion,
+    /// It had caught up, so it is to deliver every change that the survey finds.
+    was_caught_up: bool,
     highest: Option<ResourceVersion>,
     /// The entries that it shows at the version that is known.
     confirmed: HashSet<u64>,
@@ -43,6 +42,7 @@ impl Ledger {
         &mut self,
         id: WatchId,
         coverage: Coverage,
+        stream: CallId,
         from: ResourceVersion,
         start: Start,
         now: Instant,
@@ -54,7 +54,7 @@ impl Ledger {
         if resumed.is_none_or(|old| old.coverage.form != coverage.form) {
             self.watch_stopped(id);
         }
-        let mut watch = Watch::open(coverage, from, self.settings.health_interval, now);
+        let mut watch = Watch::open(coverage, stream, from, &self.settings, now);
         match start {
             Start::Listed(sent) => watch.listed(sent, now),
             Start::Renewing(old) => _ = self.watches.get(&old).map(|old| watch.renews(old, now)),
@@ -76,7 +76,7 @@ impl Ledger {
         }
         self.watches
             .entry(id)
-            .and_modify(|watch| watch.delivered(version, now));
+            .and_modify(|watch| watch.delivered(version, event.kind == EventKind::Bookmark, now));
         Ok(())
     }
 
@@ -85,6 +85,15 @@ impl Ledger {
             .iter()
             .for_each(|key| self.objects.remove(key));
         self.watches.remove(&id);
+    }
+
+    /// Returns how far it had come, if it may resume. Behind a gateway, this is the only sign that
+    /// its apiserver was replaced, perhaps by one with a new key.
+    pub fn watch_ended(&mut self, id: WatchId, now: Instant) -> Option<ResourceVersion> {
+        let watch = self.watches.get_mut(&id)?;
+        let resource = Reach::of(watch.coverage.resource.resource());
+        self.verifier.invalidations.invalidate(resource, now);
+        watch.closed()
     }
 
     /// The watch broke off. Perhaps the apiserver has restarted, on an older etcd.
@@ -147,6 +156,7 @@ impl Ledger {
             resource,
             sent: now,
             progress,
+            was_caught_up: watch.caught_up().is_ok(),
             highest,
             confirmed,
         })
@@ -169,22 +179,31 @@ impl Ledger {
     /// Only what the survey has confirmed is kept. After a restore, no event tells of the rest.
     pub fn end_survey(&mut self, survey: Survey, listed: ResourceVersion, now: Instant) {
         if listed < survey.progress {
-            return self.void(Kinds::One(survey.resource), Void::Restored, now);
+            return self.restored(survey.resource.resource(), now);
         }
         // Those that rest on another watch too, since this one may take them over.
         let keys: Vec<_> = self.objects_within(survey.watch).cloned().collect();
+        let mut goal = survey.highest;
         for key in &keys {
-            let is_kept = self.objects.get(key.as_str()).is_some_and(|entry| {
-                survey.confirmed.contains(&entry.id)
-                    || entry.known.is_absent() && entry.known.newest() <= Some(listed)
-            });
-            if !is_kept {
-                self.objects.remove(key);
+            let Some(entry) = self.objects.get(key.as_str()) else {
+                continue;
+            };
+            let (known, is_confirmed) = (&entry.known, survey.confirmed.contains(&entry.id));
+            if is_confirmed || known.is_absent() && known.newest() <= Some(listed) {
+                continue;
             }
+            // A deletion leaves no version in the list, but the watch must still move to show it.
+            let is_deleted = known.is_present()
+                && known.newest().is_some_and(|it| it <= survey.progress)
+                && entry.watch == survey.watch;
+            if is_deleted && survey.was_caught_up && survey.progress < listed {
+                goal = goal.max(Some(survey.progress.next()));
+            }
+            self.objects.remove(key);
         }
         self.lose_track(keys);
         let watch = self.watches.entry(survey.watch);
-        watch.and_modify(|watch| watch.surveyed(survey.highest, listed, survey.sent, now));
+        watch.and_modify(|watch| watch.surveyed(goal, listed, survey.sent, now));
     }
 
     /// When a request last relied on this watch, or on another of the same objects.

@@ -261,6 +261,10 @@ impl Call {
                     }
                     ledger.watch_delivered(*id, resource, &event, now)
                 });
+                if let Some(watch) = ledger.watch(*id) {
+                    let is_mid_event = !decoder.partial().is_empty();
+                    watch.backlog.received(chunk.len(), is_mid_event, now);
+                }
                 read.map_err(|Unreadable| error)
             }
             _ => Err(CallError::Incomplete),

@@ -69,6 +69,7 @@ pub struct Refusals {
     has_grant: bool,
     next_retry: Option<Wait>,
     retrying: Option<Scope>,
+    last_refused: Option<Instant>,
     unwatchable: Option<Wait>,
     /// The verb that was last refused, and those that the log has named as missing.
     missing: Option<Verb>,
@@ -85,6 +86,7 @@ impl Default for Refusals {
             has_grant: false,
             next_retry: None,
             retrying: None,
+            last_refused: None,
             unwatchable: None,
             missing: None,
             reported: Vec::new(),
@@ -162,6 +164,7 @@ impl Refusals {
         }
         self.next_retry.get_or_insert(Wait::after(None, now));
         self.missing = Some(verb);
+        self.last_refused = Some(now);
         if self.forbidden.len() < MAX_REFUSALS {
             self.forbidden.insert(scope);
         }
@@ -178,14 +181,21 @@ impl Refusals {
         self.unwatchable = Some(Wait::after(self.unwatchable, now));
     }
 
+    pub fn last_refused(&self) -> Option<Instant> {
+        self.last_refused
+    }
+
+    /// The role has changed, so all is worth trying again.
+    pub fn start_afresh(&mut self) {
+        *self = Self {
+            reported: std::mem::take(&mut self.reported),
+            ..Self::default()
+        };
+    }
+
     pub fn granted(&mut self, scope: &Scope) {
-        // The role has changed, so all is worth trying again.
         if self.retrying.as_ref() == Some(scope) {
-            let reported = std::mem::take(&mut self.reported);
-            *self = Self {
-                reported,
-                ..Self::default()
-            };
+            self.start_afresh();
         }
         (self.unwatchable, self.has_grant) = (None, true);
         self.credit = MOST_CREDIT.min(self.credit + REWARD);

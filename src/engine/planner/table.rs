@@ -1,12 +1,13 @@
 //! The watches that there are, and which one to start or stop next.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use super::{
     scopes::{Choice, Refusals, Taken},
     slot::{Context, End, Slot},
     target::Target,
 };
+use crate::api::{route::Verb, rules_review::Attributes};
 use crate::engine::{
     coverage::{Need, Scope, WatchId},
     effect::{Notice, WatchEnding, WatchState},
@@ -56,7 +57,15 @@ impl Table {
             })
             .collect();
         let refusals = self.refusals.entry(resource.clone()).or_default();
-        match refusals.choose(&taken, &need, cx.now) {
+        let mut choice = refusals.choose(&taken, &need, cx.now);
+        if choice == Choice::Refuse(Reason::WatchForbidden)
+            && let Some(refused) = refusals.last_refused()
+            && is_granted_since(refused, &need, cx)
+        {
+            refusals.start_afresh();
+            choice = refusals.choose(&taken, &need, cx.now);
+        }
+        match choice {
             Choice::Refuse(reason) => {
                 if reason == Reason::WatchForbidden
                     && let Some(verb) = refusals.news()
@@ -236,6 +245,15 @@ impl Table {
             self.provide_waiting(cx);
         }
     }
+}
+
+/// A review finds a new role long before the next retry would.
+fn is_granted_since(refused: Instant, need: &Need, cx: &mut Context<'_>) -> bool {
+    let key = &need.key;
+    let requests = [Verb::List, Verb::Watch]
+        .map(|verb| Attributes::of_collection(verb, key.resource(), key.namespace(), key.name()));
+    let rights = &mut cx.ledger.verifier.rights;
+    rights.are_granted(requests, refused, cx.now)
 }
 
 fn covers(wide: &Slot, narrow: &Slot) -> bool {

@@ -8,16 +8,17 @@ use http::StatusCode;
 use super::{SHARE, replay_key};
 use crate::{
     api::{
+        id::Id,
         media::has_cache_directive,
         reply::Reply,
         resource::Resource,
         route::{Route, Verb},
+        rules_review::Attributes,
     },
     engine::{
         answer::Answer,
         cache::{Cache, Weighed},
         class::Class,
-        key::Reach,
         ledger::{Ledger, Sighting},
         offer::Offer,
         reason::Reason,
@@ -42,7 +43,7 @@ enum Topic {
 /// A resource at one API version.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Endpoint {
-    reach: Reach,
+    id: Id,
     is_built_in: bool,
 }
 
@@ -76,7 +77,7 @@ pub struct Documents {
 impl Endpoint {
     fn of(route: &Route<'_>) -> Self {
         Self {
-            reach: Reach::of((route.resource, route.version)),
+            id: Id::of((route.resource, route.version)),
             is_built_in: route.resource.is_built_in(),
         }
     }
@@ -125,17 +126,19 @@ impl Documents {
     pub fn offer(
         &mut self,
         incoming: &Incoming<'_>,
-        ledger: &Ledger,
+        ledger: &mut Ledger,
         now: Instant,
     ) -> Offer<SentDocument> {
         let Some(forward) = self.forward(incoming, ledger, now) else {
             return Offer::None;
         };
         self.kept.touch(&forward.key);
+        let request = Attributes::of(incoming.route, incoming.path);
         let answer = self.kept.peek(&forward.key).filter(|document| {
             self.holds(document, now)
                 && !forward.is_premature
                 && !ledger.is_being_written(incoming.route.resource, now)
+                && ledger.verifier.rights.hold(&request, document.sent, now)
         });
         match answer {
             Some(document) => Offer::answer(document.answer.clone(), self.settings.observe_only),

@@ -8,7 +8,7 @@ use crate::engine::effect::{CallId, Effect, HEALTH_PATH, LinkId, News, Outbox, h
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A failed check ends the watch that called for it, and clients list everything again after a
 /// watch that ends empty within 2 s.
-const AFTER_JOIN: Duration = Duration::from_secs(3);
+pub const AFTER_JOIN: Duration = Duration::from_secs(3);
 
 /// `None` stands for all HTTP/1.1 connections.
 pub type Link = Option<LinkId>;

@@ -1,19 +1,29 @@
 //! The last events of a stream, from which a watch that joins it catches up.
 
+use std::time::{Duration, Instant};
+
 use crate::api::{
     ResourceVersion, Unreadable,
     event::{Decoder, EventKind, Frame},
     media::Encoding,
     object::Origin,
 };
+use crate::engine::verify;
 
-/// Versions are read only when a watch joins or the log is full, so that an event costs one copy.
+/// Only one event in this long is read to see whether the version moves.
+const SAMPLING: Duration = Duration::from_millis(100);
+
+/// Most versions are read only when a watch joins or the log is full, so an event costs one copy.
 pub struct Log {
     state: State,
     encoding: Encoding,
     /// Whole events, in the order in which they came.
     events: Vec<u8>,
     limit: usize,
+    /// The highest version that has been read, and when that was.
+    newest: Option<(ResourceVersion, Instant)>,
+    /// When the stream was last known to deliver what etcd stores.
+    verified: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -28,16 +38,19 @@ enum State {
 
 impl Log {
     /// `from` is `None` for a stream that begins with every object.
-    pub fn new(from: Option<ResourceVersion>, limit: usize) -> Self {
+    pub fn new(from: Option<ResourceVersion>, limit: usize, sent: Instant) -> Self {
         Self {
             state: from.map_or(State::Unordered, State::After),
             encoding: Encoding::Json,
             events: Vec::new(),
             limit,
+            newest: from.map(|version| (version, sent)),
+            verified: sent,
         }
     }
 
-    pub fn push(&mut self, frame: Frame<'_>) {
+    pub fn push(&mut self, frame: Frame<'_>, now: Instant) {
+        self.note_progress(frame, now);
         self.encoding = frame.encoding;
         let length = self.events.len() + frame.bytes.len();
         match self.state {
@@ -55,6 +68,26 @@ impl Log {
                 self.state = version_of(frame).map_or(State::Broken, State::After);
             }
         }
+    }
+
+    fn note_progress(&mut self, frame: Frame<'_>, now: Instant) {
+        if self.newest.is_some_and(|(_, read)| now - read < SAMPLING) {
+            return;
+        }
+        let Ok(event) = frame.event() else { return };
+        let Ok(version) = event.version() else { return };
+        if self.newest.is_some_and(|(newest, _)| version <= newest) {
+            return;
+        }
+        let is_bookmark = event.kind == EventKind::Bookmark;
+        self.newest = Some((version, now));
+        if let Some(contact) = verify::last_contact(is_bookmark, now) {
+            self.verified = self.verified.max(contact);
+        }
+    }
+
+    pub fn verified(&self) -> Instant {
+        self.verified
     }
 
     pub fn spoil(&mut self) {

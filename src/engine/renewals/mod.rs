@@ -11,6 +11,9 @@
 //! 4. It ends when it asked, between two events. Whatever else ends the stream ends it too.
 //! 5. A new request would be authorised afresh, and might reach another apiserver. So no stream is
 //!    joined after `--max-age`, a change of identity, or a failed check of its apiserver's health.
+//! 6. A stream is trusted for `--verify-interval` after its right was last confirmed, and after its
+//!    version last moved. Past that, or after any sign of a change, it is not joined, and a watch
+//!    that has joined it is ended. The client's next one is forwarded.
 //!
 //! In observe mode nothing is kept open. A watch that has ended leaves its log, which shows
 //! whether the next would have joined.
@@ -25,7 +28,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use health::{Finding, Health, Link};
+use health::{AFTER_JOIN, Finding, Health, Link};
 use http::{HeaderMap, StatusCode};
 pub use log::Log;
 use request::Asked;
@@ -33,9 +36,12 @@ use request::Asked;
 use super::{
     answer::{Answer, Head},
     effect::{CallId, Effect, News, Outbox},
+    key::ObjectKey,
     request::{Fingerprint, Incoming},
     settings::Settings,
+    verify::Verifier,
 };
+use crate::api::{route::Verb, rules_review::Attributes};
 
 /// A stream waits this long for its next reader. Clients come back within a second or two.
 const LINGER: Duration = Duration::from_secs(30);
@@ -50,6 +56,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 struct Stream {
     key: Fingerprint,
+    scope: ObjectKey,
+    /// When the request for it was sent.
+    sent: Instant,
     head: Arc<Head>,
     log: Log,
     link: Link,
@@ -58,6 +67,30 @@ struct Stream {
     heard: Instant,
     /// Since when it has had no reader.
     parked: Option<Instant>,
+    /// When its reader joined it. Its first reader has what it would have directly.
+    joined: Option<Instant>,
+}
+
+impl Stream {
+    /// Rule 6. `None` if it is not trusted at all.
+    fn trusted_until(
+        &self,
+        verifier: &mut Verifier,
+        settings: &Settings,
+        now: Instant,
+    ) -> Option<Instant> {
+        let (resource, namespace) = (self.scope.resource(), self.scope.namespace());
+        if verifier.invalidations.cover(resource, namespace, self.sent) {
+            return None;
+        }
+        let may_hang_from = self.log.verified() + settings.verify_interval;
+        if may_hang_from <= now {
+            return None;
+        }
+        let watch = Attributes::of_collection(Verb::Watch, resource, namespace, self.scope.name());
+        let allowed_until = verifier.rights.hold_until(&watch, self.sent, now)?;
+        Some(allowed_until.min(may_hang_from))
+    }
 }
 
 /// A watch that a stream serves.
@@ -71,6 +104,8 @@ pub struct Join {
 /// A forwarded watch that starts a stream.
 pub struct Opening {
     asked: Asked,
+    sent: Instant,
+    verified: Instant,
     until: Instant,
     /// [`Renewals::identities`] when it was sent.
     identity: u64,
@@ -111,6 +146,7 @@ impl Renewals {
     pub fn offer(
         &mut self,
         incoming: &Incoming<'_>,
+        verifier: &mut Verifier,
         outbox: &mut Outbox,
         now: Instant,
     ) -> Option<Result<Join, Opening>> {
@@ -125,12 +161,16 @@ impl Renewals {
             return None;
         }
         let asked = Asked::read(incoming, &mut self.rng)?;
-        let (mut until, mut is_observed) = (now + max_age, false);
-        match self.join(&asked, now) {
-            Some((join, _)) if !observe_only => return Some(Ok(join)),
-            Some((join, inherited)) => {
+        let (mut sent, mut until, mut is_observed) = (now, now + max_age, false);
+        let mut verified = now;
+        match self.join(&asked, verifier, now) {
+            Some(join) if !observe_only => return Some(Ok(join)),
+            Some(join) => {
+                // The new stream stands for the one that it would have joined.
+                let joined = &self.streams[&join.stream];
+                (sent, until, is_observed) = (joined.sent, joined.until, true);
+                verified = joined.log.verified();
                 self.end(join.stream, outbox);
-                (until, is_observed) = (inherited, true);
             }
             None if !asked.fits_before(until, now) || self.streams.len() >= MAX_STREAMS => {
                 return None;
@@ -140,35 +180,50 @@ impl Renewals {
         Some(Err(Opening {
             query: (!observe_only).then(|| asked.upstream_query(incoming, max_age)),
             asked,
+            sent,
+            verified,
             until,
             identity: self.identities,
             is_observed,
         }))
     }
 
-    fn join(&mut self, asked: &Asked, now: Instant) -> Option<(Join, Instant)> {
+    fn join(&mut self, asked: &Asked, verifier: &mut Verifier, now: Instant) -> Option<Join> {
         let from = asked.from?;
-        self.streams.iter_mut().find_map(|(id, stream)| {
+        let shortest_turn = self.shortest_turn();
+        for (id, stream) in &mut self.streams {
             let is_alive = stream.link.is_some() || now - stream.heard < LONGEST_SILENCE;
             let is_free = stream.parked.is_some() && stream.key == asked.key;
             if !(is_free && is_alive && asked.fits_before(stream.until, now)) {
-                return None;
+                continue;
             }
-            let backlog = Answer::new(stream.head.clone(), stream.log.resume(from)?.to_vec());
+            if stream.trusted_until(verifier, &self.settings, now) <= Some(now + shortest_turn) {
+                continue;
+            }
+            let Some(missed) = stream.log.resume(from) else {
+                continue;
+            };
+            let backlog = Answer::new(stream.head.clone(), missed.to_vec());
             stream.parked = None;
-            if !self.settings.observe_only {
+            stream.joined = Some(now);
+            // A version that moves shows as much as a health check.
+            let is_moving = stream.log.verified() > stream.sent
+                && now - stream.log.verified() < self.settings.health_interval;
+            if !self.settings.observe_only && !is_moving {
                 self.health.joined(stream.link, now);
             }
-            let (stream, until, lasts) = (*id, stream.until, asked.lasts);
-            Some((
-                Join {
-                    stream,
-                    backlog,
-                    lasts,
-                },
-                until,
-            ))
-        })
+            return Some(Join {
+                stream: *id,
+                backlog,
+                lasts: asked.lasts,
+            });
+        }
+        None
+    }
+
+    /// Rule 6 ends no watch sooner than this after its start.
+    fn shortest_turn(&self) -> Duration {
+        AFTER_JOIN.min(self.settings.verify_interval / 8)
     }
 
     /// The apiserver has accepted the watch.
@@ -188,12 +243,15 @@ impl Renewals {
         let is_current = opening.identity == self.identities;
         let stream = Stream {
             key: opening.asked.key,
+            scope: opening.asked.scope.clone(),
+            sent: opening.sent,
             head: Head::new(StatusCode::OK, headers).into(),
-            log: Log::new(opening.asked.from, limit),
+            log: Log::new(opening.asked.from, limit, opening.verified),
             link,
             until: if is_current { opening.until } else { now },
             heard: now,
             parked: None,
+            joined: None,
         };
         self.streams.insert(id, stream);
         id
@@ -236,7 +294,13 @@ impl Renewals {
         self.end_where(outbox, |_| true);
     }
 
-    pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
+    pub fn tick(&mut self, verifier: &mut Verifier, outbox: &mut Outbox, now: Instant) {
+        let (settings, shortest_turn) = (self.settings, self.shortest_turn());
+        self.end_where(outbox, |stream| {
+            // Asked of every stream, since that keeps its right confirmed for the next renewal.
+            let is_trusted = stream.trusted_until(verifier, &settings, now) > Some(now);
+            !is_trusted && stream.joined.is_some_and(|at| now - at >= shortest_turn)
+        });
         self.end_where(outbox, |it| {
             it.parked.is_some_and(|since| now - since > LINGER)
         });
@@ -280,7 +344,7 @@ impl Renewals {
             .extend(self.streams.remove(&id).map(|_| Effect::Cancel(id)));
     }
 
-    fn end_where(&mut self, outbox: &mut Outbox, is_over: impl Fn(&Stream) -> bool) {
+    fn end_where(&mut self, outbox: &mut Outbox, mut is_over: impl FnMut(&Stream) -> bool) {
         let ended = self.streams.extract_if(.., |_, stream| is_over(stream));
         outbox
             .effects

@@ -9,9 +9,13 @@ use crate::{
         ResourceVersion,
         media::accepts,
         route::{Query, Verb},
+        selector::Selector,
         websocket,
     },
-    engine::request::{Fingerprint, Incoming, fingerprint},
+    engine::{
+        key::ObjectKey,
+        request::{Fingerprint, Incoming, fingerprint},
+    },
 };
 
 /// They say when it ends. The apiserver ignores `timeout` on a watch, but a gateway may not.
@@ -28,6 +32,8 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(1800);
 pub struct Asked {
     /// Shared by the watches that get the same events.
     pub key: Fingerprint,
+    /// Its resource and namespace, and its one name if it selects by that.
+    pub scope: ObjectKey,
     /// `None` when it may begin with every object, and so can join no stream.
     pub from: Option<ResourceVersion>,
     timeout: Option<Duration>,
@@ -60,7 +66,10 @@ impl Asked {
         let is_renewal = BEGINNING[1..].iter().all(|name| query.get(name).is_none());
         let selecting = query.without(&[&ENDING[..], &BEGINNING].concat());
         let selecting = Query(&selecting).canonical();
+        let (route, selector) = (incoming.route, Selector::of(query));
+        let name = selector.required_name().unwrap_or(route.name);
         Some(Self {
+            scope: ObjectKey::new(route.resource, route.namespace, name),
             key: fingerprint(incoming, &selecting, &[header::ACCEPT], &[]),
             from: named.filter(|_| is_renewal),
             timeout,

@@ -18,9 +18,9 @@ pub type Fingerprint = [u8; 32];
 /// A request that a proof could answer.
 pub struct Candidate<'a> {
     pub incoming: Incoming<'a>,
-    body: &'a Bytes,
-    media: Media,
-    access: Access,
+    pub body: &'a Bytes,
+    pub media: Media,
+    pub access: Access,
     literal: OnceCell<Fingerprint>,
     meaning: OnceCell<Option<Fingerprint>>,
 }

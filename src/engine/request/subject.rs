@@ -38,6 +38,8 @@ pub struct Subject {
     pub access: Access,
     pub is_status: bool,
     pub origin: Origin,
+    /// It is no read from a cache, so its reply shows what etcd held after it was sent.
+    pub is_consistent: bool,
 }
 
 impl Subject {
@@ -65,7 +67,10 @@ impl Subject {
             _ => Access::BlindWrite,
         };
         let name = created.as_deref().unwrap_or(route.name);
-        Self::new(route, route.resource, name, access)
+        Self {
+            origin: Origin::of_request(route, incoming.headers),
+            ..Self::new(route, route.resource, name, access)
+        }
     }
 
     /// The few requests for which the apiserver, before it replies, writes another resource.
@@ -94,6 +99,7 @@ impl Subject {
             access,
             is_status: route.subresource == "status",
             origin: Origin::new(route.version, route.subresource),
+            is_consistent: route.verb.is_write() || route.query.is_consistent(),
         }
     }
 

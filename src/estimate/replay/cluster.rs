@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use http::{Method, StatusCode};
 use lru::LruCache;
 use serde_json::json;
@@ -12,7 +13,7 @@ use crate::{
         resource::Resource,
         route::{Route, Verb, decode_path},
     },
-    engine::{CallId, Effect, Get, LinkId, News},
+    engine::{Call, CallId, Effect, LinkId, News},
     estimate::{
         history::{Marks, hash},
         rights::Rights,
@@ -71,6 +72,9 @@ pub struct Cluster<'r> {
     /// The engine's watches, and whether each gets whole objects.
     watches: BTreeMap<CallId, (Address, bool)>,
     pub own: Own,
+    /// How many rules reviews each namespace has had. They are not among `own`.
+    pub reviews: HashMap<u64, u64>,
+    has_refused_a_watch: bool,
 }
 
 impl Own {
@@ -112,6 +116,8 @@ impl<'r> Cluster<'r> {
             objects: LruCache::unbounded(),
             watches: BTreeMap::new(),
             own: Own::default(),
+            reviews: HashMap::default(),
+            has_refused_a_watch: false,
         }
     }
 
@@ -145,7 +151,11 @@ impl<'r> Cluster<'r> {
     }
 
     /// The body of the reply to one of the engine's requests, which is `None` for a watch.
-    fn answer(&mut self, get: &Get) -> Result<Option<String>, StatusCode> {
+    fn answer(&mut self, get: &Call) -> Result<Option<String>, StatusCode> {
+        if let Some(review) = &get.body {
+            *self.reviews.entry(hash(review)).or_default() += 1;
+            return Ok(Some(wire::review(!self.has_refused_a_watch)));
+        }
         let (path, query) = get.target.split_once('?').unwrap_or((&get.target, ""));
         let path = decode_path(path);
         let route = Route::parse(&Method::GET, &path, query);
@@ -167,11 +177,12 @@ impl<'r> Cluster<'r> {
                 .may_watch(self.account, route.resource, route.namespace)
                 == Some(false) =>
             {
+                self.has_refused_a_watch = true;
                 Err(StatusCode::FORBIDDEN)
             }
             Verb::Watch => {
                 self.watches
-                    .insert(get.call, (scope, !get.accept.contains("Partial")));
+                    .insert(get.id, (scope, !get.accept.contains("Partial")));
                 Ok(None)
             }
             Verb::List => {
@@ -240,6 +251,15 @@ impl Replay<'_> {
         }
     }
 
+    /// Moves the version of each own watch, as etcd's progress notifications do.
+    pub(super) fn bookmark_own_watches(&mut self) {
+        self.cluster.version += 1;
+        let bookmark = wire::bookmark(self.cluster.version);
+        for call in self.cluster.watches.keys().copied().collect::<Vec<_>>() {
+            self.enter(|engine, now| engine.news(call, News::Data(bookmark.as_bytes()), now));
+        }
+    }
+
     /// Carries out the engine's effects, each at once.
     pub(super) fn serve_own(&mut self) {
         while let effects = self.engine.effects()
@@ -247,8 +267,11 @@ impl Replay<'_> {
         {
             for effect in effects {
                 match effect {
-                    Effect::Get(get) => self.serve(&get),
-                    Effect::Cancel(call) => drop(self.cluster.watches.remove(&call)),
+                    Effect::Call(get) => self.serve(&get),
+                    Effect::Cancel(call) => {
+                        self.cluster.watches.remove(&call);
+                        self.watches.ended(call);
+                    }
                     Effect::Put(put) => self.hand_back(&put),
                     Effect::Tell(_) => {}
                 }
@@ -256,7 +279,7 @@ impl Replay<'_> {
         }
     }
 
-    fn serve(&mut self, get: &Get) {
+    fn serve(&mut self, get: &Call) {
         let (answer, headers) = (self.cluster.answer(get), self.headers.clone());
         let head = News::Head {
             code: answer.as_ref().err().copied().unwrap_or(StatusCode::OK),
@@ -268,7 +291,7 @@ impl Replay<'_> {
             .flatten()
             .flat_map(|it| [News::Data(it.as_bytes()), News::End]);
         for news in [head].into_iter().chain(body) {
-            self.enter(|engine, now| engine.news(get.call, news, now));
+            self.enter(|engine, now| engine.news(get.id, news, now));
         }
     }
 }

@@ -13,6 +13,7 @@ mod wire;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use http::{HeaderMap, StatusCode};
 
 use cluster::Cluster;
@@ -22,11 +23,14 @@ use watches::Watches;
 use super::{history::Passage, read::Timestamp, request::Request, rights::Rights};
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{Caller, Class, Engine, Incoming, Outcome, Policy, Settings, Ticket},
+    engine::{Caller, Class, Engine, Incoming, Outcome, Policy, Settings, Ticket, Verdict, Waited},
 };
 
 /// The engine's timers are seconds to hours long, and a real tick would take most of the time.
 const TICK: Duration = Duration::from_secs(10);
+
+/// Real ones come each minute. Any period well within the health interval has the same effect.
+const BOOKMARK_PERIOD: Duration = Duration::from_secs(120);
 
 /// A request, as one history has it.
 #[derive(Clone, Copy)]
@@ -51,6 +55,7 @@ pub struct Replay<'r> {
     start: (Timestamp, Instant),
     now: Instant,
     next_tick: Instant,
+    next_bookmark: Instant,
 }
 
 impl<'r> Replay<'r> {
@@ -72,6 +77,7 @@ impl<'r> Replay<'r> {
             start: (start, now),
             now,
             next_tick: now + TICK,
+            next_bookmark: now + BOOKMARK_PERIOD,
         }
     }
 
@@ -108,6 +114,11 @@ impl<'r> Replay<'r> {
         self.cluster.own
     }
 
+    /// The sidecar's rules reviews, by namespace.
+    pub fn reviews(&self) -> &HashMap<u64, u64> {
+        &self.cluster.reviews
+    }
+
     fn instant(&self, time: Timestamp) -> Instant {
         self.start.1 + time.since(self.start.0)
     }
@@ -115,10 +126,15 @@ impl<'r> Replay<'r> {
     fn wait_until(&mut self, then: Instant) {
         while self.next_tick <= then {
             // With no call of its own under way, only the last tick can matter.
-            if self.cluster.is_idle() {
+            if self.cluster.is_idle() && self.watches.are_idle() {
                 self.next_tick = then;
             }
             self.skip_to(self.next_tick);
+            if self.next_bookmark <= self.now {
+                self.bookmark_own_watches();
+                self.bookmark_streams();
+                self.next_bookmark = self.now + BOOKMARK_PERIOD;
+            }
             self.enter(Engine::tick);
             self.serve_own();
             self.next_tick += TICK;
@@ -140,6 +156,14 @@ impl<'r> Replay<'r> {
     fn enter<T>(&mut self, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
         self.now += Duration::from_nanos(1);
         input(&mut self.engine, self.now)
+    }
+
+    /// The imagined apiserver's watches never lag, so a held answer is released at once.
+    fn request(&mut self, incoming: Incoming<'_>) -> Verdict {
+        self.enter(|engine, now| match engine.request(incoming, now) {
+            Verdict::Hold(hold) => engine.release(hold, incoming, Waited::Drained, now),
+            verdict => verdict,
+        })
     }
 
     /// Gives a forward its reply.

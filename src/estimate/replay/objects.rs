@@ -146,10 +146,10 @@ impl Replay<'_> {
     ) -> Result<Ticket, bool> {
         let headers = self.headers.clone();
         let incoming = step.incoming(headers.of(kind), body);
-        match self.enter(|engine, now| engine.request(incoming, now)) {
+        match self.request(incoming) {
             Verdict::Forward(ticket) => Ok(ticket),
             Verdict::Answer(answer) => Err(answer.head.code == step.code() && !is_change),
-            Verdict::Join(_) => Err(false),
+            Verdict::Hold(_) | Verdict::Join(_) => Err(false),
         }
     }
 

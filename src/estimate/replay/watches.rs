@@ -3,7 +3,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BTreeMap, BinaryHeap},
     time::{Duration, Instant},
 };
 
@@ -11,16 +11,20 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use http::StatusCode;
 
-use super::{Replay, Step, wire::Kind};
+use super::{
+    Replay, Step,
+    wire::{self, Kind},
+};
 use crate::{
     api::route::{Query, Route},
-    engine::{CallId, Engine, LinkId, Outcome as Ended, Verdict},
+    engine::{CallId, Engine, Inspection, LinkId, Outcome as Ended, Verdict},
     estimate::{history::hash, request::Outcome},
 };
 
 /// The apiserver may log a watch's end only after the next one has arrived.
 const LATE: Duration = Duration::from_secs(1);
 const MOST_WATCHES: usize = 4096;
+const ABOVE_NAMED_VERSIONS: u64 = 1 << 40;
 
 #[derive(Default)]
 pub struct Watches {
@@ -28,6 +32,8 @@ pub struct Watches {
     known: HashMap<u64, Watch>,
     /// When each stream loses its reader.
     ends: BinaryHeap<Reverse<(Instant, CallId)>>,
+    /// The open streams that have asked for bookmarks.
+    bookmarked: BTreeMap<CallId, Inspection>,
 }
 
 #[derive(Default)]
@@ -49,6 +55,14 @@ impl Watches {
         watch.lists += u64::from(watch.readers.is_empty() || is_informer);
     }
 
+    pub fn ended(&mut self, stream: CallId) {
+        self.bookmarked.remove(&stream);
+    }
+
+    pub fn are_idle(&self) -> bool {
+        self.bookmarked.is_empty() && self.ends.is_empty()
+    }
+
     pub fn next_end(&mut self, now: Instant) -> Option<(Instant, CallId)> {
         self.ends
             .peek()
@@ -58,6 +72,15 @@ impl Watches {
 }
 
 impl Replay<'_> {
+    pub(super) fn bookmark_streams(&mut self) {
+        let bookmark = wire::bookmark(ABOVE_NAMED_VERSIONS + self.cluster.version);
+        let mut streams = std::mem::take(&mut self.watches.bookmarked);
+        for inspection in streams.values_mut() {
+            self.enter(|engine, now| engine.inspect(inspection, bookmark.as_bytes(), now));
+        }
+        self.watches.bookmarked = streams;
+    }
+
     pub(super) fn watch(&mut self, step: Step<'_>) -> bool {
         let (facts, known) = (&step.request.facts, &mut self.watches.known);
         if facts.outcome != Outcome::Success || known.len() >= MOST_WATCHES {
@@ -91,40 +114,46 @@ impl Replay<'_> {
             Bytes::new(),
         );
         let headers = headers.of(Kind::Json);
-        let (stream, is_joined) = match self
-            .enter(|engine, now| engine.request(step.incoming(headers, &body), now))
-        {
-            Verdict::Join(join) => (Some(join.stream), true),
-            Verdict::Answer(_) => (None, false),
-            Verdict::Forward(ticket) => {
-                let bookmark = format!(
-                    "{{\"type\":\"BOOKMARK\",\"object\":{{\"metadata\":{{\"resourceVersion\":\"{}\"}}}}}}\n",
-                    lists + 1
-                );
-                let open = |engine: &mut Engine, now| {
-                    let opening = engine
-                        .reply(ticket, Ended::Unread(StatusCode::OK), now)?
-                        .opening?;
-                    // As a plain watch, so that it does not count as a list without items.
-                    let plain = Route {
-                        query: Query(""),
-                        ..route
+        let (stream, is_joined) =
+            match self.enter(|engine, now| engine.request(step.incoming(headers, &body), now)) {
+                Verdict::Join(join) => (Some(join.stream), true),
+                Verdict::Answer(_) | Verdict::Hold(_) => (None, false),
+                Verdict::Forward(ticket) => {
+                    let bookmark = wire::bookmark(lists + 1);
+                    let open = |engine: &mut Engine, now| {
+                        let opening = engine
+                            .reply(ticket, Ended::Unread(StatusCode::OK), now)?
+                            .opening?;
+                        // As a plain watch, so that it does not count as a list without items.
+                        let plain = Route {
+                            query: Query(""),
+                            ..route
+                        };
+                        let mut inspection = engine.begin_inspection(
+                            &plain,
+                            headers,
+                            now,
+                            StatusCode::OK,
+                            headers,
+                            now,
+                        )?;
+                        let stream = engine.open_stream(
+                            &opening,
+                            &mut inspection,
+                            headers,
+                            Some(LinkId(1)),
+                            now,
+                        );
+                        engine.inspect(&mut inspection, bookmark.as_bytes(), now);
+                        Some((stream, inspection))
                     };
-                    let mut inspection =
-                        engine.begin_inspection(&plain, headers, StatusCode::OK, headers, now)?;
-                    let stream = engine.open_stream(
-                        &opening,
-                        &mut inspection,
-                        headers,
-                        Some(LinkId(1)),
-                        now,
-                    );
-                    engine.inspect(&mut inspection, bookmark.as_bytes(), now);
-                    Some(stream)
-                };
-                (self.enter(open), false)
-            }
-        };
+                    let (stream, inspection) = self.enter(open).unzip();
+                    if route.query.is_set("allowWatchBookmarks") {
+                        self.watches.bookmarked.extend(stream.zip(inspection));
+                    }
+                    (stream, false)
+                }
+            };
         // The legacy format does not say when a watch ended. It then ends when it asked to.
         let asked = route
             .query

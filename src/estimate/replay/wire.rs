@@ -61,16 +61,18 @@ pub fn request(step: &Step<'_>, name: &str) -> String {
         _ if is_tied => r#""resourceVersion":"1""#.into(),
         _ => "".into(),
     };
-    let status = if status { r#","status":1"# } else { "" };
-    [
-        r#"{"metadata":{"#,
-        &metadata,
-        r#"},"spec":"#,
-        &digest.to_string(),
-        status,
-        "}",
-    ]
-    .concat()
+    let status = if status {
+        r#","status":{"value":1}"#
+    } else {
+        ""
+    };
+    // Every object has the value 1, for this field and for the status.
+    let value = match facts.body {
+        Some(body) if body.is_empty => "null",
+        Some(body) if body.is_filled_in => "2",
+        _ => "1",
+    };
+    format!(r#"{{"metadata":{{{metadata}}},"{digest}":{{"value":{value}}}{status}}}"#)
 }
 
 /// `names` is what [`names`] gives.
@@ -86,11 +88,32 @@ pub fn object(names: &str, state: &State, is_whole: bool) -> String {
         r#""metadata":{{{names},"resourceVersion":"{version}","generation":{main}{deleting}}}"#
     );
     match is_whole {
-        true => format!(r#"{{"kind":"K","apiVersion":"v",{metadata},"status":{status}}}"#),
+        true => {
+            format!(r#"{{"kind":"K","apiVersion":"v",{metadata},"value":[1,1],"status":{status}}}"#)
+        }
         false => format!(
             r#"{{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1",{metadata}}}"#
         ),
     }
+}
+
+pub fn bookmark(version: u64) -> String {
+    let object = format_args!(r#"{{"metadata":{{"resourceVersion":"{version}"}}}}"#);
+    format!("{{\"type\":\"BOOKMARK\",\"object\":{object}}}\n")
+}
+
+/// A rules review that allows every request, or every one but a watch.
+pub fn review(may_watch: bool) -> String {
+    let verbs = [
+        "get", "list", "create", "update", "patch", "delete", "watch",
+    ];
+    let verbs = &verbs[..verbs.len() - usize::from(!may_watch)];
+    let status = json!({
+        "incomplete": false,
+        "resourceRules": [{"verbs": verbs, "apiGroups": ["*"], "resources": ["*"]}],
+        "nonResourceRules": [{"verbs": verbs, "nonResourceURLs": ["*"]}],
+    });
+    json!({"status": status}).to_string()
 }
 
 pub fn names(namespace: &str, name: &str) -> String {

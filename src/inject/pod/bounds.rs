@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    fields::{containers, list},
-    quantity::Quantity,
-};
+use super::fields::{containers, list};
+use crate::api::quantity::Quantity;
 
 /// The kubelet's name for it, and how much is one of the units that these amounts are in.
 #[derive(Clone, Copy, PartialEq)]

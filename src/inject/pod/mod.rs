@@ -5,7 +5,6 @@ mod bounds;
 mod choice;
 mod conflicts;
 mod fields;
-mod quantity;
 mod quota;
 mod record;
 mod refusal;

@@ -8,8 +8,8 @@ use super::{
     Refusal, Surroundings,
     bounds::{Bounds, CPU, MEMORY, Resource},
     fields::{containers_mut, list},
-    quantity::Quantity,
 };
+use crate::api::quantity::Quantity;
 
 pub const ANNOTATIONS: [&str; 4] = ["cpu-request", "cpu-limit", "memory-request", "memory-limit"];
 

@@ -14,15 +14,17 @@ use super::record::{Record, Renewal, form_of, form_of_no_request};
 use crate::{
     api::{
         ResourceVersion,
+        id::Id,
         lease::{Edit, Lease},
         media::Media,
         reply::Reply,
         route::Verb,
+        rules_review::Attributes,
     },
     engine::{
         answer::Answer,
         effect::{Effect, Outbox},
-        key::{ObjectKey, Reach},
+        key::ObjectKey,
         ledger::Ledger,
         offer::Offer,
         reason::Reason,
@@ -33,6 +35,7 @@ use crate::{
 
 pub struct Context<'a> {
     pub key: &'a ObjectKey,
+    pub request: Attributes<'a>,
     pub settings: &'a Settings,
     pub may_stretch: bool,
     pub now: Instant,
@@ -91,7 +94,7 @@ pub struct SentLease {
     /// Its reply goes to the caller as it is, and is no sign that the leader lives.
     is_overheard: bool,
     /// `None` if the reply can be a sign of another writer, and no more.
-    form: Option<Reach>,
+    form: Option<Id>,
     write: Option<Arc<()>>,
     _in_flight: Option<Arc<()>>,
     sent: Instant,
@@ -173,7 +176,7 @@ impl Tracked {
         self.last_success.map_or(Duration::MAX, |at| now - at)
     }
 
-    fn read<T>(&mut self, form: Reach, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
+    fn read<T>(&mut self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
         if cx.settings.observe_only {
             return self.imagine(ledger, cx);
         }
@@ -186,7 +189,7 @@ impl Tracked {
     fn write(
         &mut self,
         renewal: Renewal,
-        form: Reach,
+        form: Id,
         ledger: &mut Ledger,
         cx: &Context<'_>,
     ) -> Offer<(Bytes, Stretch)> {
@@ -280,13 +283,17 @@ impl Tracked {
     }
 
     /// The record, if rule 5 lets it stand for what is stored.
-    fn current(&self, form: Reach, ledger: &mut Ledger, cx: &Context<'_>) -> Option<&Record> {
+    fn current(&self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Option<&Record> {
         self.record.as_ref().filter(|record| {
             record.form == form
                 && self.record_disturbances == self.disturbances
                 && !self.has_newer_than(record)
                 && cx.now - record.sent < cx.settings.max_age
                 && ledger.vouches_since(cx.key, record.sent, cx.now).is_ok()
+                && ledger
+                    .verifier
+                    .rights
+                    .hold(&cx.request, record.sent, cx.now)
         })
     }
 

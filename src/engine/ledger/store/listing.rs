@@ -1,13 +1,13 @@
 //! What a relayed list has shown, and which objects it should have.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Instant};
 
 use foldhash::HashSet;
 
 use super::objects::Entry;
 use crate::{
-    api::{ResourceVersion, selector::Selector},
-    engine::key::{ObjectKey, Reach, ResourceKey},
+    api::{ResourceVersion, id::Id, selector::Selector},
+    engine::key::{ObjectKey, ResourceKey},
 };
 
 /// A list that is passing through, or has passed.
@@ -19,14 +19,16 @@ pub struct Listing {
     /// The entries that it has shown.
     pub shown: HashSet<u64>,
     /// All objects that it has shown, if its resource is followed and they are few enough.
-    pub names: Option<HashSet<Reach>>,
+    pub names: Option<HashSet<Id>>,
     /// A hash of their names, however many, if its resource is followed.
-    pub roster: Option<Reach>,
+    pub roster: Option<Id>,
     /// Later entries are proven by replies that are newer than the list.
     pub last_entry: u64,
     /// `shown` lacks nothing that the list held, so a miss says something about the selector.
     pub is_whole: bool,
     pub version: Option<ResourceVersion>,
+    /// When it was sent, if it is a consistent read.
+    pub consistent_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -44,7 +46,7 @@ impl Lists {
         let kept = self.unfinished.iter().map(|(_, list)| list);
         let kept = kept.chain(self.deferred.iter().map(|(_, list)| list));
         let names = |list: &Listing| list.names.as_ref().map_or(0, HashSet::capacity);
-        kept.map(|list| (list.shown.capacity() + names(list)) * size_of::<u64>())
+        kept.map(|list| list.shown.capacity() * size_of::<u64>() + names(list) * size_of::<Id>())
             .sum()
     }
 }

@@ -6,7 +6,7 @@ mod misses;
 mod objects;
 mod repeats;
 
-pub use holds::{Deadlines, Holds, LANDING_TIME};
+pub use holds::{Holds, LANDING_TIME};
 pub use listing::{Listing, Lists};
 pub use objects::{Entry, Objects};
 pub use repeats::{Detail, Repeat};

@@ -18,6 +18,7 @@ use crate::{
 /// A row of the index, in a tree that is two thirds full.
 const ROW: usize = 3 * size_of::<(Reach, ObjectKey)>() / 2;
 /// Every object has a row under the first of these, and one under the second or under each label.
+/// It also has one under its name, and one under its uid.
 const ANY: &str = "";
 const UNKNOWN_LABELS: &str = "?";
 
@@ -27,12 +28,16 @@ pub struct Entry {
     pub known: Known,
     pub watch: WatchId,
     pub last_request: Instant,
+    /// When the newest version that is known was first seen.
+    pub newest_since: Instant,
     pub misses: Misses,
     /// The last deferred list that it has been checked against.
     pub last_list: u64,
     pub diagnosis: Diagnosis,
     /// Those of the newest version.
     labels: Option<Labels>,
+    /// Stands for the uid of the newest version that was shown.
+    uid: Option<Reach>,
     /// Its key, its labels and their rows.
     names_weight: usize,
 }
@@ -48,6 +53,10 @@ pub struct Objects {
 impl Entry {
     pub fn labels(&self) -> Option<&Labels> {
         self.labels.as_ref()
+    }
+
+    pub fn has_uid(&self) -> bool {
+        self.uid.is_some()
     }
 }
 
@@ -108,6 +117,8 @@ impl Objects {
             known,
             watch,
             last_request: now,
+            newest_since: now,
+            uid: None,
             misses,
             last_list,
             diagnosis,
@@ -128,8 +139,7 @@ impl Objects {
         let Some(entry) = self.get(key).filter(|entry| entry.labels != labels) else {
             return;
         };
-        // The rows share the key that is stored.
-        let Some((_, key)) = self.index.get(&(Reach::of(ANY), key.into())).cloned() else {
+        let Some(key) = self.stored_key(key) else {
             return;
         };
         let old: Vec<_> = label_rows(&key, entry.labels()).collect();
@@ -139,6 +149,34 @@ impl Objects {
         self.change(key.as_str(), |entry| {
             (entry.labels, entry.names_weight) = (labels, weight)
         });
+    }
+
+    pub fn set_uid(&mut self, key: &str, uid: &str) {
+        let uid = Reach::uid(uid);
+        let old = match self.change(key, |entry| entry.uid.replace(uid)) {
+            Some(old) if old != Some(uid) => old,
+            _ => return,
+        };
+        let Some(key) = self.stored_key(key) else {
+            return;
+        };
+        if let Some(old) = old {
+            self.index.remove(&(old, key.clone()));
+        }
+        self.index.insert((uid, key));
+    }
+
+    /// The rows share the key that is stored.
+    fn stored_key(&self, key: &str) -> Option<ObjectKey> {
+        let (_, key) = self.index.get(&(Reach::of(ANY), key.into()))?;
+        Some(key.clone())
+    }
+
+    /// Those of any resource that have a uid, or a namespace and name.
+    pub fn with_tag(&self, tag: Reach) -> impl Iterator<Item = &ObjectKey> {
+        let rows = self.index.range((tag, ObjectKey::from(""))..);
+        rows.take_while(move |(own, _)| *own == tag)
+            .map(|(_, key)| key)
     }
 
     /// Those of a resource in a namespace, or in all if it is empty.
@@ -208,6 +246,9 @@ impl Objects {
     fn unlist(&mut self, dropped: Dropped<ObjectKey, Entry>) {
         for (key, entry) in dropped {
             rows(&key, entry.labels()).for_each(|row| _ = self.index.remove(&row));
+            if let Some(uid) = entry.uid {
+                self.index.remove(&(uid, key.clone()));
+            }
             let resource = Reach::of(key.resource());
             match self.per_resource.get_mut(&resource) {
                 Some(count) if *count > 1 => *count -= 1,
@@ -218,7 +259,8 @@ impl Objects {
 }
 
 fn rows(key: &ObjectKey, labels: Option<&Labels>) -> impl Iterator<Item = (Reach, ObjectKey)> {
-    label_rows(key, labels).chain([(Reach::of(ANY), key.clone())])
+    label_rows(key, labels)
+        .chain([Reach::of(ANY), Reach::namesakes(key)].map(|tag| (tag, key.clone())))
 }
 
 fn label_rows(
@@ -234,5 +276,5 @@ fn names_weight(key: &ObjectKey, labels: Option<&Labels>) -> usize {
     ALLOCATION
         + key.as_str().len()
         + labels.map_or(0, Labels::bytes)
-        + ROW * (1 + labels.map_or(1, |labels| labels.pairs().count()))
+        + ROW * (3 + labels.map_or(1, |labels| labels.pairs().count()))
 }

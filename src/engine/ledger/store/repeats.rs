@@ -1,18 +1,21 @@
 //! A small record of each recent request, by which a repeat is recognised.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::{
     api::{
         ResourceVersion,
         object::{Digests, Form},
     },
-    engine::{cache::Weighed, reason::Reason},
+    engine::{cache::Weighed, reason::Reason, verify::Cadence},
 };
 
 #[derive(Clone)]
 pub struct Repeat {
     pub sent: Instant,
+    /// How long the apiserver took.
+    pub latency: Duration,
+    pub cadence: Cadence,
     /// Why the reply could not have led to a proof.
     pub obstacle: Option<Reason>,
     /// The proxy may not watch its object.

@@ -40,7 +40,7 @@ impl Slot {
     pub(super) fn closed(&mut self, cx: &mut Context<'_>) {
         cx.calls.tell(Notice::StreamEnded(WatchEnding::Early));
         self.forget_old_setbacks(cx);
-        let resume = cx.ledger.watch(self.id).and_then(|watch| watch.closed());
+        let resume = cx.ledger.watch_ended(self.id, cx.now);
         if resume.is_none() || self.setbacks.resumes >= MAX_RESUMES {
             return self.start_over("it ended early", None, cx);
         }

@@ -20,8 +20,7 @@ use crate::{
     engine::{
         coverage::{Need, Start, WatchId},
         effect::{CallError, CallId, LinkId, Notice, WatchEnding, WatchState},
-        key::Kinds,
-        ledger::{Check, Ledger, Survey, Void},
+        ledger::{Check, Ledger, Survey},
         settings::Settings,
     },
 };
@@ -195,9 +194,10 @@ impl Slot {
         }
         match cx.ledger.watch_needs(self.id, cx.now) {
             Some(Check::Restart) => self.start_over("it does not catch up", None, cx),
-            Some(Check::Survey)
+            // One that comes once in an interval needs no pacing.
+            Some(check @ (Check::Survey | Check::Verify))
                 if self.stream().is_some_and(|stream| stream.survey.is_none())
-                    && self.surveys.admit(cx.now) =>
+                    && (check == Check::Verify || self.surveys.admit(cx.now)) =>
             {
                 if let Some(survey) = cx.ledger.begin_survey(self.id, cx.now) {
                     self.survey(survey, None, cx);
@@ -237,11 +237,7 @@ impl Slot {
             (Phase::Listing(_, Some(resume)), Step::Listed { version, .. })
                 if version < *resume =>
             {
-                cx.ledger.void(
-                    Kinds::One(self.target.resource.clone()),
-                    Void::Restored,
-                    cx.now,
-                );
+                cx.ledger.restored(self.target.resource.resource(), cx.now);
             }
             (
                 &mut Phase::Listing(_, resume),
@@ -270,6 +266,7 @@ impl Slot {
                 cx.ledger.watch_opened(
                     self.id,
                     self.target.coverage(encoding),
+                    call,
                     from,
                     start,
                     cx.now,

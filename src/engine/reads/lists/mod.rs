@@ -12,7 +12,7 @@ use super::{SHARE, replay_key};
 use crate::{
     api::{
         ResourceVersion, media::accepts, object::Origin, reply::Reply, route::Verb,
-        selector::Selector,
+        rules_review::Attributes, selector::Selector,
     },
     engine::{
         answer::Answer,
@@ -342,11 +342,23 @@ impl Entry {
                 .vouches_since(&self.scope, self.sent, now)
                 .map(|()| settings.max_age)?,
         };
-        match () {
-            () if ledger.is_being_written(self.scope.resource(), now) => Err(Reason::InFlight),
-            () if now - self.sent >= lifetime => Err(Reason::Expired),
-            () => Ok(replay.answer.clone()),
+        let scope = &self.scope;
+        if ledger.is_being_written(scope.resource(), now) {
+            return Err(Reason::InFlight);
         }
+        if now - self.sent >= lifetime {
+            return Err(Reason::Expired);
+        }
+        let list = Attributes::of_collection(
+            Verb::List,
+            scope.resource(),
+            scope.namespace(),
+            scope.name(),
+        );
+        if !ledger.verifier.rights.hold(&list, self.sent, now) {
+            return Err(Reason::Verifying);
+        }
+        Ok(replay.answer.clone())
     }
 }
 

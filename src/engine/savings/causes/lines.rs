@@ -133,6 +133,9 @@ fn pattern_threshold(cause: &Cause) -> u64 {
             | Reason::Unproven
             | Reason::Changed
             | Reason::Failing
+            | Reason::Invalidated
+            | Reason::UnusualPause
+            | Reason::Lagging
             | Reason::List
             | Reason::NonResource,
         ) => 3,

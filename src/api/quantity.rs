@@ -23,22 +23,27 @@ pub struct Quantity {
     pub amount: f64,
 }
 
+/// `None` if `text` is no quantity, or a negative one.
+pub fn amount(text: &str) -> Option<f64> {
+    let (number, scale) = SUFFIXES
+        .iter()
+        .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)))
+        .unwrap_or((text, 1.0));
+    let may_have_exponent = number.len() == text.len();
+    if !number
+        .chars()
+        .all(|c| c.is_ascii_digit() || c == '.' || c == 'e' && may_have_exponent)
+    {
+        return None;
+    }
+    Some(number.parse::<f64>().ok().filter(|it| it.is_finite())? * scale)
+}
+
 impl Quantity {
     pub fn parse(text: &str) -> Option<Self> {
-        let (number, scale) = SUFFIXES
-            .iter()
-            .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)))
-            .unwrap_or((text, 1.0));
-        let may_have_exponent = number.len() == text.len();
-        if !number
-            .chars()
-            .all(|c| c.is_ascii_digit() || c == '.' || c == 'e' && may_have_exponent)
-        {
-            return None;
-        }
         Some(Self {
             text: text.to_owned(),
-            amount: number.parse::<f64>().ok().filter(|it| it.is_finite())? * scale,
+            amount: amount(text)?,
         })
     }
 
@@ -58,7 +63,6 @@ mod tests {
 
     #[test]
     fn only_what_the_apiserver_would_accept_is_read() {
-        let amount = |text| Quantity::parse(text).map(|quantity| quantity.amount);
         assert_eq!(amount("1.5Ki"), Some(1536.0));
         assert_eq!(amount("250m"), Some(0.25));
         assert_eq!(amount("2e3"), Some(2000.0));

@@ -1,0 +1,84 @@
+//! A local answer waits for the own watch.
+//!
+//! Someone else's write can be acknowledged before its event reaches the proxy. If the operator
+//! repairs it at once, the old proof would answer. So an answer is held for about as long as the
+//! apiserver took over that request, which gives the event time to leave the apiserver. Then the
+//! driver pings the watch's connection: the pong comes behind all that was sent before it. Only
+//! then is the request judged again.
+
+use std::time::{Duration, Instant};
+
+use super::{answer::Answer, effect::CallId};
+
+/// However slow the apiserver was, as behind a webhook.
+pub const LONGEST_HOLD: Duration = Duration::from_millis(250);
+/// A watch that delivers more than this many bytes a second, beyond a burst, is taken to be behind.
+const CALM_RATE: f32 = 256.0 * 1024.0;
+const BURST: f32 = 32.0 * 1024.0;
+/// So it counts as behind for under half a second after its last byte.
+const HIGHEST_LEVEL: f32 = 4.0 * BURST;
+
+/// An answer that the driver must bring to [`super::Engine::release`] before it is given.
+#[must_use]
+pub struct Hold {
+    /// How long the apiserver took over the same request.
+    pub latency: Duration,
+    /// The own watch, whose connection is to be pinged.
+    pub watch: CallId,
+    pub(super) answer: Answer,
+    /// How many inputs the engine had had. If it has had no more, the answer stands.
+    pub(super) inputs: u64,
+}
+
+/// How the driver's wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waited {
+    /// The engine has been given all that the apiserver had sent by the end of the hold.
+    Drained,
+    /// The connection has a backlog, or does not answer.
+    Lagging,
+}
+
+/// How far a request has come in waiting for its watch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wait {
+    NotYet,
+    /// For this watch. It says nothing about one that has taken over since.
+    Drained(CallId),
+    Failed,
+}
+
+/// Whether a watch is still working through a backlog. A pong overtakes what the apiserver, or a
+/// gateway, has queued and not yet sent, so only the watch's own bytes can show that.
+pub struct Backlog {
+    /// The bytes received, less [`CALM_RATE`] for each second since.
+    level: f32,
+    measured: Instant,
+    is_mid_event: bool,
+}
+
+impl Backlog {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            level: 0.0,
+            measured: now,
+            is_mid_event: false,
+        }
+    }
+
+    pub fn received(&mut self, bytes: usize, is_mid_event: bool, now: Instant) {
+        *self = Self {
+            level: HIGHEST_LEVEL.min(self.level_at(now) + bytes as f32),
+            measured: now,
+            is_mid_event,
+        };
+    }
+
+    pub fn may_remain(&self, now: Instant) -> bool {
+        self.is_mid_event || self.level_at(now) > BURST
+    }
+
+    fn level_at(&self, now: Instant) -> f32 {
+        (self.level - CALM_RATE * (now - self.measured).as_secs_f32()).max(0.0)
+    }
+}

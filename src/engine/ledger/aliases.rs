@@ -1,0 +1,82 @@
+//! One object under two API groups, as when an aggregated API serves a CRD's objects. A write
+//! through one group must end the proofs under the other before the operator gets its reply.
+
+use std::time::Instant;
+
+use http::StatusCode;
+
+use super::{store::Entry, upkeep::Ledger};
+use crate::{
+    api::{reply::Reply, route::Verb},
+    engine::{
+        key::{ObjectKey, Reach},
+        request::{Evidence, Subject},
+    },
+};
+
+impl Ledger {
+    pub(super) fn doubt_aliases(
+        &mut self,
+        write: &Subject,
+        evidence: &Evidence<'_>,
+        code: StatusCode,
+        reply: Option<&Reply<'_>>,
+        now: Instant,
+    ) {
+        if code.is_client_error() && write.verb != Verb::DeleteCollection {
+            return;
+        }
+        let key = &write.key;
+        match evidence {
+            Evidence::Nothing => {}
+            Evidence::Object(object, revision) => {
+                let version = Some(revision.version);
+                if let Some(uid) = object.uid() {
+                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, alias| {
+                        alias.known.newest() != version
+                    });
+                }
+                self.doubt_under_other_groups(key, Reach::namesakes(key), |alias_key, alias| {
+                    // An absent object has no uid, and Calico shows another under each group.
+                    let may_be_created = code == StatusCode::CREATED && !alias.known.is_present();
+                    let is_same_plural = alias_key.resource().plural == key.resource().plural;
+                    may_be_created || is_same_plural && alias.known.newest() < version
+                });
+            }
+            // These are not told by the reply, or the request does not name them.
+            _ if key.name().is_empty() => {
+                if write.verb == Verb::DeleteCollection {
+                    let namespace = Reach::namespace(key.namespace());
+                    self.verifier.invalidations.invalidate(namespace, now);
+                }
+            }
+            // A delete, or a write whose result is not shown.
+            _ => {
+                self.doubt_under_other_groups(key, Reach::namesakes(key), |_, _| true);
+                if let Some(uid) = reply.and_then(|reply| reply.uid(&write.origin)) {
+                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, _| true);
+                }
+            }
+        }
+    }
+
+    fn doubt_under_other_groups(
+        &mut self,
+        written: &ObjectKey,
+        tag: Reach,
+        may_have_changed: impl Fn(&ObjectKey, &Entry) -> bool,
+    ) {
+        let mut aliases = Vec::new();
+        for key in self.objects.with_tag(tag) {
+            let is_other_group = key.resource().group != written.resource().group;
+            let entry = self.objects.get(key.as_str());
+            if is_other_group && entry.is_some_and(|entry| may_have_changed(key, entry)) {
+                aliases.push(key.clone());
+            }
+        }
+        for key in aliases {
+            self.doubt(key.as_str());
+            self.sightings.unknown(key.resource());
+        }
+    }
+}
