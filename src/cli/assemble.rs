@@ -58,6 +58,7 @@ pub fn assemble(
     Ok(Arc::new(Proxy {
         token,
         handed_out,
+        verify_interval: flags.verify_interval,
         coalesce: flags.coalesce.clone(),
         streams: Streams::new(engine.clone(), shutdown.clone()),
         engine,

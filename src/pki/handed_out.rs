@@ -1,5 +1,7 @@
-//! The service-account tokens that the operator has been given. Some clients read theirs only once,
-//! so each stays good for the proxy, as its local token does, after the cluster has let it expire.
+//! The service-account tokens that the operator has been given, remembered across restarts.
+//!
+//! Being listed grants nothing. It lets a token that has been rotated out get local answers again,
+//! once the apiserver has accepted it.
 
 use std::{fs, path::PathBuf};
 

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use subtle::ConstantTimeEq;
 
 pub const CA_FILE: &str = "ca.crt";
 
@@ -12,6 +13,15 @@ pub struct Kubeconfig {
     /// The local token.
     pub token: String,
     pub namespace: String,
+}
+
+/// Whether `offered` is the inline token of a kubeconfig that was written with `local_token`.
+pub fn has_local_token(offered: &[u8], local_token: &str) -> bool {
+    let last_word = match memchr::memrchr(b' ', offered) {
+        Some(space) => &offered[space + 1..],
+        None => offered,
+    };
+    last_word.ct_eq(local_token.as_bytes()).into()
 }
 
 impl Kubeconfig {
@@ -29,17 +39,23 @@ impl Kubeconfig {
     /// fails in a container that has nowhere to write one.
     ///
     /// Paths are absolute if `dir` is known, since kopf resolves others against its working
-    /// directory. An account's token is inline too, since only some clients follow `tokenFile`.
+    /// directory.
+    ///
+    /// Go clients follow `tokenFile`, but most others read the inline token once and would outlive
+    /// the account's. So it is `ACCOUNT_TOKEN LOCAL_TOKEN`. The proxy goes by the second word. The
+    /// apiserver reads only the first, also in a TokenReview, so other services still accept it.
     pub(super) fn beside_files(&self, dir: Option<&str>, account_token: Option<&str>) -> String {
         let prefix = dir.map(|dir| format!("{dir}/")).unwrap_or_default();
-        let token_file = dir.filter(|_| account_token.is_some());
-        self.render(
-            &format!("certificate-authority: {prefix}{CA_FILE}"),
-            account_token.unwrap_or(&self.token),
-            &token_file
-                .map(|dir| format!("\n    tokenFile: {dir}/token"))
-                .unwrap_or_default(),
-        )
+        let authority = format!("certificate-authority: {prefix}{CA_FILE}");
+        let Some(account_token) = account_token else {
+            return self.render(&authority, &self.token, "");
+        };
+        let token_file = match dir {
+            Some(dir) => format!("\n    tokenFile: {dir}/token"),
+            None => String::new(),
+        };
+        let token = format!("{account_token} {}", self.token);
+        self.render(&authority, &token, &token_file)
     }
 
     fn render(&self, authority: &str, token: &str, token_file: &str) -> String {
@@ -67,5 +83,22 @@ contexts:
     namespace: {namespace}
 "#
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_local_token_counts_only_as_the_whole_last_word() {
+        for offered in ["local", "account local"] {
+            assert!(has_local_token(offered.as_bytes(), "local"), "{offered}");
+        }
+        for offered in [
+            "", " ", "account", "account ", "xlocal", "a loca", "local a",
+        ] {
+            assert!(!has_local_token(offered.as_bytes(), "local"), "{offered}");
+        }
     }
 }

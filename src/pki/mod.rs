@@ -15,7 +15,7 @@ pub use authority::{Authority, CertificateError, Issued};
 pub use crypto::crypto;
 pub use files::{Access, FileError, write_atomically};
 pub use handed_out::HandedOut;
-pub use kubeconfig::{CA_FILE, Kubeconfig};
+pub use kubeconfig::{CA_FILE, Kubeconfig, has_local_token};
 pub use mirror::copy_volume;
 pub use publish::{Account, Publisher, SHARED_DIR};
 pub use serving::{RenewingCertificate, server_config};

@@ -167,9 +167,8 @@ mod tests {
         }
         let text = |name| fs::read_to_string(copy.join(name)).unwrap();
         assert_eq!(text(CA_FILE), "own CA\nthe ca.crt");
-        assert!(
-            text(KUBECONFIG).contains(r#"token: "the token""#) && tokens.contains(b"the token")
-        );
+        assert!(text(KUBECONFIG).contains(r#"token: "the token local""#));
+        assert!(tokens.contains(b"the token"));
 
         fs::remove_dir_all(&source).unwrap();
         publisher.refresh().unwrap();

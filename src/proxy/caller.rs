@@ -1,12 +1,19 @@
 //! Who is calling. A port-forward reaches loopback too, so being able to connect means nothing.
+//!
+//! | The caller shows | It goes upstream with | Local answers |
+//! |---|---|---|
+//! | The local token | The proxy's credentials | Yes |
+//! | The current token of the proxy's token file | That token | Yes |
+//! | An earlier token of the same identity | That token | For the verify interval after the apiserver accepted it |
+//! | Anything else | What it came with | No |
 
-use http::{HeaderMap, header};
-use subtle::ConstantTimeEq;
+use http::HeaderMap;
 
 use super::Proxy;
 use crate::{
     engine::Caller,
-    upstream::{Sender, bearer_token, impersonates},
+    pki::has_local_token,
+    upstream::{Sender, impersonates, offered_token},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -19,19 +26,14 @@ impl Proxy {
         headers: &HeaderMap,
     ) -> Result<(Sender, Caller), NestedImpersonation> {
         let credentials = self.upstream.credentials();
-        let is_local = |token: &[u8]| {
-            token.ct_eq(self.token.as_bytes()).into()
-                || self
-                    .handed_out
-                    .as_ref()
-                    .is_some_and(|it| it.contains(token))
-        };
-        let mut offered = headers.get_all(header::AUTHORIZATION).into_iter();
-        let sender = match (offered.next(), offered.next()) {
-            (Some(value), None) if bearer_token(value.as_bytes()).is_some_and(is_local) => {
-                Sender::Proxy
+        let handed_out = self.handed_out.as_deref();
+        let sender = match offered_token(headers) {
+            Some(token) if has_local_token(token, &self.token) => Sender::Proxy,
+            Some(token)
+                if credentials.share_identity_with(token, handed_out, self.verify_interval) =>
+            {
+                Sender::SharedToken
             }
-            (Some(value), None) if credentials.share_identity_with(value) => Sender::SharedToken,
             _ => return Ok((Sender::Stranger, Caller::Other)),
         };
         match impersonates(headers) {

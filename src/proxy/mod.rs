@@ -29,8 +29,10 @@ pub use renew::Streams;
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
     pub token: String,
-    /// In a pod, the tokens that stand for it too.
+    /// In a pod, the service-account tokens that the operator has been given.
     pub handed_out: Option<Arc<HandedOut>>,
+    /// How long a replaced token counts as the proxy's own after the apiserver last accepted it.
+    pub verify_interval: Duration,
     /// The window for each resource whose relayed events are thinned.
     pub coalesce: Vec<(ResourcePattern, Duration)>,
     pub engine: Arc<Driver>,

@@ -111,7 +111,8 @@ impl Cluster {
             Ok(host) => host.to_canonical() == listen.ip() || host.is_unspecified(),
             Err(_) => host.trim_end_matches('.').eq_ignore_ascii_case("localhost"),
         };
-        is_own_host && port == listen.port() || self.user.token.get() == Some(token)
+        let inline = self.user.token.or_empty().as_bytes();
+        is_own_host && port == listen.port() || crate::pki::has_local_token(inline, token)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Which headers belong to one hop, and which to the request.
 
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, Method, header, request::Parts};
+
+use super::credentials::bearer_token;
 
 pub fn is_upgrade(headers: &HeaderMap) -> bool {
     // `h2c` offers to change this hop's own protocol, which cannot be passed on.
@@ -14,6 +16,23 @@ pub fn impersonates(headers: &HeaderMap) -> bool {
     headers
         .keys()
         .any(|name| name.as_str().starts_with("impersonate-"))
+}
+
+/// The bearer token of a request that has exactly one `Authorization` header.
+pub fn offered_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let mut values = headers.get_all(header::AUTHORIZATION).into_iter();
+    match (values.next(), values.next()) {
+        (Some(value), None) => bearer_token(value.as_bytes()),
+        _ => None,
+    }
+}
+
+/// Whether the apiserver checks the caller's token before it can answer this request.
+pub fn is_authenticated_upstream(request: &Parts) -> bool {
+    // `Connection` can name it as a header of this hop, and the request then goes on anonymously.
+    let is_stripped = connection_options(&request.headers).any(|it| it == header::AUTHORIZATION);
+    // `OPTIONS` is answered before authentication, and a gateway may serve other paths itself.
+    !is_stripped && request.method != Method::OPTIONS && request.uri.path().starts_with("/api")
 }
 
 fn connection_options(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {

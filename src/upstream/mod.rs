@@ -23,7 +23,10 @@ mod route;
 mod tls;
 mod tunnel;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{
@@ -33,9 +36,9 @@ use http::{
 pub use api::{Answer, Api, Refused};
 pub use body::{Payload, ReplyBody};
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
-pub use credentials::{Credentials, bearer_token};
+pub use credentials::Credentials;
 pub use error::{BodyError, ConfigError, SendError};
-pub use headers::{impersonates, is_upgrade};
+pub use headers::{impersonates, is_upgrade, offered_token};
 pub use lane::Expected;
 pub use link::Link;
 pub use tunnel::splice;
@@ -50,7 +53,7 @@ pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
 /// Whose credentials a forwarded request goes out with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sender {
-    /// The caller has a token that the proxy gave it, for which the proxy's credentials stand in.
+    /// The caller has the proxy's local token, for which the proxy's credentials stand in.
     Proxy,
     /// The caller has a token from the proxy's own token file, and keeps it.
     SharedToken,
@@ -127,12 +130,15 @@ impl Upstream {
         } else {
             &self.operator
         };
+        let sent = Instant::now();
         let mut reply = match is_upgrade {
             true => Box::pin(pool.upgrade(request(), payload)).await?,
             false => pool.send(request, payload, expected).await?,
         };
         if sender == Sender::Proxy {
             self.note(reply.status());
+        } else {
+            self.credentials.note_reply(head, sent, reply.status());
         }
         let has_switched = reply.status() == StatusCode::SWITCHING_PROTOCOLS;
         headers::strip_hop_by_hop(reply.headers_mut(), has_switched);

@@ -18,7 +18,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, StatusCode, header::AUTHORIZATION, request::Parts};
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::task::JoinHandle;
@@ -27,11 +27,12 @@ pub use token_file::bearer_token;
 
 use super::{
     Cluster, ConfigError, SendError,
+    headers::{is_authenticated_upstream, offered_token},
     kubeconfig::{Server, User},
     principal::Principal,
     tls::{Identity, Tls},
 };
-use crate::throttle::Throttle;
+use crate::{pki::HandedOut, throttle::Throttle};
 use certificates::Certificates;
 use grant::Grant;
 use source::{Renewer, Source};
@@ -116,15 +117,55 @@ impl Credentials {
         !self.impersonation.is_empty()
     }
 
-    /// Whether `authorization` names the same identity that the proxy has upstream.
-    pub fn share_identity_with(&self, authorization: &HeaderValue) -> bool {
+    /// Whether a caller with `token` has, by itself, the identity that the proxy has upstream.
+    ///
+    /// A token that has been replaced may have been revoked since. It counts only if the apiserver
+    /// has accepted it within `verify_interval`, as [`Self::note_reply`] records.
+    pub fn share_identity_with(
+        &self,
+        token: &[u8],
+        handed_out: Option<&HandedOut>,
+        verify_interval: Duration,
+    ) -> bool {
         let Source::File(file) = &self.source else {
             return false;
         };
-        !self.impersonate()
-            && file
-                .lock()
-                .has_held(authorization.as_bytes(), SystemTime::now())
+        // The apiserver goes by a client certificate first, and the caller does not have that.
+        if self.impersonate() || self.current.lock().certificates.pair.is_some() {
+            return false;
+        }
+        let mut file = file.lock();
+        if file.is_current(token) {
+            return !file.has_expired(SystemTime::now());
+        }
+        let now = Instant::now();
+        if !file.remembers(token) && handed_out.is_some_and(|it| it.contains(token)) {
+            file.remember(token, now);
+        }
+        let accepted = file.last_accepted(token, SystemTime::now());
+        accepted.is_some_and(|sent| now.duration_since(sent) < verify_interval)
+    }
+
+    /// Learns from the reply to a request that was `sent` with its caller's own token.
+    pub(super) fn note_reply(&self, request: &Parts, sent: Instant, code: StatusCode) {
+        let Source::File(file) = &self.source else {
+            return;
+        };
+        let Some(token) = offered_token(&request.headers) else {
+            return;
+        };
+        let mut file = file.lock();
+        if file.is_current(token) {
+            return;
+        }
+        // Other codes, such as 403, 429 and 503, can come from a gateway that checked no token.
+        let is_accepted =
+            code.is_success() || matches!(code, StatusCode::NOT_FOUND | StatusCode::CONFLICT);
+        if code == StatusCode::UNAUTHORIZED {
+            file.note_refused(token, Instant::now());
+        } else if is_accepted && is_authenticated_upstream(request) {
+            file.note_accepted(token, sent);
+        }
     }
 
     /// Picks up rotated files. Call it about every second.
@@ -154,7 +195,7 @@ impl Credentials {
 
     fn reread(&self, file: &mut TokenFile) -> Result<(), ConfigError> {
         let before = file.principal();
-        file.reread(SystemTime::now())?;
+        file.reread(Instant::now())?;
         if file.principal() != before {
             self.became_someone_else();
         }

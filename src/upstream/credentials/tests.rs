@@ -1,6 +1,9 @@
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
-use http::HeaderValue;
+use http::{Request, StatusCode, request};
 use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -55,7 +58,57 @@ fn successions() -> Vec<(String, bool)> {
 }
 
 fn shares(credentials: &Credentials, token: &str) -> bool {
-    credentials.share_identity_with(&HeaderValue::try_from(format!("Bearer {token}")).unwrap())
+    credentials.share_identity_with(token.as_bytes(), None, Duration::MAX)
+}
+
+fn reply(credentials: &Credentials, request: request::Builder, token: &str, code: u16) {
+    let request = request.header("authorization", format!("bearer {token}"));
+    let (head, ()) = request.body(()).unwrap().into_parts();
+    credentials.note_reply(&head, Instant::now(), StatusCode::from_u16(code).unwrap());
+}
+
+#[tokio::test]
+async fn only_a_reply_that_took_authentication_renews_a_replaced_token() {
+    let dir = tempfile::tempdir().unwrap();
+    let old = account("cluster", "me", "1");
+    fs::write(dir.path().join("token"), &old).unwrap();
+    let upstream = upstream(&dir, json!({"tokenFile": "token"})).await;
+    let credentials = upstream.credentials();
+    fs::write(dir.path().join("token"), account("cluster", "me", "1")).unwrap();
+    credentials.refresh().await;
+    let get = || Request::get("/api/v1/pods");
+    for (request, code, renews) in [
+        (get(), 200, true),
+        (get(), 404, true),
+        (get(), 409, true),
+        (get(), 403, false),
+        (get(), 429, false),
+        (get(), 503, false),
+        (get().header("connection", "Authorization"), 200, false),
+        (get().header("authorization", "Bearer another"), 200, false),
+        (Request::options("/api/v1/pods"), 204, false),
+        (Request::get("/healthz"), 200, false),
+    ] {
+        let case = format!("{code} to {request:?}");
+        assert!(!shares(credentials, &old), "{case}");
+        reply(credentials, request, &old, code);
+        assert_eq!(shares(credentials, &old), renews, "{case}");
+        assert!(!credentials.share_identity_with(old.as_bytes(), None, Duration::ZERO));
+        reply(credentials, get(), &old, 401);
+    }
+}
+
+#[tokio::test]
+async fn a_token_does_not_borrow_the_client_certificate_that_is_configured_beside_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let token = account("cluster", "me", "1");
+    let pair = Authority::generate("someone else").unwrap();
+    fs::write(dir.path().join("token"), &token).unwrap();
+    fs::write(dir.path().join("crt"), pair.cert_pem()).unwrap();
+    fs::write(dir.path().join("key"), pair.key_pem()).unwrap();
+    let user = json!({"tokenFile": "token", "client-certificate": "crt", "client-key": "key"});
+    let upstream = upstream(&dir, user).await;
+    assert!(!shares(upstream.credentials(), &token));
 }
 
 #[tokio::test]
@@ -71,6 +124,7 @@ async fn a_token_file_that_names_someone_else_raises_the_identity_and_ends_the_o
         assert_eq!(shares(credentials, &new), new == old, "{at}");
         credentials.refresh().await;
         assert_eq!(credentials.identity() == before, is_same, "{at}");
+        reply(credentials, Request::get("/api"), &old, 200);
         assert_eq!(shares(credentials, &old), is_same, "{at}");
         assert!(shares(credentials, &new), "{at}");
         old = new;

@@ -1,13 +1,14 @@
-//! A token file that rotates, and the tokens that it has held.
+//! A token file that rotates, and what the apiserver has said of the tokens that it has held.
 
 use std::{
-    collections::VecDeque,
     fs,
+    num::NonZeroUsize,
     path::PathBuf,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use http::HeaderValue;
+use lru::LruCache;
 use subtle::ConstantTimeEq;
 
 use super::grant::bearer;
@@ -19,9 +20,8 @@ use crate::{
     },
 };
 
-const REMEMBERED: usize = 8;
-/// For a replaced token that does not say when it expires. Clients reread theirs every minute.
-const GRACE: Duration = Duration::from_secs(120);
+/// Past it, the earlier token that has gone unused longest is forgotten, which only costs forwards.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 struct Token {
     header: HeaderValue,
@@ -29,10 +29,20 @@ struct Token {
     expires: Option<SystemTime>,
 }
 
+/// A token that has been replaced by another of the same principal.
+struct Earlier {
+    expires: Option<SystemTime>,
+    /// When it was replaced or last refused. A success of a request sent before that shows nothing.
+    in_doubt_since: Instant,
+    /// When the latest request that the apiserver accepted it on was sent.
+    accepted: Option<Instant>,
+}
+
 pub struct TokenFile {
     path: PathBuf,
     current: Token,
-    earlier: VecDeque<Token>,
+    /// By digest, so that the time of a lookup says nothing about a token.
+    earlier: LruCache<blake3::Hash, Earlier>,
 }
 
 impl Token {
@@ -40,14 +50,21 @@ impl Token {
         let text = fs::read_to_string(path).map_err(FileError::on("read the token file", path))?;
         let text = text.trim_start_matches('\u{feff}').trim();
         let header = bearer(text).ok_or_else(|| ConfigError::Token(path.clone()))?;
-        let expires = claims(text.as_bytes())["exp"].as_u64();
-        let expires = expires.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_secs(at)));
         Ok(Self {
             header,
             principal: Principal::of_token(text.as_bytes()),
-            expires,
+            expires: expiry(text.as_bytes()),
         })
     }
+
+    fn text(&self) -> &[u8] {
+        bearer_token(self.header.as_bytes()).unwrap_or_default()
+    }
+}
+
+fn expiry(token: &[u8]) -> Option<SystemTime> {
+    let seconds = claims(token)["exp"].as_u64()?;
+    UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
 impl TokenFile {
@@ -55,7 +72,7 @@ impl TokenFile {
         Ok(Self {
             current: Token::read(&path)?,
             path,
-            earlier: VecDeque::new(),
+            earlier: LruCache::new(REMEMBERED),
         })
     }
 
@@ -68,33 +85,70 @@ impl TokenFile {
     }
 
     /// A file that is briefly missing or empty leaves the last token in use.
-    pub fn reread(&mut self, now: SystemTime) -> Result<(), ConfigError> {
+    pub fn reread(&mut self, now: Instant) -> Result<(), ConfigError> {
         let token = Token::read(&self.path)?;
         if token.header == self.current.header {
             return Ok(());
         }
-        let mut replaced = std::mem::replace(&mut self.current, token);
-        replaced.expires.get_or_insert(now + GRACE);
-        self.earlier.push_front(replaced);
-        self.earlier.truncate(REMEMBERED);
-        // A caller with one of these is served as the proxy, so it must provably be the same.
-        self.earlier
-            .retain(|earlier| earlier.principal == self.current.principal);
+        let replaced = std::mem::replace(&mut self.current, token);
+        if replaced.principal == self.current.principal {
+            self.remember(replaced.text(), now);
+        } else {
+            self.earlier.clear();
+        }
         tracing::debug!("the token has rotated");
         Ok(())
     }
 
-    /// Whether `authorization` carries an unexpired token from this file.
-    pub fn has_held(&self, authorization: &[u8], now: SystemTime) -> bool {
-        let Some(offered) = bearer_token(authorization) else {
-            return false;
+    pub fn is_current(&self, token: &[u8]) -> bool {
+        self.current.text().ct_eq(token).into()
+    }
+
+    /// Whether the current token has expired.
+    pub fn has_expired(&self, now: SystemTime) -> bool {
+        self.current.expires.is_some_and(|expires| expires <= now)
+    }
+
+    pub fn remembers(&self, token: &[u8]) -> bool {
+        self.earlier.contains(&blake3::hash(token))
+    }
+
+    /// Takes `token` for an earlier one that the apiserver has yet to accept. A caller with it may
+    /// get the proxy's answers, so one that names another principal is ignored.
+    pub fn remember(&mut self, token: &[u8], now: Instant) {
+        if Principal::of_token(token) != self.current.principal {
+            return;
+        }
+        let earlier = Earlier {
+            expires: expiry(token),
+            in_doubt_since: now,
+            accepted: None,
         };
-        let mut unexpired = std::iter::once(&self.current)
-            .chain(&self.earlier)
-            .filter(|token| token.expires.is_none_or(|expires| now < expires));
-        unexpired.any(|token| {
-            bearer_token(token.header.as_bytes()).is_some_and(|own| own.ct_eq(offered).into())
-        })
+        self.earlier.put(blake3::hash(token), earlier);
+    }
+
+    /// When the apiserver last accepted an earlier token, unless it has expired or been refused.
+    pub fn last_accepted(&mut self, token: &[u8], now: SystemTime) -> Option<Instant> {
+        let earlier = self.earlier.get(&blake3::hash(token))?;
+        if earlier.expires.is_some_and(|expires| expires <= now) {
+            return None;
+        }
+        earlier.accepted
+    }
+
+    pub fn note_accepted(&mut self, token: &[u8], sent: Instant) {
+        if let Some(earlier) = self.earlier.get_mut(&blake3::hash(token))
+            && sent >= earlier.in_doubt_since
+        {
+            earlier.accepted = earlier.accepted.max(Some(sent));
+        }
+    }
+
+    pub fn note_refused(&mut self, token: &[u8], now: Instant) {
+        if let Some(earlier) = self.earlier.get_mut(&blake3::hash(token)) {
+            earlier.in_doubt_since = now;
+            earlier.accepted = None;
+        }
     }
 }
 
@@ -116,43 +170,72 @@ mod tests {
         SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
     }
 
-    fn rotated(tokens: &[&str]) -> TokenFile {
+    fn rotated(tokens: &[&str], now: Instant) -> TokenFile {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("token");
         fs::write(&path, tokens[0]).unwrap();
         let mut file = TokenFile::open(path.clone()).unwrap();
         for token in tokens {
             fs::write(&path, format!("{token}\n")).unwrap();
-            assert_eq!(file.reread(at(0)).is_ok(), !token.is_empty());
+            assert_eq!(file.reread(now).is_ok(), !token.is_empty());
         }
         file
     }
 
-    fn accepts(file: &TokenFile, token: &str, seconds: u64) -> bool {
-        file.has_held(format!("bearer {token}").as_bytes(), at(seconds))
+    #[test]
+    fn no_token_counts_past_its_expiry() {
+        let old = jwt("me", 600);
+        let new = jwt("me", 900);
+        let now = Instant::now();
+        let mut file = rotated(&[&old, &new, ""], now);
+        file.note_accepted(old.as_bytes(), now);
+        assert_eq!(file.last_accepted(old.as_bytes(), at(599)), Some(now));
+        assert_eq!(file.last_accepted(old.as_bytes(), at(600)), None);
+        assert!(file.is_current(new.as_bytes()));
+        assert!(!file.has_expired(at(899)) && file.has_expired(at(900)));
     }
 
     #[test]
-    fn a_replaced_token_counts_until_it_expires() {
-        let (old, new) = (jwt("me", 600), jwt("me", 900));
-        let file = rotated(&[&old, &new, ""]);
-        assert!(accepts(&file, &old, 599) && !accepts(&file, &old, 600));
-        assert!(accepts(&file, &new, 899) && !accepts(&file, &new, 900));
-        assert!(!accepts(&file, &jwt("me", 901), 0));
-    }
+    fn a_late_success_from_before_the_rotation_or_a_refusal_shows_nothing() {
+        let old = jwt("me", 600);
+        let start = Instant::now();
+        let second = |count| start + Duration::from_secs(count);
+        let mut file = rotated(&[&old, &jwt("me", 900)], second(2));
+        let old = old.as_bytes();
+        file.note_accepted(old, second(1));
+        assert_eq!(file.last_accepted(old, at(0)), None);
 
-    #[test]
-    fn a_replaced_token_without_an_expiry_counts_briefly() {
-        let claims = |id| serde_json::json!({"sub": "me", "jti": id});
-        let [old, new] = [1, 2].map(|id| crate::upstream::principal::jwt(&claims(id)));
-        let file = rotated(&[&old, &new]);
-        assert!(accepts(&file, &old, 119) && !accepts(&file, &old, 120));
-        assert!(accepts(&file, &new, 1 << 30));
+        file.note_accepted(old, second(4));
+        file.note_accepted(old, second(3));
+        assert_eq!(file.last_accepted(old, at(0)), Some(second(4)));
+
+        file.note_refused(old, second(6));
+        file.note_accepted(old, second(5));
+        assert_eq!(file.last_accepted(old, at(0)), None);
+        file.note_accepted(old, second(7));
+        assert_eq!(file.last_accepted(old, at(0)), Some(second(7)));
     }
 
     #[test]
     fn a_token_of_another_subject_ends_the_earlier_ones() {
         let old = jwt("me", 600);
-        assert!(!accepts(&rotated(&[&old, &jwt("you", 900)]), &old, 0));
+        let now = Instant::now();
+        let mut file = rotated(&[&old, &jwt("me", 700), &jwt("you", 900)], now);
+        assert!(!file.remembers(old.as_bytes()));
+        file.remember(old.as_bytes(), now);
+        assert!(!file.remembers(old.as_bytes()));
+    }
+
+    #[test]
+    fn a_token_in_use_outlasts_any_number_of_idle_ones() {
+        let used = jwt("me", 600);
+        let now = Instant::now();
+        let mut file = rotated(&[&used, &jwt("me", 900)], now);
+        file.note_accepted(used.as_bytes(), now);
+        for expires in 1000..1100 {
+            file.remember(jwt("me", expires).as_bytes(), now);
+            assert_eq!(file.last_accepted(used.as_bytes(), at(0)), Some(now));
+        }
+        assert_eq!(file.earlier.len(), REMEMBERED.get());
     }
 }

@@ -8,4 +8,5 @@ mod flags;
 mod kubeconfigs;
 mod run;
 mod state;
+mod tokens;
 mod volumes;

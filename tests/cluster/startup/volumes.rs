@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::testbed::{
-    Call, Fixture, Kubeconfig, Process, Proxy, ProxyBuilder, Tool, eventually,
-    proxy::kube_hush_path,
+    Call, Fixture, Process, Proxy, ProxyBuilder, Tool, eventually, proxy::kube_hush_path,
 };
 
 const ACCOUNT_DIR: &str = "/run/secrets/kubernetes.io/serviceaccount";
@@ -116,31 +115,6 @@ async fn a_rotated_token_that_cannot_be_mirrored_is_logged_and_stops_nothing() {
     sidecar.t.write("account/token", rotated);
     let process = sidecar.start(Volume::Full).await;
     process.wait_for_output("token will go stale").await;
-}
-
-#[tokio::test]
-async fn a_token_that_was_published_once_works_after_it_has_expired_and_the_sidecar_restarted() {
-    let sidecar = Sidecar::after_a_first_run().await;
-    let published = || Kubeconfig::read(&sidecar.volume.join("published/kubeconfig"));
-    assert_eq!(published().token(), sidecar.t.user.token);
-    sidecar.t.write("account/token", "expired");
-    let process = Process::spawn(&mut sidecar.command(Volume::Writable).await);
-    process.wait_for_output("listening").await;
-    let client = sidecar.first.client.with_token(published().token());
-    assert_eq!(client.send(&Call::get("/api")).await.status, 401);
-    sidecar.stop(process).await;
-
-    sidecar.t.write("account/token", &sidecar.t.user.token);
-    let _process = sidecar.start(Volume::Writable).await;
-    client.send(&Call::get("/api")).await.ok();
-    assert_eq!(
-        client
-            .with_token("never given")
-            .send(&Call::get("/api"))
-            .await
-            .status,
-        401
-    );
 }
 
 #[tokio::test]

@@ -149,10 +149,11 @@ async fn clients_carry_on_across_a_rotation_and_a_restart_with_tokens_that_the_c
     assert_eq!(failures, "0\n");
     space.signal_sidecar(".items[0]", "SIGKILL").await;
     space.until("kubectl get pods -o json | jq -e '.items[0].status.initContainerStatuses[0] | .restartCount == 1 and .started'").await;
-    // This client has read its kubeconfig only once.
+    // This client has read its kubeconfig only once, and is known by the local token in that.
     space.until(&is_local("kubeconfig", "old-token")).await;
     space.until(&is_local("in-cluster", "new-token")).await;
 
+    // The apiserver ignores the local token that follows the account's.
     let review = r#"kubectl exec deployment/python -- /busybox cat /var/run/kube-hush/kubeconfig | sed -n 's/^ *token: //p' |
         jq '{apiVersion: "authentication.k8s.io/v1", kind: "TokenReview", spec: {token: .}}' |
         kubectl create -f - -o jsonpath='{.status.user.username}'"#;

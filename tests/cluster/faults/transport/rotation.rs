@@ -50,6 +50,9 @@ async fn a_rotated_token_is_used_and_proofs_survive_it() {
         is_sent(&new.token).await
     })
     .await;
+    // The apiserver has to show that the replaced token is still good.
+    let stale = proxy.client.with_token(&old.token);
+    stale.send(&Call::get("/api")).await.forwarded().ok();
     for token in [proxy.kubeconfig.token(), &old.token, &new.token] {
         proxy.client.with_token(token).send(&apply).await.local();
     }
