@@ -102,7 +102,9 @@ pub fn refused_user(body: &[u8]) -> Option<String> {
 /// The body of a failure that the proxy itself reports.
 pub fn failure(code: StatusCode, message: &str) -> String {
     let reason = match code {
-        StatusCode::BAD_REQUEST => "BadRequest",
+        StatusCode::BAD_REQUEST
+        | StatusCode::URI_TOO_LONG
+        | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => "BadRequest",
         StatusCode::FORBIDDEN => "Forbidden",
         StatusCode::CONFLICT => "Conflict",
         StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",

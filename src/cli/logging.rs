@@ -4,6 +4,8 @@ use clap::{Args, ValueEnum};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use crate::listener::LongUrlWarning;
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum LogFormat {
     Text,
@@ -49,7 +51,9 @@ impl LogFlags {
         };
         // Libraries stay silent: their lines can hold headers and bodies.
         let own_lines = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-        let registry = tracing_subscriber::registry().with(own_lines);
+        let registry = tracing_subscriber::registry()
+            .with(own_lines.with_target(LongUrlWarning::TARGET, Level::DEBUG))
+            .with(LongUrlWarning);
         // Reporting a closed standard error on standard error would panic.
         let lines = fmt::layer()
             .with_writer(std::io::stderr)

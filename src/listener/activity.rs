@@ -44,6 +44,11 @@ impl Activity {
         OpenRequest(self.clone())
     }
 
+    /// How many requests the connection has had.
+    pub fn begun(&self) -> usize {
+        self.begun.load(Relaxed)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.begun.load(Relaxed) == self.ended.load(Relaxed)
     }

@@ -5,9 +5,11 @@ use std::{
     sync::Arc,
 };
 
+use http::{Request, Response};
 use hyper::{
+    body::Incoming,
     server::conn::{http1, http2},
-    service::service_fn,
+    service::{Service, service_fn},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
@@ -21,11 +23,15 @@ use tokio_util::sync::CancellationToken;
 use super::{
     BoxError, Handler, Hangup, Limits, Peer,
     activity::{Activity, Noticed, OpenBody, Stall},
+    oversized::{self, Intercepted, Oversized},
 };
 use crate::memory::Sipped;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
-const MAX_BUFFER: usize = 128 * 1024;
+pub(super) const MAX_BUFFER: usize = 128 * 1024;
+/// For HTTP/1.1, where hyper's default is 100 and the apiserver has no limit. HTTP/2 counts 32 bytes
+/// for each header, so there [`MAX_BUFFER`] allows about as many.
+pub const MAX_HEADERS: usize = 4000;
 const MAX_STREAMS: u32 = 1000;
 /// What one stalled body can leave in memory. A client may send this much before it hears of less.
 const STREAM_WINDOW: u32 = 65_535;
@@ -118,16 +124,56 @@ impl Connection {
                 ended = driven => ended,
             }
         } else {
-            let connection = http1::Builder::new()
-                .header_read_timeout(None)
-                .max_buf_size(MAX_BUFFER)
-                .serve_connection(TokioIo::new(Sipped(io)), service)
-                .with_upgrades();
-            self.drive(connection, true, |connection| {
-                connection.graceful_shutdown()
-            })
-            .await
+            self.speak_http1(io, service).await
         }
+    }
+
+    async fn speak_http1<S, B>(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        mut service: S,
+    ) -> Result<(), BoxError>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = h2::Error> + Unpin,
+        B: http_body::Body<Error = BoxError> + 'static,
+    {
+        // In this order, since `Intercepted` goes by hyper's flushes and `Sipped` adds its own.
+        let mut stream = Intercepted::new(Sipped(stream), self.activity.clone());
+        let mut builder = http1::Builder::new();
+        builder.header_read_timeout(None).max_buf_size(MAX_BUFFER);
+        // With room for more headers hyper allocates it anew for each request, so a connection
+        // gets that only once it has needed it.
+        let mut has_more_room = false;
+        let cause = loop {
+            let mut connection = builder
+                .serve_connection(TokioIo::new(stream), service)
+                .with_upgrades();
+            let ended = self
+                .drive(&mut connection, true, |connection| {
+                    Pin::new(&mut **connection.get_mut()).graceful_shutdown()
+                })
+                .await;
+            // An upgrade has taken the stream away.
+            let Some(parts) = connection.into_parts() else {
+                return ended;
+            };
+            stream = parts.io.into_inner();
+            service = parts.service;
+            if !std::mem::take(&mut stream.is_oversized) {
+                return ended;
+            }
+            if oversized::has_long_url(&parts.read_buf) {
+                break Oversized::Url;
+            }
+            if has_more_room {
+                break Oversized::Headers;
+            }
+            has_more_room = true;
+            builder.max_headers(MAX_HEADERS);
+            stream.unread = parts.read_buf;
+        };
+        let refused = oversized::refuse(stream.stream, cause);
+        Ok(timeout(self.limits.header_timeout, refused).await??)
     }
 
     async fn drive<C: Future<Output = hyper::Result<()>>>(

@@ -4,6 +4,8 @@ mod activity;
 mod connection;
 mod door;
 mod hangup;
+mod long_url;
+mod oversized;
 mod room;
 mod socket;
 
@@ -19,8 +21,10 @@ use crate::throttle::Throttle;
 use activity::Activity;
 use room::Room;
 
+pub use connection::MAX_HEADERS;
 pub use door::Door;
 pub use hangup::{Hangup, Severed};
+pub use long_url::LongUrlWarning;
 pub use socket::bind;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

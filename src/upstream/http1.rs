@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
 use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure, losses::Losses};
-use crate::memory::Sipped;
+use crate::{listener::MAX_HEADERS, memory::Sipped};
 
 /// Well under a server's own idle timeout: a request that crosses its close has an unknown outcome.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(20);
@@ -55,6 +55,8 @@ impl Connection {
     ) -> Result<Self, SendError> {
         let handshake = Builder::new()
             .max_buf_size(MAX_BUFFER)
+            // Each warning is a header.
+            .max_headers(MAX_HEADERS)
             .handshake(TokioIo::new(Sipped(stream)));
         let (sender, connection) = handshake.await.map_err(SendError::not_sent)?;
         let losses = losses.clone();

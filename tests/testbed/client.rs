@@ -222,7 +222,11 @@ impl Client {
                 return Ok(pool.swap_remove(idle));
             }
         }
-        let (sender, connection) = http1::handshake(TokioIo::new(self.connect().await?)).await?;
+        let socket = TokioIo::new(self.connect().await?);
+        let (sender, connection) = http1::Builder::new()
+            .max_headers(1000)
+            .handshake(socket)
+            .await?;
         tokio::spawn(connection.with_upgrades());
         Ok(sender)
     }
@@ -234,6 +238,7 @@ impl Client {
         }
         let socket = TokioIo::new(self.connect().await?);
         let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.max_header_list_size(1 << 20);
         if self.reads_slowly {
             builder
                 .initial_stream_window_size(65_535)

@@ -3,6 +3,7 @@ mod budget;
 mod concurrency;
 mod conversations;
 mod headers;
+mod large_heads;
 mod memory;
 mod overtaking;
 mod trees;
