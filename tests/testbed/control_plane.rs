@@ -7,6 +7,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
@@ -55,6 +57,20 @@ pub struct ControlPlane {
 
 /// A copy of etcd's data.
 pub struct Snapshot(TempDir);
+
+/// A further apiserver on a control plane's etcd, killed on drop. Its requests are not audited.
+pub struct Peer {
+    /// Has no token.
+    pub client: Client,
+    _process: Process,
+    port: Port,
+}
+
+impl Peer {
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+}
 
 impl ControlPlane {
     /// The instance that this process's tests share. Don't stop it.
@@ -156,13 +172,22 @@ impl ControlPlane {
     /// Returns once it is ready. After a stop it has the same address, users and audit log.
     pub async fn start_apiserver(&self) {
         let process = self.spawn_apiserver().await;
-        let admin = self.admin();
-        eventually("kube-apiserver to be ready", async || {
-            process.assert_running();
-            let reply = admin.try_send(&Call::get("/readyz")).await;
-            reply.is_ok_and(|reply| reply.status == 200)
-        })
-        .await;
+        wait_until_ready(&process, &self.admin()).await;
+    }
+
+    /// Starts another apiserver with the same users and certificates, and waits until it is ready.
+    /// `etcd` is [`ControlPlane::etcd_address`] or a relay to it. `flags` override the first one's.
+    pub async fn start_peer(&self, etcd: SocketAddr, flags: &[&str]) -> Peer {
+        let port = Port::reserve();
+        let mut command = self.apiserver_command(etcd, &port).await;
+        let process = Process::spawn(command.arg("--audit-log-path=").args(flags));
+        let client = Client::new(&format!("https://{}", port.address()), &self.ca.cert());
+        wait_until_ready(&process, &client.with_token(&self.admin_user().token)).await;
+        Peer {
+            client,
+            _process: process,
+            port,
+        }
     }
 
     /// Starts the apiserver without waiting for it.
@@ -171,18 +196,8 @@ impl ControlPlane {
             .etcd_link
             .as_ref()
             .map_or(self.etcd_port.address(), TcpRelay::address);
-        let process = Arc::new(Process::spawn(
-            Tool::KubeApiserver
-                .command()
-                .await
-                .current_dir(self.dir.path())
-                // Trades memory for a faster start.
-                .env("GOGC", "200")
-                .arg(format!("--etcd-servers=http://{etcd}"))
-                .arg(format!("--secure-port={}", self.port.number))
-                .args(APISERVER_FLAGS)
-                .args(&self.flags),
-        ));
+        let mut command = self.apiserver_command(etcd, &self.port).await;
+        let process = Arc::new(Process::spawn(&mut command));
         *self.apiserver.lock() = Some(process.clone());
         process
     }
@@ -267,10 +282,54 @@ impl ControlPlane {
     pub async fn restore_etcd(&self, snapshot: &Snapshot) {
         self.stop_apiserver();
         self.stop_etcd().await;
+        self.start_etcd_from(snapshot).await;
+        self.start_apiserver().await;
+    }
+
+    /// Restarts only etcd on older data. The apiserver's watches stay open, and hear nothing of it.
+    pub async fn restore_etcd_under_apiserver(&self, snapshot: &Snapshot) {
+        self.etcd.lock().take().expect("a running etcd").kill();
+        self.start_etcd_from(snapshot).await;
+        let admin = self.admin();
+        let read = Call::get("/api/v1/namespaces/default");
+        eventually("kube-apiserver to reach etcd again", async || {
+            admin.send(&read).await.status == 200
+        })
+        .await;
+    }
+
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.etcd_port.address()
+    }
+
+    /// What etcd holds under `/registry/KEY`, as in `secrets/NAMESPACE/NAME`.
+    pub async fn stored_bytes(&self, key: &str) -> Vec<u8> {
+        let etcd = Client::new(&format!("http://{}", self.etcd_address()), "");
+        let range = json!({"key": STANDARD.encode(format!("/registry/{key}"))});
+        let found = etcd.send(&Call::post("/v3/kv/range", &range)).await.ok();
+        let Some(value) = found["kvs"][0]["value"].as_str() else {
+            panic!("etcd has no key {key}");
+        };
+        STANDARD.decode(value).unwrap()
+    }
+
+    async fn start_etcd_from(&self, snapshot: &Snapshot) {
         fs::remove_dir_all(self.etcd_data()).unwrap();
         copy_dir(&snapshot.0.path().join("data"), &self.etcd_data()).await;
         self.start_etcd().await;
-        self.start_apiserver().await;
+    }
+
+    async fn apiserver_command(&self, etcd: SocketAddr, port: &Port) -> Command {
+        let mut command = Tool::KubeApiserver.command().await;
+        command
+            .current_dir(self.dir.path())
+            // Trades memory for a faster start.
+            .env("GOGC", "200")
+            .arg(format!("--etcd-servers=http://{etcd}"))
+            .arg(format!("--secure-port={}", port.number))
+            .args(APISERVER_FLAGS)
+            .args(&self.flags);
+        command
     }
 
     fn etcd_data(&self) -> PathBuf {
@@ -362,6 +421,15 @@ const APISERVER_FLAGS: &[&str] = &[
     // On by default in 1.30 alone, where it logs a watch's end at its start, and its start twice.
     "--feature-gates=APIServingWithRoutine=false",
 ];
+
+async fn wait_until_ready(apiserver: &Process, admin: &Client) {
+    eventually("kube-apiserver to be ready", async || {
+        apiserver.assert_running();
+        let reply = admin.try_send(&Call::get("/readyz")).await;
+        reply.is_ok_and(|reply| reply.status == 200)
+    })
+    .await;
+}
 
 async fn copy_dir(from: &Path, to: &Path) {
     Process::run(Command::new("cp").arg("-Rp").arg(from).arg(to))

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use futures_util::stream;
-use http::{Request, Version};
+use http::{Request, Response, Version};
+use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -13,7 +15,7 @@ use tokio::sync::watch;
 use super::call::Call;
 use super::client::{Client, Protocol};
 use super::control_plane::ControlPlane;
-use super::server::{Outcome, Server, read_call};
+use super::server::{Body, Outcome, Server, read_call};
 
 type Interceptor = Arc<dyn Fn(Call, Upstream) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
@@ -104,6 +106,14 @@ impl State {
 }
 
 impl Upstream {
+    /// The way to another apiserver, for a relay that balances each request.
+    pub fn towards(&self, apiserver: &Client) -> Self {
+        Self {
+            client: apiserver.clone(),
+            holding: self.holding.clone(),
+        }
+    }
+
     pub async fn forward(&self, mut call: Call) -> Outcome {
         for name in ["host", "content-length", "transfer-encoding"] {
             call.headers.remove(name);
@@ -127,4 +137,37 @@ impl Upstream {
             StreamBody::new(frames).boxed_unsync()
         }))
     }
+}
+
+/// Passes an uncompressed JSON reply, or each event of a JSON watch, through `edit`. A reply in
+/// any other encoding stays as it is.
+pub fn edit_json(
+    mut response: Response<Body>,
+    edit: impl Fn(&str) -> String + Send + Sync + 'static,
+) -> Response<Body> {
+    let content_type = response.headers().get("content-type");
+    if !content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/json")) {
+        return response;
+    }
+    response.headers_mut().remove("content-length");
+    response.map(|body| {
+        let start = (body, BytesMut::new(), edit);
+        let lines = stream::try_unfold(start, |(mut body, mut unread, edit)| async move {
+            // The apiserver ends each document and each event with a newline.
+            loop {
+                if let Some(end) = memchr::memchr(b'\n', &unread) {
+                    let line = unread.split_to(end + 1);
+                    let edited = edit(str::from_utf8(&line[..end])?) + "\n";
+                    let frame = Frame::data(Bytes::from(edited));
+                    return anyhow::Ok(Some((frame, (body, unread, edit))));
+                }
+                let Some(frame) = body.frame().await else {
+                    anyhow::ensure!(unread.is_empty(), "the reply ended within a line");
+                    return Ok(None);
+                };
+                unread.extend(frame?.into_data().unwrap_or_default());
+            }
+        });
+        StreamBody::new(lines).boxed_unsync()
+    })
 }

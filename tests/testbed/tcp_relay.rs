@@ -3,6 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -23,13 +25,16 @@ pub struct TcpRelay {
 }
 
 struct State {
-    target: SocketAddr,
+    target: Mutex<SocketAddr>,
+    /// In bytes a second.
+    download_rate: watch::Sender<Option<u32>>,
     silent: watch::Sender<bool>,
     links: Mutex<Vec<Link>>,
 }
 
 struct Link {
     task: JoinHandle<io::Result<()>>,
+    uploaded: Arc<AtomicUsize>,
     silent: watch::Sender<bool>,
 }
 
@@ -44,7 +49,8 @@ impl TcpRelay {
         let relay = Self {
             address: SocketAddr::new(ip.parse().unwrap(), port.number),
             state: Arc::new(State {
-                target,
+                target: Mutex::new(target),
+                download_rate: watch::Sender::new(None),
                 silent: watch::Sender::new(false),
                 links: Mutex::default(),
             }),
@@ -93,6 +99,26 @@ impl TcpRelay {
         }
     }
 
+    /// Closes only the open connection on which the client has sent the most.
+    pub fn cut_busiest(&self) {
+        let links = self.state.links.lock();
+        let open = links.iter().filter(|link| !link.task.is_finished());
+        let busiest = open.max_by_key(|link| link.uploaded.load(Ordering::Relaxed));
+        busiest.expect("an open connection").task.abort();
+    }
+
+    /// New connections go to `target`, as behind a balancer. Open ones stay where they are.
+    pub fn retarget(&self, target: SocketAddr) {
+        *self.state.target.lock() = target;
+    }
+
+    /// Limits what each connection, open or new, carries towards its client.
+    pub fn throttle(&self, bytes_per_second: u32) {
+        self.state
+            .download_rate
+            .send_replace(Some(bytes_per_second));
+    }
+
     /// Closes the listener, so that new connections are refused. Open ones carry on.
     pub async fn refuse(&self) {
         let acceptor = self.acceptor.lock().take();
@@ -139,8 +165,15 @@ impl Drop for TcpRelay {
 async fn accept(listener: TcpListener, state: Arc<State>) {
     while let Ok((inbound, _)) = listener.accept().await {
         let (silent, gate) = watch::channel(*state.silent.borrow());
-        let task = tokio::spawn(link(inbound, state.target, gate));
-        state.links.lock().push(Link { task, silent });
+        let uploaded = Arc::<AtomicUsize>::default();
+        let target = *state.target.lock();
+        let rate = state.download_rate.subscribe();
+        let task = tokio::spawn(link(inbound, target, gate, rate, uploaded.clone()));
+        state.links.lock().push(Link {
+            task,
+            uploaded,
+            silent,
+        });
     }
 }
 
@@ -148,23 +181,35 @@ async fn link(
     mut inbound: TcpStream,
     target: SocketAddr,
     gate: watch::Receiver<bool>,
+    download_rate: watch::Receiver<Option<u32>>,
+    uploaded: Arc<AtomicUsize>,
 ) -> io::Result<()> {
     let mut outbound = TcpStream::connect(target).await?;
     inbound.set_nodelay(true)?;
     outbound.set_nodelay(true)?;
     let (from_client, to_client) = inbound.split();
     let (from_server, to_server) = outbound.split();
+    let upload = |length| {
+        uploaded.fetch_add(length, Ordering::Relaxed);
+        None
+    };
+    let download = |length| {
+        let rate = (*download_rate.borrow())?;
+        Some(Duration::from_secs_f64(length as f64 / f64::from(rate)))
+    };
     tokio::try_join!(
-        pump(from_client, to_server, gate.clone()),
-        pump(from_server, to_client, gate)
+        pump(from_client, to_server, gate.clone(), upload),
+        pump(from_server, to_client, gate, download)
     )?;
     Ok(())
 }
 
+/// `on_read` is told the length of each read, and may give a time to hold it back.
 async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     mut gate: watch::Receiver<bool>,
+    on_read: impl Fn(usize) -> Option<Duration>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 64 * 1024];
     loop {
@@ -174,7 +219,12 @@ async fn pump(
             .map_err(io::Error::other)?;
         match read? {
             0 => return to.shutdown().await,
-            length => to.write_all(&buffer[..length]).await?,
+            length => {
+                if let Some(delay) = on_read(length) {
+                    tokio::time::sleep(delay).await;
+                }
+                to.write_all(&buffer[..length]).await?;
+            }
         }
     }
 }
