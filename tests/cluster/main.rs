@@ -21,4 +21,5 @@ mod safety;
 mod startup;
 mod telemetry;
 mod transparency;
+mod verification;
 mod writes;
