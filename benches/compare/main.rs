@@ -7,6 +7,7 @@ mod footprint;
 mod forwards;
 mod haproxy;
 mod idle;
+mod lag;
 mod load;
 mod replay;
 mod stage;
@@ -20,9 +21,10 @@ mod workload;
 
 use testbed::{ControlPlane, PlaneOptions, audit::EKS_POLICY};
 
-const SECTIONS: [&str; 6] = [
+const SECTIONS: [&str; 7] = [
     "idle",
     "estimate",
+    "lag",
     "answers",
     "forwards",
     "streams",
@@ -55,7 +57,10 @@ async fn main() {
     if wants("estimate") {
         estimate::measure(&plane).await;
     }
-    if !SECTIONS[2..].iter().any(|section| wants(section)) {
+    if wants("lag") {
+        lag::measure(&plane).await;
+    }
+    if !SECTIONS[3..].iter().any(|section| wants(section)) {
         return;
     }
     let stage = stage::Stage::set(&plane).await;
