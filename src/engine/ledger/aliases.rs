@@ -43,6 +43,11 @@ impl Ledger {
                     may_be_created || is_same_plural && alias.known.newest() < version
                 });
             }
+            Evidence::Deleted(objects) => {
+                for object in objects {
+                    self.doubt_all_aliases(&object.key, object.uid.as_deref());
+                }
+            }
             // These are not told by the reply, or the request does not name them.
             _ if key.name().is_empty() => {
                 if write.verb == Verb::DeleteCollection {
@@ -52,11 +57,16 @@ impl Ledger {
             }
             // A delete, or a write whose result is not shown.
             _ => {
-                self.doubt_under_other_groups(key, Reach::namesakes(key), |_, _| true);
-                if let Some(uid) = reply.and_then(|reply| reply.uid(&write.origin)) {
-                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, _| true);
-                }
+                let uid = reply.and_then(|reply| reply.uid(&write.origin));
+                self.doubt_all_aliases(key, uid.as_deref());
             }
+        }
+    }
+
+    fn doubt_all_aliases(&mut self, written: &ObjectKey, uid: Option<&str>) {
+        self.doubt_under_other_groups(written, Reach::namesakes(written), |_, _| true);
+        if let Some(uid) = uid {
+            self.doubt_under_other_groups(written, Reach::uid(uid), |_, _| true);
         }
     }
 

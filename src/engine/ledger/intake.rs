@@ -106,7 +106,7 @@ impl Ledger {
             }
             Evidence::Exists => _ = self.objects.change(key, |entry| entry.known.heard(true)),
             Evidence::Doubt => self.doubt(key),
-            Evidence::Deleted(keys) => keys.iter().for_each(|key| self.doubt(key.as_str())),
+            Evidence::Deleted(objects) => objects.iter().for_each(|it| self.doubt(it.key.as_str())),
             Evidence::DoubtAll => self.objects.remove_resource(resource),
         }
     }

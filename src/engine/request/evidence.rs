@@ -26,9 +26,14 @@ pub enum Evidence<'a> {
     /// The object may differ from what is known.
     Doubt,
     /// So may these, which a delete of a collection has named.
-    Deleted(Vec<ObjectKey>),
+    Deleted(Vec<Deleted>),
     /// So may any object of the resource.
     DoubtAll,
+}
+
+pub struct Deleted {
+    pub key: ObjectKey,
+    pub uid: Option<String>,
 }
 
 impl<'a> Evidence<'a> {
@@ -105,17 +110,18 @@ impl<'a> Evidence<'a> {
 }
 
 /// A delete of a collection replies with the list of what it deleted.
-fn deleted(subject: &Subject, reply: &Reply<'_>) -> Option<Vec<ObjectKey>> {
-    let (resource, mut keys, mut is_whole) = (subject.key.resource(), Vec::new(), false);
+fn deleted(subject: &Subject, reply: &Reply<'_>) -> Option<Vec<Deleted>> {
+    let (resource, mut objects, mut is_whole) = (subject.key.resource(), Vec::new(), false);
     let mut note = |listed: Listed<'_>| match listed {
-        Listed::Item(object) => {
-            keys.push(ObjectKey::new(resource, &object.namespace, &object.name))
-        }
+        Listed::Item(object) => objects.push(Deleted {
+            key: ObjectKey::new(resource, &object.namespace, &object.name),
+            uid: object.uid().map(String::from),
+        }),
         Listed::End(_) => is_whole = true,
     };
     ListReader::new(reply.encoding()?, subject.origin)
         .ok()?
         .feed(reply.body()?, &mut note)
         .ok()?;
-    is_whole.then_some(keys)
+    is_whole.then_some(objects)
 }

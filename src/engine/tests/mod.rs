@@ -5,5 +5,6 @@ mod model;
 mod purity;
 mod reads;
 mod renewals;
+mod review;
 mod rig;
 mod scenarios;

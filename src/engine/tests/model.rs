@@ -7,15 +7,16 @@ use std::{
     time::Duration,
 };
 
-use super::rig::{BUILT_IN, CUSTOM, Call, HISTORIES, Op, Rig, View};
-use crate::engine::{Caller, Notice, Settings, WatchEnding};
+use super::rig::{BUILT_IN, CUSTOM, Call, HISTORIES, Op, Picks, Rig, View};
+use crate::engine::{Caller, Notice, Settings, Waited, WatchEnding};
 
 const SEEDS: u64 = 1000;
 const STEPS: usize = 1000;
 const NAMES: usize = 4;
-/// A ledger that must evict. One record may take a sixteenth of it, and a dry run's has 256 bytes.
-const SMALL: usize = 4200;
+/// A ledger that must evict. One record may take a sixteenth of it, and a dry run's has 320 bytes.
+const SMALL: usize = 5400;
 const SECOND: Duration = Duration::from_secs(1);
+const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
 
 type Step = fn(&mut World);
 
@@ -23,6 +24,8 @@ type Step = fn(&mut World);
 const TRAFFIC: &[(u32, Step)] = &[
     (700, World::send),
     (300, World::exchange),
+    (400, World::release),
+    (4, World::idle),
     (25, World::calm),
     (25, World::incident),
     (800, |w| w.on_flight(Rig::land)),
@@ -50,6 +53,13 @@ const FAULTS: &[(u32, Step)] = &[
     (3, |w| w.rig.change_identity()),
     (30, World::touch_definition),
     (10, World::add_tenant),
+    (60, |w| w.on_call(Rig::begin_event)),
+    (6, |w| w.rig.hang_watches()),
+    (10, |w| w.rig.rotate_key()),
+    (6, |w| w.rig.lose_connection()),
+    (10, World::touch_role),
+    (10, World::touch_policy),
+    (6, |w| w.rig.change_password()),
 ];
 
 struct World {
@@ -71,6 +81,7 @@ impl World {
         let mut rng = fastrand::Rng::with_seed(seed);
         let settings = Settings {
             max_age: 600 * SECOND,
+            verify_interval: VERIFY_INTERVAL,
             max_bytes: if seed % 8 == 7 { SMALL } else { 1 << 20 },
             observe_only: seed % 7 == 6,
             health_interval: 10 * SECOND,
@@ -80,6 +91,8 @@ impl World {
         let mut rig = Rig::new(if rng.bool() { BUILT_IN } else { CUSTOM }, settings);
         (rig.has_status, rig.speaks_http1, rig.is_telling) =
             (rng.u8(..3) > 0, rng.u8(..4) == 0, is_telling);
+        rig.pings_drain = rng.u8(..3) == 0;
+        rig.outside.has_other_authorizer = rng.u8(..4) == 0;
         let mut steps = TRAFFIC.to_vec();
         steps.extend(FAULTS.iter().filter(|_| rng.u8(..3) == 0));
         let faults = steps[TRAFFIC.len()..]
@@ -146,8 +159,23 @@ impl World {
         } else {
             Caller::Own
         };
-        if self.rig.flights.len() < 3 && self.rig.start(call, caller) {
+        if self.rig.flights.len() + self.rig.held.len() < 3 && self.rig.begin(call, caller) {
             self.answered.push(call.op);
+        }
+    }
+
+    fn release(&mut self) {
+        if self.rig.held.is_empty() {
+            return;
+        }
+        let index = self.rng.usize(..self.rig.held.len());
+        let op = self.rig.held[index].call.op;
+        let waited = match self.rng.u8(..16) {
+            0 => Waited::Lagging,
+            _ => Waited::Drained,
+        };
+        if self.rig.release(index, waited) {
+            self.answered.push(op);
         }
     }
 
@@ -175,6 +203,42 @@ impl World {
         for _ in 0..self.rng.u8(1..4) {
             self.reconcile();
             self.rig.pass_with(SECOND / 2, Rig::settle);
+        }
+    }
+
+    /// The operator keeps its pace past the verify interval, and one fault comes meanwhile.
+    fn idle(&mut self) {
+        self.calm();
+        let fault = self.rng.choice(self.faults.clone());
+        let (fault_at, change_at) = (self.rng.u8(..4), self.rng.u8(..16));
+        for round in 0..12 {
+            self.rig.pass_with(VERIFY_INTERVAL / 7, Rig::settle);
+            if round == fault_at {
+                fault.unwrap_or(Self::interfere)(self);
+            }
+            if round == change_at {
+                self.interfere();
+            }
+            self.reconcile();
+        }
+    }
+
+    fn touch_role(&mut self) {
+        self.rig.set_revoked(!self.rig.outside.is_revoked());
+        if self.rng.u8(..4) == 0 {
+            self.rig.relay_binding();
+        }
+    }
+
+    fn touch_policy(&mut self) {
+        if self.rig.outside.has_policy() {
+            return self.rig.remove_policy();
+        }
+        let picks = self.rng.choice([Picks::Namespace, Picks::Object]).unwrap();
+        self.rig
+            .deny(*self.rng.choice(&self.habits).unwrap(), picks);
+        if self.rng.u8(..4) == 0 {
+            self.rig.relay_policy();
         }
     }
 
@@ -212,7 +276,7 @@ impl World {
 
     fn any_call(&mut self, name: usize) -> Call {
         let value = u8::from(self.rng.u8(..4) == 0);
-        let op = match self.rng.u8(..28) {
+        let op = match self.rng.u8(..30) {
             0..3 => Op::Apply(value),
             3..6 => Op::Bump(value),
             6..8 => Op::Settle(value),
@@ -225,6 +289,7 @@ impl World {
             21..23 => Op::SetExtra,
             23..25 => Op::Delete,
             25 if value == 1 => Op::DeleteAll,
+            26..28 => Op::Refer,
             _ => Op::Get,
         };
         let (mut call, view) = (Call::new(name, op), self.any_view());
@@ -298,6 +363,7 @@ impl World {
         let name = self.rng.usize(..self.names);
         self.rig.pause(time, |rig| rig.interfere(name, Op::Trim));
         self.send();
+        self.release();
         self.rig.keep_deadlines();
     }
 
@@ -350,6 +416,9 @@ impl World {
         }
         let rig = &mut self.rig;
         rig.etcd_lost = None;
+        rig.set_revoked(false);
+        rig.remove_policy();
+        rig.held.clear();
         rig.finish_definition_write();
         while !rig.flights.is_empty() {
             rig.land(0);
@@ -415,7 +484,8 @@ fn no_answer_is_wrong_whatever_the_order_of_events() {
     }
     println!("{} steps: {counts:?}", seeds as usize * STEPS);
     // An engine that forwarded everything, or a world without faults, would keep every promise.
-    let answers = "Apply Bump Create Delete DryRun Get Put SetExtra SetPhase SetStatus Settle";
+    let answers =
+        "Apply Bump Create Delete DryRun Get Put Refer SetExtra SetPhase SetStatus Settle";
     let events = "Eviction Handover Mismatch Paused ProofsDropped Survey Unhealthy";
     for name in answers.split(' ').chain(events.split(' ')) {
         assert!(

@@ -1,15 +1,17 @@
 //! Each figure is the sends, less those that the engine learns from, less its own requests. An own
-//! watch takes three of those, and a health check one every five minutes.
+//! watch takes three of those, and a rules review one every ten minutes.
 
 use super::*;
 
 /// In the thousand seconds of a story.
-const OWN: u64 = 3 + 3;
+const OWN: u64 = 3 + 1;
+/// A write that meets admission is also forwarded once in that time.
+const SPOT_CHECKS: u64 = 1;
 
 #[test]
 fn a_repeated_no_op_is_saved_once_it_is_learnt() {
     let log = hundred(|second| apply(second, object(7, 1, 1)));
-    assert_eq!(saved(&log), [100 - 3 - OWN; 4]);
+    assert_eq!(saved(&log), [100 - 3 - OWN - SPOT_CHECKS; 4]);
     let split = &mine(&log)["split"];
     assert_eq!(
         [
@@ -48,7 +50,11 @@ fn the_order_of_a_patchs_keys_and_a_raised_version_do_not_matter() {
             json!({"requestObject": body}),
         )
     });
-    assert!(saved(&log).iter().all(|it| *it >= 100 - 4 - OWN));
+    assert!(
+        saved(&log)
+            .iter()
+            .all(|it| *it >= 100 - 4 - OWN - SPOT_CHECKS)
+    );
 }
 
 #[test]
@@ -77,22 +83,39 @@ fn a_busy_status_costs_an_apply_nothing() {
         )
     });
     let [low, ..] = saved(&[applies, hundred(status)].concat());
-    assert!(low >= 100 - 4 - OWN, "{low}");
+    assert!(low >= 100 - 4 - OWN - SPOT_CHECKS, "{low}");
 }
 
 #[test]
 fn a_repeat_that_is_rarer_than_the_maximum_age_is_not_saved() {
-    let every = |hours: u64| hundred(|second| apply(second * 360 * hours, object(7, 1, 1)));
-    assert_eq!(saved(&every(7)), [0; 4]);
-    let account = mine(&every(1));
-    let answered = account["top_objects"][0]["saved"].as_u64().unwrap();
-    assert!((70..=100 - 100 / 6).contains(&answered), "{answered}");
+    let every = |minutes: u64| hundred(|second| apply(second * 6 * minutes, object(7, 1, 1)));
+    assert_eq!(saved(&every(70)), [0; 4]);
+    // Alone, it is its own spot check, so one in two is forwarded.
+    let answered = mine(&every(6))["top_objects"][0]["saved"].as_u64().unwrap();
+    assert!((40..=50).contains(&answered), "{answered}");
+}
+
+#[test]
+fn a_secret_that_is_written_back_is_never_saved() {
+    let secret = "/api/v1/namespaces/a/secrets/b";
+    assert_eq!(
+        saved(&hundred(|second| event(second, "update", secret))),
+        [0; 4]
+    );
 }
 
 #[test]
 fn patches_without_bodies_get_a_range() {
     let log = hundred(|second| event(second, "patch", OBJECT));
-    assert_eq!(saved(&log), [0, 100 - 3 - OWN, 0, 100 - 3 - OWN]);
+    assert_eq!(
+        saved(&log),
+        [
+            0,
+            100 - 3 - OWN - SPOT_CHECKS,
+            0,
+            100 - 3 - OWN - SPOT_CHECKS
+        ]
+    );
     assert_eq!(mine(&log)["verdict"], "perhaps");
 }
 
@@ -105,7 +128,7 @@ fn updates_without_bodies_are_judged_by_the_version_that_they_name() {
         )
     };
     // The last may have changed it.
-    let (proven, most) = (99 - 3 - OWN, 100 - 3 - OWN);
+    let (proven, most) = (99 - 3 - OWN - SPOT_CHECKS, 100 - 3 - OWN - SPOT_CHECKS);
     assert_eq!(
         saved(&hundred(|second| put(second, 7))),
         [proven, most, proven, most]
@@ -124,7 +147,7 @@ fn deletes_of_what_is_absent_are_proven_but_creates_need_their_bodies() {
         )
     };
     let creates = hundred(|second| refused(409, "AlreadyExists", create(second)));
-    assert_eq!(saved(&creates)[..2], [0, 100 - 3 - OWN]);
+    assert_eq!(saved(&creates)[..2], [0, 100 - 3 - OWN - SPOT_CHECKS]);
 }
 
 #[test]
@@ -181,7 +204,7 @@ fn a_standby_reads_only_what_its_leaders_sidecar_would_forward() {
 fn a_watch_is_joined_unless_a_list_came_between() {
     let watch = |round: u64| {
         let uri = format!(
-            "{COLLECTION}?watch=true&timeoutSeconds=100&resourceVersion={}",
+            "{COLLECTION}?watch=true&allowWatchBookmarks=true&timeoutSeconds=100&resourceVersion={}",
             7 + round
         );
         with(

@@ -11,10 +11,11 @@ use crate::{
     api::{
         reply::Reply,
         route::{Route, Verb},
+        rules_review,
     },
     engine::{
-        CallError, CallId, Effect, Engine, Get, Incoming, LinkId, News, Outcome, Policy, Reason,
-        Settings, Ticket, Verdict,
+        Call, CallError, CallId, Effect, Engine, Incoming, LinkId, News, Outcome, Policy, Reason,
+        Settings, Ticket, Verdict, Waited, tests::review,
     },
 };
 
@@ -24,7 +25,7 @@ pub struct Sidecar {
     identity: u64,
     pub may_watch: bool,
     /// The engine's own requests that wait for a reply.
-    calls: Vec<Get>,
+    calls: Vec<Call>,
     /// Its open watches, and the version that each has reached.
     watches: Vec<(CallId, u64)>,
     /// The highest version that one of them has delivered.
@@ -63,9 +64,9 @@ impl Sidecar {
         let result = input(&mut self.engine, self.clock);
         for effect in self.engine.effects() {
             match effect {
-                Effect::Get(get) => self.calls.push(get),
+                Effect::Call(call) => self.calls.push(call),
                 Effect::Cancel(id) => {
-                    self.calls.retain(|get| get.call != id);
+                    self.calls.retain(|call| call.id != id);
                     self.watches.retain(|(call, _)| *call != id);
                 }
                 Effect::Put(put) => {
@@ -90,9 +91,16 @@ impl Sidecar {
     }
 
     pub fn request(&mut self, request: &Request, now: Instant) -> Result<Response, Box<Forward>> {
-        let verdict = arrive(request, |incoming| {
+        let mut verdict = arrive(request, |incoming| {
             self.enter(now, |engine, now| engine.request(incoming, now))
         });
+        if let Verdict::Hold(hold) = verdict {
+            verdict = arrive(request, |incoming| {
+                self.enter(now, |engine, now| {
+                    engine.release(hold, incoming, Waited::Drained, now)
+                })
+            });
+        }
         match verdict {
             Verdict::Answer(answer) => {
                 let response = Response {
@@ -112,6 +120,7 @@ impl Sidecar {
                 Err(Forward(ticket, request).into())
             }
             Verdict::Join(_) => unreachable!("it is no watch"),
+            Verdict::Hold(_) => unreachable!("it is held only once"),
         }
     }
 
@@ -133,8 +142,8 @@ impl Sidecar {
 
     /// Lets the replies to its own requests arrive, and every event.
     pub fn catch_up(&mut self, server: &Server, now: Instant) {
-        while let Some(get) = self.calls.pop() {
-            self.answer(&get, server, now);
+        while let Some(call) = self.calls.pop() {
+            self.answer(&call, server, now);
         }
         let latest = server.version();
         while let Some((call, reached)) = self.watches.iter_mut().find(|it| it.1 < latest) {
@@ -152,7 +161,14 @@ impl Sidecar {
         }
     }
 
-    fn answer(&mut self, Get { call, target, .. }: &Get, server: &Server, now: Instant) {
+    fn answer(
+        &mut self,
+        Call {
+            id: call, target, ..
+        }: &Call,
+        server: &Server,
+        now: Instant,
+    ) {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let route = Route::parse(&Method::GET, path, query);
         let code = match path {
@@ -176,6 +192,9 @@ impl Sidecar {
                 "metadata": {"resourceVersion": server.version().to_string()},
                 "items": Vec::from_iter(server.lease.iter().map(metadata)),
             }),
+            _ if path == rules_review::PATH => {
+                review::allowing(&review::operator_verbs(self.may_watch))
+            }
             _ => json!({"resources": [{"name": "leases", "verbs": ["watch"]}]}),
         };
         self.tell(*call, News::Data(body.to_string().as_bytes()), now);

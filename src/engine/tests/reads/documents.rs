@@ -97,7 +97,7 @@ impl Catalog {
     fn start(&mut self, page: Page, sent: &Sent, caller: Caller) -> bool {
         let answer = match self.rig.ask(sent, caller) {
             Verdict::Answer(answer) => answer,
-            Verdict::Join(_) => unreachable!("it is no watch"),
+            Verdict::Join(_) | Verdict::Hold(_) => unreachable!("no watch has a part in it"),
             Verdict::Forward(ticket) => {
                 let (sent, identity, edition) = (self.rig.now, self.rig.identity, self.edition);
                 self.flights.push(Flight {

@@ -233,22 +233,34 @@ fn a_list_does_not_outlive_a_gap_in_its_watch_even_under_max_stale() {
 }
 
 #[test]
-fn a_watched_list_lasts_until_max_age() {
-    let max_age = 2 * MAX_STALE;
-    let mut rig = populated(
-        BUILT_IN,
-        Settings {
-            max_age,
-            ..settings()
-        },
-    );
-    learn(&mut rig, |rig| rig.list(list(ALL)));
-    rig.pass_with(max_age - SECOND, |rig| {
+fn a_watched_list_lasts_until_max_age_while_its_watch_shows_progress() {
+    let mut rig = replaying(ALL);
+    rig.is_telling = false;
+    rig.pass_with(rig.settings.max_age - SECOND, |rig| {
+        rig.server.skip_version();
+        rig.bookmark(0);
         rig.settle();
         assert_eq!(rig.list(list(ALL)), LOCAL);
     });
     rig.pass(SECOND);
     assert_ne!(rig.list(list(ALL)), LOCAL);
+}
+
+#[test]
+fn a_list_behind_a_hung_watch_lasts_no_longer_than_the_verify_interval() {
+    let mut rig = replaying(ALL);
+    rig.is_telling = false;
+    rig.hang_watches();
+    rig.interfere(0, Op::Delete);
+    rig.pass_with(rig.settings.verify_interval, |rig| {
+        rig.settle();
+        rig.list(list(ALL));
+    });
+    learn(&mut rig, |rig| rig.list(list(ALL)));
+    let Verdict::Answer(answer) = rig.ask(&list(ALL).send(rig.group), Caller::Own) else {
+        panic!("it was forwarded");
+    };
+    assert!(!String::from_utf8_lossy(&answer.body()).contains("n0"));
 }
 
 #[test]

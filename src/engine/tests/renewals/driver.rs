@@ -13,10 +13,13 @@ use super::{
     server::{Server, Watch},
 };
 use crate::{
-    api::route::{Query, Route},
+    api::{
+        route::{Query, Route},
+        rules_review,
+    },
     engine::{
         CallId, Caller, Effect, Engine, Incoming, Inspection, Join, LinkId, News, Outcome, Policy,
-        Reason, Settings, Ticket, Verdict,
+        Reason, Settings, Ticket, Verdict, tests::review,
     },
 };
 
@@ -37,6 +40,10 @@ pub struct Driver {
     pub flights: Vec<Flight>,
     /// The health checks that have not been answered.
     pub checks: Vec<(CallId, Option<LinkId>)>,
+    /// The rules reviews that have not been answered.
+    reviews: Vec<CallId>,
+    /// Since when the operator may start no watch. One that is open outlives the right.
+    pub revoked: Option<Instant>,
     pub counts: BTreeMap<&'static str, usize>,
     identity: u64,
 }
@@ -59,6 +66,8 @@ pub struct Feed {
     is_kept: bool,
     /// Whether the engine must let no watch join it.
     is_suspect: bool,
+    /// Whether its reader has joined it, and so has more than it would have directly.
+    is_joined: bool,
     identity: u64,
     sent: Instant,
 }
@@ -76,6 +85,8 @@ impl Driver {
             feeds: Vec::new(),
             flights: Vec::new(),
             checks: Vec::new(),
+            reviews: Vec::new(),
+            revoked: None,
             counts: BTreeMap::new(),
             identity: 0,
         }
@@ -113,14 +124,19 @@ impl Driver {
         let result = input(&mut self.engine, &mut self.feeds, self.now);
         for effect in self.engine.effects() {
             match effect {
-                Effect::Get(get) => {
-                    assert_eq!(get.target, "/healthz");
-                    let feed = self.kept(get.beside.unwrap()).expect("an open stream");
-                    self.checks.push((get.call, self.feeds[feed].watch.link));
+                Effect::Call(call) if call.target == rules_review::PATH => {
+                    self.reviews.push(call.id);
+                    self.note("review");
+                }
+                Effect::Call(call) => {
+                    assert_eq!(call.target, "/healthz");
+                    let feed = self.kept(call.beside.unwrap()).expect("an open stream");
+                    self.checks.push((call.id, self.feeds[feed].watch.link));
                     self.note("check");
                 }
                 Effect::Cancel(call) => {
                     self.checks.retain(|(own, _)| *own != call);
+                    self.reviews.retain(|own| *own != call);
                     self.kept(call).map(|feed| self.feeds.remove(feed));
                 }
                 Effect::Put(_) => unreachable!("there is no Lease"),
@@ -146,7 +162,7 @@ impl Driver {
             caller: ask.caller,
         };
         match self.enter(|engine, _, now| engine.request(incoming, now)) {
-            Verdict::Answer(_) => unreachable!("a watch has no whole answer"),
+            Verdict::Answer(_) | Verdict::Hold(_) => unreachable!("a watch has no whole answer"),
             Verdict::Join(join) => self.join(client, ask, &join),
             Verdict::Forward(ticket) => {
                 let (identity, sent) = (self.identity, self.now);
@@ -186,6 +202,7 @@ impl Driver {
         );
 
         feed.reader = Some((client, Some(self.now + join.lasts)));
+        feed.is_joined = true;
         let backlog = join.backlog.body();
         let reader = self.clients.get_mut(&client).unwrap();
         reader.receive(&backlog, &self.server);
@@ -195,6 +212,20 @@ impl Driver {
         } else {
             "join with a backlog"
         });
+        self.check_joined();
+    }
+
+    /// No joined watch outlasts its right, or its stream's last sign of life, by more than the bound.
+    fn check_joined(&self) {
+        let is_recent = |since: Instant| self.now - since <= self.settings.verify_interval;
+        for feed in self
+            .feeds
+            .iter()
+            .filter(|feed| feed.is_joined && feed.reader.is_some())
+        {
+            assert!(self.revoked.is_none_or(is_recent), "its right is revoked");
+            assert!(feed.watch.hung.is_none_or(is_recent), "its stream has hung");
+        }
     }
 
     /// The apiserver gets the forward, and its head comes back.
@@ -206,6 +237,11 @@ impl Driver {
             sent,
         } = self.flights.remove(flight);
         let ask = self.clients[&client].ask;
+        if self.revoked.is_some() && ask.caller == Caller::Own {
+            let refusal = Outcome::Unread(StatusCode::FORBIDDEN);
+            self.enter(|engine, _, now| engine.reply(ticket, refusal, now));
+            return self.note("refused");
+        }
         let (asked, is_kept) = (ask.query(), ticket.query().is_some());
         let query = Query(ticket.query().unwrap_or(&asked));
         let [ours, theirs] = [query, Query(&asked)].map(|it| it.without(&["timeoutSeconds"]));
@@ -218,7 +254,8 @@ impl Driver {
         let (inspection, end, reason) = self.enter(|engine, _, now| {
             let (route, ok) = (Route::parse(&Method::GET, PATH, &asked), StatusCode::OK);
             let forwarded = engine.reply(ticket, Outcome::Unread(ok), now).unwrap();
-            let inspection = engine.begin_inspection(&route, &HeaderMap::new(), ok, &headers, now);
+            let inspection =
+                engine.begin_inspection(&route, &HeaderMap::new(), sent, ok, &headers, now);
             let mut inspection = inspection.unwrap();
             let lasts = forwarded.opening.and_then(|opening| {
                 engine.open_stream(&opening, &mut inspection, &headers, link, now);
@@ -238,6 +275,7 @@ impl Driver {
             inspection,
             is_kept,
             is_suspect: false,
+            is_joined: false,
             identity,
             sent,
         });
@@ -251,6 +289,9 @@ impl Driver {
     /// Up to `most` bytes arrive, or else the watch's end.
     pub fn deliver(&mut self, feed: usize, most: usize) {
         let watch = &mut self.feeds[feed].watch;
+        if watch.hung.is_some() {
+            return;
+        }
         watch.catch_up(&self.server);
         let length = most.min(watch.unsent.len());
         match length {
@@ -271,6 +312,7 @@ impl Driver {
 
     /// All that is on its way arrives.
     pub fn settle(&mut self) {
+        self.answer_reviews();
         while !self.flights.is_empty() {
             self.land(0);
         }
@@ -279,7 +321,8 @@ impl Driver {
                 .rev()
                 .for_each(|feed| self.deliver(feed, usize::MAX));
         }
-        for (client, _) in self.feeds.iter().filter_map(|feed| feed.reader) {
+        let working = self.feeds.iter().filter(|feed| feed.watch.hung.is_none());
+        for (client, _) in working.filter_map(|feed| feed.reader) {
             assert!(
                 self.clients[&client].has_all(&self.server),
                 "client {client} misses events"
@@ -325,6 +368,22 @@ impl Driver {
         }
         due.into_iter().for_each(|(client, _)| self.hang_up(client));
         self.enter(|engine, _, now| engine.tick(now));
+        self.check_joined();
+    }
+
+    pub fn answer_reviews(&mut self) {
+        let verbs = review::operator_verbs(self.revoked.is_none());
+        let (body, headers) = (review::allowing(&verbs).to_string(), &HeaderMap::new());
+        for call in self.reviews.clone() {
+            let head = News::Head {
+                code: StatusCode::CREATED,
+                headers,
+                link: None,
+            };
+            for news in [head, News::Data(body.as_bytes()), News::End] {
+                self.enter(|engine, _, now| engine.news(call, news, now));
+            }
+        }
     }
 
     /// `None` says that its connection takes no more requests.

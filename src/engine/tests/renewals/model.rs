@@ -22,6 +22,7 @@ const STEPS: usize = 600;
 const CLIENTS: usize = 4;
 const SECOND: Duration = Duration::from_secs(1);
 const MAX_AGE: Duration = Duration::from_secs(600);
+const VERIFY_INTERVAL: Duration = Duration::from_secs(100);
 
 type Step = fn(&mut World);
 
@@ -37,6 +38,7 @@ const TRAFFIC: &[(u32, Step)] = &[
     (50, |w| w.driver.server.version += 1),
     (80, World::bookmark),
     (60, |w| w.driver.answer_check(Some(200))),
+    (200, |w| w.driver.answer_reviews()),
 ];
 const FAULTS: &[(u32, Step)] = &[
     (20, |w| w.on_watch(Watch::cut)),
@@ -47,6 +49,14 @@ const FAULTS: &[(u32, Step)] = &[
     (40, |w| w.driver.answer_check(Some(500))),
     (30, |w| w.driver.answer_check(None)),
     (12, |w| w.driver.change_identity()),
+    (15, |w| {
+        w.driver.revoked = w.driver.revoked.xor(Some(w.driver.now))
+    }),
+    (20, |w| {
+        w.on(w.driver.feeds.len(), |driver, feed| {
+            driver.feeds[feed].watch.hung.get_or_insert(driver.now);
+        })
+    }),
     (15, |w| w.driver.pass(w.rng.u32(..400) * SECOND)),
     (30, |w| {
         w.driver.link = [None, Some(LinkId(1)), Some(LinkId(2))][w.rng.usize(..3)]
@@ -66,6 +76,7 @@ impl World {
         let mut rng = fastrand::Rng::with_seed(seed);
         let driver = Driver::new(Settings {
             max_age: MAX_AGE,
+            verify_interval: VERIFY_INTERVAL,
             max_bytes: if seed % 3 == 2 { 40_000 } else { 1 << 20 },
             observe_only: seed % 7 == 6,
             health_interval: 10 * SECOND,
@@ -167,6 +178,7 @@ impl World {
     fn converge(&mut self) {
         const ROUNDS: usize = 20;
         let driver = &mut self.driver;
+        driver.revoked = None;
         (0..CLIENTS).for_each(|client| driver.hang_up(client));
         for _ in 0..2 {
             driver.pass(MAX_AGE);
@@ -223,7 +235,14 @@ fn each_client_gets_just_the_events_that_it_would_get_directly() {
     }
     println!("{} steps: {counts:?}", seeds as usize * STEPS);
     // An engine that joined nothing, or a world without faults, would keep every promise.
-    for name in ["join", "join with a backlog", "observed", "failed check"] {
+    for name in [
+        "join",
+        "join with a backlog",
+        "observed",
+        "failed check",
+        "review",
+        "refused",
+    ] {
         assert!(
             counts.get(name).is_some_and(|count| *count >= seeds / 4),
             "{name}: {counts:?}"

@@ -11,8 +11,17 @@ use crate::{
 const SECOND: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(290);
 
+/// A stream's version stands still in most of these stories, which must not end it.
+fn patient() -> Settings {
+    Settings {
+        max_age: Duration::from_hours(6),
+        verify_interval: Duration::from_hours(6),
+        ..Settings::for_tests()
+    }
+}
+
 fn driver() -> Driver {
-    Driver::new(Settings::for_tests())
+    Driver::new(patient())
 }
 
 fn from(version: u64) -> Ask {
@@ -52,6 +61,18 @@ impl Driver {
             self.pass(5 * SECOND);
             self.answer_check(Some(code));
             self.settle();
+        }
+    }
+
+    /// As [`Self::idle`], with a bookmark each minute whose version has moved.
+    fn idle_with_bookmarks(&mut self, minutes: u32) {
+        for _ in 0..minutes {
+            self.server.version += 1;
+            for feed in &mut self.feeds {
+                feed.watch.bookmark(&self.server);
+            }
+            self.settle();
+            self.idle(60 * SECOND, 200);
         }
     }
 
@@ -294,7 +315,7 @@ fn observe_mode_counts_what_enforce_mode_joins() {
     let [enforcing, observing] = [false, true].map(|observe_only| {
         let mut d = Driver::new(Settings {
             observe_only,
-            ..Settings::for_tests()
+            ..patient()
         });
         d.idle(Duration::from_hours(8), 200);
         d
@@ -302,4 +323,50 @@ fn observe_mode_counts_what_enforce_mode_joins() {
     assert_eq!(observing.count("forward"), enforcing.count("forward"));
     assert_eq!(observing.count("observed"), enforcing.count("join"));
     assert_eq!(observing.count("check"), 0);
+}
+
+#[test]
+fn a_stream_whose_version_moves_costs_one_review_for_each_interval_and_no_health_check() {
+    let mut d = Driver::new(Settings::for_tests());
+    d.idle_with_bookmarks(50);
+    let counts = ["forward", "review", "check"].map(|name| d.count(name));
+    assert_eq!(counts, [1, 5, 0]);
+}
+
+#[test]
+fn a_stream_whose_version_stands_still_is_replaced_in_each_interval() {
+    let mut d = Driver::new(Settings::for_tests());
+    d.idle(Duration::from_mins(45), 200);
+    assert_eq!(d.count("forward"), 5);
+}
+
+#[test]
+fn a_client_leaves_a_hung_stream_within_the_interval() {
+    let mut d = Driver::new(Settings::for_tests());
+    d.idle_with_bookmarks(7);
+    d.feeds[0].watch.hung = Some(d.now);
+    d.idle(d.settings.verify_interval, 200);
+    assert!(d.feeds[d.feed_of(0).unwrap()].watch.hung.is_none());
+}
+
+#[test]
+fn a_joined_watch_ends_within_the_interval_of_its_right() {
+    for minutes in 6..16 {
+        let mut d = Driver::new(Settings::for_tests());
+        d.idle_with_bookmarks(minutes);
+        d.revoked = Some(d.now);
+        d.idle_with_bookmarks(10);
+        assert!(!d.is_watching(0) && d.count("refused") > 0);
+    }
+}
+
+#[test]
+fn a_relayed_403_ends_a_joined_watch_at_once() {
+    let mut d = Driver::new(Settings::for_tests());
+    d.idle_with_bookmarks(7);
+    d.revoked = Some(d.now);
+    d.watch(1, from(d.server.version));
+    d.pass(SECOND / 4);
+    assert!(!d.is_watching(0));
+    assert!(!d.renew(d.server.version));
 }

@@ -43,6 +43,8 @@ pub struct Watch {
     pub unsent: Vec<u8>,
     /// Nothing follows `unsent`.
     pub is_over: bool,
+    /// Since when nothing of it has arrived, for good.
+    pub hung: Option<Instant>,
     version: u64,
 }
 
@@ -150,6 +152,7 @@ impl Server {
             deadline,
             unsent: Vec::new(),
             is_over: false,
+            hung: None,
             version: from.unwrap_or(self.version),
         };
         match from {

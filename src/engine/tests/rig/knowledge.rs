@@ -38,6 +38,7 @@ impl Knowledge {
 
     pub fn saw_reply(&mut self, op: Op, code: u16, at: Moment) {
         match (code, op) {
+            (400 | 403, _) => {}
             (409, _) => self.saw_present(at),
             (404, _) | (201, Op::DryRun(_)) | (_, Op::Delete | Op::DeleteAll) => {
                 self.saw_absent(at)

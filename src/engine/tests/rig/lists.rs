@@ -99,7 +99,7 @@ impl Rig {
                 self.check_replay(call, caller, &answer);
                 true
             }
-            Verdict::Join(_) => unreachable!("it is no watch"),
+            Verdict::Join(_) | Verdict::Hold(_) => unreachable!("it is no watch and no proof"),
             Verdict::Forward(ticket) => {
                 note!(self, "{call:?} is forwarded");
                 let circumstances = Circumstances {
@@ -158,7 +158,7 @@ impl Rig {
         }
         let sent = call.send(self.group);
         let reason = self.deliver_reply(ticket, 200, &made.body);
-        self.relay(&sent.path, sent.query, &made.body);
+        self.relay_since(made.circumstances.sent, &sent.path, sent.query, &made.body);
         self.lists.made.push(made);
         Some(reason)
     }
@@ -188,7 +188,7 @@ impl Rig {
                 HeaderMap::new(),
             );
             self.enter(|engine, now| {
-                engine.begin_inspection(&route, &headers, StatusCode::GONE, &headers, now)
+                engine.begin_inspection(&route, &headers, now, StatusCode::GONE, &headers, now)
             });
         }
         self.lists.voided = Some(self.now);

@@ -3,8 +3,10 @@
 
 mod definition;
 mod knowledge;
+mod lag;
 mod lists;
 mod oracle;
+mod outside;
 mod own;
 mod relayed;
 mod requests;
@@ -18,8 +20,11 @@ use std::{
 
 use definition::Definition;
 use knowledge::Knowledge;
+use lag::Held;
 use lists::Lists;
 pub use lists::{ListCall, Selection};
+use outside::Outside;
+pub use outside::Picks;
 use own::OwnCall;
 use requests::Flight;
 use server::Moment;
@@ -54,6 +59,9 @@ pub struct Rig {
     pub may_watch: bool,
     was_refused: bool,
     pub is_telling: bool,
+    /// Whether a pong comes behind every event so far. If not, the watch cache itself lags.
+    pub pings_drain: bool,
+    pub held: Vec<Held>,
     pub flights: Vec<Flight>,
     pub lists: Lists,
     pub own: Vec<OwnCall>,
@@ -63,12 +71,16 @@ pub struct Rig {
     /// Since when the apiserver behind the own requests has been cut off from etcd.
     pub etcd_lost: Option<Instant>,
     definition: Definition,
+    pub outside: Outside,
+    lost_connections: u64,
     pub identity: u64,
     /// The version that the operator's own watch has reached.
     relayed: u64,
     seen: BTreeMap<usize, Seen>,
     /// The version, the time of sending and the moment of the engine's last lists.
     listed: Vec<(u64, Instant, Moment)>,
+    /// The moments that had been reached by some times.
+    timeline: Vec<(Instant, Moment)>,
 }
 
 /// When a request was sent, as whom, and under which generation of the CRD it landed.
@@ -114,6 +126,8 @@ impl Rig {
             may_watch: true,
             was_refused: false,
             is_telling: true,
+            pings_drain: false,
+            held: Vec::new(),
             flights: Vec::new(),
             lists: Lists::default(),
             own: Vec::new(),
@@ -121,21 +135,26 @@ impl Rig {
             notices: Vec::new(),
             etcd_lost: None,
             definition: Definition::default(),
+            outside: Outside::default(),
+            lost_connections: 0,
             identity: 0,
             relayed: 0,
             seen: BTreeMap::new(),
             listed: Vec::new(),
+            timeline: Vec::new(),
         }
     }
 
     fn enter<T>(&mut self, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
         self.now += Duration::from_micros(1);
         self.engine.identity(self.identity, self.now);
+        self.engine
+            .lost_connections(self.lost_connections, self.now);
         let result = input(&mut self.engine, self.now);
         for effect in self.engine.effects() {
             note!(self, "    {effect:?}");
             match effect {
-                Effect::Get(get) => self.accept(get),
+                Effect::Call(call) => self.accept(call),
                 Effect::Cancel(id) => self.own.retain(|call| call.id != id),
                 Effect::Put(_) => unreachable!("there is no Lease"),
                 Effect::Tell(notice) => {
@@ -157,6 +176,7 @@ impl Rig {
         note!(self, "{time:?} pass");
         let end = self.now + time;
         while self.now < end {
+            self.timeline.push((self.now, self.server.moment));
             self.now = end.min(self.now + PAUSE * 9 / 10);
             self.keep_deadlines();
             self.enter(Engine::tick);
@@ -171,11 +191,18 @@ impl Rig {
     /// The process stands still, and the cluster does not.
     pub fn pause(&mut self, time: Duration, meanwhile: impl FnOnce(&mut Self)) {
         note!(self, "a pause of {time:?}");
+        self.timeline.push((self.now, self.server.moment));
         self.now += time;
         self.forget_late_flights();
         meanwhile(self);
         let moment = self.server.moment;
         self.streams().for_each(|stream| stream.owed = moment);
+    }
+
+    /// A moment that had been reached by `time`.
+    fn moment_at(&self, time: Instant) -> Moment {
+        let entry = self.timeline.iter().rfind(|(own, _)| *own <= time);
+        entry.map_or(0, |(_, moment)| *moment)
     }
 
     /// What the apiserver does on time, whatever the network does.

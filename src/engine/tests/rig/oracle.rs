@@ -54,12 +54,29 @@ impl Rig {
             "etcd has been lost for longer than the bound"
         );
         let caught_up = streams.filter(|stream| stream.has_caught_up(&self.server));
-        let owed = caught_up.map(|stream| stream.owed).min();
+        let owed = caught_up.map(|stream| self.owed_now(stream)).min();
         Warrant {
             owed: Some(owed.expect("no own watch is open and has caught up")),
             lifetime: max_age,
             generation: self.definition.known,
         }
+    }
+
+    /// A watch that has hung may hide no more than the last `--verify-interval`.
+    fn owed_now(&self, stream: &Stream) -> Moment {
+        let horizon = self.now.checked_sub(self.settings.verify_interval);
+        match (stream.hung, horizon) {
+            (Some(hung), Some(horizon)) if hung <= horizon => {
+                stream.owed.max(self.moment_at(horizon))
+            }
+            _ => stream.owed,
+        }
+    }
+
+    /// Whether a ping would have brought all that had happened to the object.
+    fn is_prompt(&self, name: usize) -> bool {
+        let mut streams = self.own.iter().filter_map(|own| own.stream_over(name));
+        self.pings_drain && self.etcd_lost.is_none() && !streams.any(Stream::is_silent)
     }
 
     fn is_valid(&self, then: &Circumstances, warrant: &Warrant) -> bool {
@@ -68,9 +85,18 @@ impl Rig {
             && then.generation >= warrant.generation
     }
 
-    pub(super) fn check_answer(&mut self, call: Call, caller: Caller, answer: &Answer) {
+    pub(super) fn check_answer(
+        &mut self,
+        call: Call,
+        caller: Caller,
+        arrived: Moment,
+        answer: &Answer,
+    ) {
         let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));
-        let warrant = self.warrant(caller, streams);
+        let mut warrant = self.warrant(caller, streams);
+        if warrant.owed.is_some() && self.is_prompt(call.name) {
+            warrant.owed = warrant.owed.max(Some(arrived));
+        }
         let reaches = |other: Call| match other.op {
             Op::DeleteAll => namespace(other.name) == namespace(call.name),
             op => other.name == call.name && op.is_write(),
@@ -93,8 +119,18 @@ impl Rig {
 
         let knowledge = warrant.knowledge(seen);
         let (code, body) = (answer.head.code.as_u16(), answer.body());
+        self.check_outside(call, code);
         let is_right = |generation| {
-            knowledge.admits(&self.server, (self.group, generation), call, code, &body)
+            let mut passwords = self
+                .outside
+                .recent_passwords(self.settings.verify_interval, self.now);
+            passwords.any(|password| {
+                let call = Call {
+                    op: call.op.with_password(password),
+                    ..call
+                };
+                knowledge.admits(&self.server, (self.group, generation), call, code, &body)
+            })
         };
         assert!(
             (warrant.generation..=self.server.generation).any(is_right),

@@ -10,8 +10,11 @@ use super::{
     wire,
 };
 use crate::{
-    api::route::{Route, Verb},
-    engine::{CallError, CallId, Get, LinkId, News},
+    api::{
+        route::{Route, Verb},
+        rules_review,
+    },
+    engine::{Call, CallError, CallId, LinkId, News},
 };
 
 /// A stream may start from a list that is this old without catching up.
@@ -28,6 +31,7 @@ pub struct OwnCall {
 enum Request {
     Discovery,
     Health,
+    Review,
     List {
         namespace: Option<usize>,
         limit: usize,
@@ -41,7 +45,7 @@ enum Request {
 pub struct Stream {
     namespace: Option<usize>,
     view: View,
-    is_open: bool,
+    pub is_open: bool,
     /// The version that it has reached.
     version: Version,
     /// An answer that rests on it must have been right at this moment or later.
@@ -52,9 +56,21 @@ pub struct Stream {
     pub generation: u64,
     /// It will deliver nothing but a 410.
     is_expired: bool,
+    /// Since when it has delivered nothing, for good.
+    pub hung: Option<Instant>,
+    /// The first byte of its next event has arrived, and the rest is behind a backlog.
+    is_mid_event: bool,
 }
 
 impl Stream {
+    pub fn is_mid_event(&self) -> bool {
+        self.is_mid_event
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.is_expired || self.hung.is_some()
+    }
+
     fn covers(&self, name: usize) -> bool {
         self.namespace.is_none_or(|own| own == namespace(name))
     }
@@ -98,12 +114,9 @@ impl OwnCall {
 impl Rig {
     pub(super) fn accept(
         &mut self,
-        Get {
-            call,
-            target,
-            accept,
-            ..
-        }: Get,
+        Call {
+            id, target, accept, ..
+        }: Call,
     ) {
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let route = Route::parse(&Method::GET, path, query);
@@ -113,6 +126,7 @@ impl Rig {
             .map(|number| number.parse().unwrap());
         let number = |name| route.query.get(name).unwrap().parse::<u64>().unwrap();
         let request = match route.verb {
+            _ if path == rules_review::PATH => Request::Review,
             Verb::List => Request::List {
                 namespace,
                 limit: number("limit") as usize,
@@ -133,12 +147,14 @@ impl Rig {
                 drained: 0,
                 generation: 0,
                 is_expired: false,
+                hung: None,
+                is_mid_event: false,
             }),
             _ if path == "/healthz" => Request::Health,
             _ => Request::Discovery,
         };
         self.own.push(OwnCall {
-            id: call,
+            id,
             sent: self.now,
             request,
             reply: None,
@@ -189,6 +205,7 @@ impl Rig {
             }
             Request::Forbidden => (403, String::new()),
             Request::Health => (200, "ok".into()),
+            Request::Review => (201, self.outside.review(self.may_watch).to_string()),
             Request::Discovery => {
                 let status = if self.has_status {
                     r#",{"name":"things/status"}"#
@@ -277,6 +294,26 @@ impl Rig {
         earlier.min().unwrap_or(self.server.moment)
     }
 
+    /// Only the first byte of its next event arrives.
+    pub fn begin_event(&mut self, index: usize) {
+        let Some(OwnCall {
+            id,
+            request: Request::Watch(stream),
+            ..
+        }) = self.own.get_mut(index)
+        else {
+            return;
+        };
+        let mut changes = self.server.changes_after(stream.version).iter();
+        let has_event = changes.any(|change| stream.covers(change.name));
+        if has_event && stream.is_open && !stream.is_silent() && !stream.is_mid_event {
+            stream.is_mid_event = true;
+            let id = *id;
+            note!(self, "{id:?} has a backlog");
+            self.tell(id, News::Data(b"{"));
+        }
+    }
+
     fn deliver_event(&mut self, index: usize) -> bool {
         let OwnCall {
             id,
@@ -286,7 +323,7 @@ impl Rig {
         else {
             return false;
         };
-        if self.etcd_lost.is_some() || stream.is_expired {
+        if self.etcd_lost.is_some() || stream.is_silent() {
             return false;
         }
         let mut changes = self.server.changes_after(stream.version).iter();
@@ -307,6 +344,7 @@ impl Rig {
             after.version,
             after.state.or(change.before).unwrap(),
         );
+        let arrived = usize::from(std::mem::take(&mut stream.is_mid_event));
         note!(
             self,
             "{id:?} shows {} {kind} at {}",
@@ -318,7 +356,7 @@ impl Rig {
             .or_default()
             .knowledge
             .saw(after.since);
-        self.tell(id, News::Data(event.as_bytes()));
+        self.tell(id, News::Data(&event.as_bytes()[arrived..]));
         true
     }
 
@@ -337,7 +375,7 @@ impl Rig {
             request: Request::Watch(stream),
             ..
         }) = find(self).map(|index| &mut self.own[index])
-            && !stream.is_expired
+            && !stream.is_silent()
             && self.etcd_lost.is_none()
             && stream.version < version
         {
@@ -360,6 +398,7 @@ impl Rig {
         }) = self.own.get_mut(index)
             && std::mem::replace(&mut stream.is_expired, true)
             && stream.is_open
+            && stream.hung.is_none()
         {
             let id = *id;
             note!(self, "{id:?} gets a 410");

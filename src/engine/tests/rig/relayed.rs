@@ -1,5 +1,7 @@
 //! The operator's own watch and lists, which pass through the engine.
 
+use std::time::Instant;
+
 use http::{HeaderMap, Method, StatusCode};
 
 use super::{
@@ -10,10 +12,15 @@ use crate::api::route::Route;
 
 impl Rig {
     pub fn relay(&mut self, path: &str, query: &str, body: &str) {
+        self.relay_since(self.now, path, query, body);
+    }
+
+    /// For a request that was sent at `sent`.
+    pub(super) fn relay_since(&mut self, sent: Instant, path: &str, query: &str, body: &str) {
         let (route, headers) = (Route::parse(&Method::GET, path, query), HeaderMap::new());
         self.enter(|engine, now| {
             let inspection =
-                engine.begin_inspection(&route, &headers, StatusCode::OK, &headers, now);
+                engine.begin_inspection(&route, &headers, sent, StatusCode::OK, &headers, now);
             inspection
                 .into_iter()
                 .for_each(|mut it| engine.inspect(&mut it, body.as_bytes(), now));
@@ -90,9 +97,13 @@ impl Rig {
                 None => knowledge.saw_without(true, at),
             }
         }
+        let query = match behind {
+            0 => query.to_owned(),
+            _ => format!("{query}&resourceVersion=0"),
+        };
         self.relay(
             &view.collection(self.group, scope),
-            query,
+            &query,
             &view.list(version, items.into_iter(), ""),
         );
     }

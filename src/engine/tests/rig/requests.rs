@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    Call, Circumstances, Op, Rig, note,
+    Call, Circumstances, Held, Op, Rig, note,
     server::{Moment, Stored, namespace},
     wire::Sent,
 };
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{Caller, Incoming, Outcome, Reason, Ticket, Verdict},
+    engine::{Caller, Engine, Incoming, Outcome, Reason, Ticket, Verdict, Waited},
 };
 
 /// The apiserver gives up on a request after this long.
@@ -19,6 +19,7 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Flight {
     pub call: Call,
+    caller: Caller,
     circumstances: Circumstances,
     /// `None` once the proxy has given up on it, at that time. It can still land.
     ticket: Result<Ticket, Instant>,
@@ -30,23 +31,24 @@ pub struct Flight {
 
 impl Rig {
     pub fn ask(&mut self, sent: &Sent, caller: Caller) -> Verdict {
-        let route = &Route::parse(&sent.method, &sent.path, sent.query);
-        let Sent {
-            method,
-            path,
-            headers,
-            body,
-            ..
-        } = sent;
+        self.present(sent, caller, Engine::request)
+    }
+
+    pub(super) fn present(
+        &mut self,
+        sent: &Sent,
+        caller: Caller,
+        input: impl FnOnce(&mut Engine, Incoming<'_>, Instant) -> Verdict,
+    ) -> Verdict {
         let incoming = Incoming {
-            method,
-            path,
-            route,
-            headers,
-            body: Some(body),
+            method: &sent.method,
+            path: &sent.path,
+            route: &Route::parse(&sent.method, &sent.path, sent.query),
+            headers: &sent.headers,
+            body: Some(&sent.body),
             caller,
         };
-        self.enter(|engine, now| engine.request(incoming, now))
+        self.enter(|engine, now| input(engine, incoming, now))
     }
 
     pub(super) fn deliver_reply(&mut self, ticket: Ticket, code: u16, body: &str) -> Reason {
@@ -75,7 +77,17 @@ impl Rig {
     }
 
     /// Returns whether it was answered locally. If not, it is the last of the flights.
-    pub fn start(&mut self, mut call: Call, caller: Caller) -> bool {
+    pub fn start(&mut self, call: Call, caller: Caller) -> bool {
+        let held = self.held.len();
+        let is_local = self.begin(call, caller);
+        if self.held.len() > held {
+            return self.release(held, Waited::Drained);
+        }
+        is_local
+    }
+
+    /// As [`Self::start`], but one that is held stays so.
+    pub fn begin(&mut self, mut call: Call, caller: Caller) -> bool {
         if let Op::Put(spec, 0) = call.op {
             let seen = self
                 .server
@@ -83,10 +95,32 @@ impl Rig {
                 .find(|stored| stored.version <= self.relayed);
             call.op = Op::Put(spec, seen.unwrap().version.max(1));
         }
-        match self.ask(&call.send(self.group), caller) {
+        let verdict = self.ask(&call.send(self.group), caller);
+        self.carry_out(verdict, call, caller, self.server.moment)
+    }
+
+    /// Returns whether it was answered locally.
+    pub(super) fn carry_out(
+        &mut self,
+        verdict: Verdict,
+        call: Call,
+        caller: Caller,
+        arrived: Moment,
+    ) -> bool {
+        match verdict {
+            Verdict::Hold(hold) => {
+                note!(self, "{call:?} is held");
+                self.held.push(Held {
+                    call,
+                    caller,
+                    hold,
+                    arrived,
+                });
+                false
+            }
             Verdict::Answer(answer) => {
                 note!(self, "{call:?} is answered with {:?}", answer.body());
-                self.check_answer(call, caller, &answer);
+                self.check_answer(call, caller, arrived, &answer);
                 true
             }
             Verdict::Join(_) => unreachable!("it is no watch"),
@@ -104,6 +138,7 @@ impl Rig {
                 };
                 self.flights.push(Flight {
                     call,
+                    caller,
                     circumstances,
                     ticket: Ok(ticket),
                     watched,
@@ -122,7 +157,13 @@ impl Rig {
         else {
             return;
         };
-        let (code, shown) = self.server.execute(flight.call.name, flight.call.op);
+        let Call { name, op, .. } = flight.call;
+        let (code, shown) = match self.outside.refusal(flight.call, flight.caller) {
+            Some(code) => (code, Stored::default()),
+            None => self
+                .server
+                .execute(name, op.with_password(self.outside.password())),
+        };
         flight.circumstances.generation = self.server.generation;
         flight.result = Some((code, shown, self.server.moment));
         note!(self, "{:?} lands: {code} {shown:?}", flight.call);
@@ -136,6 +177,7 @@ impl Rig {
         let (code, shown, at) = self.flights.get(index)?.result?;
         let Flight {
             call,
+            caller,
             circumstances,
             ticket,
             watched,
@@ -143,7 +185,9 @@ impl Rig {
         } = self.flights.remove(index);
         note!(self, "{call:?} gets its {code} of {at}");
         let seen = self.seen.entry(call.name).or_default();
-        let is_doubtful = seen.foreign_change > watched || self.definition.is_settling();
+        let is_doubtful = seen.foreign_change > watched
+            || self.definition.is_settling()
+            || self.outside.has_changed();
         seen.doubtful += usize::from(is_doubtful);
         seen.forwarded
             .retain(|(_, earlier)| self.now - earlier.sent <= self.settings.max_age);
@@ -155,6 +199,7 @@ impl Rig {
                 seen.knowledge.saw_reply(call.op, code, at);
             }
         }
+        self.outside.replied(call, caller, code, circumstances.sent);
         let reason =
             self.deliver_reply(ticket.unwrap(), code, &call.reply(self.group, code, shown));
         if call.op.is_write() {

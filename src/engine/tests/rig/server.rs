@@ -42,6 +42,8 @@ pub enum Op {
     /// Never a no-op, though another writer may restore the state that it started from.
     Append,
     SetExtra,
+    /// An apply with a reference, in whose place a webhook puts today's password.
+    Refer,
     Put(u8, Version),
     SetStatus(u8),
     SetPhase(u8),
@@ -67,6 +69,23 @@ pub fn namespace(name: usize) -> usize {
 impl Op {
     pub fn is_write(self) -> bool {
         !matches!(self, Self::Get | Self::DryRun(_))
+    }
+
+    /// Whether it writes an existing object back, as one under an old encryption key needs.
+    pub fn is_update(self) -> bool {
+        let is_other = matches!(
+            self,
+            Self::Create | Self::Generate | Self::Delete | Self::DeleteAll
+        );
+        self.is_write() && !is_other
+    }
+
+    /// As admission leaves it.
+    pub fn with_password(self, password: u8) -> Self {
+        match self {
+            Self::Refer => Self::Apply(password),
+            other => other,
+        }
     }
 
     /// The status code, and the state that the reply shows.
@@ -105,6 +124,7 @@ impl Op {
             Self::Relabel => new.is_labelled = !new.is_labelled,
             Self::BeginDeletion => new.is_deleting = true,
             Self::Get => {}
+            Self::Refer => unreachable!("admission has replaced it"),
         }
         (200, Some(new))
     }
@@ -126,6 +146,8 @@ pub struct Server {
     pub moment: Moment,
     /// That of the CRD, as it is in force.
     pub generation: u64,
+    /// The objects that are stored under an old encryption key, and the first new one that each missed.
+    pub stale: BTreeMap<usize, usize>,
 }
 
 impl Server {
@@ -137,6 +159,7 @@ impl Server {
             version: HISTORIES,
             moment: 0,
             generation: 1,
+            stale: BTreeMap::new(),
         }
     }
 
@@ -184,7 +207,8 @@ impl Server {
         }
         let old = self.get(name);
         let (code, state) = op.effect(old, self.generation, self.moment as u64);
-        if !op.is_write() || state == old.state && !matches!(op, Op::Bump(_)) {
+        let is_rewrite = code == 200 && op.is_update() && self.stale.contains_key(&name);
+        if !op.is_write() || state == old.state && !matches!(op, Op::Bump(_)) && !is_rewrite {
             return (code, Stored { state, ..old });
         }
         self.skip_version();
@@ -217,6 +241,7 @@ impl Server {
 
     fn store(&mut self, name: usize, stored: Stored) -> Stored {
         self.moment += 1;
+        self.stale.remove(&name);
         let stored = Stored {
             since: self.moment,
             ..stored

@@ -155,8 +155,14 @@ impl Call {
         } else {
             "name"
         };
+        // Only the reference is a value, so only it counts as replaced when the reply lacks it.
+        let value = if op == Op::Refer {
+            r#""vault:db""#
+        } else {
+            "null"
+        };
         let body = format!(
-            r#"{{"metadata":{{"{field}":"n{name}","resourceVersion":"{version}"}},"op":"{op:?}"}}"#
+            r#"{{"metadata":{{"{field}":"n{name}","resourceVersion":"{version}"}},"{op:?}":{value}}}"#
         );
         let mut sent = Sent::new(method, path, media, body);
         let accept = if view.is_metadata { "metadata" } else { "*/*" };
@@ -175,6 +181,8 @@ impl Call {
             )
         };
         match (code, shown.state, op) {
+            (400, ..) => status("BadRequest", "was denied by an admission webhook"),
+            (403, ..) => status("Forbidden", "is forbidden"),
             (404, ..) => status("NotFound", "not found"),
             (409, Some(state), Op::Create) if !state.is_deleting => {
                 status("AlreadyExists", "already exists")

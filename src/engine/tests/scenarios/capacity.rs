@@ -75,7 +75,10 @@ fn a_wider_watch_frees_a_full_table() {
             rig.pass_with(7 * SECOND, Rig::settle);
             assert!(rig.open_streams() <= max_watches);
         }
-        assert_eq!([0, 2, 3].map(|name| rig.send(apply(name))), [LOCAL; 3]);
+        assert_eq!(
+            [0, 2, 3].map(|name| rig.is_still_proven(apply(name))),
+            [true; 3]
+        );
     }
 }
 

@@ -25,8 +25,11 @@ fn a_resumed_watch_vouches_once_it_has_caught_up_however_long_that_takes() {
     assert_eq!(rig.send(apply(1)), Some(Reason::NoWatch));
     rig.pass_with(SECOND, Rig::settle);
     rig.settle();
-    assert_eq!(rig.send(apply(1)), LOCAL);
-    assert_ne!(rig.send(apply(0)), LOCAL);
+    assert_eq!(
+        [(); 2].map(|()| rig.send(apply(1))),
+        [Some(Reason::Invalidated), LOCAL]
+    );
+    assert_eq!(rig.send(apply(0)), Some(Reason::Changed));
 }
 
 #[test]
@@ -67,9 +70,9 @@ fn a_survey_pages_through_a_crowded_scope() {
     [0, 1100, 1101]
         .into_iter()
         .for_each(|name| _ = rig.prove(apply(name)));
-    rig.cut(0);
-    rig.interfere(1101, DRIFT);
-    rig.pass_with(SECOND / 4, Rig::answer_calls);
+    rig.pause(2 * SECOND, |rig| rig.interfere(1101, DRIFT));
+    rig.send(apply(0));
+    rig.pass_with(SECOND / 4, Rig::settle);
     assert_eq!(rig.count_asked("continue="), 2);
     assert_eq!(
         [0, 1100, 1101].map(|name| rig.send(apply(name)).is_none()),
@@ -118,7 +121,7 @@ fn a_stream_whose_successor_has_died_starts_over() {
 #[test]
 fn an_operator_that_rests_for_as_long_each_time_finds_a_check_made() {
     for minutes in [7, 10, 15, 60] {
-        let mut rig = rig().proven();
+        let mut rig = patient_rig().proven();
         rig.is_telling = false;
         let passes = [(); 5].map(|()| {
             rig.pass_with(minutes * 60 * SECOND, Rig::settle);
@@ -130,12 +133,15 @@ fn an_operator_that_rests_for_as_long_each_time_finds_a_check_made() {
 }
 
 #[test]
-fn a_quiet_kind_that_never_reaches_the_lists_version_resumes_with_its_proofs() {
+fn a_quiet_kind_that_never_reaches_the_lists_version_resumes_and_one_forward_renews_a_proof() {
     let mut rig = rig().proven();
     rig.server.skip_version();
     rig.cut(0);
     rig.pass_with(SECOND / 4, Rig::answer_calls);
-    assert_eq!(rig.send(apply(0)), LOCAL);
+    assert_eq!(
+        [(); 2].map(|()| rig.send(apply(0))),
+        [Some(Reason::Invalidated), LOCAL]
+    );
 }
 
 #[test]
@@ -179,15 +185,15 @@ fn a_wider_watch_replays_no_history_and_takes_over_without_a_gap() {
         )),
         1
     );
-    assert_eq!(rig.send(apply(2)), LOCAL);
+    assert!(rig.is_still_proven(apply(2)));
     assert_ne!(rig.send(apply(0)), LOCAL);
     rig.pass_with(3 * SECOND, Rig::settle);
-    assert_eq!((rig.open_streams(), rig.send(apply(1))), (1, LOCAL));
+    assert!(rig.open_streams() == 1 && rig.is_still_proven(apply(1)));
 }
 
 #[test]
 fn a_renewal_costs_one_request_and_no_answer() {
-    let mut rig = rig();
+    let mut rig = patient_rig();
     rig.speaks_http1 = true;
     let mut rig = rig.proven();
     rig.pass_with(1200 * SECOND, |rig| {
@@ -229,7 +235,7 @@ fn the_first_request_after_a_pause_does_not_overtake_an_event() {
 #[test]
 fn the_first_request_after_a_rest_waits_for_no_health_check_and_skips_none() {
     for is_etcd_lost in [false, true] {
-        let mut rig = rig().proven();
+        let mut rig = patient_rig().proven();
         let interval = rig.settings.health_interval;
         rig.pass_with(5 * interval, Rig::settle);
         rig.etcd_lost = is_etcd_lost.then_some(rig.now);

@@ -4,12 +4,14 @@ mod capacity;
 mod conditions;
 mod continuity;
 mod diagnosis;
+mod lag;
 mod proving;
+mod verification;
 mod voiding;
 
 use std::time::Duration;
 
-use super::rig::{BUILT_IN, Call, Op, Rig};
+use super::rig::{BUILT_IN, Call, Op, Picks, Rig, event};
 use crate::engine::{Reason, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -19,6 +21,17 @@ const LOCAL: Option<Reason> = None;
 
 fn rig() -> Rig {
     Rig::new(BUILT_IN, Settings::for_tests())
+}
+
+/// For the stories about health checks, whose rests must not outlast the other bounds.
+fn patient_rig() -> Rig {
+    let settings = Settings {
+        max_age: Duration::from_hours(6),
+        verify_interval: Duration::from_hours(6),
+        watch_idle: Duration::from_hours(6),
+        ..Settings::for_tests()
+    };
+    Rig::new(BUILT_IN, settings)
 }
 
 fn apply(name: usize) -> Call {
@@ -37,6 +50,11 @@ impl Rig {
     fn proven(mut self) -> Self {
         self.prove(apply(0));
         self
+    }
+
+    /// Whether its proof stands, though the first write after a rest is forwarded for that rest.
+    fn is_still_proven(&mut self, call: Call) -> bool {
+        matches!(self.send(call), LOCAL | Some(Reason::UnusualPause))
     }
 
     fn count_asked(&self, part: &str) -> usize {

@@ -55,7 +55,8 @@ fn a_watch_of_crds_that_cannot_be_read_suspends_custom_kinds_and_restarts_no_wat
     rig.relay_unreadable_definition();
     assert_ne!(rig.send(patch), LOCAL);
     rig.pass_with(6 * SECOND, Rig::settle);
-    assert_eq!((rig.send(patch), rig.asked.len()), (LOCAL, asked));
+    assert!(rig.is_still_proven(patch));
+    assert_eq!(rig.asked.len(), asked);
 }
 
 #[test]
