@@ -11,8 +11,8 @@ use crate::writes::relayed_proxy;
 async fn reads_are_forwarded_by_default() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
-    let absent = Specimen::absent(Kind::ConfigMap, &t.namespace, "b").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
+    let absent = Specimen::absent(Kind::ServiceAccount, &t.namespace, "b").await;
     proxy.until_local(&o.put()).await;
     proxy.until_local(&absent.delete()).await;
     t.assert_always_forwarded(&proxy, &o.get()).await;

@@ -1,5 +1,7 @@
 //! Checks of the proxy's behaviour against the audit log and the apiserver's own replies.
 
+use std::time::Duration;
+
 use super::call::{Call, Reply};
 use super::fixture::Fixture;
 use super::proxy::Proxy;
@@ -17,6 +19,13 @@ impl Proxy {
             eventually("the proxy's watches to start", settled).await;
         }
         None
+    }
+
+    /// The first sight of a role or a namespace suspends answers for 5 s, as it may just have
+    /// changed. This shows the object of `call` to the proxy, and waits that long.
+    pub async fn introduce(&self, call: &Call) {
+        self.send(call).await;
+        tokio::time::sleep(Duration::from_millis(5100)).await;
     }
 
     /// Repeats `call` until it is forwarded. For a change that only the proxy's watch will show.

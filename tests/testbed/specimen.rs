@@ -8,7 +8,7 @@ use super::call::Call;
 use super::client::Client;
 use super::control_plane::ControlPlane;
 use super::crd::Crd;
-use super::fixture::{Fixture, api_root, config_map, deployment};
+use super::fixture::{Fixture, api_root, config_map, deployment, object};
 use super::wire::{PROTOBUF, without_server_fields};
 
 /// The value that a specimen is created with, in its spec and in its status.
@@ -18,12 +18,15 @@ pub const DESIRED: u32 = 2;
 pub enum Kind {
     /// Has no status.
     ConfigMap,
+    /// Has none either, and unlike a ConfigMap's its PUT can be answered.
+    ServiceAccount,
     Deployment,
     /// A custom resource with `/status` and `/scale`, on the shared control plane.
     Widget,
 }
 
-/// Its "spec" is one number: `spec.replicas`, or a ConfigMap's `data.key`.
+/// Its "spec" is one number: `spec.replicas`, a ConfigMap's `data.key`, or the name of a
+/// ServiceAccount's pull secret.
 #[derive(Clone)]
 pub struct Specimen {
     pub kind: Kind,
@@ -43,6 +46,10 @@ impl Specimen {
     pub async fn absent(kind: Kind, namespace: &str, name: &str) -> Self {
         let (manifest, resource) = match kind {
             Kind::ConfigMap => (config_map(name, ""), "configmaps"),
+            Kind::ServiceAccount => (
+                object("v1", "ServiceAccount", name, json!({})),
+                "serviceaccounts",
+            ),
             Kind::Deployment => (deployment(name), "deployments"),
             Kind::Widget => (widgets().await.object(name, json!({})), "widgets"),
         };
@@ -64,7 +71,7 @@ impl Specimen {
     pub async fn create(t: &Fixture, kind: Kind, name: &str) -> Self {
         let mut specimen = Self::absent(kind, &t.namespace, name).await;
         specimen.stored = t.admin.send(&specimen.post()).await.ok();
-        if kind != Kind::ConfigMap {
+        if matches!(kind, Kind::Deployment | Kind::Widget) {
             specimen.stored = t.admin.send(&specimen.set_status(DESIRED)).await.ok();
         }
         if kind != Kind::Widget {
@@ -105,6 +112,7 @@ impl Specimen {
     pub fn spec(&self, value: u32) -> Value {
         match self.kind {
             Kind::ConfigMap => json!({"data": {"key": value.to_string()}}),
+            Kind::ServiceAccount => json!({"imagePullSecrets": [{"name": value.to_string()}]}),
             _ => json!({"spec": {"replicas": value}}),
         }
     }
@@ -117,12 +125,17 @@ impl Specimen {
     /// The body of a PUT on `/scale`.
     pub fn scale(&self, value: u32) -> Value {
         let fields = json!({"spec": {"replicas": value}});
-        super::fixture::object("autoscaling/v1", "Scale", &self.name, fields)
+        object("autoscaling/v1", "Scale", &self.name, fields)
     }
 
     pub fn spec_in(&self, object: &Value) -> u32 {
         match self.kind {
             Kind::ConfigMap => object["data"]["key"].as_str().unwrap().parse().unwrap(),
+            Kind::ServiceAccount => object["imagePullSecrets"][0]["name"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap(),
             _ => serde_json::from_value(object["spec"]["replicas"].clone()).unwrap(),
         }
     }

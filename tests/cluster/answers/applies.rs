@@ -6,6 +6,13 @@ use crate::testbed::{Call, Crd, Fixture, eventually, next_second};
 /// A new proxy answers `call` by the fifth send, and as the apiserver does.
 async fn assert_soon_saved(t: &Fixture, call: &Call) {
     let proxy = t.proxy(&[]).await;
+    if call.path().contains("/rbac.")
+        || call
+            .path()
+            .ends_with(&format!("/namespaces/{}-a", t.namespace))
+    {
+        proxy.introduce(call).await;
+    }
     assert!(
         proxy.forwards_before_local(call, 5).await.is_some(),
         "{} took over four sends",

@@ -52,7 +52,7 @@ async fn mixed_traffic(t: &Fixture, proxy: &Proxy) -> usize {
         Call::get(&secrets),
         Call::delete(&secrets),
         Call::get(&workload),
-        Call::get(&format!("/api/v1/namespaces/{}", t.namespace)),
+        Call::get("/api/v1/namespaces/default"),
         Call::get("/apis/apps/v1"),
         Call::get("/version"),
     ];

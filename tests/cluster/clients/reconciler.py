@@ -8,6 +8,7 @@ config.load_kube_config()
 namespace = sys.argv[1]
 core, apps = client.CoreV1Api(), client.AppsV1Api()
 desired = client.V1ConfigMap(metadata=client.V1ObjectMeta(name="a"), data={"key": "2"})
+account = client.V1ServiceAccount(metadata=client.V1ObjectMeta(name="a"))
 replace = [{"op": "replace", "path": "/spec/replicas", "value": 2}]
 
 
@@ -28,7 +29,8 @@ def accepted(call, *args):
 def reconcile():
     """Returns whether every answer was the proxy's."""
     replies = [
-        accepted(core.replace_namespaced_config_map, "a", namespace, desired),
+        accepted(core.patch_namespaced_config_map, "a", namespace, desired),
+        accepted(core.replace_namespaced_service_account, "a", namespace, account),
         refused(409, core.create_namespaced_config_map, namespace, desired),
         refused(404, core.delete_namespaced_config_map, "absent", namespace),
         accepted(apps.patch_namespaced_deployment, "a", namespace, replace),
@@ -38,6 +40,7 @@ def reconcile():
     return all(headers.get("X-Kube-Hush") == "local" for headers in replies)
 
 
+core.create_namespaced_service_account(namespace, account)
 while not reconcile():
     pass
 print("idle", flush=True)

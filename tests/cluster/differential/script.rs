@@ -89,7 +89,7 @@ impl Script {
         let mut actions = vec![Apply, Apply, Create, Delete, Get, Get];
         actions.extend([PutWithVersion, MergePatch, JsonPatch, EmptyPatch]);
         actions.extend(match kind {
-            Kind::ConfigMap => &[Put, StrategicPatch][..],
+            Kind::ConfigMap | Kind::ServiceAccount => &[Put, StrategicPatch][..],
             Kind::Deployment => &[Put, StrategicPatch, PatchStatus, ApplyStatus, PatchScale],
             Kind::Widget => &[GrowingPatch, PatchStatus, ApplyStatus, PatchScale],
         });

@@ -45,8 +45,8 @@ async fn a_custom_resource_is_answered_in_json_when_protobuf_is_preferred() {
 #[tokio::test]
 async fn a_gzipped_reply_proves_and_only_those_who_accept_gzip_can_get_it() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
-    let large = o.with(&json!({"data": {"padding": "x".repeat(GZIP_SIZE)}}));
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
+    let large = o.with(&json!({"metadata": {"annotations": {"padding": "x".repeat(GZIP_SIZE)}}}));
     for encoding in [JSON, PROTOBUF] {
         let plain = Call::put(&o.path, &large).accept(encoding);
         let gzipped = plain.clone().accept_gzip();
@@ -72,7 +72,7 @@ async fn a_gzipped_reply_proves_and_only_those_who_accept_gzip_can_get_it() {
 async fn a_body_that_the_proxy_cannot_read_gets_the_apiservers_verdict() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     proxy.until_local(&o.put()).await;
 
     let protobuf = o.manifest_protobuf();
@@ -96,12 +96,16 @@ async fn a_body_that_the_proxy_cannot_read_gets_the_apiservers_verdict() {
 async fn yaml_that_differs_only_in_indentation_is_another_request() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     let put = |indent: &str| {
-        let yaml = format!("metadata:\n  name: a\ndata:\n  a: |\n    x\n{indent}b: c\n");
+        let yaml =
+            format!("metadata:\n  name: a\n  annotations:\n    a: |\n      x\n  {indent}b: c\n");
         o.put().body(YAML, yaml)
     };
     t.assert_saved(&proxy, &put("    ")).await;
     let reply = proxy.send(&put("  ")).await.forwarded();
-    assert_eq!(reply.ok()["data"], json!({"a": "x\n", "b": "c"}));
+    assert_eq!(
+        reply.ok()["metadata"]["annotations"],
+        json!({"a": "x\n", "b": "c"})
+    );
 }

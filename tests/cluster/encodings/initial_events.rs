@@ -41,8 +41,8 @@ async fn stream_list(t: &Fixture, relay: &Relay, proxy: &Proxy, coding: &str) {
 #[tokio::test]
 async fn initial_events_show_an_edit_and_an_absence() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
-    let bystander = Specimen::create(&t, Kind::ConfigMap, "b").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
+    let bystander = Specimen::create(&t, Kind::ServiceAccount, "b").await;
     proxy.until_local(&bystander.put()).await;
 
     for coding in ["identity", "gzip"] {

@@ -9,7 +9,7 @@ use crate::writes::relayed_proxy;
 #[tokio::test]
 async fn drift_in_a_form_that_hides_versions_is_repaired() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     let bare_table = |call: Call| call.accept(TABLE).query("includeObject=None");
     for look in [
         Call::get(&o.collection).accept(YAML),
@@ -29,7 +29,7 @@ async fn drift_in_a_form_that_hides_versions_is_repaired() {
 #[tokio::test]
 async fn an_unreadable_reply_drops_the_proofs_of_its_resource_and_no_others() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     let unrelated = Specimen::create(&t, Kind::Deployment, "a").await;
     proxy.until_local(&unrelated.put()).await;
 
@@ -64,7 +64,7 @@ async fn an_unreadable_reply_drops_the_proofs_of_its_resource_and_no_others() {
 #[tokio::test]
 async fn an_unreadable_reply_proves_nothing() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     proxy.until_local(&o.put()).await;
 
     let headers = [("content-type", "application/cbor")];

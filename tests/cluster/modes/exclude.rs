@@ -46,7 +46,7 @@ async fn a_name_that_the_cluster_does_not_serve_gets_a_warning_and_excludes_noth
 
     for kind in [Kind::ConfigMap, Kind::Deployment] {
         let o = Specimen::create(&t, kind, "a").await;
-        t.assert_saved(&proxy, &o.put()).await;
+        t.assert_saved(&proxy, &o.apply()).await;
     }
     let mut warnings = proxy.log_entries();
     warnings.retain(|entry| entry["message"].to_string().contains("--exclude"));

@@ -139,14 +139,14 @@ async fn the_first_status_change_after_metadata_only_replies_is_no_mismatch() {
 #[tokio::test]
 async fn drift_that_the_operator_saw_is_neither_saveable_nor_a_mismatch() {
     let (t, relay, proxy) = relayed_proxy(&[OBSERVE]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     until_saveable(&proxy, &o.put()).await;
 
     relay.hold_own_watches();
     t.admin.send(&o.set_spec(7)).await.ok();
     proxy.client.get(&o.path).await;
     assert!(!observe(&proxy, &o.put()).await.1);
-    assert_no_mismatch(&t, &relay, &proxy, Kind::ConfigMap, JSON).await;
+    assert_no_mismatch(&t, &relay, &proxy, Kind::ServiceAccount, JSON).await;
 }
 
 #[tokio::test]
@@ -154,9 +154,9 @@ async fn drift_that_nobody_saw_is_a_mismatch() {
     type Case = (Kind, fn(&Specimen) -> Call, fn(&Specimen) -> Call);
     let edit = |o: &Specimen| o.set_spec(7);
     let cases: [Case; 7] = [
-        (Kind::ConfigMap, Specimen::put, edit),
-        (Kind::ConfigMap, Specimen::post, Specimen::delete),
-        (Kind::ConfigMap, Specimen::get, edit),
+        (Kind::ServiceAccount, Specimen::put, edit),
+        (Kind::ServiceAccount, Specimen::post, Specimen::delete),
+        (Kind::ServiceAccount, Specimen::get, edit),
         (Kind::Deployment, Specimen::apply, edit),
         (Kind::Deployment, |o| o.apply().accept(PROTOBUF), edit),
         (Kind::Deployment, |o| o.set_status(1), |o| o.set_status(7)),
@@ -178,11 +178,11 @@ async fn drift_that_nobody_saw_is_a_mismatch() {
 async fn a_revoked_role_is_a_mismatch() {
     let t = Fixture::new().await;
     let user = t.plane.new_unprivileged_user();
-    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]);
+    let rules = json!([{"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["*"]}]);
     let binding = t.grant(&user, Some(&t.namespace), rules).await;
     let builder = ProxyBuilder::new(&t.plane.kubeconfig(&user)).flags(&[OBSERVE]);
     let proxy = builder.start().await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     until_saveable(&proxy, &o.put()).await;
 
     t.admin.send(&Call::delete(&binding)).await.ok();

@@ -74,7 +74,7 @@ async fn a_refusal_by_quota_is_no_proof() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
     let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
-    proxy.until_local(&o.put()).await;
+    proxy.until_local(&o.apply()).await;
 
     let one = json!({"configmaps": "1"});
     let fields = json!({"spec": {"hard": one}, "status": {"hard": one, "used": one}});
@@ -99,7 +99,7 @@ async fn a_webhook_that_refuses_with_already_exists_is_no_proof() {
     let proxy = t.proxy(&[]).await;
     let present = Specimen::create(&t, Kind::ConfigMap, "present").await;
     let absent = Specimen::absent(Kind::ConfigMap, &t.namespace, "absent").await;
-    proxy.until_local(&present.put()).await;
+    proxy.until_local(&present.apply()).await;
 
     let (_webhook, configuration) = refuse_creates_as_duplicates(&t).await;
     let is_refused = async || {

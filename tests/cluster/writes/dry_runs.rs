@@ -60,7 +60,7 @@ async fn a_dry_run_that_would_create_is_always_forwarded() {
 async fn a_dry_run_delete_does_not_stand_for_the_deletion() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     proxy.until_local(&o.put()).await;
 
     let in_body = Call::delete(&o.path).body("application/json", r#"{"dryRun":["All"]}"#);

@@ -119,7 +119,7 @@ async fn writes_to_an_object_and_to_its_scale_suspend_each_other() {
 async fn a_patch_of_an_absent_object_is_always_forwarded() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::absent(Kind::ConfigMap, &t.namespace, "a").await;
+    let o = Specimen::absent(Kind::ServiceAccount, &t.namespace, "a").await;
     proxy.until_local(&o.delete()).await;
     t.assert_always_forwarded(&proxy, &o.set_spec(3)).await;
     t.assert_always_forwarded(&proxy, &o.put()).await;

@@ -26,7 +26,7 @@ async fn reading_and_putting_back_costs_only_the_read() {
 async fn a_changing_put_with_a_version_succeeds_once() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     proxy.until_local(&Call::put(&o.path, &o.stored)).await;
 
     let mut changed = o.stored.clone();
@@ -41,7 +41,7 @@ async fn a_changing_put_with_a_version_succeeds_once() {
 async fn a_stale_version_gets_its_409_when_the_content_is_back() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     let put = Call::put(&o.path, &o.stored);
     proxy.until_local(&put).await;
 
@@ -77,7 +77,7 @@ async fn a_stale_version_gets_its_409_when_only_the_version_rose() {
 async fn a_put_for_an_earlier_object_of_the_same_name_is_refused() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     let uid = json!({"metadata": {"uid": o.stored["metadata"]["uid"]}});
     let put = Call::put(&o.path, &o.with(&uid));
     proxy.until_local(&put).await;
@@ -91,7 +91,7 @@ async fn a_put_for_an_earlier_object_of_the_same_name_is_refused() {
 #[tokio::test]
 async fn puts_that_take_turns_all_arrive() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
     proxy.until_local(&o.put()).await;
 
     relay.hold_own_watches();

@@ -140,17 +140,17 @@ macro_rules! ways {
 }
 
 ways! {
-    put: ConfigMap, Spec, Repairs, Specimen::put;
+    put: ServiceAccount, Spec, Repairs, Specimen::put;
     put_with_defaults_left_out: Deployment, Spec, Repairs, Specimen::put;
-    put_with_version: ConfigMap, Spec, Gets(409), |o| Call::put(&o.path, &o.stored);
+    put_with_version: ServiceAccount, Spec, Gets(409), |o| Call::put(&o.path, &o.stored);
     put_custom_resource: Widget, Spec, Gets(409), |o| Call::put(&o.path, &o.stored);
-    put_before_a_deletion: ConfigMap, Deletion, Gets(404), Specimen::put;
-    put_protobuf: ConfigMap, Spec, Repairs, |o| o.put().protobuf(&o.manifest_protobuf());
+    put_before_a_deletion: ServiceAccount, Deletion, Gets(404), Specimen::put;
+    put_protobuf: ServiceAccount, Spec, Repairs, |o| o.put().protobuf(&o.manifest_protobuf());
     put_protobuf_with_version: Deployment, Spec, Gets(409),
         |o| o.put().protobuf(&o.stored_protobuf);
-    put_yaml: ConfigMap, Spec, Repairs, |o| o.put().body(YAML, o.manifest_yaml());
+    put_yaml: ServiceAccount, Spec, Repairs, |o| o.put().body(YAML, o.manifest_yaml());
     put_for_a_yaml_reply: Deployment, Spec, Repairs, |o| o.put().accept(YAML);
-    put_without_content_type: ConfigMap, Spec, Repairs, |o| {
+    put_without_content_type: ServiceAccount, Spec, Repairs, |o| {
         let mut call = o.put();
         call.headers.clear();
         call
@@ -194,7 +194,7 @@ ways! {
         let patch = json!([{"op": "test", "path": "/status/replicas", "value": DESIRED}]);
         Call::json_patch(&o.path, &patch)
     };
-    empty_merge_patch: ConfigMap, Spec, Gets(200), |o| Call::merge_patch(&o.path, &json!({}));
+    empty_merge_patch: ServiceAccount, Spec, Gets(200), |o| Call::merge_patch(&o.path, &json!({}));
     empty_strategic_patch: Deployment, Spec, Gets(200),
         |o| Call::strategic_patch(&o.path, &json!({}));
     empty_json_patch: Widget, Spec, Gets(200), |o| Call::json_patch(&o.path, &json!([]));
