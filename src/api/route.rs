@@ -205,6 +205,12 @@ impl<'a> Route<'a> {
             "attach" | "exec" | "log" | "portforward" | "proxy"
         )
     }
+
+    /// Whether it is on an object, its status or its scale. Any other subresource can mean
+    /// anything, and can reply with a stream.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.subresource, "" | "status" | "scale")
+    }
 }
 
 /// Resolves `.` and `..`, as a gateway in front of the apiserver might.

@@ -18,8 +18,9 @@ use super::{
     quantity, yaml,
 };
 
-/// A body with more distinct values, or deeper nesting, counts as unreadable.
-const MAX_VALUES: usize = 16_384;
+/// A comparison that meets more values in both bodies, or deeper nesting, gives up. Long text can
+/// read as a protobuf message with a value in every other byte.
+const MAX_VALUES: usize = 32_768;
 const MAX_DEPTH: usize = 64;
 /// Longer text is not worth reading as a quantity.
 const LONGEST_QUANTITY: usize = 32;
@@ -40,11 +41,15 @@ type Visit<'v> = &'v mut dyn FnMut(&[u8], &[u8]) -> Result<(), Unreadable>;
 /// Whether a patch or an apply sets any value. Nulls, zeros and empty ones don't count.
 pub fn sets_any(body: &[u8], media: Media) -> Result<bool, Unreadable> {
     let mut sets_any = false;
-    visit_sent(body, media, &mut |_, _| {
+    let visited = visit_sent(body, media, &mut |_, _| {
         sets_any = true;
-        Ok(())
-    })?;
-    Ok(sets_any)
+        // One is enough, and an error ends the visit.
+        Err(Unreadable)
+    });
+    if sets_any {
+        return Ok(true);
+    }
+    visited.map(|()| false)
 }
 
 /// Whether every value that `body` sets occurs in `reply`.
@@ -58,69 +63,79 @@ pub fn are_all_kept(
     let is_replied_in_protobuf = encoding == Encoding::Protobuf;
     let mut missing = Bag {
         counts: HashMap::default(),
+        lookups: 0,
         // JSON names its fields, and protobuf numbers them.
         has_fields: is_sent_in_protobuf == is_replied_in_protobuf,
     };
     visit_sent(body, media, &mut |field, value| missing.add(field, value))?;
-    if is_replied_in_protobuf {
+    let visited = if is_replied_in_protobuf {
         let message = Envelope::open(reply)?.message;
         visit_protobuf(message, Nesting::Included, 0, &mut |field, value| {
             // JSON spells a field of bytes in base64.
-            if !missing.remove(field, value) && !is_sent_in_protobuf {
-                missing.remove(field, BASE64_STANDARD.encode(value).as_bytes());
+            if !missing.remove(field, value)? && !is_sent_in_protobuf {
+                missing.remove(field, BASE64_STANDARD.encode(value).as_bytes())?;
             }
             Ok(())
-        })?;
+        })
     } else {
         visit_object(&as_json(reply)?, &mut |field, value| {
             // A Secret's `stringData` comes back as `data`, in base64.
-            if !missing.remove(field, value)
+            if !missing.remove(field, value)?
                 && let Ok(decoded) = BASE64_STANDARD.decode(value)
             {
-                missing.remove(field, &decoded);
+                missing.remove(field, &decoded)?;
             }
             Ok(())
-        })?;
+        })
+    };
+    if missing.counts.is_empty() {
+        return Ok(true);
     }
-    Ok(missing.counts.is_empty())
+    visited.map(|()| false)
 }
 
 /// Values, and how often each occurs.
 struct Bag {
     counts: HashMap<Id, u32>,
     has_fields: bool,
+    lookups: usize,
 }
 
 impl Bag {
     fn add(&mut self, field: &[u8], value: &[u8]) -> Result<(), Unreadable> {
-        if self.counts.len() >= MAX_VALUES {
-            return Err(Unreadable);
-        }
-        *self.counts.entry(self.id(field, value)).or_default() += 1;
+        let id = self.id(field, value)?;
+        *self.counts.entry(id).or_default() += 1;
         Ok(())
     }
 
-    /// Returns whether it was there.
-    fn remove(&mut self, field: &[u8], value: &[u8]) -> bool {
-        let id = self.id(field, value);
+    /// Returns whether it was there. An empty bag gives an error, which ends the visit.
+    fn remove(&mut self, field: &[u8], value: &[u8]) -> Result<bool, Unreadable> {
+        if self.counts.is_empty() {
+            return Err(Unreadable);
+        }
+        let id = self.id(field, value)?;
         match self.counts.get_mut(&id) {
-            None => return false,
+            None => return Ok(false),
             Some(1) => drop(self.counts.remove(&id)),
             Some(count) => *count -= 1,
         }
-        true
+        Ok(true)
     }
 
-    fn id(&self, field: &[u8], value: &[u8]) -> Id {
+    fn id(&mut self, field: &[u8], value: &[u8]) -> Result<Id, Unreadable> {
+        self.lookups += 1;
+        if self.lookups > MAX_VALUES {
+            return Err(Unreadable);
+        }
         let field = if self.has_fields { field } else { b"" };
         // The apiserver stores `0.1` as `100m`, which is no replacement.
         if value.len() <= LONGEST_QUANTITY
             && let Ok(text) = str::from_utf8(value)
             && let Some(amount) = quantity::amount(text)
         {
-            return Id::of((field, format!("{amount:.12e}").as_bytes()));
+            return Ok(Id::of((field, format!("{amount:.12e}").as_bytes())));
         }
-        Id::of((field, value))
+        Ok(Id::of((field, value)))
     }
 }
 
@@ -330,6 +345,16 @@ mod tests {
             let media = Media::Document(Encoding::Protobuf);
             assert_eq!(kept(&secret_in_protobuf("vault:db"), media), is_kept);
         }
+    }
+
+    #[test]
+    fn a_comparison_gives_up_on_too_many_values() {
+        let secret = secret_in_protobuf(&"x".repeat(4 * MAX_VALUES));
+        let media = Media::Document(Encoding::Protobuf);
+        assert_eq!(
+            are_all_kept(&secret, media, &secret, Encoding::Protobuf),
+            Err(Unreadable)
+        );
     }
 
     #[test]

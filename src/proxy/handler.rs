@@ -52,7 +52,7 @@ impl Proxy {
         let mut held_answer = None;
         loop {
             // After every wait, so that the identity can't change before the engine is asked.
-            let (sender, caller) = match self.identify(&head.headers) {
+            let (sender, caller) = match self.identify(&head.headers, route.verb) {
                 Ok(identity) => identity,
                 Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
             };
@@ -162,6 +162,6 @@ impl Proxy {
 fn may_converse(route: &Route<'_>, headers: &HeaderMap, body: &hyper::body::Incoming) -> bool {
     // Only of these is it known that the server reads all before it speaks. An aggregated API can
     // serve anything under another subresource.
-    let is_plain = route.is_resource() && matches!(route.subresource, "" | "status" | "scale");
+    let is_plain = route.is_resource() && route.is_plain();
     route.is_stream() || body.size_hint().exact().is_none() && (!is_plain || is_upgrade(headers))
 }

@@ -77,6 +77,8 @@ impl Upstream {
     pub async fn new(cluster: &Cluster, link_timeout: Duration) -> Result<Self, ConfigError> {
         let credentials = Arc::new(Credentials::load(cluster).await?);
         let dialer = Arc::new(Dialer::new(cluster, credentials.clone(), link_timeout)?);
+        // Its losses are not counted: the apiserver closes a connection after any anonymous request.
+        let for_strangers = Arc::new(Dialer::new(cluster, credentials.clone(), link_timeout)?);
         let url = &cluster.url;
         Ok(Self {
             server: url.clone().into_parts(),
@@ -85,7 +87,7 @@ impl Upstream {
             losses: dialer.losses.clone(),
             // One stream on each of these connections stays free for the health check.
             operator: Pool::new(dialer.clone(), Identity::Own, 1),
-            strangers: Pool::new(dialer.clone(), Identity::None, 0),
+            strangers: Pool::new(for_strangers, Identity::None, 0),
             own: Pool::new(dialer, Identity::Own, 1),
             refusals: Throttle::default(),
         })
@@ -95,7 +97,7 @@ impl Upstream {
         &self.credentials
     }
 
-    /// How many connections of any pool have been lost, or could not be made.
+    /// How many connections with the proxy's identity have been lost, or could not be made.
     pub fn lost_connections(&self) -> u64 {
         self.losses.count()
     }

@@ -37,6 +37,8 @@ pub struct PlaneOptions {
     pub audit_policy: Option<String>,
     /// Puts [`ControlPlane::etcd_link`] between the apiserver and etcd.
     pub relay_etcd: bool,
+    /// As under kubeadm, so that the version in a quiet watch's bookmarks moves.
+    pub notify_progress: bool,
 }
 
 pub struct ControlPlane {
@@ -47,6 +49,7 @@ pub struct ControlPlane {
     etcd: Mutex<Option<Arc<Process>>>,
     etcd_link: Option<TcpRelay>,
     flags: Vec<String>,
+    notify_progress: bool,
     secret: u128,
     users_taken: AtomicUsize,
     port: Port,
@@ -104,6 +107,7 @@ impl ControlPlane {
                 .relay_etcd
                 .then(|| TcpRelay::start(etcd_port.address())),
             flags: options.apiserver_flags,
+            notify_progress: options.notify_progress,
             secret: fastrand::u128(..),
             users_taken: AtomicUsize::new(0),
             port: Port::reserve(),
@@ -247,6 +251,10 @@ impl ControlPlane {
                 ])
                 .arg(format!("--initial-cluster=default={peer}"))
                 .args(["--heartbeat-interval=20", "--election-timeout=100"])
+                .args(
+                    self.notify_progress
+                        .then_some("--experimental-watch-progress-notify-interval=5s"),
+                )
                 .arg("--unsafe-no-fsync"),
         ));
         *self.etcd.lock() = Some(process.clone());

@@ -219,5 +219,6 @@ async fn create(t: &Fixture, resource: &str, name: &str) -> Call {
     let create = create.body("application/json", body);
     let created = t.admin.send(&create.header("accept", PROTOBUF)).await;
     assert_eq!(created.status, 201);
-    Call::merge_patch(&t.path("v1", resource, name), &json!({})).header("accept", PROTOBUF)
+    let label = json!({"metadata": {"labels": {"touched": "yes"}}});
+    Call::merge_patch(&t.path("v1", resource, name), &label).header("accept", PROTOBUF)
 }

@@ -28,6 +28,22 @@ impl Proxy {
         tokio::time::sleep(Duration::from_millis(5100)).await;
     }
 
+    /// Sends `call` again if the first was forwarded only for the long pause before it.
+    pub async fn send_after_pause(&self, call: &Call) -> Reply {
+        let name = "kube_hush_forwarded_requests_total";
+        let pauses = async || {
+            self.metrics()
+                .await
+                .count(name, &[("reason", "unusual_pause")])
+        };
+        let before = pauses().await;
+        let reply = self.send(call).await;
+        if pauses().await == before {
+            return reply;
+        }
+        self.send(call).await
+    }
+
     /// Repeats `call` until it is forwarded. For a change that only the proxy's watch will show.
     pub async fn until_forwarded(&self, call: &Call) -> Reply {
         let what = format!("{} {} to be forwarded", call.method, call.target);

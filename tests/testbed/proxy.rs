@@ -218,7 +218,22 @@ impl Proxy {
             (reply.is_local() || Instant::now() > deadline).then_some(reply)
         };
         let what = format!("a local answer to {} {}", call.method, call.target);
-        eventually_some(&what, probe).await.local()
+        let reply = eventually_some(&what, probe).await;
+        if !reply.is_local() {
+            self.print_reasons().await;
+        }
+        reply.local()
+    }
+
+    /// For the output of a test that fails.
+    pub async fn print_reasons(&self) {
+        for sample in self
+            .metrics()
+            .await
+            .series("kube_hush_forwarded_requests_total")
+        {
+            println!("forwarded {} times: {:?}", sample.value, sample.labels);
+        }
     }
 
     /// Waits until no watch of the proxy's own is starting, and at least `count` run.

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use http::StatusCode;
 
-use super::{store::Entry, upkeep::Ledger};
+use super::{continuity::Watch, store::Entry, upkeep::Ledger};
 use crate::{
-    api::{reply::Reply, route::Verb},
+    api::{ResourceVersion, reply::Reply, route::Verb},
     engine::{
         key::{ObjectKey, Reach},
         request::{Evidence, Subject},
@@ -32,16 +32,23 @@ impl Ledger {
             Evidence::Object(object, revision) => {
                 let version = Some(revision.version);
                 if let Some(uid) = object.uid() {
-                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, alias| {
+                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, alias, _| {
                         alias.known.newest() != version
                     });
                 }
-                self.doubt_under_other_groups(key, Reach::namesakes(key), |alias_key, alias| {
-                    // An absent object has no uid, and Calico shows another under each group.
-                    let may_be_created = code == StatusCode::CREATED && !alias.known.is_present();
-                    let is_same_plural = alias_key.resource().plural == key.resource().plural;
-                    may_be_created || is_same_plural && alias.known.newest() < version
-                });
+                self.doubt_under_other_groups(
+                    key,
+                    Reach::namesakes(key),
+                    |alias_key, alias, progress| {
+                        // An absent object has no uid, and Calico shows another under each group.
+                        let may_be_created =
+                            code == StatusCode::CREATED && !alias.known.is_present();
+                        let is_same_plural = alias_key.resource().plural == key.resource().plural;
+                        // Had the write changed it at an earlier version, its watch would have shown that.
+                        let is_unseen = alias.known.newest().max(progress) < version;
+                        may_be_created || is_same_plural && is_unseen
+                    },
+                );
             }
             Evidence::Deleted(objects) => {
                 for object in objects {
@@ -64,23 +71,27 @@ impl Ledger {
     }
 
     fn doubt_all_aliases(&mut self, written: &ObjectKey, uid: Option<&str>) {
-        self.doubt_under_other_groups(written, Reach::namesakes(written), |_, _| true);
+        self.doubt_under_other_groups(written, Reach::namesakes(written), |_, _, _| true);
         if let Some(uid) = uid {
-            self.doubt_under_other_groups(written, Reach::uid(uid), |_, _| true);
+            self.doubt_under_other_groups(written, Reach::uid(uid), |_, _, _| true);
         }
     }
 
+    /// `may_have_changed` also gets the version that the object's watch has reached.
     fn doubt_under_other_groups(
         &mut self,
         written: &ObjectKey,
         tag: Reach,
-        may_have_changed: impl Fn(&ObjectKey, &Entry) -> bool,
+        may_have_changed: impl Fn(&ObjectKey, &Entry, Option<ResourceVersion>) -> bool,
     ) {
         let mut aliases = Vec::new();
         for key in self.objects.with_tag(tag) {
             let is_other_group = key.resource().group != written.resource().group;
-            let entry = self.objects.get(key.as_str());
-            if is_other_group && entry.is_some_and(|entry| may_have_changed(key, entry)) {
+            let Some(entry) = self.objects.get(key.as_str()) else {
+                continue;
+            };
+            let progress = self.watches.get(&entry.watch).map(Watch::progress);
+            if is_other_group && may_have_changed(key, entry, progress) {
                 aliases.push(key.clone());
             }
         }

@@ -89,7 +89,6 @@ impl Match<'_> {
         self.not_invalidated(cx).ok()?;
         Some(Expected {
             head: self.proof.head.clone(),
-            unchanged_since: self.proof.unchanged_since,
             raised_version: self.proof.raised_version,
         })
     }
@@ -135,8 +134,11 @@ impl Match<'_> {
         let Some(group) = proof.group else {
             return Ok(());
         };
+        // Someone has written it since, perhaps through an apiserver that still had an old key.
+        let is_as_proven = proof.version.is_none() || proof.version == self.known.newest();
+        require(is_as_proven, Reason::Verifying)?;
         let spot_checks = &cx.verifier.spot_checks;
-        let is_checked = spot_checks.speak_for(group, proof.sent, self.known.newest(), cx.now);
+        let is_checked = spot_checks.speak_for(group, self.known.newest(), cx.now);
         require(is_checked, Reason::Verifying)
     }
 

@@ -197,7 +197,8 @@ impl Ledger {
         if is_unwatched && let Some(max_stale) = self.settings.max_stale {
             lifetime = lifetime.min(max_stale);
         }
-        let content = match exchange.evidence.stored_object(exchange.subject) {
+        let shown = exchange.evidence.stored_object(exchange.subject);
+        let content = match shown {
             Some((object, _)) => Content::Current {
                 form: object.form,
                 indent: reply.is_indented(),
@@ -212,8 +213,6 @@ impl Ledger {
         // One reply can be slow by chance, as when it had to wait for a new connection.
         let last_latency = attempt.previous.as_ref().map(|last| last.latency);
         let latency = last_latency.map_or(record.latency, |last| last.min(record.latency));
-        let as_before = attempt.expected.as_ref();
-        let as_before = as_before.filter(|it| it.is_met_by(reply, pending.is_some()));
         Some(Proof {
             meaning: attempt.meaning,
             literal: Cell::default(),
@@ -221,7 +220,7 @@ impl Ledger {
             sent: record.sent,
             expires: record.sent + lifetime.mul_f64(1.0 - JITTER * self.jitter.f64()),
             is_short_lived: is_dry_run || is_filled_in,
-            unchanged_since: as_before.map_or(record.sent, |it| it.unchanged_since),
+            version: shown.map(|(_, version)| version),
             raised_version: pending.is_some(),
             group: attempt.group,
             latency: latency.min(LONGEST_HOLD),
@@ -250,11 +249,9 @@ impl Ledger {
         if let Some(group) = proof.group
             && !proof.raised_version
         {
-            let shown = exchange.evidence.stored_object(exchange.subject);
             let check = SpotCheck {
-                since: proof.unchanged_since,
                 sent: proof.sent,
-                version: shown.map(|(_, version)| version),
+                version: proof.version,
             };
             self.verifier.spot_checks.add(group, check);
         }

@@ -1,7 +1,8 @@
 //! Which requests are answered locally, and why that swallows no write.
 //!
 //! The argument is this page, [`conditions`], [`object`], [`view`], [`prove`] and [`continuity`].
-//! The other files carry facts to those and keep their results.
+//! The other files carry facts to those and keep their results. What a watch shows late is the
+//! matter of `engine::lag`, and what it never shows of `engine::verify`.
 //!
 //! # Glossary
 //!
@@ -25,7 +26,7 @@
 //!    arrive late, twice and out of order, so versions only rise, and news without a version can
 //!    only take proofs away ([`object`]).
 //! 4. A watch vouches only on evidence that it has caught up, and on recent evidence that its
-//!    apiserver has etcd ([`continuity`]).
+//!    apiserver has etcd and that it has not hung ([`continuity`]).
 //! 5. A proof is about one definition of its kind, one identity and one history of etcd. A sign
 //!    that any of them has changed voids the watches, and their objects with them ([`upkeep`]).
 //! 6. Forgetting is always safe: a request on an object that is not tracked is forwarded.

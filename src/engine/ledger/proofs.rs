@@ -50,8 +50,8 @@ pub struct Proof {
     pub expires: Instant,
     /// It is particular to its object, so it has to be made again in each `--verify-interval`.
     pub is_short_lived: bool,
-    /// Since when each forward of its request has had this reply.
-    pub unchanged_since: Instant,
+    /// That of the object in its reply, if there is one.
+    pub version: Option<ResourceVersion>,
     /// The apiserver raised the version, although it changed nothing.
     pub raised_version: bool,
     /// `None` for a request that reaches neither admission nor storage.

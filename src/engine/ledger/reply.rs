@@ -62,8 +62,11 @@ impl Ledger {
             Access::Read | Access::DryRun if self.sightings.follows(subject.key.resource()) => true,
             Access::Read | Access::DryRun => self.objects.get(subject.key.as_str()).is_some(),
             // Any tracked object may be the same under another API group.
-            Access::Write | Access::BlindWrite | Access::Generate | Access::WriteAny => {
-                self.objects.cache().len() > 0
+            _ if subject.is_plain => self.objects.cache().len() > 0,
+            // The reply may be a stream, which the caller must not have to wait for.
+            Access::BlindWrite => false,
+            Access::Write | Access::Generate | Access::WriteAny => {
+                self.objects.tracks(subject.key.resource())
             }
         }
     }

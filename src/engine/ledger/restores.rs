@@ -38,6 +38,7 @@ impl Ledger {
         }
         let is_new_object = code == StatusCode::CREATED && subject.access == Access::Write;
         self.is_older_object(subject.key.as_str(), version, sent)
+            || self.was_never_delivered(subject.key.as_str(), version, sent)
             || is_new_object && self.is_older_revision(subject.key.resource(), version, sent)
     }
 
@@ -61,6 +62,17 @@ impl Ledger {
     fn is_older_object(&self, key: &str, version: ResourceVersion, sent: Instant) -> bool {
         let entry = self.objects.get(key);
         entry.is_some_and(|entry| entry.newest_since < sent && Some(version) < entry.known.newest())
+    }
+
+    /// The own watch skips no version. So one that it had passed, and that is new all the same, was
+    /// written after etcd went back.
+    fn was_never_delivered(&self, key: &str, version: ResourceVersion, sent: Instant) -> bool {
+        let Some(entry) = self.objects.get(key) else {
+            return false;
+        };
+        let is_new = entry.known.is_followed() && Some(version) > entry.known.newest();
+        let watch = self.watches.get(&entry.watch);
+        is_new && watch.is_some_and(|watch| watch.had_passed(version, sent))
     }
 
     /// For a version that was etcd's latest after `sent`: a list's, or a new object's.

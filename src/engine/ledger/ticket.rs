@@ -56,7 +56,6 @@ pub struct Attempt {
 /// A proof that only its age, or a doubt about the watch, kept from being used.
 pub struct Expected {
     pub head: Arc<Head>,
-    pub unchanged_since: Instant,
     pub raised_version: bool,
 }
 

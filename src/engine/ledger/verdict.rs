@@ -143,9 +143,6 @@ impl Ledger {
         now: Instant,
     ) -> (Reason, Option<Attempt>) {
         let route = candidate.incoming.route;
-        if verify::is_rewrite(route, candidate.body, candidate.media) {
-            return (Reason::Rewrite, None);
-        }
         let Some(meaning) = candidate.meaning() else {
             return (Reason::Unexamined, None);
         };
@@ -156,6 +153,23 @@ impl Ledger {
             (None, Some(last)) => last.cadence.with_request(now),
             (None, None) => Cadence::new(now),
         };
+        if verify::is_rewrite(route, candidate.body, candidate.media) {
+            // With no baseline it makes no proof, and with no past it starts no watch.
+            let attempt = Attempt {
+                meaning,
+                tolerance: candidate.tolerance(None),
+                api_version: route.version.to_owned(),
+                previous: None,
+                baseline: None,
+                withheld: None,
+                group: None,
+                cadence,
+                written: None,
+                expected: None,
+            };
+            let reason = record.map_or(Reason::New, |_| Reason::Rewrite);
+            return (reason, Some(attempt));
+        }
         let recent = record.filter(|last| now - last.sent <= self.settings.max_age);
         let previous = recent.map(|last| last.trusted_since(self.history_start));
         let tracking = previous

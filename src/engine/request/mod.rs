@@ -67,7 +67,7 @@ impl Policy {
 
     fn admit<'a>(&self, incoming: Incoming<'a>, access: Access) -> Result<Candidate<'a>, Reason> {
         let route = incoming.route;
-        let is_plain = matches!(route.subresource, "" | "status" | "scale");
+        let is_plain = route.is_plain();
         // A read that names a version accepts a stale reply, which proves nothing.
         let is_cacheable = || self.cache_reads && route.query.get("resourceVersion").is_none();
         Err(match access {

@@ -37,6 +37,8 @@ pub struct Subject {
     pub verb: Verb,
     pub access: Access,
     pub is_status: bool,
+    /// See [`Route::is_plain`].
+    pub is_plain: bool,
     pub origin: Origin,
     /// It is no read from a cache, so its reply shows what etcd held after it was sent.
     pub is_consistent: bool,
@@ -98,6 +100,7 @@ impl Subject {
             verb: route.verb,
             access,
             is_status: route.subresource == "status",
+            is_plain: route.is_plain(),
             origin: Origin::new(route.version, route.subresource),
             is_consistent: route.verb.is_write() || route.query.is_consistent(),
         }

@@ -85,7 +85,7 @@ impl Remedies {
     pub fn for_request(&self, request: &Incoming<'_>, code: StatusCode) -> Option<Remedy> {
         let route = request.route;
         let remedy = self.for_class(Class::of(route, request.path))?;
-        let is_plain = matches!(route.subresource, "" | "status" | "scale");
+        let is_plain = route.is_plain();
         let names_no_version = || route.query.get("resourceVersion").is_none();
         let helps = match remedy {
             _ if request.caller != Caller::Own => false,

@@ -56,6 +56,10 @@ const FAULTS: &[(u32, Step)] = &[
     (60, |w| w.on_call(Rig::begin_event)),
     (6, |w| w.rig.hang_watches()),
     (10, |w| w.rig.rotate_key()),
+    (10, |w| {
+        w.rig
+            .write_under_old_key(w.rng.usize(..w.names), w.rng.u8(..3))
+    }),
     (6, |w| w.rig.lose_connection()),
     (10, World::touch_role),
     (10, World::touch_policy),
@@ -120,6 +124,11 @@ impl World {
         world.habits = (0..names + world.rng.usize(..3))
             .map(|at| world.any_call(at % names))
             .collect();
+        // One check speaks for another only where their requests are alike.
+        if seed % 3 == 2 {
+            let example = world.habits[0];
+            world.habits = (0..names).map(|name| Call { name, ..example }).collect();
+        }
         if seed % 5 == 4 {
             world.restore_after_first_pass();
         }
@@ -210,7 +219,7 @@ impl World {
     fn idle(&mut self) {
         self.calm();
         let fault = self.rng.choice(self.faults.clone());
-        let (fault_at, change_at) = (self.rng.u8(..4), self.rng.u8(..16));
+        let [fault_at, change_at, status_at] = [4, 24, 8].map(|most| self.rng.u8(..most));
         for round in 0..12 {
             self.rig.pass_with(VERIFY_INTERVAL / 7, Rig::settle);
             if round == fault_at {
@@ -218,6 +227,10 @@ impl World {
             }
             if round == change_at {
                 self.interfere();
+            }
+            if round == status_at {
+                self.rig
+                    .interfere(self.rng.usize(..self.names), Op::SetStatus(3));
             }
             self.reconcile();
         }

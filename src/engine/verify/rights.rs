@@ -51,8 +51,10 @@ struct Namespace {
     /// When the earliest evidence that a request has relied on is about to run out.
     due: Option<Instant>,
     last_needed: Instant,
-    /// When the last review was sent, and how long the next has to wait unless there is doubt.
-    last_attempt: Option<(Instant, Duration)>,
+    /// When the last review was sent.
+    last_attempt: Option<Instant>,
+    /// It failed in a way that may pass. A 401 is also a sign, which must not hurry the next.
+    has_failed: bool,
 }
 
 struct Review {
@@ -158,6 +160,7 @@ impl Rights {
                 due: None,
                 last_needed: now,
                 last_attempt: None,
+                has_failed: false,
             };
             self.namespaces.insert(name.into(), namespace);
         }
@@ -195,9 +198,15 @@ impl Rights {
             if !is_due || self.calls.values().any(|call| call.namespace == *name) {
                 continue;
             }
-            let may_ask = namespace.last_attempt.is_none_or(|(sent, pause)| {
-                let is_outdated = is_in_doubt(&self.doubts, name, sent);
-                now - sent >= if is_outdated { SHORTEST_PAUSE } else { pause }
+            let may_ask = namespace.last_attempt.is_none_or(|sent| {
+                let pause = if namespace.has_failed {
+                    RETRY_PAUSE.min(period)
+                } else if is_in_doubt(&self.doubts, name, sent) {
+                    SHORTEST_PAUSE
+                } else {
+                    period
+                };
+                now - sent >= pause
             });
             // The authorizer may not have heard of a change yet.
             let is_too_early = is_in_doubt(&self.doubts, name, now);
@@ -205,7 +214,8 @@ impl Rights {
                 continue;
             }
             namespace.due = None;
-            namespace.last_attempt = Some((now, period));
+            namespace.last_attempt = Some(now);
+            namespace.has_failed = false;
             let call = Call {
                 namespace: name.clone(),
                 sent: now,
@@ -257,11 +267,10 @@ impl Rights {
     }
 
     fn fail(&mut self, id: CallId, outbox: &mut Outbox) {
-        let pause = RETRY_PAUSE.min(self.period());
         if let Some(call) = self.end(id, outbox)
             && let Some(namespace) = self.namespaces.get_mut(&call.namespace)
         {
-            namespace.last_attempt = Some((call.sent, pause));
+            namespace.has_failed = true;
         }
     }
 

@@ -85,7 +85,7 @@ pub struct Asked {
     id: Id,
     resource: Reach,
     caller: Caller,
-    is_write: bool,
+    is_plain_write: bool,
 }
 
 impl Asked {
@@ -95,13 +95,13 @@ impl Asked {
             id: Id::of((incoming.caller == Caller::Own, route.verb, incoming.path)),
             resource: Reach::of(route.resource),
             caller: incoming.caller,
-            is_write: route.verb.is_write(),
+            is_plain_write: route.verb.is_write() && route.is_resource() && route.is_plain(),
         }
     }
 
     /// Only its message tells admission's refusal from any other.
     pub fn needs_reply(&self, code: StatusCode) -> bool {
-        self.is_write && code.as_u16() >= 400
+        self.is_plain_write && code.as_u16() >= 400
     }
 }
 

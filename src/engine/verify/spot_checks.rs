@@ -31,23 +31,19 @@ impl WriteGroup {
     }
 }
 
-/// A request has had the same reply each time that it was forwarded, from `since` to `sent`.
+/// A proven request was forwarded, and got the reply of its proof.
 #[derive(Clone, Copy)]
 pub struct SpotCheck {
-    pub since: Instant,
     pub sent: Instant,
     /// That of its object. `None` for a create that fails, which never reaches storage.
     pub version: Option<ResourceVersion>,
 }
 
 impl SpotCheck {
-    /// For a proof that was sent at `proven`, on an object at `version`.
-    fn speaks_for(&self, proven: Instant, version: Option<ResourceVersion>) -> bool {
-        // Admission may have changed before `since`, and this request would not have shown it.
-        let spans_the_proof = self.since <= proven;
-        // An object that was written after a new key is stored under it, and an older one is not.
-        let is_as_old = self.version <= version;
-        spans_the_proof && is_as_old
+    /// An object that was written after a new key or webhook no longer shows that change, while an
+    /// older one would. So a check speaks only for objects that are no older than its own.
+    fn speaks_for(&self, version: Option<ResourceVersion>) -> bool {
+        self.version <= version
     }
 }
 
@@ -69,16 +65,15 @@ impl SpotChecks {
         }
     }
 
-    /// Whether a check within the interval speaks for a proof.
+    /// Whether a check within the interval speaks for a proof on an object at `version`.
     pub fn speak_for(
         &self,
         group: WriteGroup,
-        proven: Instant,
         version: Option<ResourceVersion>,
         now: Instant,
     ) -> bool {
         let mut checks = self.groups.get(&group).into_iter().flatten();
-        checks.any(|check| now - check.sent < self.interval && check.speaks_for(proven, version))
+        checks.any(|check| now - check.sent < self.interval && check.speaks_for(version))
     }
 
     /// Without room for it, each write of the group is its own check.
@@ -87,7 +82,7 @@ impl SpotChecks {
             return;
         }
         let checks = self.groups.entry(group).or_default();
-        checks.retain(|old| !(old.sent <= check.sent && check.speaks_for(old.since, old.version)));
+        checks.retain(|old| !(old.sent <= check.sent && check.speaks_for(old.version)));
         if checks.len() >= MOST_IN_A_GROUP {
             // The one on the youngest object speaks for the fewest others.
             checks.sort_by_key(|check| check.version);

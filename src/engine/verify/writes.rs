@@ -19,6 +19,8 @@ pub fn is_rewrite(route: &Route<'_>, body: &[u8], media: Media) -> bool {
     }
     match route.verb {
         Verb::Update => true,
+        // It can test, copy or replace in ways that set nothing new.
+        Verb::Patch if media == Media::JsonPatch => true,
         Verb::Patch => {
             let was_read = Target::read(body, media).is_ok_and(|it| it.is_tied_to_a_version);
             was_read || values::sets_any(body, media) != Ok(true)

@@ -173,7 +173,8 @@ fn reads_lists_discovery_and_leases_need_the_preset() {
     for (verb, uri, pace, least) in [
         ("get", OBJECT, 10, 100 - 3 - OWN),
         ("list", COLLECTION, 10, 100 - 3 - OWN),
-        ("get", "/apis", 10, 100 - 4),
+        // It needs no watch, but a rules review.
+        ("get", "/apis", 10, 100 - 4 - 1),
         // The first is forwarded as it is, and two are stretched.
         ("update", lease, 2, 100 - 3 - 4),
     ] {

@@ -33,7 +33,8 @@ impl Turn {
         let Some(Feed { relay, stop, .. }) = &mut self.feed else {
             return Poll::Ready(None);
         };
-        let is_due = self.end.as_mut().poll(cx).is_ready();
+        // The relay stops only when it has nothing to read, which a slow reader may never let happen.
+        let is_due = self.end.as_mut().poll(cx).is_ready() || stop.is_cancelled();
         if is_due && relay.unfinished() == Some(0) && !relay.has_start() {
             self.park();
             return Poll::Ready(None);

@@ -58,7 +58,7 @@ async fn mixed_traffic(t: &Fixture, proxy: &Proxy) -> usize {
     ];
     let _watch = proxy.client.watch(&secrets).await;
     let mut local = 0;
-    for _ in 0..7 {
+    for _ in 0..10 {
         for call in &calls {
             local += usize::from(proxy.send(call).await.is_local());
         }

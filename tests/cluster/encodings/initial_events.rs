@@ -41,9 +41,9 @@ async fn stream_list(t: &Fixture, relay: &Relay, proxy: &Proxy, coding: &str) {
 #[tokio::test]
 async fn initial_events_show_an_edit_and_an_absence() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
-    let bystander = Specimen::create(&t, Kind::ServiceAccount, "b").await;
-    proxy.until_local(&bystander.put()).await;
+    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
+    let bystander = Specimen::create(&t, Kind::ConfigMap, "b").await;
+    proxy.until_local(&bystander.apply()).await;
 
     for coding in ["identity", "gzip"] {
         for drift in [o.set_spec(7), o.delete()] {
@@ -56,7 +56,7 @@ async fn initial_events_show_an_edit_and_an_absence() {
             stream_list(&t, &relay, &proxy, coding).await;
             proxy.send(&o.apply()).await.forwarded();
             assert_eq!(o.stored_spec(&t.admin).await, DESIRED);
-            proxy.send(&bystander.put()).await.local();
+            proxy.send(&bystander.apply()).await.local();
             relay.release_own_watches();
         }
     }

@@ -126,10 +126,10 @@ cases!(events_are_inspected {
 #[tokio::test]
 async fn what_is_inspected_arrives_byte_for_byte() {
     let (t, _relay, proxy) = relayed_proxy(&[]).await;
-    let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
+    let o = Specimen::create(&t, Kind::ConfigMap, "a").await;
     let large = t.apply_config_map("large", &"x".repeat(GZIP_SIZE));
     let version = t.admin.send(&large).await.resource_version();
-    proxy.until_local(&o.put()).await;
+    proxy.until_local(&o.apply()).await;
 
     let exact = format!("resourceVersion={version}&resourceVersionMatch=Exact");
     for form in [JSON, PROTOBUF, METADATA_LIST, YAML] {

@@ -30,7 +30,7 @@ async fn drift_in_a_form_that_hides_versions_is_repaired() {
 async fn an_unreadable_reply_drops_the_proofs_of_its_resource_and_no_others() {
     let (t, relay, proxy) = relayed_proxy(&[]).await;
     let o = Specimen::create(&t, Kind::ServiceAccount, "a").await;
-    let unrelated = Specimen::create(&t, Kind::Deployment, "a").await;
+    let unrelated = Specimen::create(&t, Kind::Deployment, "b").await;
     proxy.until_local(&unrelated.put()).await;
 
     let mut broken_gzip = gzip(o.stored.to_string().as_bytes());
@@ -58,7 +58,7 @@ async fn an_unreadable_reply_drops_the_proofs_of_its_resource_and_no_others() {
             );
         }
     }
-    proxy.send(&unrelated.put()).await.local();
+    proxy.send_after_pause(&unrelated.put()).await.local();
 }
 
 #[tokio::test]

@@ -27,7 +27,12 @@ async fn excluded_resources_are_forwarded_and_not_watched() {
     );
     assert_eq!(excluded, t.forwarded().len());
 
-    let secret = object("v1", "Secret", "a", serde_json::json!({}));
+    let secret = object(
+        "v1",
+        "Secret",
+        "a",
+        serde_json::json!({"stringData": {"k": "v"}}),
+    );
     let apply = Call::apply(&t.path("v1", "secrets", "a"), &secret);
     t.assert_saved(&proxy, &apply).await;
     let mut watches = t.own_requests();

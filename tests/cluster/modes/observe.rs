@@ -24,7 +24,7 @@ async fn mismatches(proxy: &Proxy) -> usize {
 /// The apiserver's reply, and whether the proxy says that it could have answered.
 async fn observe(proxy: &Proxy, call: &Call) -> (Reply, bool) {
     let before = saveable(proxy).await;
-    let reply = proxy.send(call).await.forwarded();
+    let reply = proxy.send_after_pause(call).await.forwarded();
     (reply, saveable(proxy).await > before)
 }
 

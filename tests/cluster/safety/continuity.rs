@@ -111,7 +111,7 @@ async fn a_watch_that_widens_replays_no_history_and_leaves_no_gap() {
         open().iter().all(|watch| watch.object.namespace.is_empty())
     })
     .await;
-    proxy.send(&second).await.local();
+    proxy.send_after_pause(&second).await.local();
 }
 
 #[tokio::test]

@@ -173,6 +173,17 @@ impl Rig {
         self.outside.edits += 1;
     }
 
+    /// Somebody writes the status through an apiserver that has yet to load the new key.
+    pub fn write_under_old_key(&mut self, name: usize, status: u8) {
+        let before = self.server.version;
+        self.interfere(name, Op::SetStatus(status));
+        if self.server.version > before {
+            self.server.stale.insert(name, self.outside.keys.len());
+            self.outside.keys.push(Change::at(self.now));
+            self.outside.edits += 1;
+        }
+    }
+
     /// One that carries no watch.
     pub fn lose_connection(&mut self) {
         note!(self, "a connection is lost");

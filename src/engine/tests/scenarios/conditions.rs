@@ -1,4 +1,4 @@
-//! Each of the six conditions, failing alone.
+//! The conditions of a local answer, each failing alone. `lag` and `verification` have the others.
 
 use super::*;
 use crate::engine::{Caller, tests::rig::View};

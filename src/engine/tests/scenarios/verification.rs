@@ -1,7 +1,12 @@
 //! What changes with no event. The rig fails on any answer that outlasts its bound.
 
+use http::{HeaderMap, Method, StatusCode};
+
 use super::*;
-use crate::engine::{Caller, tests::rig::View};
+use crate::engine::{
+    Caller, News, Verdict,
+    tests::rig::{Sent, View},
+};
 
 const PACE: Duration = Duration::from_secs(30);
 const PASSES_IN_AN_INTERVAL: usize = 20;
@@ -60,6 +65,18 @@ fn after_a_new_key_every_object_is_stored_anew_within_the_interval() {
                 .iter()
                 .all(|call| !rig.server.stale.contains_key(&call.name))
         );
+    }
+}
+
+#[test]
+fn no_check_speaks_for_an_object_that_someone_else_has_written_since() {
+    for name in [0, 1, 4] {
+        let calls = [0, 1, 4].map(apply);
+        let mut rig = idling(&calls);
+        rig.idle(&calls, 2 * PASSES_IN_AN_INTERVAL);
+        rig.write_under_old_key(name, 1);
+        rig.idle(&calls, PASSES_IN_AN_INTERVAL);
+        assert!(rig.server.stale.is_empty());
     }
 }
 
@@ -209,6 +226,52 @@ fn any_older_version_from_a_restore_under_a_running_apiserver_ends_every_proof()
         rig.server.restore(4);
         see(&mut rig);
         assert_ne!(rig.send(calls[1]), LOCAL);
+    }
+}
+
+#[test]
+fn a_write_at_a_version_that_the_own_watch_has_passed_shows_a_restore() {
+    let calls = [0, 1].map(apply);
+    let mut rig = idling(&calls);
+    (1..20).for_each(|status| rig.interfere(5, Op::SetStatus(status)));
+    rig.idle(&calls, 1);
+    rig.hang_watches();
+    rig.server.restore(15);
+    rig.send(Call::new(0, Op::SetStatus(7)));
+    assert_ne!(rig.send(calls[1]), LOCAL);
+}
+
+#[test]
+fn a_review_that_gets_a_401_is_not_repeated_at_once() {
+    let mut rig = idling(&[apply(0)]);
+    rig.relay_binding();
+    rig.pass_with(2 * PACE, |rig| {
+        rig.send(apply(0));
+        let (code, headers) = (StatusCode::UNAUTHORIZED, &HeaderMap::new());
+        rig.befall(
+            1,
+            News::Head {
+                code,
+                headers,
+                link: None,
+            },
+        );
+    });
+    assert_eq!(rig.count_asked("selfsubjectrulesreviews"), 2);
+}
+
+#[test]
+fn a_reply_that_may_be_a_stream_is_never_read_first() {
+    let mut rig = idling(&[apply(0)]);
+    let path = "/apis/other.example/v1/namespaces/a/machines/b/console";
+    for method in [Method::POST, Method::PUT] {
+        let sent = Sent::new(method, path.into(), "octet-stream", "hello".into());
+        let Verdict::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
+            panic!("it was answered");
+        };
+        for code in [StatusCode::OK, StatusCode::BAD_REQUEST] {
+            assert!(!rig.engine.needs_reply(&ticket, code));
+        }
     }
 }
 

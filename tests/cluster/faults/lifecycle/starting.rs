@@ -162,7 +162,7 @@ async fn a_403_from_an_apiserver_that_is_starting_is_not_final() {
 }
 
 #[tokio::test]
-async fn a_watch_that_resumes_keeps_its_proofs_and_misses_no_drift() {
+async fn a_watch_that_resumes_costs_each_proof_one_forward_and_misses_no_drift() {
     let t = Fixture::new().await;
     let relay = t.relay();
     let link = TcpRelay::start(relay.server.address);
@@ -178,6 +178,7 @@ async fn a_watch_that_resumes_keeps_its_proofs_and_misses_no_drift() {
     gate.open();
     wait_for_running(&proxy, 1).await;
 
+    proxy.send(&steady).await.forwarded();
     proxy.send(&steady).await.local();
     proxy.until_forwarded(&drifting).await;
     assert_eq!(stored_value(&t, "b").await, "1");

@@ -10,7 +10,7 @@ use crate::testbed::fixture::object;
 use crate::testbed::{Call, ControlPlane, Fixture, Protocol, TcpRelay, eventually};
 
 #[tokio::test]
-async fn goaways_cost_nothing() {
+async fn goaways_fail_no_request() {
     // Flow control would turn some of the burst away, which is not what is tested.
     let flags = [
         "--goaway-chance=0.02",
@@ -61,7 +61,8 @@ async fn no_create_fails_or_is_repeated(t: Fixture) {
     })
     .await;
 
-    // A watch outlives the GOAWAY on its connection, and so do the proofs.
+    // A watch outlives the GOAWAY on its connection. Another apiserver may answer after it, so a
+    // proof is made again.
     let apply = t.apply_config_map("a", "1");
     proxy.until_local(&apply).await;
     let mut watch = client.watch(&collection).await;
@@ -72,7 +73,8 @@ async fn no_create_fails_or_is_repeated(t: Fixture) {
         link.accepted() > before
     })
     .await;
-    proxy.send(&apply).await.local();
+    proxy.send(&apply).await.forwarded();
+    proxy.until_local(&apply).await;
     t.admin.send(&t.apply_config_map("b", "1")).await.ok();
     watch
         .event_where(|event| event["object"]["metadata"]["name"] == "b")

@@ -32,7 +32,7 @@ async fn no_timeout_cuts_a_quiet_watch_or_a_slow_reply() {
 
     sleep(Duration::from_secs(8)).await;
 
-    proxy.send(&apply).await.local();
+    proxy.send_after_pause(&apply).await.local();
     gate.open();
     slow.await.unwrap().unwrap().ok();
     for mut watch in watches {
