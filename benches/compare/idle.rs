@@ -1,55 +1,59 @@
-//! What an idle operator costs in the audit log, with a cold proxy and its own requests counted.
+//! What an idle operator costs in the audit log over an hour, with the proxy's own requests counted.
+//! It takes real time, since the proxy's checks and the apiserver's bookmarks go by the clock.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, time::Duration};
+
+use tokio::time::sleep;
 
 use crate::{
     compare,
     testbed::{
-        ControlPlane, Fixture, Record,
+        ControlPlane, Fixture, PlaneOptions,
+        audit::EKS_POLICY,
         operator::{Operator, create_websites},
     },
 };
 
 const WEBSITES: usize = 100;
-/// Every direct pass costs the same, so a few are enough.
-const DIRECT_PASSES: usize = 10;
-/// Six hours, one `--max-age`, at the operator's default of a pass every 30 s.
-const PROXIED_PASSES: usize = 720;
+const WARM_UP: Duration = Duration::from_mins(5);
+const HOUR: Duration = Duration::from_hours(1);
 
-pub async fn measure(plane: &Arc<ControlPlane>) {
-    let t = Fixture::on(plane.clone()).await;
-    create_websites(&t, WEBSITES).await;
-    let direct = t.kubeconfig().write(t.dir.path().join("config"));
-    Operator::start(&direct, "100ms")
-        .await
-        .wait_for_passes(WEBSITES, 2)
-        .await;
-    let direct = cost_per_pass(&t, &direct, DIRECT_PASSES).await;
-    let proxy = t.proxy(&[]).await;
-    let proxied = cost_per_pass(&t, &proxy.kubeconfig_path(), PROXIED_PASSES).await;
-    for (index, what) in ["Writes", "Requests", "Audit bytes"].iter().enumerate() {
-        let measure =
-            format!("{what} a pass of {WEBSITES} idle resources, over {PROXIED_PASSES} passes");
-        compare(&measure, proxied[index], "direct", direct[index]);
+pub async fn measure() {
+    let options = PlaneOptions {
+        audit_policy: Some(EKS_POLICY.into()),
+        notify_progress: true,
+        ..Default::default()
+    };
+    let plane = ControlPlane::start(options).await;
+    let direct = Fixture::on(plane.clone()).await;
+    let proxied = Fixture::on(plane).await;
+    create_websites(&direct, WEBSITES).await;
+    create_websites(&proxied, WEBSITES).await;
+    let proxy = proxied.proxy(&[]).await;
+    let to_apiserver = direct.kubeconfig().write(direct.dir.path().join("config"));
+    let to_proxy = proxy.kubeconfig_path();
+    let (direct, proxied) = tokio::join!(cost(&direct, &to_apiserver), cost(&proxied, &to_proxy));
+    for (index, what) in ["Reconciles", "Requests", "Audit bytes"].iter().enumerate() {
+        let measure = format!("{what} in an idle hour, with {WEBSITES} resources");
+        compare(
+            &measure,
+            proxied[index] as f64,
+            "direct",
+            direct[index] as f64,
+        );
     }
 }
 
-async fn cost_per_pass(t: &Fixture, kubeconfig: &Path, passes: usize) -> [f64; 3] {
-    let earlier = t.plane.audit.records(&t.user.name).len();
-    let operator = Operator::start(kubeconfig, "100ms").await;
-    while operator.reconciles() < passes * WEBSITES {
-        operator.process.assert_running();
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    }
-    operator.process.kill();
-    let records = &t.plane.audit.records(&t.user.name)[earlier..];
-    let requests = || records.iter().filter(|record| !record.ends_stream);
-    let bytes = records.iter().map(|record: &Record| record.bytes).sum();
-    let passes = operator.reconciles() as f64 / WEBSITES as f64;
-    [
-        requests().filter(|record| record.is_write()).count(),
-        requests().count(),
-        bytes,
-    ]
-    .map(|total| total as f64 / passes)
+async fn cost(t: &Fixture, kubeconfig: &Path) -> [usize; 3] {
+    let operator = Operator::start(kubeconfig, "30s").await;
+    sleep(WARM_UP).await;
+    let earlier_records = t.plane.audit.records(&t.user.name).len();
+    let earlier_reconciles = operator.reconciles();
+    sleep(HOUR).await;
+    operator.process.assert_running();
+    let reconciles = operator.reconciles() - earlier_reconciles;
+    let records = &t.plane.audit.records(&t.user.name)[earlier_records..];
+    let requests = records.iter().filter(|record| !record.ends_stream).count();
+    let bytes = records.iter().map(|record| record.bytes).sum();
+    [reconciles, requests, bytes]
 }

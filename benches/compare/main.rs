@@ -49,11 +49,12 @@ async fn main() {
         audit_policy: Some(EKS_POLICY.into()),
         ..Default::default()
     };
-    let plane = ControlPlane::start(options).await;
     println!("| Measure | kube-hush | Beside | Ratio |\n|---|---|---|---|");
-    if wants("idle") {
-        idle::measure(&plane).await;
+    // It takes over an hour, so it runs only when it is named.
+    if chosen.iter().any(|word| word == "idle") {
+        idle::measure().await;
     }
+    let plane = ControlPlane::start(options).await;
     if wants("estimate") {
         estimate::measure(&plane).await;
     }
