@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::{answer::Answer, effect::CallId};
 
 /// However slow the apiserver was, as behind a webhook.
-pub const LONGEST_HOLD: Duration = Duration::from_millis(250);
+const LONGEST_HOLD: Duration = Duration::from_millis(250);
 /// A watch that delivers more than this many bytes a second, beyond a burst, is taken to be behind.
 const CALM_RATE: f32 = 256.0 * 1024.0;
 const BURST: f32 = 32.0 * 1024.0;
@@ -21,7 +21,7 @@ const HIGHEST_LEVEL: f32 = 4.0 * BURST;
 /// An answer that the driver must bring to [`super::Engine::release`] before it is given.
 #[must_use]
 pub struct Hold {
-    /// How long the apiserver took over the same request.
+    /// About as long as the apiserver would take over the request.
     pub latency: Duration,
     /// The own watch, whose connection is to be pinged.
     pub watch: CallId,
@@ -46,6 +46,36 @@ pub enum Wait {
     /// For this watch. It says nothing about one that has taken over since.
     Drained(CallId),
     Failed,
+}
+
+/// How long to hold the answers that rest on one watch.
+///
+/// A proof's own latency can be from a burst, as at an operator's start, and would then slow its
+/// request for an hour. So the quickest write of a neighbour caps it.
+#[derive(Clone, Copy)]
+pub struct HoldTime {
+    cap: Duration,
+}
+
+impl HoldTime {
+    /// A larger object takes longer to write, and so does its event to arrive.
+    const SMALL_OBJECT: usize = 16 * 1024;
+
+    pub fn new() -> Self {
+        Self { cap: LONGEST_HOLD }
+    }
+
+    /// The driver waits up to half as long again, which makes twice the quickest.
+    pub fn note_write(&mut self, latency: Duration) {
+        self.cap = self.cap.min(latency * 4 / 3);
+    }
+
+    pub fn of(self, latency: Duration, answer_bytes: usize) -> Duration {
+        if answer_bytes > Self::SMALL_OBJECT {
+            return latency.min(LONGEST_HOLD);
+        }
+        latency.min(self.cap)
+    }
 }
 
 /// Whether a watch is still working through a backlog. A pong overtakes what the apiserver, or a

@@ -21,7 +21,11 @@ use super::demand::{Check, Demand};
 use crate::{
     api::ResourceVersion,
     engine::{
-        coverage::Coverage, effect::CallId, lag::Backlog, reason::Reason, settings::Settings,
+        coverage::Coverage,
+        effect::CallId,
+        lag::{Backlog, HoldTime},
+        reason::Reason,
+        settings::Settings,
         verify,
     },
 };
@@ -62,6 +66,7 @@ pub struct Watch {
     /// The call that delivers its events.
     pub stream: CallId,
     pub backlog: Backlog,
+    pub hold_time: HoldTime,
     opened: Instant,
     from: ResourceVersion,
     /// Every change up to this version has been delivered.
@@ -93,6 +98,7 @@ impl Watch {
             from,
             stream,
             backlog: Backlog::new(now),
+            hold_time: HoldTime::new(),
             progress: from,
             progress_since: now,
             standing: Standing::Unsurveyed(now),

@@ -24,7 +24,6 @@ use crate::{
     engine::{
         coverage::WatchId,
         key::Reach,
-        lag::LONGEST_HOLD,
         request::{Access, Evidence, Subject},
         verify::{self, SpotCheck},
     },
@@ -169,6 +168,11 @@ impl Ledger {
             }
         };
         let is_unwatched = entry.watch == WatchId::NONE;
+        if attempt.group.is_some()
+            && let Some(watch) = self.watches.get_mut(&entry.watch)
+        {
+            watch.hold_time.note_write(record.latency);
+        }
         let Some(proof) = self.make_proof(exchange, attempt, pending, is_unwatched) else {
             return Judgement::Inconclusive;
         };
@@ -223,7 +227,7 @@ impl Ledger {
             version: shown.map(|(_, version)| version),
             raised_version: pending.is_some(),
             group: attempt.group,
-            latency: latency.min(LONGEST_HOLD),
+            latency,
             cadence: Cell::new(attempt.cadence),
             pending,
             head: self.heads.of(reply),

@@ -29,7 +29,7 @@ pub enum Verdict {
 
 pub struct Proven {
     pub answer: Answer,
-    /// How long the apiserver took over the same request.
+    /// How long to hold it.
     pub latency: Duration,
     /// The own watch that it rests on. There is none only under `--max-stale`.
     pub watch: Option<CallId>,
@@ -119,8 +119,10 @@ impl Ledger {
             now,
         };
         let outcome = found.check(&mut circumstances).map(|answer| Proven {
+            latency: watch.map_or(Duration::ZERO, |watch| {
+                watch.hold_time.of(found.proof.latency, answer.bytes())
+            }),
             answer,
-            latency: found.proof.latency,
             watch: watch.map(|watch| watch.stream),
         });
         let expected = match outcome {

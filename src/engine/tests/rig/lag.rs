@@ -6,7 +6,7 @@ use crate::engine::{CallId, Caller, Hold, Verdict, Waited};
 pub struct Held {
     pub call: Call,
     pub(super) caller: Caller,
-    pub(super) hold: Hold,
+    pub hold: Hold,
     pub(super) arrived: Moment,
 }
 

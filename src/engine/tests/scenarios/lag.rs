@@ -64,3 +64,21 @@ fn nothing_is_answered_just_after_a_burst() {
     rig.pass(SECOND / 2);
     assert_eq!(rig.send(apply(0)), LOCAL);
 }
+
+#[test]
+fn a_proof_from_a_slow_moment_holds_its_answers_no_longer_than_its_neighbours_take() {
+    let mut rig = rig();
+    // These start the watch, and prove nothing.
+    (0..2).for_each(|_| _ = rig.send(apply(0)));
+    rig.settle();
+    for (name, millis) in [(1, 200), (4, 3)] {
+        for _ in 0..2 {
+            rig.start(apply(name), Caller::Own);
+            rig.pass(Duration::from_millis(millis));
+            rig.land(0);
+            rig.reply(0);
+        }
+    }
+    rig.begin(apply(1), Caller::Own);
+    assert!(rig.held[0].hold.latency < Duration::from_millis(5));
+}
