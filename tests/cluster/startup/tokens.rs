@@ -294,3 +294,22 @@ async fn clients_that_loaded_the_kubeconfig_once_outlive_the_accounts_token() {
     assert!(log.contains("forwarded"));
     assert!(inline.split(' ').all(|token| !log.contains(token)));
 }
+
+#[tokio::test]
+async fn a_rotated_out_token_joins_no_watch() {
+    let pod = Pod::new().await;
+    let _sidecar = pod.start(&[]).await;
+    let old = pod.client(&pod.t.user.token);
+    let new = pod.client(&pod.rotate("second").await);
+    let apply = pod.t.apply_config_map("a", "1");
+    until_local(&old, &apply).await;
+
+    let version = old.send(&apply).await.resource_version();
+    let query = format!("watch=true&resourceVersion={version}&timeoutSeconds=1");
+    let renewal = Call::get(&pod.t.collection("v1", "configmaps")).query(&query);
+    eventually("a joined renewal", async || {
+        new.send(&renewal).await.is_local()
+    })
+    .await;
+    assert_eq!(old.send(&renewal).await.forwarded().status, 200);
+}
