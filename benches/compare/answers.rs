@@ -1,4 +1,4 @@
-//! Local answers, beside HAProxy's fixed reply and the apiserver's own.
+//! Local answers, beside HAProxy's fixed reply.
 
 use http::Method;
 use serde_json::json;
@@ -15,7 +15,11 @@ use crate::{
     workload,
 };
 
-const REQUESTS: usize = 20_000;
+const REQUESTS: usize = 6400;
+const CONNECTIONS: usize = 32;
+/// On each connection. A local answer waits and HAProxy's does not, so only a set rate gives both
+/// the same load. A server that sleeps between requests pays more for each than a saturated one.
+const RATE: usize = 100;
 
 pub async fn measure(stage: &Stage) {
     // So that one stretch outlasts the rounds.
@@ -35,11 +39,14 @@ pub async fn measure(stage: &Stage) {
     }
     for (what, load, reply) in cases {
         let fixed = Haproxy::fixed(t, &reply).await;
+        // A write after a pause is forwarded once.
+        load.run(&own).await;
         let forwarded = workload::forwarded(&proxy).await;
         for (protocol, name) in PROTOCOLS {
             let load = Load {
                 protocol,
-                connections: 16,
+                connections: CONNECTIONS,
+                rate: Some(RATE),
                 ..load.clone()
             };
             let [ours, theirs] = load
@@ -58,16 +65,6 @@ pub async fn measure(stage: &Stage) {
         }
         assert_eq!(workload::forwarded(&proxy).await, forwarded);
     }
-    let [ours, real] = stage
-        .applies
-        .interleaved([&own.with_requests(REQUESTS / 4), &apiserver(t)])
-        .await;
-    compare(
-        "Local writes a second, 1 connection, HTTP/2",
-        ours.per_second,
-        "apiserver",
-        real.per_second,
-    );
 }
 
 pub fn apiserver(t: &Fixture) -> Target {

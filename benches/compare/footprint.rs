@@ -11,7 +11,7 @@ use crate::{
     load::{Load, ROUNDS, Rates, Target},
     report,
     stage::Stage,
-    testbed::{Call, Fixture, Protocol, Proxy, ProxyBuilder},
+    testbed::{Call, Fixture, Proxy, ProxyBuilder},
     usage::{mebibytes, median},
     workload,
 };
@@ -36,6 +36,8 @@ pub async fn measure(stage: &Stage) {
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         for ((proxy, load), samples) in sides.iter().zip(&mut samples) {
+            // A write after a pause is forwarded once.
+            workload::prove(proxy, load).await;
             let forwarded = workload::forwarded(proxy).await;
             // One connection, since h2load starts each at the first path, which would warm caches.
             samples.push(load.run(&Target::from(proxy).with_requests(MANY)).await);
@@ -82,10 +84,11 @@ pub async fn measure(stage: &Stage) {
 /// The stand-in gives the replies, since a real apiserver would take an hour over so many.
 async fn holding(stage: &Stage, count: usize, flags: &[&str]) -> (Proxy, Load) {
     let load = Load {
-        protocol: Protocol::Http1,
+        // Each answer waits, so one at a time would take minutes.
+        streams: 64,
         ..workload::applies(&stage.t, count).replied("fixed")
     };
-    let flags = [&["--preset=quiet"], flags].concat();
+    let flags = [&["--preset=quiet", "--verify-interval=1h"], flags].concat();
     let proxy = stage.t.proxy_via(&stage.upstream.target.url, &flags).await;
     workload::prove(&proxy, &load).await;
     (proxy, load)

@@ -31,6 +31,10 @@ pub struct Load {
     pub reply: &'static str,
     pub protocol: Protocol,
     pub connections: usize,
+    /// How many requests are in flight on each connection, with HTTP/2.
+    pub streams: usize,
+    /// Requests a second on each connection. `None` sends them as fast as they are answered.
+    pub rate: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +60,8 @@ impl Load {
             reply: "real",
             protocol: Protocol::Http2,
             connections: 1,
+            streams: 1,
+            rate: None,
         }
     }
 
@@ -100,7 +106,9 @@ impl Load {
         let mut command = isolated_command("h2load");
         command
             .arg(format!("--requests={}", target.requests))
-            .arg(format!("--clients={}", self.connections));
+            .arg(format!("--clients={}", self.connections))
+            .arg(format!("--max-concurrent-streams={}", self.streams))
+            .args(self.rate.map(|rate| format!("--rps={rate}")));
         command.arg("--input-file").arg(urls.path());
         // One cipher for all, or the comparison would be of their preferences.
         command.arg("--tls13-ciphers=TLS_AES_128_GCM_SHA256");

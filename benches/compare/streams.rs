@@ -58,6 +58,8 @@ pub async fn measure(stage: &Stage) {
 
 async fn answers_beside(stage: &Stage, proxy: &Proxy, huge: Load) {
     let (own, is_done) = (Target::from(proxy), AtomicBool::new(false));
+    // A write after a pause is forwarded once.
+    crate::workload::prove(proxy, &stage.applies).await;
     let saved = proxy.metrics().await.saved();
     let relaying = async {
         while !is_done.load(Ordering::Relaxed) {
