@@ -53,6 +53,20 @@ fn a_forward_or_two_and_one_review_in_each_interval_speak_for_all_objects() {
 }
 
 #[test]
+fn a_check_that_finds_a_new_key_ends_the_younger_proofs_of_its_resource_too() {
+    let (old, young) = (apply(0), apply(2));
+    let mut rig = idling(&[old]);
+    rig.idle(&[old], PASSES_IN_AN_INTERVAL / 4);
+    rig.idle(&[old, young], 5);
+    rig.rotate_key();
+    let forwards = rig.idle(&[old, young], PASSES_IN_AN_INTERVAL);
+    assert_eq!(
+        forwards[..2],
+        [(0, Reason::Verifying), (1, Reason::Invalidated)]
+    );
+}
+
+#[test]
 fn after_a_new_key_every_object_is_stored_anew_within_the_interval() {
     // In the second order, the first check is on an object that already has the new key.
     for calls in [[0, 1, 4].map(apply), [4, 1, 0].map(apply)] {
