@@ -23,7 +23,9 @@ impl Ledger {
         reply: Option<&Reply<'_>>,
         now: Instant,
     ) {
-        if code.is_client_error() && write.verb != Verb::DeleteCollection {
+        // A 406 is about the reply's form, and can come after the write was stored.
+        let is_refused = code.is_client_error() && code != StatusCode::NOT_ACCEPTABLE;
+        if is_refused && write.verb != Verb::DeleteCollection {
             return;
         }
         let key = &write.key;
@@ -85,13 +87,12 @@ impl Ledger {
         may_have_changed: impl Fn(&ObjectKey, &Entry, Option<ResourceVersion>) -> bool,
     ) {
         let mut aliases = Vec::new();
-        for key in self.objects.with_tag(tag) {
-            let is_other_group = key.resource().group != written.resource().group;
+        for key in self.objects.with_tag_outside(tag, written.resource().group) {
             let Some(entry) = self.objects.get(key.as_str()) else {
                 continue;
             };
             let progress = self.watches.get(&entry.watch).map(Watch::progress);
-            if is_other_group && may_have_changed(key, entry, progress) {
+            if may_have_changed(key, entry, progress) {
                 aliases.push(key.clone());
             }
         }

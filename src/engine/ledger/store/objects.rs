@@ -172,11 +172,15 @@ impl Objects {
         Some(key.clone())
     }
 
-    /// Those of any resource that have a uid, or a namespace and name.
-    pub fn with_tag(&self, tag: Reach) -> impl Iterator<Item = &ObjectKey> {
-        let rows = self.index.range((tag, ObjectKey::from(""))..);
-        rows.take_while(move |(own, _)| *own == tag)
-            .map(|(_, key)| key)
+    /// Those outside `group` that have a uid, or a namespace and name. The group's own are not
+    /// visited, since an aggregated API may give all its objects one uid.
+    pub fn with_tag_outside(&self, tag: Reach, group: &str) -> impl Iterator<Item = &ObjectKey> {
+        let row = |key: &str| (tag, ObjectKey::from(key));
+        // A key begins with its group and a slash, and `0` is the character after that.
+        let before = self.index.range(row("")..row(&format!("{group}/")));
+        let after = self.index.range(row(&format!("{group}0"))..);
+        let rows = before.chain(after.take_while(move |(own, _)| *own == tag));
+        rows.map(|(_, key)| key)
     }
 
     /// Those of a resource in a namespace, or in all if it is empty.
