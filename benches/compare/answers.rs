@@ -1,17 +1,11 @@
 //! Local answers, beside HAProxy's fixed reply.
 
-use http::Method;
-use serde_json::json;
-
 use crate::{
     compare,
     haproxy::Haproxy,
     load::{Load, Target},
     stage::{PROTOCOLS, Stage},
-    testbed::{
-        Call, Fixture, Proxy, eventually_some,
-        wire::{PROTOBUF, edit_field},
-    },
+    testbed::{Call, Fixture},
     workload,
 };
 
@@ -23,13 +17,12 @@ const RATE: usize = 100;
 
 pub async fn measure(stage: &Stage) {
     // So that one stretch outlasts the rounds.
-    let (t, proxy) = (&stage.t, stage.proxy(&["--stretch-leases=1h"]).await);
+    let (t, proxy) = (&stage.t, stage.proxy(&[]).await);
     let own = Target::from(&proxy).with_requests(REQUESTS);
     let mut cases = vec![("writes", stage.applies.clone(), stage.object.clone())];
     for (what, call) in [
         ("reads", Call::get(&workload::path(t, 0))),
         ("discovery", Call::get("/apis/apps/v1")),
-        ("Lease renewals", renewal(t, &proxy).await),
     ] {
         cases.push((
             what,
@@ -75,25 +68,4 @@ pub fn apiserver(t: &Fixture) -> Target {
         pid: std::process::id(),
         requests: 200,
     }
-}
-
-/// In protobuf, as client-go sends it. The Lease is too long to be handed back between two rounds.
-async fn renewal(t: &Fixture, proxy: &Proxy) -> Call {
-    let leases = t.collection("coordination.k8s.io/v1", "leases");
-    let time = "2031-01-01T00:00:00.000000Z";
-    let spec = json!({"holderIdentity": "operator", "leaseDurationSeconds": 3600, "acquireTime": time, "renewTime": time});
-    let lease = json!({"metadata": {"name": "lock"}, "spec": spec});
-    t.admin.send(&Call::post(&leases, &lease)).await.ok();
-    let call = |method| Call::new(method, &format!("{leases}/lock")).header("accept", PROTOBUF);
-    let mut clock = 0;
-    eventually_some("a local renewal", async || {
-        clock = (clock + 1) % 128;
-        let read = proxy.send(&call(Method::GET)).await.body;
-        // The envelope's object, its spec, and that one's time of renewal.
-        let renewed = |spec: &[u8]| edit_field(spec, 4, |_| vec![8, clock]);
-        let envelope = edit_field(&read[4..], 2, |lease| edit_field(lease, 2, renewed));
-        let put = call(Method::PUT).body(PROTOBUF, [&read[..4], &envelope].concat());
-        proxy.send(&put).await.is_local().then_some(put)
-    })
-    .await
 }

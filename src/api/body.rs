@@ -22,6 +22,8 @@ pub struct Target {
     pub name: String,
     /// It holds what differs between two versions of one state.
     pub is_tied_to_a_version: bool,
+    /// It holds a `resourceVersion`, which is a precondition.
+    pub names_version: bool,
     pub sets_status: bool,
 }
 
@@ -57,10 +59,11 @@ impl Target {
             resource_version,
             managed_fields,
         } = metadata.unwrap_or_default();
+        let version = resource_version.unwrap_or_default();
         Ok(Self {
             name: name.unwrap_or_default(),
-            is_tied_to_a_version: managed_fields.is_some()
-                || resource_version.is_some_and(|version| !version.is_empty()),
+            is_tied_to_a_version: managed_fields.is_some() || !version.is_empty(),
+            names_version: is_precondition(&version),
             sets_status: status == Filling::Values
                 || status == Filling::Voids && media != Media::Apply,
         })
@@ -72,9 +75,14 @@ impl Target {
         Ok(Self {
             name: find_text(metadata, field::NAME)?.to_owned(),
             is_tied_to_a_version: has(field::RESOURCE_VERSION)? || has(field::MANAGED_FIELDS)?,
+            names_version: is_precondition(find_text(metadata, field::RESOURCE_VERSION)?),
             sets_status: true,
         })
     }
+}
+
+fn is_precondition(version: &str) -> bool {
+    !matches!(version, "" | "0")
 }
 
 /// The body in a spelling that it shares only with bodies of the same meaning.

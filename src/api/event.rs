@@ -139,6 +139,15 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// The object, as a reply would hold it.
+    pub fn body(&self) -> Option<(&'a [u8], Encoding)> {
+        let body = match self.encoding {
+            Encoding::Json => json::value(self.object).ok()?,
+            _ => self.object,
+        };
+        Some((body, self.encoding))
+    }
+
     /// Where a watch would resume after this event.
     pub fn version(&self) -> Result<ResourceVersion, Unreadable> {
         if self.encoding == Encoding::Protobuf {

@@ -19,7 +19,13 @@ pub mod field {
     pub const CREATION_TIMESTAMP: u64 = 8;
     pub const DELETION_TIMESTAMP: u64 = 9;
     pub const LABELS: u64 = 11;
+    pub const ANNOTATIONS: u64 = 12;
+    pub const OWNER_REFERENCES: u64 = 13;
     pub const MANAGED_FIELDS: u64 = 17;
+
+    /// Of a map's entry.
+    pub const KEY: u64 = 1;
+    pub const VALUE: u64 = 2;
 
     pub const MANAGER_NAME: u64 = 1;
     pub const MANAGER_TIME: u64 = 4;

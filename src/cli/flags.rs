@@ -20,7 +20,7 @@ pub enum Mode {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Preset {
-    /// --cache-reads --cache-lists --max-stale=5m --stretch-leases=2m
+    /// --cache-reads --cache-lists --stretch-leases=2m, and --max-stale=5m for all but GETs and lists of objects
     Quiet,
 }
 
@@ -205,6 +205,7 @@ impl ProxyFlags {
             join_watches: self.join_watches,
             cache_lists: self.cache_lists(),
             max_stale: self.max_stale(),
+            stale_reads: self.max_stale.is_some_and(|it| !it.is_zero()),
             stretch_leases: self.stretch_leases(),
             max_watches: self.max_watches,
             watch_idle: self.watch_idle.unwrap_or(self.max_age),

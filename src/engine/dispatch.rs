@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::{
     Engine,
-    answer::Answer,
+    class::Class,
     lag::{Hold, Wait},
     ledger::{self, Finished, Outcome},
     offer::Offer,
@@ -15,7 +15,7 @@ use super::{
     verdict::{Forwarded, Riders, Ticket, Verdict},
     verify::Asked,
 };
-use crate::api::route::Verb;
+use crate::api::{id::Id, route::Verb};
 
 impl Engine {
     pub(super) fn decide(&mut self, incoming: Incoming<'_>, wait: Wait, now: Instant) -> Verdict {
@@ -36,8 +36,8 @@ impl Engine {
                 None => {}
             }
         }
-        if let Err(answer) = self.consult(&incoming, permission, &mut riders, now) {
-            return Verdict::Answer(answer);
+        if let Err(verdict) = self.consult(&incoming, permission, wait, &mut riders, now) {
+            return *verdict;
         }
         let (verdict, needs_check) = self
             .ledger
@@ -50,13 +50,19 @@ impl Engine {
                 Some(watch) if wait == Wait::NotYet => Verdict::Hold(Hold {
                     latency: proven.latency,
                     watch,
-                    answer: proven.answer,
-                    inputs: self.inputs,
+                    health_check: None,
+                    answer: Some((proven.answer, self.inputs)),
                 }),
                 _ => Verdict::Answer(proven.answer),
             },
             ledger::Verdict::Forward(ledger) => {
                 riders.endpoint = self.documents.endpoint(route);
+                if Class::of(route, incoming.path) == Class::Leases
+                    && self.ledger.shown.follows(route.resource)
+                {
+                    riders.shown_lease =
+                        Some(Id::of((route.resource, route.namespace, route.name)));
+                }
                 riders.is_write = route.verb.is_write();
                 // A write in flight suspends the answers that are being held.
                 self.inputs += 1;
@@ -71,16 +77,20 @@ impl Engine {
         }
     }
 
-    /// The savings that the ledger has no part in. An error is the first one's answer.
+    /// The savings that the ledger has no part in. An error is the first one's verdict.
     fn consult(
         &mut self,
         incoming: &Incoming<'_>,
         permission: Result<(), Reason>,
+        wait: Wait,
         riders: &mut Riders,
         now: Instant,
-    ) -> Result<(), Answer> {
+    ) -> Result<(), Box<Verdict>> {
         let (ledger, reason) = (&mut self.ledger, &mut riders.reason);
-        riders.lease = accept(self.leases.offer(incoming, permission, ledger, now), reason)?;
+        riders.lease = accept(
+            self.leases.offer(incoming, permission, wait, ledger, now),
+            reason,
+        )?;
         if permission.is_ok() {
             riders.list = accept(self.lists.offer(incoming, ledger, now), reason)?;
             let mut own = None;
@@ -100,11 +110,13 @@ impl Engine {
             document,
             list,
             lease,
+            shown_lease,
             ..
         } = &ticket.riders;
         self.ledger.needs_reply(&ticket.ledger)
             || ticket.asked.needs_reply(code)
             || lease.is_some()
+            || shown_lease.is_some()
             || list.as_ref().is_some_and(|list| list.needs_reply(code))
             || document.as_ref().is_some_and(|it| it.needs_reply(code))
     }
@@ -143,17 +155,24 @@ impl Engine {
         self.ledger.verifier.saw_status(&asked, code, reply, now);
         let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         forwarded.opening = riders.opening.filter(|_| is_accepted);
+        let document = riders.document.filter(|it| it.needs_reply(code));
+        if let Some((document, reply)) = document.zip(reply) {
+            self.documents
+                .replied(*document, reply, &mut self.ledger, now);
+            self.lend(now);
+        }
         // Only a kind that is served has objects to conflict with.
         let is_served = is_accepted || code == StatusCode::CONFLICT;
         if let Some(endpoint) = riders.endpoint.filter(|_| is_served) {
             self.documents.note_served(endpoint, now);
         }
-        let document = riders.document.filter(|it| it.needs_reply(code));
-        if let Some((document, reply)) = document.zip(reply) {
-            self.documents.replied(*document, reply, now);
-            self.lend(now);
+        if let Some(id) = riders.shown_lease {
+            let body = reply.and_then(|reply| reply.body().zip(reply.encoding()));
+            self.ledger.shown.lease(id, code, body, now);
         }
-        if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
+        if let Some(list) = riders.list.as_ref().filter(|list| list.is_observed()) {
+            self.lists.compare(list, code, reply, &mut self.ledger, now);
+        } else if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
             let provide = |need, ledger: &mut _| self.planner.provide(need, ledger, now);
             self.lists
                 .replied(*list, reply, provide, &mut self.ledger, now);
@@ -190,10 +209,11 @@ impl Engine {
     }
 }
 
-fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<Box<T>>, Answer> {
+fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<Box<T>>, Box<Verdict>> {
     match offer {
         Offer::None => Ok(None),
-        Offer::Answer(answer) => Err(answer),
+        Offer::Answer(answer) => Err(Verdict::Answer(answer).into()),
+        Offer::Hold(hold) => Err(Verdict::Hold(hold).into()),
         Offer::Forward(own, rider) => {
             *reason = Some(own);
             Ok(rider.map(Box::new))

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 
-use super::{key::ResourceKey, ledger::Mismatch};
+use super::{key::ResourceKey, leases::HandBack, ledger::Mismatch};
 use crate::api::{media, route::Verb};
 
 /// One of the proxy's own requests, or a stream that watches can join.
@@ -23,8 +23,8 @@ pub enum Effect {
     /// No more news of this call is wanted. Each call ends this way, and so does each stream
     /// that watches can join.
     Cancel(CallId),
-    /// Send this with the proxy's credentials. It names a version, so it is safe to repeat.
-    Put(Box<Put>),
+    /// Try it once, with the proxy's credentials, and tell [`super::Engine::tried_hand_back`].
+    HandBack(Box<HandBack>),
     Tell(Notice),
 }
 
@@ -37,14 +37,6 @@ pub struct Call {
     pub body: Option<Bytes>,
     /// It is about the connection that this other call is on, and has to use it.
     pub beside: Option<CallId>,
-}
-
-/// The operator's own write, sent late.
-#[derive(Debug)]
-pub struct Put {
-    pub target: String,
-    pub headers: Vec<(HeaderName, HeaderValue)>,
-    pub body: Bytes,
 }
 
 /// The effects that wait for the driver.

@@ -8,6 +8,7 @@ use super::{
     effect::CallId,
     key::ResourceKey,
     ledger::{Ledger, Listing},
+    reads::ShownList,
     renewals::Log,
 };
 use crate::api::{
@@ -31,6 +32,8 @@ pub struct Inspection {
     reader: Result<Reader, Unreadable>,
     /// A watch that begins with every object stands in for a list, up to its first bookmark.
     listing: Option<Listing>,
+    /// Only for a list, and under a flag that answers reads.
+    shown: Option<ShownList>,
 }
 
 /// What has to be taken off the relayed bytes before they can be read.
@@ -57,7 +60,9 @@ impl Inspection {
         now: Instant,
     ) -> Option<Self> {
         let is_list = route.verb == Verb::List;
-        if route.verb != Verb::Watch && !(is_list && ledger.cares_about(route.resource)) {
+        let is_followed = ledger.shown.follows(route.resource);
+        let is_wanted = is_followed || ledger.cares_about(route.resource);
+        if route.verb != Verb::Watch && !(is_list && is_wanted) {
             return None;
         }
         let framing = match code {
@@ -72,7 +77,7 @@ impl Inspection {
                 return None;
             }
             StatusCode::NOT_FOUND => {
-                ledger.forget(route.resource, now);
+                ledger.found_unserved(route.resource, now);
                 return None;
             }
             _ => return None,
@@ -92,6 +97,7 @@ impl Inspection {
                 .and_then(|framing| Reader::new(route, request, framing.encoding)),
             listing: (is_list || route.query.is_set("sendInitialEvents"))
                 .then(|| ledger.begin_list(route, sent)),
+            shown: (is_list && is_followed).then(|| ShownList::new(route)),
         })
     }
 
@@ -113,7 +119,7 @@ impl Inspection {
                         plain,
                         ledger,
                         resource,
-                        &mut self.listing,
+                        (&mut self.listing, &mut self.shown),
                         log.as_deref_mut(),
                         now,
                     )
@@ -191,25 +197,37 @@ impl Reader {
         plain: &[u8],
         ledger: &mut Ledger,
         resource: Resource<'_>,
-        listing: &mut Option<Listing>,
+        (listing, shown): (&mut Option<Listing>, &mut Option<ShownList>),
         mut log: Option<&mut Log>,
         now: Instant,
     ) -> Result<(), Unreadable> {
         match self {
             Self::List(reader) => reader.feed(plain, &mut |listed| match listed {
                 Listed::Item(object) => {
-                    _ = listing
-                        .as_mut()
-                        .map(|list| ledger.saw_item(list, &object, now))
+                    if let Some(list) = listing {
+                        ledger.saw_item(list, &object, now);
+                    }
+                    if let Some(list) = shown {
+                        list.add(&object);
+                    }
                 }
-                Listed::End(end) => _ = listing.take().map(|list| ledger.end_list(list, &end, now)),
+                Listed::End(end) => {
+                    if let Some(list) = listing.take() {
+                        ledger.end_list(list, &end, now);
+                    }
+                    if let Some(list) = shown.take() {
+                        ledger.shown.list(resource, list, now);
+                    }
+                }
             }),
             Self::Watch(decoder) => {
                 // The operator may act on the skipped event as late as this piece.
                 if decoder.is_skipping() {
                     ledger.forget(resource, now);
                 }
-                let is_wanted = listing.is_some() || ledger.cares_about(resource);
+                let is_wanted = listing.is_some()
+                    || ledger.cares_about(resource)
+                    || ledger.shown.follows(resource);
                 let mut read = |frame: Frame<'_>| match is_wanted {
                     true => read_event(frame, ledger, resource, listing, now),
                     false => Ok(()),
@@ -244,6 +262,7 @@ fn read_event(
         ledger.sightings.unknown(resource);
     }
     for object in event.shown()?.objects() {
+        ledger.shown.event(resource, &event, object, now);
         match listing {
             Some(list) if event.kind == EventKind::Added => ledger.saw_item(list, object, now),
             _ => {

@@ -139,6 +139,10 @@ impl Reach {
         Self(foldhash::quality::FixedState::default().hash_one(name))
     }
 
+    pub fn index_below(self, count: usize) -> usize {
+        self.0 as usize % count
+    }
+
     /// Stands for all objects in a namespace, or for all that are in none.
     pub fn namespace(name: &str) -> Self {
         Self::of(("namespace", name))

@@ -23,11 +23,24 @@ const HIGHEST_LEVEL: f32 = 4.0 * BURST;
 pub struct Hold {
     /// About as long as the apiserver would take over the request.
     pub latency: Duration,
+    /// For the renewal of a Lease: a health check on the watch's connection has to pass first,
+    /// within this time.
+    pub health_check: Option<Duration>,
     /// The own watch, whose connection is to be pinged.
     pub watch: CallId,
-    pub(super) answer: Answer,
-    /// How many inputs the engine had had. If it has had no more, the answer stands.
-    pub(super) inputs: u64,
+    /// The answer, and how many inputs the engine had had. If it has had no more, that stands.
+    pub(super) answer: Option<(Answer, u64)>,
+}
+
+impl Hold {
+    pub(super) fn for_health_check(watch: CallId, limit: Duration) -> Self {
+        Self {
+            latency: Duration::ZERO,
+            health_check: Some(limit),
+            watch,
+            answer: None,
+        }
+    }
 }
 
 /// How the driver's wait ended.
@@ -35,7 +48,7 @@ pub struct Hold {
 pub enum Waited {
     /// The engine has been given all that the apiserver had sent by the end of the hold.
     Drained,
-    /// The connection has a backlog, or does not answer.
+    /// The connection has a backlog, does not answer, or fails its health check.
     Lagging,
 }
 

@@ -48,11 +48,12 @@ use http::{HeaderMap, StatusCode};
 pub use answer::Answer;
 pub use class::Class;
 pub use effect::{
-    Call, CallError, CallId, Effect, LinkId, News, Notice, Put, WatchEnding, WatchState,
+    Call, CallError, CallId, Effect, HEALTH_PATH, LinkId, News, Notice, WatchEnding, WatchState,
 };
 pub use inspection::Inspection;
 pub use key::ResourceKey;
 pub use lag::{Hold, Waited};
+pub use leases::{HandBack, is_client_go};
 pub use ledger::{Change, Mismatch, Outcome, Usage};
 pub use reason::Reason;
 pub use renewals::{Join, Opening};
@@ -89,7 +90,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, policy: Policy, now: Instant) -> Self {
-        let mut ledger = Ledger::new(settings, now);
+        let mut ledger = Ledger::new(settings, policy.cache_reads, now);
         Self {
             policy,
             planner: Planner::new(settings),
@@ -103,6 +104,11 @@ impl Engine {
             inputs: 0,
             last_call: now,
         }
+    }
+
+    /// Whether the request should wait for a hand-back of its Lease that is in flight.
+    pub fn must_wait(&self, incoming: &Incoming<'_>) -> bool {
+        self.leases.must_wait(incoming)
     }
 
     /// Whether a GET of the same path has to pass through the engine before this request does.
@@ -127,8 +133,11 @@ impl Engine {
             if waited == Waited::Lagging {
                 return engine.decide(incoming, Wait::Failed, now);
             }
-            if hold.inputs == engine.inputs && incoming.caller == Caller::Own {
-                return Verdict::Answer(hold.answer);
+            if let Some((answer, inputs)) = hold.answer
+                && inputs == engine.inputs
+                && incoming.caller == Caller::Own
+            {
+                return Verdict::Answer(answer);
             }
             engine.decide(incoming, Wait::Drained(hold.watch), now)
         })
@@ -256,6 +265,18 @@ impl Engine {
         });
     }
 
+    /// `is_done` says that the Lease is rid of the stretch. If not, it is tried again.
+    pub fn tried_hand_back(&mut self, hand_back: &HandBack, is_done: bool, now: Instant) {
+        self.step(now, |engine| {
+            engine.leases.tried_hand_back(hand_back, is_done, now)
+        });
+    }
+
+    /// Whether an exit now would leave a Lease stretched.
+    pub fn has_stretched_leases(&self) -> bool {
+        self.leases.has_stretched()
+    }
+
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.
     pub fn identity(&mut self, identity: u64, now: Instant) {
         if std::mem::replace(&mut self.identity, identity) != identity {
@@ -315,10 +336,11 @@ impl Engine {
         }
         self.ledger.finish_abandoned(now);
         self.pass_on(now);
-        let verifier_bytes = self.ledger.verifier.bytes();
+        let bytes = |ledger: &Ledger| ledger.verifier.bytes() + ledger.shown.bytes();
+        let bytes_before = bytes(&self.ledger);
         let result = input(self);
         self.pass_on(now);
-        if self.ledger.verifier.bytes() > verifier_bytes {
+        if bytes(&self.ledger) > bytes_before {
             self.ledger.trim(now);
         }
         if self.ledger.verifier.rights.is_urgent() {
@@ -337,7 +359,9 @@ impl Engine {
             if cause == Void::NewIdentity {
                 self.renewals.end_all(self.planner.outbox());
                 self.documents.clear(now);
-                self.leases.disown();
+            }
+            if cause != Void::Redefined {
+                self.leases.end_answers();
             }
         }
         for sighting in self.ledger.sightings.take() {

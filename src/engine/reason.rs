@@ -44,6 +44,7 @@ reasons! {
     Deleting = "deleting": "the object is being deleted",
     Unproven = "unproven": "the apiserver has not shown yet that it changes nothing",
     Changed = "changed": "the object has changed since the request was last sent",
+    Outdated = "outdated": "the operator has been shown a change since this read was last forwarded",
     Expired = "expired": "its proof has reached --max-age or --max-stale",
     Verifying = "verifying": "--verify-interval is over, so it checks that rights, admission and storage are unchanged",
     Invalidated = "invalidated": "a refusal, a lost connection or a changed webhook or namespace has ended its proof",

@@ -17,6 +17,8 @@ pub struct Settings {
     pub cache_lists: bool,
     /// How long something may be answered that nothing vouches for.
     pub max_stale: Option<Duration>,
+    /// Whether that includes GETs and lists of objects. The preset alone does not allow it.
+    pub stale_reads: bool,
     pub stretch_leases: Option<Duration>,
     pub max_watches: usize,
     pub watch_idle: Duration,
@@ -37,6 +39,7 @@ impl Settings {
             join_watches: true,
             cache_lists: false,
             max_stale: None,
+            stale_reads: false,
             stretch_leases: None,
             max_watches: 256,
             watch_idle: Duration::from_secs(3600),

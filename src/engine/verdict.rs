@@ -14,6 +14,7 @@ use super::{
     renewals::{Join, Opening},
     verify::Asked,
 };
+use crate::api::id::Id;
 
 pub enum Verdict {
     Answer(Answer),
@@ -42,6 +43,8 @@ pub(super) struct Riders {
     pub list: Option<Box<SentList>>,
     pub lease: Option<Box<SentLease>>,
     pub opening: Option<Box<Opening>>,
+    /// The Lease that it is about, if it matters that its reply shows a new holder.
+    pub shown_lease: Option<Id>,
     /// Its resource, if it matters that this is served.
     pub endpoint: Option<Endpoint>,
     pub is_write: bool,

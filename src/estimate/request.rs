@@ -9,7 +9,14 @@ use super::{
     bodies::{Bodies, Body, Stored, digest, lease},
     read::{Event, Refusal, Stage, Timestamp},
 };
-use crate::api::route::{Route, Verb, decode_path};
+use crate::{
+    api::{
+        lease::Lease,
+        media::Encoding,
+        route::{Route, Verb, decode_path},
+    },
+    engine::is_client_go,
+};
 
 /// Of a user's name, an id or an object's name. Kubernetes allows a name 253 bytes.
 const LONGEST_NAME: usize = 512;
@@ -43,6 +50,8 @@ pub struct Facts {
     /// Tells the account's pods apart.
     pub process: u32,
     pub is_impersonating: bool,
+    /// For a Lease: whether it is client-go's election. `None` if the log does not say.
+    pub is_election: Option<bool>,
     pub bytes: u32,
     pub is_free: bool,
 }
@@ -66,6 +75,21 @@ static METHODS: [Method; 6] = [
     Method::PATCH,
     Method::DELETE,
 ];
+
+fn is_election(event: &Event<'_>) -> Option<bool> {
+    if !event.agent.is_empty() && !is_client_go(event.agent.as_bytes()) {
+        return Some(false);
+    }
+    match event
+        .request
+        .as_deref()
+        .map(|it| Lease::read(it, Encoding::Json))
+    {
+        Some(Ok(lease)) => Some(lease.counts_terms && !lease.has_labels_or_owners),
+        // controller-runtime and Kubernetes' own controllers add this.
+        _ => event.agent.ends_with("/leader-election").then_some(true),
+    }
+}
 
 impl<'a> Request<'a> {
     pub fn of(event: &'a Event<'_>, account: u32, bodies: &mut Bodies) -> Self {
@@ -117,6 +141,7 @@ impl<'a> Request<'a> {
             method,
             account,
             process: digest(process),
+            is_election: is_lease.then(|| is_election(event)).flatten(),
             is_impersonating: event.is_impersonating,
             bytes: event.bytes.try_into().unwrap_or(u32::MAX),
             is_free: event.is_free,

@@ -21,6 +21,12 @@ use crate::{
     upstream::{Payload, is_upgrade},
 };
 
+/// What has to happen before the engine can judge the write of a Lease.
+enum First {
+    HandBack,
+    Read,
+}
+
 impl Proxy {
     pub(super) async fn respond(&self, request: Request<hyper::body::Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
@@ -49,7 +55,7 @@ impl Proxy {
         let (start, rest, mut is_over_budget) = (held.start, held.rest, held.is_over_budget);
         let (mut body, mut has_read) = (rest.is_none().then_some(&start), false);
         let started = Instant::now();
-        let mut held_answer = None;
+        let (mut held_answer, mut has_waited) = (None, false);
         loop {
             // After every wait, so that the identity can't change before the engine is asked.
             let (sender, caller) = match self.identify(&head.headers, route.verb) {
@@ -65,27 +71,39 @@ impl Proxy {
                 caller,
             };
             let verdict = self.engine.enter(|engine, now| {
-                if let Some((hold, waited)) = held_answer.take() {
-                    return Some(engine.release(hold, request, waited, now));
+                // A hand-back may have begun during the hold, which then counts for nothing.
+                let held = held_answer.take();
+                if !has_waited && engine.must_wait(&request) {
+                    return Err(First::HandBack);
                 }
-                (has_read || !engine.needs_read(&request, now))
-                    .then(|| engine.request(request, now))
+                if !has_read && engine.needs_read(&request, now) {
+                    return Err(First::Read);
+                }
+                Ok(match held {
+                    Some((hold, waited)) => engine.release(hold, request, waited, now),
+                    None => engine.request(request, now),
+                })
             });
             let local = match verdict {
-                Some(Verdict::Answer(answer)) => local::answer(&answer),
-                Some(Verdict::Hold(hold)) => {
+                Ok(Verdict::Answer(answer)) => local::answer(&answer),
+                Ok(Verdict::Hold(hold)) => {
                     let waited = self.engine.wait(&hold).await;
                     held_answer = Some((hold, waited));
                     continue;
                 }
-                Some(Verdict::Join(join)) => self.streams.join(&join),
-                Some(Verdict::Forward(ticket)) => {
+                Ok(Verdict::Join(join)) => self.streams.join(&join),
+                Ok(Verdict::Forward(ticket)) => {
                     let mut forward = Forward::new(self, request, ticket, started);
                     forward.is_over_budget = is_over_budget;
                     let payload = Payload::new(start.clone(), rest);
                     return Box::pin(forward.run(head, payload, sender)).await;
                 }
-                None => {
+                Err(First::HandBack) => {
+                    self.engine.wait_for_hand_back().await;
+                    (has_waited, has_read) = (true, false);
+                    continue;
+                }
+                Err(First::Read) => {
                     if let Some(failure) = self.read_before(head).await {
                         return failure;
                     }

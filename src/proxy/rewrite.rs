@@ -2,7 +2,13 @@
 
 use http::{HeaderName, Method, header, request::Parts};
 
-use crate::{api::websocket, engine::Ticket};
+use crate::{
+    api::{
+        media::{Encoding, Media},
+        websocket,
+    },
+    engine::Ticket,
+};
 
 const OF_WEBSOCKETS: [HeaderName; 6] = [
     header::CONNECTION,
@@ -50,9 +56,12 @@ pub fn read_before(write: &Parts) -> Parts {
     read.headers.remove(header::CONTENT_LENGTH);
     // Only a whole and uncompressed reply, in an encoding that can be read, leaves a record.
     read.headers.remove(header::ACCEPT);
-    if let Some(encoding) = read.headers.remove(header::CONTENT_TYPE) {
+    if let Some(encoding) = read.headers.remove(header::CONTENT_TYPE)
+        && Media::of(&write.headers) == Some(Media::Document(Encoding::Protobuf))
+    {
         read.headers.insert(header::ACCEPT, encoding);
     }
     read.headers.remove(header::ACCEPT_ENCODING);
+    read.headers.remove(header::CONTENT_ENCODING);
     read
 }

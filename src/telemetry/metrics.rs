@@ -43,6 +43,7 @@ pub struct Metrics {
     registry: Registry,
     pub local_latency: Histogram,
     pub forwarded_latency: Histogram,
+    pub lease_checks: IntCounter,
     watch_restarts: IntCounterVec,
     upstream_errors: IntCounterVec,
 }
@@ -71,6 +72,13 @@ impl Metrics {
         let metrics = Self {
             local_latency: latency.with_label_values(&["local"]),
             forwarded_latency: latency.with_label_values(&["forwarded"]),
+            lease_checks: counters(
+                &registry,
+                "kube_hush_lease_health_checks_total",
+                "Health checks that were sent in place of a Lease's renewal.",
+                &[],
+            )?
+            .with_label_values::<&str>(&[]),
             watch_restarts: counters(
                 &registry,
                 "kube_hush_watch_restarts_total",

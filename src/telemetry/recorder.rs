@@ -126,6 +126,10 @@ impl Telemetry {
         });
     }
 
+    pub fn lease_checked(&self) {
+        self.metrics.lease_checks.inc();
+    }
+
     pub fn watch_ended(&self, ending: WatchEnding) {
         self.metrics.watch_restarts(ending).inc();
     }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use tokio::time::timeout;
 
@@ -12,7 +12,7 @@ use crate::{
         route::{Route, Verb},
         status,
     },
-    engine::Put,
+    engine::HEALTH_PATH,
     telemetry::Telemetry,
     upstream::{Link, ReplyBody, SendError, Upstream},
 };
@@ -48,14 +48,34 @@ impl Client {
         sent
     }
 
-    pub(super) async fn put(&self, put: &Put) -> Result<StatusCode, SendError> {
-        let headers = put.headers.iter().cloned().collect();
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        target: &str,
+        headers: &[(HeaderName, HeaderValue)],
+        body: Bytes,
+    ) -> Result<Response<ReplyBody>, SendError> {
+        let headers = headers.iter().cloned().collect();
         let sent = self
             .upstream
-            .write(Method::PUT, &put.target, headers, put.body.clone())
+            .write(method.clone(), target, headers, body)
             .await;
-        self.count(&Method::PUT, &put.target, sent.as_ref().err());
-        Ok(sent?.status())
+        self.count(&method, target, sent.as_ref().err());
+        sent
+    }
+
+    /// The check before the local renewal of a Lease. It is counted apart from other own requests.
+    pub(super) async fn is_healthy(&self, link: Option<&Arc<Link>>) -> bool {
+        self.telemetry.lease_checked();
+        let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", link).await else {
+            return false;
+        };
+        // On HTTP/1.1, a reply that is left unread would cost its connection.
+        reply.status() == StatusCode::OK
+            && Limited::new(reply.into_body(), LONGEST_REFUSAL)
+                .collect()
+                .await
+                .is_ok()
     }
 
     /// RBAC's refusal names the user to whom the right would have to be granted.

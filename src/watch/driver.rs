@@ -2,13 +2,13 @@
 
 use std::{
     sync::{Arc, OnceLock},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::task::AbortHandle;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::{sync::Notify, task::AbortHandle, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     call::{self, Carrier},
@@ -18,9 +18,12 @@ use super::{
     notices::Notices,
 };
 use crate::{
-    engine::{Call, CallId, Effect, Engine, Hold, News, TICK, Waited},
+    engine::{Call, CallId, Effect, Engine, HandBack, Hold, News, TICK, Waited},
+    throttle::Throttle,
     upstream::Link,
 };
+
+const HAND_BACK_WAIT: Duration = Duration::from_millis(500);
 
 /// How to end a call.
 enum Running {
@@ -34,19 +37,22 @@ pub struct Driver {
     client: Client,
     clock: Clock,
     calls: Mutex<HashMap<CallId, (Running, Carrier)>>,
-    puts: TaskTracker,
+    /// Wakes those who wait for a try at a hand-back to end.
+    handed_back: Notify,
+    hand_back_warnings: Throttle,
     notices: Notices,
 }
 
 impl Driver {
     pub fn start(engine: Arc<Mutex<Engine>>, client: Client) -> Arc<Self> {
-        let (calls, puts, notices) = Default::default();
+        let (calls, handed_back, hand_back_warnings, notices) = Default::default();
         let driver = Arc::new(Self {
             engine,
             client,
             clock: Clock::start(),
             calls,
-            puts,
+            handed_back,
+            hand_back_warnings,
             notices,
         });
         tokio::spawn(driver.clone().keep_time());
@@ -67,7 +73,7 @@ impl Driver {
                     Some((Running::Stream(stop), _)) => stop.cancel(),
                     None => {}
                 },
-                Effect::Put(put) => _ = self.puts.spawn(hand_back::send(self.client.clone(), put)),
+                Effect::HandBack(hand_back) => self.hand_back(hand_back),
                 Effect::Tell(notice) => self.notices.tell(notice, &self.client.telemetry),
             }
         }
@@ -80,6 +86,11 @@ impl Driver {
             Some((_, carrier)) => carrier.get().cloned(),
             None => return Waited::Lagging,
         };
+        if let Some(limit) = hold.health_check
+            && timeout(limit, self.client.is_healthy(link.as_ref())).await != Ok(true)
+        {
+            return Waited::Lagging;
+        }
         let Some(link) = link else {
             // HTTP/1.1 has no pings, but there a watch has its connection to itself.
             tokio::time::sleep(hold.latency).await;
@@ -100,13 +111,29 @@ impl Driver {
             .insert(stream, (Running::Stream(stop), carrier.into()));
     }
 
-    /// Tells the engine of the exit at once. Returns once `serving` is over, and its writes are sent.
+    /// Tells the engine of the exit at once. Returns once `serving` is over, and no Lease is stretched.
     pub async fn stop(self: &Arc<Self>, serving: impl Future) {
         self.enter(Engine::stop);
         serving.await;
         self.enter(Engine::stop);
-        self.puts.close();
-        self.puts.wait().await;
+        while self.enter(|engine, _| engine.has_stretched_leases()) {
+            _ = timeout(TICK, self.handed_back.notified()).await;
+        }
+    }
+
+    /// Returns when a try at a hand-back has ended, or after a time that an election can spare.
+    pub async fn wait_for_hand_back(&self) {
+        _ = timeout(HAND_BACK_WAIT, self.handed_back.notified()).await;
+    }
+
+    fn hand_back(self: &Arc<Self>, hand_back: Box<HandBack>) {
+        let driver = self.clone();
+        tokio::spawn(async move {
+            let is_done =
+                hand_back::try_once(&driver.client, &hand_back, &driver.hand_back_warnings).await;
+            driver.enter(|engine, now| engine.tried_hand_back(&hand_back, is_done, now));
+            driver.handed_back.notify_waiters();
+        });
     }
 
     fn spawn(self: &Arc<Self>, call: Call) {

@@ -1,37 +1,61 @@
-//! Sending an operator's last renewal of its Lease, so that a successor need not wait for a stretch.
+//! One try at handing a stretched Lease back, so that a successor need not wait for the stretch.
 
 use std::time::Duration;
 
-use http::StatusCode;
-use tokio::time::{sleep, timeout};
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use tokio::time::timeout;
 
 use super::client::Client;
-use crate::engine::Put;
+use crate::{api::MAX_OBJECT, engine::HandBack, throttle::Throttle, upstream::SendError};
 
-/// A failure only delays the successor, so it is not worth holding up an exit for long.
-const TRIES: usize = 3;
 const TIMEOUT: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(500);
 
-pub async fn send(client: Client, put: Box<Put>) {
-    for tries_left in (0..TRIES).rev() {
-        let failure = match timeout(TIMEOUT, client.put(&put)).await {
-            // A conflict or a 404 means that the stretched record is gone already.
-            Ok(Ok(code))
-                if code.is_success()
-                    || matches!(code, StatusCode::CONFLICT | StatusCode::NOT_FOUND) =>
-            {
-                return tracing::info!(lease = ?put.target, code = code.as_u16(), "handed back a stretched Lease");
-            }
-            Ok(Ok(code)) => format!("the apiserver answered with {code}"),
-            Ok(Err(error)) => error.to_string(),
-            Err(late) => late.to_string(),
-        };
-        match tries_left {
-            0 => {
-                tracing::warn!(lease = ?put.target, failure, "cannot hand back a stretched Lease, so the next leader waits for it to run out")
-            }
-            _ => sleep(PAUSE).await,
-        }
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Send(#[from] SendError),
+    #[error("the apiserver answered with {0}")]
+    Refused(StatusCode),
+    #[error("the apiserver's reply was late or cut off")]
+    Incomplete,
+}
+
+/// Returns whether the Lease is now rid of the stretch.
+pub async fn try_once(client: &Client, hand_back: &HandBack, warnings: &Throttle) -> bool {
+    let outcome = timeout(TIMEOUT, read_and_write(client, hand_back)).await;
+    let Err(failure) = outcome.unwrap_or(Err(Failure::Incomplete)) else {
+        return true;
+    };
+    if let Some(suppressed) = warnings.admit() {
+        tracing::warn!(suppressed, lease = ?hand_back.path, %failure, "cannot hand back a stretched Lease, and will go on trying until it runs out");
     }
+    false
+}
+
+async fn read_and_write(client: &Client, hand_back: &HandBack) -> Result<(), Failure> {
+    let (path, headers) = (&hand_back.path, &hand_back.headers);
+    let read = client
+        .send(Method::GET, path, headers, Bytes::new())
+        .await?;
+    match read.status() {
+        StatusCode::OK => {}
+        StatusCode::NOT_FOUND => return Ok(()),
+        code => return Err(Failure::Refused(code)),
+    }
+    let stored = Limited::new(read.into_body(), MAX_OBJECT).collect().await;
+    let stored = stored.map_err(|_| Failure::Incomplete)?.to_bytes();
+    let Some(edited) = hand_back.edit(&stored) else {
+        return Ok(());
+    };
+    let code = client
+        .send(Method::PUT, path, headers, edited)
+        .await?
+        .status();
+    if !code.is_success() {
+        return Err(Failure::Refused(code));
+    }
+    tracing::info!(lease = ?path, "handed back a stretched Lease");
+    Ok(())
 }

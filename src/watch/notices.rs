@@ -60,7 +60,7 @@ impl Notices {
                 verb,
             } => {
                 let verb = verb.as_str();
-                tracing::warn!(resource = ?resource.to_string(), ?namespace, "forwarding every request: RBAC does not allow the verb {verb} on this resource");
+                tracing::warn!(resource = ?resource.to_string(), ?namespace, "cannot watch a resource, since RBAC does not allow the verb {verb} on it. Its requests are forwarded, but for those that --max-stale answers");
             }
             Notice::NoRoomToWatch { resource } => {
                 throttled!(self.no_room, warn, resource = ?resource.to_string(), "--max-watches leaves no room for a watch, so its requests are forwarded");

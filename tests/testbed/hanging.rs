@@ -25,12 +25,17 @@ pub struct HangingWatches(Arc<watch::Sender<Hang>>);
 impl HangingWatches {
     /// Only watches that are opened after this can hang.
     pub fn on(relay: &Relay) -> Self {
+        Self::of("", relay)
+    }
+
+    /// Only those whose path ends in `resource`.
+    pub fn of(resource: &'static str, relay: &Relay) -> Self {
         let orders = Arc::new(watch::Sender::new(Hang::BetweenEvents));
         let shared = orders.clone();
         relay.intercept(move |call, upstream| {
             let orders = shared.subscribe();
             async move {
-                let is_watch = call.is_watch();
+                let is_watch = call.is_watch() && call.path().ends_with(resource);
                 let response = upstream.forward(call).await?;
                 if is_watch {
                     Ok(response.map(|body| hang_on_order(body, orders)))

@@ -1,44 +1,50 @@
 //! `--stretch-leases S`: one renewal of a Lease stands for all that its holder sends within S.
-//! D is the duration that the operator asks for.
+//! D is the duration that the operator asks for, and S is at most eight times D.
 //!
-//! 1. A renewal is forwarded with the duration D + S, and the operator is shown D.
+//! 1. Only an [`election`] is stretched. A renewal is forwarded with the duration D + S and an
+//!    annotation that keeps D. The operator is shown neither.
 //! 2. For S after **sending** it, renewals are answered here, and reads show the last of them. A
 //!    renewal changes only `renewTime`, and names the current version. Replies keep the real one.
-//! 3. Any other write is forwarded and ends that. So does any sign of another writer.
-//! 4. When renewals stop, or the proxy does, answers end and the last renewal is **handed back**:
-//!    sent as the operator wrote it, so that a successor need not wait for S. It never races a
-//!    write of the operator's that is in flight.
-//! 5. All answers need an own watch of the Lease, since people delete and seize Leases by hand.
-//! 6. An old client ignores the record's duration. So a takeover of a record that asks for longer
-//!    than the taker does gets a 409, until that long after the record was first seen here. So
-//!    does one that keeps a duration of over S, which the taker may only have copied. This holds for
-//!    every caller, and with `no-cache`: it saves nothing, and one takeover that slips by is enough.
+//! 3. Each such answer waits for a health check, which covers etcd, on the connection of an own
+//!    watch of the Lease. If that fails or is slow, the renewal is forwarded as it is.
+//! 4. Any other write is forwarded and ends the answers. So does any sign of another writer.
+//! 5. When renewals stop, or the proxy does, answers end and the Lease is **handed back**: it gets
+//!    D and the last renewal's time, so that a successor need not wait for S. That is tried until
+//!    the stretch runs out. If the operator goes on, its write is moved to the new version.
+//! 6. A takeover of a stretched Lease that is still valid gets a 409. This **guard** holds for every
+//!    caller, and with `no-cache`: it saves nothing, and one takeover that slips by is enough.
 //!
 //! # Why there is no second leader
 //!
-//! The leader last hears of success before send + S, and stops within its renew deadline, which is
-//! under D. A rival first sees the record after it was sent, and waits D + S from then: by its own
-//! rule, or by rule 6. A hand-back is sent after the last answer, so a rival that sees it waits D
-//! from a later time than it would directly. Each write names a version, and a hand-back the
-//! uid, so a late one changes nothing. No two clocks are compared. A rival behind the leader's own proxy is shown D, and rule
-//! 6 holds it back for D from the last answer.
+//! The leader last hears of success before send + S, and stops within D of that. A rival first sees
+//! the record after it was sent, and waits D + S from then. A hand-back is sent after the last
+//! answer, so a rival that sees it waits D from a later time than it would directly. It clears the
+//! holder only once the leader has tried in vain for D. No two clocks are compared.
+//!
+//! If someone deletes or seizes the Lease, the watch says so before the next answer. If the leader
+//! is cut off, or etcd is away for a restore, rule 3 fails at the renewal that would fail directly.
 //!
 //! Lists and watches show the stored record, with D + S. They miss the renewals that are answered
 //! here, so with D the Lease would look expired.
 
+mod election;
+mod hand_back;
 mod record;
 mod tracked;
 
 use std::{collections::BTreeMap, time::Instant};
 
 use bytes::Bytes;
-pub use tracked::SentLease;
+pub use election::{is_client_go, is_election};
+pub use hand_back::HandBack;
 use tracked::{Context, Tracked};
+pub use tracked::{SentLease, written};
 
 use super::{
     coverage::Need,
-    effect::Outbox,
+    effect::{Effect, Outbox},
     key::ObjectKey,
+    lag::Wait,
     ledger::{Ledger, Sighting},
     offer::Offer,
     reason::Reason,
@@ -75,17 +81,28 @@ impl Leases {
         }
     }
 
-    /// Rule 6 needs the record that a write would replace. A restart forgets that.
+    /// Whether the write would race a hand-back, and should wait for its outcome.
+    pub fn must_wait(&self, incoming: &Incoming<'_>) -> bool {
+        let is_any = self.tracked.values().any(Tracked::is_being_handed_back);
+        if !is_any || !incoming.route.verb.is_write() {
+            return false;
+        }
+        let tracked = self.key(incoming).and_then(|key| self.tracked.get(&key));
+        tracked.is_some_and(Tracked::is_being_handed_back)
+    }
+
+    /// Rules 5 and 6 need the record that a write would replace. A restart forgets that.
     pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
         let Some(key) = self.key(incoming).filter(|_| !self.settings.observe_only) else {
             return false;
         };
-        let tracked = self.tracked.get(&key);
-        tracked::written(incoming).is_some_and(|lease| {
-            !lease.holder.is_empty()
-                && lease.version.is_some()
-                && tracked.is_none_or(|it| it.needs_read(&lease, &self.settings, now))
-        })
+        let Some(claim) = tracked::claim(incoming) else {
+            return false;
+        };
+        let unknown = Tracked::default();
+        let tracked = self.tracked.get(&key).unwrap_or(&unknown);
+        tracked.may_conflict_with_hand_back(incoming)
+            || tracked.guard_needs_read((&claim, incoming.route.verb), &self.settings, now)
     }
 
     /// A request that no saving may touch still ends the answers, and is still under rule 6.
@@ -93,6 +110,7 @@ impl Leases {
         &mut self,
         incoming: &Incoming<'_>,
         permission: Result<(), Reason>,
+        wait: Wait,
         ledger: &mut Ledger,
         now: Instant,
     ) -> Offer<SentLease> {
@@ -121,6 +139,7 @@ impl Leases {
             request: Attributes::of(incoming.route, incoming.path),
             settings: &self.settings,
             may_stretch,
+            wait,
             now,
         };
         let tracked = self.tracked.entry(key.clone()).or_default();
@@ -142,7 +161,7 @@ impl Leases {
         let Some((tracked, reply)) = self.tracked.get_mut(&key).zip(reply) else {
             return (None, None);
         };
-        let is_needed = forward.is_repeat && reply.code.is_success();
+        let is_needed = forward.wants_watch && reply.code.is_success();
         let shown = tracked.replied(forward, reply, now);
         self.tick(outbox, now);
         (shown, is_needed.then(|| Need::any(key, "v1", true)))
@@ -164,9 +183,21 @@ impl Leases {
     }
 
     pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
-        let tracked = self.tracked.values_mut();
-        let lapsed = tracked.filter(|it| self.is_stopping || it.has_lapsed(now));
-        lapsed.for_each(|tracked| tracked.hand_back(outbox));
+        for (key, tracked) in &mut self.tracked {
+            if let Some(hand_back) = tracked.hand_back(key, self.is_stopping, now) {
+                outbox.effects.push(Effect::HandBack(hand_back.into()));
+            }
+        }
+    }
+
+    pub fn tried_hand_back(&mut self, hand_back: &HandBack, is_done: bool, now: Instant) {
+        if let Some(tracked) = self.tracked.get_mut(&hand_back.key) {
+            tracked.tried_hand_back(is_done, now);
+        }
+    }
+
+    pub fn has_stretched(&self) -> bool {
+        self.tracked.values().any(Tracked::is_stretched)
     }
 
     pub fn stop(&mut self, outbox: &mut Outbox, now: Instant) {
@@ -174,8 +205,9 @@ impl Leases {
         self.tick(outbox, now);
     }
 
-    pub fn disown(&mut self) {
-        self.tracked.values_mut().for_each(Tracked::disown);
+    /// What was kept was asked for as somebody else, or may be from before a restore.
+    pub fn end_answers(&mut self) {
+        self.tracked.values_mut().for_each(Tracked::disturb);
     }
 
     pub fn bytes(&self) -> usize {

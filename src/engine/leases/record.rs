@@ -1,27 +1,18 @@
-//! A Lease as the apiserver last showed it, and the renewals that it stands for.
+//! A Lease as the apiserver last showed it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 
 use crate::{
     api::{
         id::Id,
         lease::{Edit, Lease},
-        media::{self, JSON},
+        media,
         reply::Reply,
-        status,
     },
-    engine::{
-        answer::{Answer, Head, copies},
-        effect::Put,
-        request::Incoming,
-        settings::Settings,
-    },
+    engine::answer::{Answer, Head},
 };
 
 pub struct Record {
@@ -35,12 +26,6 @@ pub struct Record {
     pub received: Instant,
     /// When a reply first showed this holder's this renewal.
     first_seen: Instant,
-}
-
-/// One of the operator's renewals, as it wrote it.
-pub struct Renewal {
-    pub lease: Lease,
-    put: Put,
 }
 
 impl Record {
@@ -78,23 +63,16 @@ impl Record {
         Answer::new(self.answer.head.clone(), self.answer.stored.clone())
     }
 
-    /// The record as it would be had `renewal` been stored. D goes only with that renewal's time,
-    /// or the Lease would look expired, so there is none in another encoding.
-    pub fn show(&self, renewal: &Lease) -> Option<Answer> {
-        if renewal.encoding != self.lease.encoding {
-            return None;
-        }
+    /// The record without its mark, and with this duration and `renewTime`.
+    pub fn show_as(&self, seconds: u32, renewed: &[u8]) -> Option<Answer> {
         let edit = Edit {
-            seconds: Some(renewal.seconds),
-            renewed: Some(&renewal.renewed),
+            seconds: Some(seconds),
+            renewed: Some(renewed).filter(|it| !it.is_empty()),
             ..Edit::default()
         };
-        let stored = edit
-            .apply(&self.answer.stored, self.lease.encoding)
-            .ok()?
-            .into();
+        let stored = edit.apply(&self.answer.stored, self.lease.encoding).ok()?;
         Some(Answer {
-            stored,
+            stored: stored.into(),
             ..self.answer.clone()
         })
     }
@@ -109,85 +87,12 @@ impl Record {
         now - self.first_seen < self.lease.duration()
     }
 
-    /// Whether a proxy with these settings could have stretched it.
-    pub fn may_be_stretched(&self, settings: &Settings) -> bool {
-        let length = settings.stretch_leases;
-        length.is_some_and(|length| self.lease.duration() > length)
-    }
-
-    /// Rule 6, for a Lease that is valid: the refusal of a takeover that may have ignored that.
-    pub fn refuse(&self, written: &Lease, settings: &Settings) -> Option<Answer> {
-        let stored = &self.lease;
-        // A taker that edits what it has read writes the stored duration, however long it waited.
-        let may_be_copied = written.seconds == stored.seconds && self.may_be_stretched(settings);
-        let is_early = written.version == stored.version
-            && written.holder != stored.holder
-            && !written.holder.is_empty()
-            && !stored.holder.is_empty()
-            && (written.seconds < stored.seconds || may_be_copied);
-        is_early.then(|| {
-            let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
-            let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));
-            let cause = "the Lease is still valid by its own leaseDurationSeconds";
-            Answer::new(head.into(), status::failure(StatusCode::CONFLICT, cause))
-        })
-    }
-
     pub fn bytes(&self) -> usize {
         self.answer.bytes()
     }
 }
 
-impl Renewal {
-    pub fn new(lease: Lease, incoming: &Incoming<'_>) -> Self {
-        // The user agent names the field manager.
-        let names = [header::ACCEPT, header::CONTENT_TYPE, header::USER_AGENT];
-        let put = Put {
-            target: match incoming.route.query.0 {
-                "" => incoming.path.to_owned(),
-                query => format!("{}?{query}", incoming.path),
-            },
-            headers: copies(incoming.headers, names),
-            body: incoming
-                .body
-                .map_or_else(Bytes::new, |body| Bytes::copy_from_slice(body)),
-        };
-        Self { lease, put }
-    }
-
-    pub fn edited(&self, edit: Edit<'_>) -> Option<Bytes> {
-        Some(edit.apply(&self.put.body, self.lease.encoding).ok()?.into())
-    }
-
-    /// Rule 4: the same write, over the version that the stretch has made. It names the uid too,
-    /// since a PUT without one creates a deleted Lease anew, whatever version it names.
-    pub fn into_put(self, over: &Lease) -> Option<Put> {
-        let version = over.version;
-        let uid = (self.lease.uid != over.uid).then_some(over.uid.as_str());
-        let body = match self.lease.version == version && uid.is_none() {
-            true => self.put.body.clone(),
-            false => self.edited(Edit {
-                version,
-                uid,
-                ..Edit::default()
-            })?,
-        };
-        Some(Put { body, ..self.put })
-    }
-
-    /// How long the next may take before the operator counts as gone, if this one took `gap`.
-    /// A successor then waits D, and needs the rest of twice D to notice both.
-    pub fn patience(&self, gap: Duration) -> Duration {
-        let duration = self.lease.duration();
-        gap.saturating_mul(2).clamp(duration / 3, duration / 2)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.put.target.len() + self.put.body.len()
-    }
-}
-
-/// No request asks for it, so a record in this form serves rule 6 and answers nothing.
+/// No request asks for it, so a record in this form serves the guard and answers nothing.
 pub fn form_of_no_request() -> Id {
     Id::of("no request")
 }

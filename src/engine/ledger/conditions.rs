@@ -15,8 +15,9 @@ use crate::{
         answer::Answer,
         key::ObjectKey,
         lag::Wait,
+        reads::ShownChanges,
         reason::Reason,
-        request::{Caller, Candidate},
+        request::{Access, Caller, Candidate},
         settings::Settings,
         verify::Verifier,
     },
@@ -45,6 +46,7 @@ pub struct Circumstances<'a> {
     pub watch: Option<&'a Watch>,
     pub holds: &'a Holds,
     pub verifier: &'a mut Verifier,
+    pub shown: &'a ShownChanges,
     pub settings: &'a Settings,
     pub wait: Wait,
     pub now: Instant,
@@ -73,6 +75,7 @@ impl Match<'_> {
         self.proven()?;
         self.still_so(cx)?;
         self.nothing_newer(cx)?;
+        self.not_outdated(cx)?;
         self.not_invalidated(cx)?;
         self.young(cx)?;
         self.verified(cx)?;
@@ -107,6 +110,15 @@ impl Match<'_> {
         let may_land = cx.holds.has_unknown_outcome(self.key, cx.now);
         require(!may_land, Reason::OutcomeUnknown)?;
         require(!cx.holds.has_write_in_flight(self.key), Reason::InFlight)
+    }
+
+    fn not_outdated(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {
+        if self.candidate.access != Access::Read {
+            return Ok(());
+        }
+        let own = ShownChanges::id_of(self.key);
+        let is_outdated = cx.shown.outdate(self.proof.sent, Some(own));
+        require(!is_outdated, Reason::Outdated)
     }
 
     fn not_invalidated(&self, cx: &Circumstances<'_>) -> Result<(), Reason> {

@@ -28,6 +28,17 @@ impl Ledger {
 
     /// Something about the resource has passed through that could not be read.
     pub fn forget(&mut self, resource: Resource<'_>, now: Instant) {
+        self.shown.unknown(resource, now);
+        self.drop_resource(resource, now);
+    }
+
+    /// An operator may keep asking for a kind that the cluster lacks, and learn nothing new.
+    pub fn found_unserved(&mut self, resource: Resource<'_>, now: Instant) {
+        self.shown.unserved(resource, now);
+        self.drop_resource(resource, now);
+    }
+
+    fn drop_resource(&mut self, resource: Resource<'_>, now: Instant) {
         self.objects.remove_resource(resource);
         self.sightings.unknown(resource);
         self.verifier.saw_unreadable(resource, now);

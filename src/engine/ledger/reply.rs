@@ -20,6 +20,7 @@ use crate::{
     },
     engine::{
         coverage::{Flavor, Need},
+        reads::ShownReply,
         reason::Reason,
         request::{Access, Evidence, Fingerprint, Subject},
         verify::Signs,
@@ -58,6 +59,7 @@ impl Ledger {
         match subject.access {
             Access::StatusCodeOnly => false,
             _ if attempt.is_some() || subject.defines().is_some() => true,
+            _ if subject.is_plain && self.shown.follows(subject.key.resource()) => true,
             _ if Signs::come_from(subject.key.resource()) => true,
             Access::Read | Access::DryRun if self.sightings.follows(subject.key.resource()) => true,
             Access::Read | Access::DryRun => self.objects.get(subject.key.as_str()).is_some(),
@@ -129,6 +131,18 @@ impl Ledger {
         }
         if subject.is_write() {
             self.doubt_aliases(subject, &evidence, code, reply, now);
+        }
+        let shown = ShownReply {
+            subject,
+            evidence: &evidence,
+            code,
+            body: reply.and_then(Reply::body),
+            names_version: forward.names_version,
+            sent: forward.sent,
+        };
+        // An enforcing proxy would have answered it, and the write would have raised no version.
+        if forward.reason != Reason::Observed {
+            self.shown.reply(&shown, now);
         }
         let may_land = subject.is_write() && code.is_server_error();
         let stored_by = if may_land { now + LANDING_TIME } else { now };

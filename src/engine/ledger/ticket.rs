@@ -27,6 +27,8 @@ pub struct Ticket {
 pub type Abandoned = Arc<Mutex<Vec<Forward>>>;
 
 pub struct Forward {
+    /// It is a write that succeeds only on the version that the operator has seen.
+    pub names_version: bool,
     pub reason: Reason,
     pub sent: Instant,
     pub subject: Option<Subject>,

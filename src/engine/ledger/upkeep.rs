@@ -16,7 +16,8 @@ use crate::{
         cache::Cache,
         coverage::WatchId,
         deadlines::Deadlines,
-        key::{Kinds, Reach},
+        key::{Kinds, ObjectKey, Reach},
+        reads::ShownChanges,
         request::Fingerprint,
         settings::Settings,
         verify::Verifier,
@@ -46,6 +47,7 @@ pub struct Ledger {
     pub(super) key_buffer: String,
     pub sightings: Sightings,
     pub verifier: Verifier,
+    pub shown: ShownChanges,
     /// What the other savings hold of the same room.
     lent: usize,
     voids: Vec<(Kinds, Void)>,
@@ -69,7 +71,10 @@ pub struct Usage {
 }
 
 impl Ledger {
-    pub fn new(settings: Settings, now: Instant) -> Self {
+    pub fn new(settings: Settings, cache_reads: bool, now: Instant) -> Self {
+        let answers_reads = cache_reads
+            || settings.cache_lists
+            || settings.max_stale.or(settings.stretch_leases).is_some();
         Self {
             objects: Objects::new(settings.max_bytes),
             repeats: Cache::new(settings.max_bytes / REPEATS_SHARE),
@@ -86,6 +91,7 @@ impl Ledger {
             key_buffer: String::new(),
             sightings: Sightings::default(),
             verifier: Verifier::new(settings),
+            shown: ShownChanges::new(answers_reads, settings.max_bytes),
             lent: 0,
             voids: Vec::new(),
             settings,
@@ -107,6 +113,7 @@ impl Ledger {
             + self.generations.bytes()
             + self.lists.bytes()
             + self.verifier.bytes()
+            + self.shown.bytes()
             + self.lent
     }
 
@@ -170,6 +177,12 @@ impl Ledger {
 
     pub fn take_voids(&mut self) -> Vec<(Kinds, Void)> {
         std::mem::take(&mut self.voids)
+    }
+
+    pub fn mismatched(&mut self, object: ObjectKey, difference: String) {
+        self.observer
+            .mismatches
+            .push(Mismatch { object, difference });
     }
 
     pub fn take_mismatches(&mut self) -> Vec<Mismatch> {

@@ -10,7 +10,7 @@ use super::{
     ticket::{Attempt, Expected, Forward, Ticket},
     upkeep::Ledger,
 };
-use crate::api::{ResourceVersion, route::Verb};
+use crate::api::{ResourceVersion, body::Target, route::Verb};
 use crate::engine::{
     answer::Answer,
     coverage::WatchId,
@@ -18,7 +18,7 @@ use crate::engine::{
     key::ObjectKey,
     lag::Wait,
     reason::Reason,
-    request::{Access, Candidate, Request},
+    request::{Access, Candidate, Request, Subject},
     verify::{self, Cadence, WriteGroup},
 };
 
@@ -49,6 +49,7 @@ impl Ledger {
             .candidate
             .and_then(|it| conditions::same_caller(&it).map(|()| it));
         let mut needs_check = false;
+        let written = candidate.as_ref().ok().map(|it| (it.body, it.media));
         let (reason, attempt) = match (&request.subject, candidate) {
             (_, Err(reason)) => (reason, None),
             (None, Ok(_)) => (Reason::NonResource, None),
@@ -65,7 +66,15 @@ impl Ledger {
             }
         };
         let (subject, side_effect) = (request.subject, request.side_effect);
+        let is_followed = |it: &Subject| self.shown.follows(it.key.resource());
+        let names_version = subject
+            .as_ref()
+            .is_some_and(|it| it.access == Access::Write && is_followed(it))
+            && written.is_some_and(|(body, media)| {
+                Target::read(body, media).is_ok_and(|it| it.names_version)
+            });
         let forward = Forward {
+            names_version,
             reason,
             sent: now,
             subject,
@@ -114,6 +123,7 @@ impl Ledger {
             watch,
             holds: &self.holds,
             verifier: &mut self.verifier,
+            shown: &self.shown,
             settings: &self.settings,
             wait,
             now,
@@ -129,6 +139,12 @@ impl Ledger {
             Ok(_) => None,
             Err(_) => found.expected(&circumstances),
         };
+        if outcome.is_ok()
+            && entry.known.is_present()
+            && let Some(version) = entry.known.newest()
+        {
+            self.shown.answer(key, version, now);
+        }
         found.proof.cadence.update(|it| it.with_request(now));
         Some(Checked {
             outcome,
@@ -174,12 +190,16 @@ impl Ledger {
         }
         let recent = record.filter(|last| now - last.sent <= self.settings.max_age);
         let previous = recent.map(|last| last.trusted_since(self.history_start));
+        let needs_watch = candidate.access == Access::Read && !self.settings.stale_reads;
         let tracking = previous
             .as_ref()
-            .map_or(Ok(()), |last| self.track(key, last, now));
+            .map_or(Ok(()), |last| self.track(key, last, needs_watch, now));
         let watched = tracking.and_then(|()| {
             let entry = self.objects.get(key.as_str()).ok_or(Reason::MemoryLimit)?;
             if entry.watch == WatchId::NONE {
+                if needs_watch {
+                    return Err(Reason::NoWatch);
+                }
                 // That write may land after this forward, and no watch would show it.
                 let may_land = self.holds.has_unknown_outcome(key, now);
                 return (!may_land)
@@ -219,12 +239,18 @@ impl Ledger {
     }
 
     /// Starts keeping state for the object of a repeated request, if a watch has caught up on it.
-    fn track(&mut self, key: &ObjectKey, last: &Repeat, now: Instant) -> Result<(), Reason> {
+    fn track(
+        &mut self,
+        key: &ObjectKey,
+        last: &Repeat,
+        needs_watch: bool,
+        now: Instant,
+    ) -> Result<(), Reason> {
         if self.objects.get(key.as_str()).is_some() {
             return Ok(());
         }
         last.obstacle.map_or(Ok(()), Err)?;
-        if self.may_go_unwatched(key, last, now) {
+        if !needs_watch && self.may_go_unwatched(key, last, now) {
             let known = Known::new(ResourceVersion::FIRST, last.version, None);
             self.objects.insert(key, known, WatchId::NONE, now);
             return Ok(());

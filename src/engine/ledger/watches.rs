@@ -235,6 +235,22 @@ impl Ledger {
         best
     }
 
+    /// The stream of an own watch of `key` that vouches, has no backlog, and has reached `version`.
+    pub fn stream_past(
+        &mut self,
+        key: &ObjectKey,
+        version: Option<ResourceVersion>,
+        now: Instant,
+    ) -> Option<CallId> {
+        let mut watches = self.watches_over(key).map(|(_, watch)| watch);
+        let watch = watches.find(|watch| {
+            watch.vouches(now).is_ok()
+                && !watch.backlog.may_remain(now)
+                && version <= Some(watch.progress())
+        })?;
+        Some(watch.stream)
+    }
+
     /// Whether there is an own watch of `key`, even one that can't vouch at present.
     pub fn is_watched(&mut self, key: &ObjectKey) -> bool {
         self.watches_over(key).next().is_some()

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use http::StatusCode;
 
-use super::{SHARE, replay_key};
+use super::{SHARE, observe, replay_key};
 use crate::{
     api::{
         id::Id,
@@ -19,6 +19,7 @@ use crate::{
         answer::Answer,
         cache::{Cache, Weighed},
         class::Class,
+        key::ObjectKey,
         ledger::{Ledger, Sighting},
         offer::Offer,
         reason::Reason,
@@ -50,17 +51,21 @@ pub struct Endpoint {
 struct Document {
     answer: Answer,
     topic: Topic,
+    subject: Id,
     sent: Instant,
     received: Instant,
 }
 
-#[derive(Clone, Copy)]
 pub struct SentDocument {
     key: Fingerprint,
     topic: Topic,
+    /// What its own reply shows: the document, or the absence of an object or a kind.
+    subject: Id,
     sent: Instant,
     /// A write to a CRD or an APIService could still land after it, with nothing more to show that.
     is_premature: bool,
+    /// In observe mode, what was asked for and what would have been replayed.
+    withheld: Option<(ObjectKey, Answer)>,
 }
 
 pub struct Documents {
@@ -92,6 +97,7 @@ impl Weighed for Document {
 impl SentDocument {
     pub fn needs_reply(&self, code: StatusCode) -> bool {
         match self.topic {
+            _ if self.withheld.is_some() => true,
             Topic::Immutable => matches!(code.as_u16(), 200 | 304),
             Topic::Discovery => matches!(code.as_u16(), 200 | 304 | 404),
             Topic::Unserved(_) => code == StatusCode::NOT_FOUND,
@@ -129,19 +135,30 @@ impl Documents {
         ledger: &mut Ledger,
         now: Instant,
     ) -> Offer<SentDocument> {
-        let Some(forward) = self.forward(incoming, ledger, now) else {
+        let Some(mut forward) = self.forward(incoming, ledger, now) else {
             return Offer::None;
         };
         self.kept.touch(&forward.key);
         let request = Attributes::of(incoming.route, incoming.path);
         let answer = self.kept.peek(&forward.key).filter(|document| {
-            self.holds(document, now)
+            self.holds(document, ledger, now)
                 && !forward.is_premature
                 && !ledger.is_being_written(incoming.route.resource, now)
                 && ledger.verifier.rights.hold(&request, document.sent, now)
         });
         match answer {
-            Some(document) => Offer::answer(document.answer.clone(), self.settings.observe_only),
+            Some(document) if self.settings.observe_only => {
+                let route = incoming.route;
+                let name = if route.is_resource() {
+                    route.name
+                } else {
+                    incoming.path
+                };
+                let asked = ObjectKey::new(route.resource, route.namespace, name);
+                forward.withheld = Some((asked, document.answer.clone()));
+                Offer::Forward(Reason::Observed, Some(forward))
+            }
+            Some(document) => Offer::Answer(document.answer.clone()),
             None => Offer::Forward(Reason::NonResource, Some(forward)),
         }
     }
@@ -153,13 +170,20 @@ impl Documents {
         ledger: &Ledger,
         now: Instant,
     ) -> Option<SentDocument> {
-        let topic = self.topic(incoming)?;
+        let (route, topic) = (incoming.route, self.topic(incoming)?);
         let is_written = |resource| ledger.is_being_written(resource, now);
+        let key = replay_key(incoming)?;
         Some(SentDocument {
-            key: replay_key(incoming)?,
+            key,
             topic,
+            subject: match route.verb {
+                _ if !route.is_resource() => Id::of(key),
+                Verb::List => Id::of(route.resource),
+                _ => Id::of((route.resource, route.namespace, route.name)),
+            },
             sent: now,
             is_premature: topic != Topic::Immutable && DEFINING.into_iter().any(is_written),
+            withheld: None,
         })
     }
 
@@ -170,19 +194,68 @@ impl Documents {
             _ if self.settings.max_stale.is_none() => None,
             Class::Discovery => Some(Topic::Discovery),
             _ if !route.is_resource() || !route.subresource.is_empty() => None,
-            _ => matches!(route.verb, Verb::Get | Verb::List | Verb::Delete)
-                .then(|| Topic::Unserved(Endpoint::of(route))),
+            _ => {
+                let is_read = matches!(route.verb, Verb::Get | Verb::List);
+                let may_be_stale =
+                    route.verb == Verb::Delete || is_read && self.settings.stale_reads;
+                may_be_stale.then(|| Topic::Unserved(Endpoint::of(route)))
+            }
         }
     }
 
-    fn holds(&self, document: &Document, now: Instant) -> bool {
-        (document.topic == Topic::Immutable || document.sent >= self.valid_from)
-            && now - document.sent < lifetime(document.topic, &self.settings)
+    fn holds(&self, document: &Document, ledger: &Ledger, now: Instant) -> bool {
+        let age = now - document.sent;
+        if age >= lifetime(document.topic, &self.settings) {
+            return false;
+        }
+        if document.topic == Topic::Immutable {
+            return true;
+        }
+        // After a change of a CRD or an APIService the operator may be polling for its API, which
+        // takes 5 s with several apiservers and can take minutes. This makes it wait at most half
+        // as long again.
+        let since_change = ledger.shown.apis_changed().map(|at| document.sent - at);
+        document.sent >= self.valid_from
+            && !ledger.shown.outdate(document.sent, Some(document.subject))
+            && since_change.is_none_or(|waited| age < waited / 2)
     }
 
-    pub fn replied(&mut self, forward: SentDocument, reply: &Reply<'_>, now: Instant) {
+    pub fn replied(
+        &mut self,
+        forward: SentDocument,
+        reply: &Reply<'_>,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) {
+        if forward.topic == Topic::Discovery
+            && reply.code != StatusCode::TOO_MANY_REQUESTS
+            && !reply.code.is_server_error()
+        {
+            ledger
+                .shown
+                .document(forward.subject, reply.body().or(reply.raw), now);
+        }
+        if let Some((asked, withheld)) = forward.withheld {
+            // The replay would have come before a change that has passed through since.
+            let is_overtaken = forward.sent < self.valid_from
+                || DEFINING
+                    .into_iter()
+                    .any(|it| ledger.is_being_written(it, now));
+            let is_same = || observe::has_same_body(&withheld, reply);
+            if let Some(difference) = observe::difference(withheld.head.code, reply.code, is_same) {
+                self.kept.remove(&forward.key);
+                if !is_overtaken {
+                    ledger.mismatched(asked, difference);
+                }
+            }
+            return;
+        }
         let SentDocument {
-            key, topic, sent, ..
+            key,
+            topic,
+            subject,
+            sent,
+            ..
         } = forward;
         let is_of_topic = match topic {
             Topic::Immutable => has_cache_directive(reply.headers, "immutable"),
@@ -211,6 +284,7 @@ impl Documents {
             let document = Document {
                 answer,
                 topic,
+                subject,
                 sent,
                 received: now,
             };

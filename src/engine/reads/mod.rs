@@ -4,8 +4,10 @@
 //! |---|---|---|
 //! | marked `immutable` | its URL | `--max-age` |
 //! | a list | an own watch that has been caught up since before the list was sent | any sighting that contradicts it, a write to its resource, a watch that fails |
-//! | a list that may not be watched | nothing | the same, and `--max-stale` |
+//! | a list that may not be watched | nothing | the same, and a `--max-stale` that is not the preset's |
 //! | discovery, or the 404 of a kind that is not served | nothing | `--max-stale`, any sighting of a CRD or an APIService, a kind that comes or goes, a document that changes |
+//!
+//! All but the first are also void once the operator has been [`shown`] a change of anything else.
 //!
 //! # Why no list is older than anything that has passed through
 //!
@@ -19,11 +21,14 @@
 
 mod documents;
 mod lists;
+mod observe;
+mod shown;
 
 use http::{HeaderName, Method, header};
 
 pub use documents::{Documents, Endpoint, SentDocument};
 pub use lists::{Lists, SentList, is_replayable};
+pub use shown::{ShownChanges, ShownList, ShownReply, list_id};
 
 use super::request::{Fingerprint, Incoming, fingerprint};
 

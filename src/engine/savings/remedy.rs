@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
+use http::{StatusCode, header};
 
 use crate::{
     api::route::Verb,
     engine::{
         class::Class,
+        leases,
         reads::is_replayable,
         request::{Caller, Incoming, Policy},
         settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings},
@@ -94,7 +95,12 @@ impl Remedies {
             }
             Remedy::CacheLists => is_replayable(request),
             Remedy::StretchLeases => {
-                code.is_success() && matches!(route.verb, Verb::Get | Verb::Update)
+                let agent = request.headers.get(header::USER_AGENT);
+                let is_standby = route.verb == Verb::Get
+                    && agent.is_some_and(|it| leases::is_client_go(it.as_bytes()));
+                let is_leader =
+                    || leases::written(request).is_some_and(|it| leases::is_election(&it, request));
+                code.is_success() && (is_standby || is_leader())
             }
             Remedy::JoinWatches | Remedy::MaxStale => true,
         };

@@ -45,13 +45,21 @@ pub struct Counts {
     /// The forwards that a flag which is off would have answered.
     pub avoidable: Volume,
     pub own: Volume,
-    reasons: [u64; Reason::ALL.len()],
+    reasons: ByReason,
+}
+
+struct ByReason([u64; Reason::ALL.len()]);
+
+impl Default for ByReason {
+    fn default() -> Self {
+        Self([0; Reason::ALL.len()])
+    }
 }
 
 impl Counts {
     pub fn add_forward(&mut self, reason: Reason, audit_bytes: u64) {
         self.forwarded.add_request(audit_bytes);
-        self.reasons[reason as usize] += 1;
+        self.reasons.0[reason as usize] += 1;
         if reason == Reason::Observed {
             self.saveable.add_request(audit_bytes);
         }
@@ -59,7 +67,7 @@ impl Counts {
 
     /// The reasons that have occurred, and how often.
     pub fn reasons(&self) -> impl Iterator<Item = (Reason, u64)> {
-        let counted = Reason::ALL.iter().copied().zip(self.reasons);
+        let counted = Reason::ALL.iter().copied().zip(self.reasons.0);
         counted.filter(|(_, count)| *count > 0)
     }
 }

@@ -272,7 +272,7 @@ impl Replay<'_> {
                         self.cluster.watches.remove(&call);
                         self.watches.ended(call);
                     }
-                    Effect::Put(put) => self.hand_back(&put),
+                    Effect::HandBack(hand_back) => self.hand_back(&hand_back),
                     Effect::Tell(_) => {}
                 }
             }

@@ -10,12 +10,12 @@ use super::{
 };
 use crate::{
     api::{
-        lease::{DURATION, HOLDER, Lease, RENEW_TIME, SPEC},
+        lease::{ACQUIRE_TIME, DURATION, Edit, HOLDER, Lease, Mark, RENEW_TIME, SPEC, TRANSITIONS},
         media::Encoding,
         protobuf::{Envelope, field, put, put_number},
         route::{Route, Verb, decode_path},
     },
-    engine::{Incoming, Put, Verdict},
+    engine::{HandBack, Incoming, Verdict},
     estimate::request::Outcome,
 };
 
@@ -28,6 +28,8 @@ struct Spec {
     holder: u32,
     seconds: u32,
     renewed: u64,
+    is_election: bool,
+    mark: Option<Mark>,
 }
 
 impl Replay<'_> {
@@ -49,7 +51,16 @@ impl Replay<'_> {
             } else {
                 state.version
             },
+            is_election: facts.is_election.unwrap_or(step.is_hopeful),
+            mark: None,
         };
+        if !is_write && spec.is_election {
+            // A standby reads what its leader's sidecar has stretched.
+            spec.mark = Some(Mark {
+                from: 1,
+                to: spec.seconds,
+            });
+        }
         let body = match is_write {
             true => encode(place, state.version, &spec).into(),
             false => Bytes::new(),
@@ -92,7 +103,9 @@ impl Replay<'_> {
         let stretched = ticket
             .body()
             .and_then(|it| Lease::read(it, Encoding::Protobuf).ok());
-        spec.seconds = stretched.map_or(spec.seconds, |it| it.seconds);
+        if let Some(stretched) = stretched {
+            (spec.seconds, spec.mark) = (stretched.seconds, stretched.mark);
+        }
         self.reply(ticket, step.code(), Kind::Protobuf, |_| {
             encode(place, stored.version, &spec)
         });
@@ -123,9 +136,12 @@ impl Replay<'_> {
         }
     }
 
-    pub(super) fn hand_back(&mut self, put: &Put) {
+    /// It is a read and a write.
+    pub(super) fn hand_back(&mut self, hand_back: &HandBack) {
         self.cluster.own.add_one();
-        let path = decode_path(put.target.split('?').next().unwrap_or_default());
+        self.cluster.own.add_one();
+        self.enter(|engine, now| engine.tried_hand_back(hand_back, true, now));
+        let path = decode_path(&hand_back.path);
         let Route {
             resource,
             namespace,
@@ -158,6 +174,10 @@ fn encode(place: Place<'_>, version: u64, spec: &Spec) -> Vec<u8> {
     }
     put_number(&mut fields, DURATION, spec.seconds.into());
     put(&mut fields, RENEW_TIME, &spec.renewed.to_le_bytes());
+    if spec.is_election {
+        put(&mut fields, ACQUIRE_TIME, &[]);
+        put_number(&mut fields, TRANSITIONS, 0);
+    }
     put(&mut message, field::METADATA, &metadata);
     put(&mut message, SPEC, &fields);
     let envelope = Envelope {
@@ -165,5 +185,11 @@ fn encode(place: Place<'_>, version: u64, spec: &Spec) -> Vec<u8> {
         kind: "Lease",
         message: &message,
     };
-    envelope.seal()
+    let lease = envelope.seal();
+    match spec.mark {
+        Some(mark) => Edit::stretching(mark)
+            .apply(&lease, Encoding::Protobuf)
+            .unwrap_or(lease),
+        None => lease,
+    }
 }

@@ -160,10 +160,11 @@ impl<'r> Replay<'r> {
 
     /// The imagined apiserver's watches never lag, so a held answer is released at once.
     fn request(&mut self, incoming: Incoming<'_>) -> Verdict {
-        self.enter(|engine, now| match engine.request(incoming, now) {
-            Verdict::Hold(hold) => engine.release(hold, incoming, Waited::Drained, now),
-            verdict => verdict,
-        })
+        let verdict = self.enter(|engine, now| engine.request(incoming, now));
+        let Verdict::Hold(hold) = verdict else {
+            return verdict;
+        };
+        self.enter(|engine, now| engine.release(hold, incoming, Waited::Drained, now))
     }
 
     /// Gives a forward its reply.

@@ -167,6 +167,19 @@ fn a_refused_watch_leaves_only_what_max_stale_saves() {
     assert!(low + high == 0 && quiet > 80, "{quiet}");
 }
 
+fn electing(event: Value) -> Value {
+    let agent = "manager/v0.0.0 (linux/amd64) kubernetes/$Format/leader-election";
+    with(event, json!({"userAgent": agent}))
+}
+
+#[test]
+fn a_lease_that_is_no_election_of_client_go_saves_nothing() {
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
+    let python = json!({"userAgent": "OpenAPI-Generator/34.1.0/python"});
+    let renewals = hundred(|second| with(event(second / 5, "update", lease), python.clone()));
+    assert_eq!(saved(&renewals), [0; 4]);
+}
+
 #[test]
 fn reads_lists_discovery_and_leases_need_the_preset() {
     let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
@@ -175,11 +188,12 @@ fn reads_lists_discovery_and_leases_need_the_preset() {
         ("list", COLLECTION, 10, 100 - 3 - OWN),
         // It needs no watch, but a rules review.
         ("get", "/apis", 10, 100 - 4 - 1),
-        // The first is forwarded as it is, and two are stretched.
-        ("update", lease, 2, 100 - 3 - 4),
+        // The first two are forwarded as they are, and two are stretched.
+        ("update", lease, 2, 100 - 4 - 4),
     ] {
-        let [_, default, low, high] =
-            saved(&hundred(|second| event(second * pace / 10, verb, uri)));
+        let [_, default, low, high] = saved(&hundred(|second| {
+            electing(event(second * pace / 10, verb, uri))
+        }));
         assert_eq!((default, low, high), (0, least, least), "{uri}");
     }
 }
@@ -195,8 +209,13 @@ fn a_list_is_void_at_anyones_change_to_its_collection() {
 fn a_standby_reads_only_what_its_leaders_sidecar_would_forward() {
     let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
     let standby = json!({"user": {"username": ME}, "sourceIPs": ["192.0.2.2"]});
-    let renewals = hundred(|second| event(second / 5, "update", lease));
-    let reads = hundred(|second| with(event(second / 5 + 1, "get", lease), standby.clone()));
+    let renewals = hundred(|second| electing(event(second / 5, "update", lease)));
+    let reads = hundred(|second| {
+        with(
+            electing(event(second / 5 + 1, "get", lease)),
+            standby.clone(),
+        )
+    });
     let [.., low, _] = saved(&[renewals, reads].concat());
     assert!(low > 180, "{low}");
 }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{collection, path};
+use super::{MARK, collection, path};
 use crate::testbed::wire::{JSON, edit_field, fields, varint};
 use crate::testbed::{Call, Client, Fixture, Reply, eventually};
 
@@ -61,6 +61,15 @@ impl Candidate {
         candidate
     }
 
+    /// As if another pod's sidecar had stretched the Lease from one duration to the other.
+    pub async fn stretched_elsewhere(t: &Fixture, form: &'static str, from: u64, to: u64) -> Self {
+        let mut leader = Self::holding(t, &t.admin, form, to).await;
+        let mark = json!({"metadata": {"annotations": {MARK: format!("from={from} to={to}")}}});
+        t.admin.send(&Call::merge_patch(&path(t), &mark)).await.ok();
+        leader.read().await;
+        leader
+    }
+
     pub fn get(&self) -> Call {
         Call::get(&self.path).accept(self.form)
     }
@@ -72,6 +81,8 @@ impl Candidate {
             lease["spec"] = json!({
                 "holderIdentity": self.name,
                 "leaseDurationSeconds": self.seconds,
+                "acquireTime": "1970-01-01T00:00:01.000000Z",
+                "leaseTransitions": 0,
                 "renewTime": format!("1970-01-01T00:00:{:02}.{:06}Z", self.clock / 1_000_000, self.clock % 1_000_000),
             });
             if !self.writes_uid {
@@ -86,7 +97,9 @@ impl Candidate {
             let spec = [
                 text(1, self.name.as_bytes()),
                 number(2, self.seconds),
+                text(3, &[number(1, 1), number(2, 0)].concat()),
                 text(4, &time.concat()),
+                number(5, 0),
             ];
             let (magic, envelope) = self.seen.split_at(MAGIC);
             let kept = |uid: &[u8]| uid.iter().filter(|_| self.writes_uid).copied().collect();
@@ -97,7 +110,10 @@ impl Candidate {
             [magic, &edit_field(envelope, PAYLOAD, with_spec)].concat()
         };
         let call = Call::new(Method::PUT, &self.path).query("timeout=5s");
-        call.body(self.form, body).accept(self.form)
+        let agent = "manager/v0.0.0 (linux/amd64) kubernetes/$Format/leader-election";
+        call.body(self.form, body)
+            .accept(self.form)
+            .header("user-agent", agent)
     }
 
     pub async fn send(&mut self, call: &Call) -> Reply {

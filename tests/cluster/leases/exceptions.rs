@@ -38,6 +38,7 @@ async fn it_takes_the_right_to_list_and_watch_that_one_lease() {
             continue;
         }
         eventually("a refusal", async || {
+            leader.renew().await.forwarded();
             proxy.metrics().await.watches("forbidden") > 0
         })
         .await;
@@ -116,4 +117,36 @@ async fn observe_mode_only_counts() {
         assert_eq!(t.forwarded().len(), sent + 2 * ROUNDS + 2);
         assert!(t.own_requests().iter().all(|record| !record.is_write()));
     }
+}
+
+/// As the kubelet writes it: no `acquireTime`, and the duration that was read.
+#[tokio::test]
+async fn a_heartbeat_passes_untouched() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&["--preset=quiet"]).await;
+    let spec = json!({"holderIdentity": "node", "leaseDurationSeconds": 40});
+    let lease = json!({"metadata": {"name": "lock"}, "spec": spec});
+    let mut lease = t
+        .admin
+        .send(&Call::post(&super::collection(&t), &lease))
+        .await
+        .ok();
+    for second in 10..20 {
+        lease["spec"]["renewTime"] = format!("2031-01-01T00:00:{second}.000000Z").into();
+        let beat = Call::put(&super::path(&t), &lease).header(
+            "user-agent",
+            "kubelet/v1.34.3 (linux/amd64) kubernetes/df11db1",
+        );
+        lease = proxy.send(&beat).await.forwarded().ok();
+        assert_eq!(stored(&t).await, lease);
+        assert_eq!(lease["spec"]["leaseDurationSeconds"], 40);
+    }
+    for _ in 0..ROUNDS {
+        proxy.send(&Call::get(&super::path(&t))).await.forwarded();
+    }
+    assert!(
+        t.own_requests()
+            .iter()
+            .all(|it| it.object.resource != "leases")
+    );
 }

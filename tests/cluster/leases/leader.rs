@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::candidate::{Candidate, Spec};
-use super::{FORMS, SECONDS, STRETCH, STRETCHED, collection, leader, path, stored, stored_seconds};
+use super::{
+    FORMS, MARK, SECONDS, STRETCH, STRETCHED, collection, leader, path, stored, stored_seconds,
+};
 use crate::testbed::wire::{JSON, PROTOBUF};
 use crate::testbed::{Call, Fixture, eventually, eventually_some};
 
@@ -20,6 +22,7 @@ async fn one_stored_renewal_stands_for_those_that_follow() {
         let (t, proxy, mut leader) = leader(form, &[]).await;
         let (lease, before) = (stored(&t).await, t.forwarded().len());
         assert_eq!(lease["spec"]["leaseDurationSeconds"], STRETCHED);
+        assert_eq!(lease["metadata"]["annotations"][MARK], "from=900 to=1500");
         for _ in 0..5 {
             let (renewed, read) = (leader.renew().await.local(), leader.read().await.local());
             assert_eq!(renewed.header("content-type"), Some(form));
@@ -78,13 +81,11 @@ async fn lists_watches_and_another_encoding_show_the_stored_record() {
         assert_eq!(Spec::of(&read), Spec::of_json(&lease));
         leader.renew().await.local();
 
-        // A duration that is copied from there is stored as it is, and never grows.
+        // A duration that is copied from there never grows, and the reply shows the original.
         leader.seconds = STRETCHED;
         for _ in 0..3 {
-            assert_eq!(
-                Spec::of(&leader.renew().await.forwarded()),
-                leader.written()
-            );
+            let shown = Spec::of(&leader.renew().await.forwarded());
+            assert_eq!((shown.seconds, shown.clock), (SECONDS, leader.clock));
             let event = watch.event().await.unwrap();
             assert_eq!(Spec::of_json(&event["object"]), leader.written());
         }
@@ -111,6 +112,7 @@ async fn sigterm_hands_back_the_last_renewal() {
         let before = updates(&t).len();
         proxy.stop().await.success();
         assert_eq!(updates(&t)[before..], [200]);
+        assert!(stored(&t).await["metadata"]["annotations"].is_null());
         assert_eq!(Spec::of_json(&stored(&t).await), leader.written());
     }
 }
@@ -124,11 +126,21 @@ async fn silence_hands_back_the_last_renewal_and_the_operator_can_go_on() {
         leader.until_local().await;
         eventually("a hand-back", async || stored_seconds(&t).await == 6).await;
         assert_eq!(Spec::of_json(&stored(&t).await), leader.written());
-        assert_eq!(leader.renew().await.forwarded().status, 409);
+        assert_eq!(leader.renew().await.forwarded().status, 200);
         leader.until_local().await;
         assert!(!proxy.log().contains("holderIdentity"));
     };
     tokio::join!(check(JSON), check(PROTOBUF));
+}
+
+/// A Lease that was seized gets its own duration back, and keeps its new holder.
+async fn assert_not_undone(t: &Fixture, is_deleted: bool) {
+    let stored = t.admin.send(&Call::get(&path(t))).await;
+    if is_deleted {
+        return assert_eq!(stored.status, 404);
+    }
+    let spec = Spec::of(&stored);
+    assert_eq!((spec.holder.as_str(), spec.seconds), ("a person", SECONDS));
 }
 
 #[tokio::test]
@@ -149,7 +161,7 @@ async fn a_seizure_or_a_deletion_is_heard_long_before_the_stretch_ends() {
         assert_eq!(reply.status, 409);
         assert_eq!(leader.read().await.forwarded().body, left.body);
         proxy.stop().await.success();
-        assert_eq!(t.admin.send(&leader.get()).await.body, left.body);
+        assert_not_undone(&t, is_deleted).await;
     }
 }
 
@@ -168,16 +180,14 @@ async fn a_hand_back_undoes_nothing_that_the_watch_has_yet_to_tell() {
         leader.writes_uid = writes_uid;
         leader.until_local().await;
         relay.hold_own_watches();
-        let label = json!({"metadata": {"labels": {"a": "b"}}});
+        let seizure = json!({"spec": {"holderIdentity": "a person"}});
         let call = match is_deleted {
             true => Call::delete(&path(&t)),
-            false => Call::merge_patch(&path(&t), &label),
+            false => Call::merge_patch(&path(&t), &seizure),
         };
         t.admin.send(&call).await.ok();
-        let (left, before) = (t.admin.send(&leader.get()).await, updates(&t).len());
         proxy.stop().await.success();
-        assert_eq!(updates(&t)[before..], [409]);
-        assert_eq!(t.admin.send(&leader.get()).await.body, left.body);
+        assert_not_undone(&t, is_deleted).await;
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod exceptions;
+mod faults;
 mod leader;
 mod standby;
 
@@ -12,6 +13,7 @@ use crate::testbed::{Fixture, Proxy};
 use candidate::Candidate;
 
 const FORMS: [&str; 2] = [JSON, PROTOBUF];
+const MARK: &str = "kube-hush/stretched";
 const STRETCH: &str = "--stretch-leases=10m";
 /// Long enough that a loaded machine is never taken for a silent operator.
 const SECONDS: u64 = 900;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::candidate::{Candidate, Spec};
 use super::{FORMS, SECONDS, STRETCH, STRETCHED, path, stored};
@@ -16,7 +16,7 @@ async fn its_reads_are_replayed_until_the_lease_changes() {
     for form in FORMS {
         let t = Fixture::new().await;
         let proxy = t.proxy(&[STRETCH]).await;
-        let mut leader = Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        let mut leader = Candidate::stretched_elsewhere(&t, form, SECONDS, STRETCHED).await;
         let read = leader.get();
         let answer = proxy.until_local(&read).await;
         assert_eq!(answer.body, t.admin.send(&read).await.body);
@@ -37,7 +37,7 @@ async fn its_reads_are_replayed_until_the_lease_changes() {
 async fn its_takeover_of_a_valid_lease_gets_a_409_even_after_a_restart() {
     for form in FORMS {
         let t = Fixture::new().await;
-        // No shorter than the lease, or a record that was handed back could be a stretched one.
+        // An older sidecar's stretch has no mark, and is known by its length.
         let stretch = format!("--stretch-leases={SECONDS}s");
         let mut proxy = t.proxy(&[&stretch]).await;
         let mut leader = Candidate::holding(&t, &t.admin, form, 2 * SECONDS).await;
@@ -66,7 +66,7 @@ async fn its_takeover_is_refused_with_no_cache_and_with_an_unknown_token_too() {
     for form in FORMS {
         let t = Fixture::new().await;
         let mut proxy = t.proxy(&[STRETCH]).await;
-        Candidate::holding(&t, &t.admin, form, STRETCHED).await;
+        Candidate::stretched_elsewhere(&t, form, SECONDS, STRETCHED).await;
         let takeover = Candidate::new(&t, &t.admin, form, SECONDS).await.put();
         let no_cache = takeover.clone().header("cache-control", "no-cache");
         assert_eq!(proxy.send(&no_cache).await.local().status, 409);
@@ -82,7 +82,7 @@ async fn its_takeover_fails_as_the_read_before_it_does_if_that_may_pass() {
     let t = Fixture::new().await;
     let relay = t.relay();
     let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
-    Candidate::holding(&t, &t.admin, JSON, STRETCHED).await;
+    Candidate::stretched_elsewhere(&t, JSON, SECONDS, STRETCHED).await;
     let takeover = Candidate::new(&t, &t.admin, JSON, SECONDS).await.put();
     for code in [401, 429, 503] {
         relay.intercept(move |call, upstream| async move {
@@ -108,7 +108,7 @@ async fn its_takeover_is_refused_however_it_is_spelled() {
     ] {
         let t = Fixture::new().await;
         let proxy = t.proxy(&[STRETCH]).await;
-        Candidate::holding(&t, &t.admin, JSON, STRETCHED).await;
+        Candidate::stretched_elsewhere(&t, JSON, SECONDS, STRETCHED).await;
         let mut lease = stored(&t).await;
         (lease["kind"], lease["spec"]["holderIdentity"]) = (kind, json!("standby"));
         let takeover = Call::put(&path(&t), &lease).header(header.0, header.1);
@@ -117,10 +117,65 @@ async fn its_takeover_is_refused_however_it_is_spelled() {
 }
 
 #[tokio::test]
+async fn its_takeover_is_refused_by_whatever_means_and_its_other_writes_are_not() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[STRETCH]).await;
+    Candidate::stretched_elsewhere(&t, JSON, SECONDS, STRETCHED).await;
+    let (path, mut lease) = (path(&t), stored(&t).await);
+    lease["metadata"]["managedFields"].take();
+    let with = |change: Value| {
+        let mut lease = lease.clone();
+        json_patch::merge(&mut lease, &change);
+        lease
+    };
+    let seizure = json!({"spec": {"holderIdentity": "standby"}});
+    let padded = |bytes| {
+        let annotations = json!({"a": "b".repeat(bytes)});
+        with(json!({"spec": seizure["spec"], "metadata": {"annotations": annotations}}))
+    };
+    let yaml = serde_saphyr::to_string(&with(seizure.clone())).unwrap();
+    let replace = json!([{"op": "replace", "path": "/spec/holderIdentity", "value": "standby"}]);
+    for takeover in [
+        Call::merge_patch(&path, &seizure),
+        Call::strategic_patch(&path, &seizure),
+        Call::json_patch(&path, &replace),
+        Call::apply(&path, &with(seizure.clone())),
+        Call::new(Method::PUT, &path).body("application/yaml", yaml),
+        Call::put(&path, &padded(17 << 10)),
+        Call::put(&path, &padded(100 << 10)),
+        Call::put(&path, &with(json!({"spec": {"holderIdentity": null}}))),
+        Call::merge_patch(&path, &json!({"spec": {"holderIdentity": null}})),
+        Call::delete(&path),
+    ] {
+        assert_eq!(proxy.send(&takeover).await.local().status, 409);
+    }
+    let annotation = json!({"metadata": {"annotations": {"a": "b"}}});
+    proxy
+        .send(&Call::merge_patch(&path, &annotation))
+        .await
+        .ok();
+    assert_eq!(
+        proxy.send(&Call::merge_patch(&path, &seizure)).await.status,
+        409
+    );
+}
+
+#[tokio::test]
+async fn a_long_lock_that_no_proxy_has_stretched_is_not_guarded() {
+    for form in FORMS {
+        let t = Fixture::new().await;
+        let proxy = t.proxy(&[STRETCH]).await;
+        Candidate::holding(&t, &t.admin, form, 3600).await;
+        let mut next = Candidate::new(&t, &proxy.client, form, 3600).await;
+        assert_eq!(next.renew().await.forwarded().status, 200);
+    }
+}
+
+#[tokio::test]
 async fn reads_in_two_encodings_do_not_start_the_wait_afresh() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[STRETCH]).await;
-    Candidate::holding(&t, &t.admin, PROTOBUF, 2).await;
+    Candidate::stretched_elsewhere(&t, PROTOBUF, 1, 2).await;
     let other = proxy.client.with_token(&t.plane.new_operator().token);
     let mut standby = Candidate::new(&t, &other, PROTOBUF, 1).await;
     eventually("a takeover", async || {
@@ -136,7 +191,7 @@ async fn it_takes_over_once_the_record_has_run_out() {
     let check = async |form| {
         let t = Fixture::new().await;
         let proxy = t.proxy(&[STRETCH]).await;
-        Candidate::holding(&t, &t.admin, form, 2).await;
+        Candidate::stretched_elsewhere(&t, form, 1, 2).await;
         let start = Instant::now();
         let mut standby = Candidate::new(&t, &proxy.client, form, 1).await;
         eventually("a takeover", async || standby.renew().await.status == 200).await;
@@ -147,11 +202,19 @@ async fn it_takes_over_once_the_record_has_run_out() {
 }
 
 #[tokio::test]
-async fn one_behind_the_leaders_own_proxy_is_refused_too() {
+async fn one_behind_the_leaders_own_proxy_is_refused_if_it_has_missed_the_renewals() {
     let (t, proxy, mut leader) = super::leader(PROTOBUF, &[]).await;
+    let mut standby = Candidate::new(&t, &proxy.client, JSON, SECONDS).await;
+    assert_eq!(standby.renew().await.local().status, 409);
+    assert_eq!(leader.renew().await.local().status, 200);
+}
+
+#[tokio::test]
+async fn the_holder_may_name_its_successor() {
     for form in FORMS {
-        let mut standby = Candidate::new(&t, &proxy.client, form, SECONDS).await;
-        assert_eq!(standby.renew().await.local().status, 409);
-        assert_eq!(leader.renew().await.local().status, 200);
+        let (t, _proxy, mut leader) = super::leader(form, &[]).await;
+        leader.name = "heir";
+        assert_eq!(leader.renew().await.forwarded().status, 200);
+        assert_eq!(Spec::of_json(&stored(&t).await), leader.written());
     }
 }

@@ -63,9 +63,17 @@ async fn everything_that_could_be_saved_is_forwarded_counted_and_found_right() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[OBSERVE, "--cache-reads"]).await;
     let mut replies = Vec::new();
+    let mut requests = Vec::new();
     for way in WAYS {
         let (_, request) = way.prepare(&t).await;
         until_saveable(&proxy, &request).await;
+        requests.push((way, request));
+    }
+    // The first replies about each object have outdated the reads before them.
+    for (_, request) in requests.iter().chain(&requests) {
+        until_saveable(&proxy, request).await;
+    }
+    for (way, request) in requests {
         replies.push((way.name, observe(&proxy, &request).await.0, request));
     }
     next_second().await;
@@ -77,7 +85,7 @@ async fn everything_that_could_be_saved_is_forwarded_counted_and_found_right() {
     }
     let metrics = proxy.metrics().await;
     assert_eq!(metrics.saved(), 0);
-    assert_eq!(saveable(&proxy).await, 3 * WAYS.len());
+    assert_eq!(saveable(&proxy).await, 5 * WAYS.len());
     let forwarded = metrics.count("kube_hush_forwarded_requests_total", &[]);
     assert_eq!(forwarded, t.forwarded().len());
 }

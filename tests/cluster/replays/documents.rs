@@ -82,8 +82,8 @@ async fn discovery_is_replayed_in_the_form_that_was_asked_for() {
             304,
         ),
         (Call::get("/apis").accept(AGGREGATED).accept_gzip(), 200),
-        (Call::get("/apis/apps/v1?timeout=32s"), 200),
         (Call::get("/openapi/v3"), 200),
+        (Call::get("/apis/apps/v1?timeout=32s"), 200),
     ] {
         let before = t.forwarded().len();
         assert_eq!(assert_replayed(&t, &proxy, &call).await.status, status);
@@ -175,6 +175,10 @@ async fn a_crd_that_nobody_has_seen_is_found_once_a_request_on_its_kind_succeeds
     let (t, crd) = (Fixture::new().await, Crd::namespaced());
     let proxy = t.proxy(FLAGS).await;
     assert_absence_is_replayed(&t, &proxy, &crd).await;
+    // The first sight of each absence has outdated the replies before it.
+    for probe in probes(&t, &crd) {
+        proxy.until_local(&probe).await;
+    }
     crd.clone().install(&t.admin).await;
     for probe in probes(&t, &crd) {
         assert_eq!(proxy.send(&probe).await.local().status, 404);

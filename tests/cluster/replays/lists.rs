@@ -76,18 +76,24 @@ async fn an_object_that_enters_or_leaves_a_selector_ends_the_replay() {
 }
 
 #[tokio::test]
-async fn a_change_outside_the_selector_leaves_the_replay() {
+async fn a_change_outside_the_selector_leaves_the_replay_until_the_operator_is_shown_it() {
     let (t, proxy) = with_config_maps(&["a", "b"]).await;
     t.admin.send(&label(&t, "a", "x")).await.ok();
     let selected = ["labelSelector=app%3Dx", "fieldSelector=metadata.name%3Da"];
     let selected = selected.map(|query| config_maps(&t).query(query));
-    for list in [&config_maps(&t), &selected[0], &selected[1]] {
-        assert_replayed(&t, &proxy, list).await;
+    // The first sight of each list outdates those before it.
+    for list in [&config_maps(&t), &selected[0], &selected[1]].repeat(2) {
+        proxy.until_local(list).await;
     }
     t.admin.send(&t.apply_config_map("b", "2")).await.ok();
-    proxy.until_forwarded(&config_maps(&t)).await;
     for list in &selected {
         assert_eq!(names(&proxy.send(list).await.local()), ["a"]);
+    }
+    // Once the operator has been shown the change, each is forwarded once.
+    proxy.until_forwarded(&config_maps(&t)).await;
+    for list in &selected {
+        proxy.send(list).await.forwarded();
+        proxy.send(list).await.local();
     }
 }
 

@@ -1,9 +1,11 @@
 //! Immutable URLs, `--cache-lists` and `--max-stale`.
 
+mod controllers;
 mod documents;
 mod flags;
 mod informer;
 mod lists;
+mod observe;
 mod unwatched;
 
 use crate::testbed::{Call, Fixture, Proxy, Reply, assert_same_reply, eventually_some};

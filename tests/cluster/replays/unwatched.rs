@@ -46,7 +46,11 @@ async fn its_no_ops_need_max_stale_and_its_reads_their_own_flags_too() {
 #[tokio::test]
 async fn what_passes_through_counts_at_once() {
     let t = without_watch().await;
-    let proxy = t.proxy(&["--preset", "quiet"]).await;
+    let proxy = t.proxy(&["--preset=quiet", "--max-stale=5m"]).await;
+    // The first sight of each object outdates the reads before it.
+    for call in habits(&t) {
+        proxy.send(&call).await;
+    }
     for call in habits(&t) {
         assert_replayed(&t, &proxy, &call).await;
     }
@@ -101,4 +105,15 @@ async fn where_a_watch_is_allowed_age_does_not_stand_in_for_it() {
             .iter()
             .any(|(_, it)| it.is_own() && it.is_watch())
     );
+}
+
+#[tokio::test]
+async fn the_preset_alone_answers_its_no_ops_and_none_of_its_reads() {
+    let t = without_watch().await;
+    let proxy = t.proxy(&["--preset=quiet"]).await;
+    let [apply, delete, get, list] = habits(&t);
+    t.assert_saved(&proxy, &apply).await;
+    t.assert_saved(&proxy, &delete).await;
+    t.assert_always_forwarded(&proxy, &get).await;
+    t.assert_always_forwarded(&proxy, &list).await;
 }

@@ -20,13 +20,15 @@ async fn each_class_that_is_left_has_its_path_its_cost_and_what_its_flag_would_s
     let t = Fixture::new().await;
     let (proxy, lists) = (t.proxy(&[]).await, t.collection("v1", "configmaps"));
     let leases = t.collection("coordination.k8s.io/v1", "leases");
-    let spec = json!({"spec": {"holderIdentity": "a", "leaseDurationSeconds": 15}});
+    let spec = json!({"spec": {"holderIdentity": "b", "leaseDurationSeconds": 15, "acquireTime": "2031-01-01T00:00:00.000000Z", "leaseTransitions": 0}});
     let lease = object("coordination.k8s.io/v1", "Lease", "a", spec);
     let mut lease = t.admin.send(&Call::post(&leases, &lease)).await.ok();
     let lease_path = format!("{leases}/a");
     for second in 0..10 {
         lease["spec"]["renewTime"] = format!("2031-01-01T00:00:0{second}.000000Z").into();
-        lease = proxy.send(&Call::put(&lease_path, &lease)).await.ok();
+        let renewal =
+            Call::put(&lease_path, &lease).header("user-agent", "m/v1 (linux/amd64) kubernetes/1");
+        lease = proxy.send(&renewal).await.ok();
         proxy.send(&Call::get(&lists)).await.ok();
         proxy.send(&Call::get("/apis/apps/v1")).await.ok();
     }

@@ -1,44 +1,163 @@
-//! Rule 6: holding back a takeover that comes too early.
+//! Holding back a takeover of a stretched Lease that comes too early.
+//!
+//! client-go waits for the duration in the Lease, so its takeovers never do. This is for a rival
+//! that runs another library than the holder, as during a rollout.
 
 use std::{sync::Arc, time::Instant};
 
-use super::Tracked;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+
+use super::{
+    Tracked,
+    stretch::{self, HandBackState},
+};
 use crate::{
-    api::lease::Lease,
-    engine::{answer::Answer, settings::Settings},
+    api::{
+        lease::{Claim, Lease},
+        media::{JSON, Media},
+        route::Verb,
+        status,
+    },
+    engine::{
+        answer::{Answer, Head},
+        request::Incoming,
+        settings::{QUIET_STRETCH, Settings},
+    },
 };
 
+/// Whom the request would make the holder. `None` if it leaves that as it is.
+pub fn claim(incoming: &Incoming<'_>) -> Option<Claim> {
+    let route = incoming.route;
+    if !route.subresource.is_empty() || route.query.is_dry_run() {
+        return None;
+    }
+    match route.verb {
+        Verb::Delete => Some(Claim::default()),
+        Verb::Update | Verb::Patch => {
+            Claim::read(incoming.body.map(|it| &**it), Media::of(incoming.headers))
+        }
+        _ => None,
+    }
+}
+
 impl Tracked {
-    /// A restored etcd uses versions again, so no takeover passes on the word of an old record.
-    pub fn needs_read(&self, lease: &Lease, settings: &Settings, now: Instant) -> bool {
-        self.record.as_ref().is_none_or(|record| {
-            // One without a duration is never valid, and would cost a read with each write.
-            let has_run_out = record.lease.seconds > 0 && !record.is_valid(now);
-            let may_be_takeover = lease.holder != record.lease.holder || has_run_out;
-            lease.version != record.lease.version
-                || (may_be_takeover && self.refuse(lease, settings, now).is_none())
-        })
+    /// Whether the Lease has to be read before a write that makes `claim` can be judged.
+    pub fn guard_needs_read(
+        &self,
+        (claim, verb): (&Claim, Verb),
+        settings: &Settings,
+        now: Instant,
+    ) -> bool {
+        if claim.is_release() {
+            return false;
+        }
+        let Some(record) = &self.record else {
+            // A rival reads a Lease before it deletes it. Whoever does not is cleaning up.
+            return verb != Verb::Delete;
+        };
+        let stored = &record.lease;
+        if claim.version.is_none() {
+            let is_takeover = claim.holder != stored.holder && !self.is_holders_own(stored, now);
+            return is_takeover && (!claim.holder.is_empty() || stored.mark.is_some());
+        }
+        // A restored etcd uses versions again, so no takeover passes on the word of an old record.
+        // One without a duration is never valid, and would cost a read with each write.
+        let has_run_out = stored.seconds > 0 && !record.is_valid(now);
+        let may_be_takeover = claim.holder != stored.holder || has_run_out;
+        claim.version != stored.version || (may_be_takeover && !self.is_early(claim, settings, now))
     }
 
     pub(super) fn refuse(
         &self,
-        lease: &Lease,
+        incoming: &Incoming<'_>,
         settings: &Settings,
         now: Instant,
     ) -> Option<Answer> {
-        let record = self.record.as_ref().filter(|_| !settings.observe_only)?;
-        let is_held = match &self.stretch {
-            Some(stretch) => self.gap(now) < stretch.last.lease.duration(),
-            None => record.is_valid(now),
-        };
-        record.refuse(lease, settings).filter(|_| is_held)
+        // Most writes are on a Lease that is not stretched, and need not be parsed.
+        if settings.observe_only || !self.may_be_stretched(settings) {
+            return None;
+        }
+        if !self.is_early(&claim(incoming)?, settings, now) {
+            return None;
+        }
+        let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+        let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));
+        let cause = "the Lease is still valid by its own leaseDurationSeconds";
+        let body = status::failure(StatusCode::CONFLICT, cause);
+        Some(Answer::new(head.into(), body))
     }
 
-    /// Whether rule 6 needs it. If it is forgotten, the wait for a takeover starts afresh, and the
-    /// read before a takeover has nowhere to leave its record.
-    pub fn is_guarded(&self, settings: &Settings) -> bool {
-        let record = self.record.as_ref();
-        record.is_some_and(|it| it.may_be_stretched(settings))
-            || Arc::strong_count(&self.forwards) > 1
+    fn is_early(&self, claim: &Claim, settings: &Settings, now: Instant) -> bool {
+        let Some(record) = &self.record else {
+            return false;
+        };
+        let stored = &record.lease;
+        let is_takeover = !stored.holder.is_empty()
+            && claim.holder != stored.holder
+            && !claim.is_release()
+            // The apiserver itself refuses one that names another version.
+            && claim.version.is_none_or(|it| Some(it) == stored.version);
+        let is_valid = match &self.stretch {
+            Some(own) if own.renewals.includes(stored) => {
+                self.since_success(now) < own.renewals.last.duration()
+            }
+            _ => record.is_valid(now),
+        };
+        is_takeover
+            && is_valid
+            && (stored.mark.is_some() || is_stretched_without_mark(stored, claim, settings))
+            && !self.is_holders_own(stored, now)
     }
+
+    /// Whether a write through this proxy is as good as the holder's. A rival in the holder's pod
+    /// is shown each renewal, as it would be directly, unless a read has shown it the stored record.
+    fn is_holders_own(&self, stored: &Lease, now: Instant) -> bool {
+        let may_be_misled = self
+            .shown_stretched
+            .is_some_and(|at| now - at < stored.duration());
+        let is_stretched_here = self
+            .stretch
+            .as_ref()
+            .is_some_and(|it| it.renewals.includes(stored));
+        let has_written_it = self.written.is_some() && self.written == stored.version;
+        if stored.mark.is_none() && !is_stretched_here {
+            return has_written_it;
+        }
+        (has_written_it || is_stretched_here) && !may_be_misled
+    }
+
+    fn may_be_stretched(&self, settings: &Settings) -> bool {
+        let length = settings
+            .stretch_leases
+            .unwrap_or_default()
+            .min(QUIET_STRETCH);
+        let stored = self.record.as_ref().map(|record| &record.lease);
+        stored.is_some_and(|it| it.mark.is_some() || it.duration() > length)
+    }
+
+    /// If it is forgotten, the wait for a takeover starts afresh, and the read before a takeover
+    /// has nowhere to leave its record.
+    pub fn is_guarded(&self, settings: &Settings) -> bool {
+        self.may_be_stretched(settings) || Arc::strong_count(&self.forwards) > 1
+    }
+
+    pub fn is_stretched(&self) -> bool {
+        let stretch = self.stretch.as_ref();
+        stretch.is_some_and(|it| it.hand_back != HandBackState::Done)
+    }
+}
+
+/// The sidecar of release f6433a4 leaves no mark, and stretches for any library. During an upgrade
+/// its stretch is known by being just the flag, or the preset's, longer than the rival's duration.
+fn is_stretched_without_mark(stored: &Lease, claim: &Claim, settings: &Settings) -> bool {
+    let lengths = [
+        settings.stretch_leases.unwrap_or(QUIET_STRETCH),
+        QUIET_STRETCH,
+    ];
+    let excess = claim
+        .seconds
+        .and_then(|asked| u64::from(stored.seconds).checked_sub(asked));
+    lengths
+        .into_iter()
+        .any(|length| excess == Some(stretch::whole_seconds(length)))
 }

@@ -1,6 +1,8 @@
-//! The rules, for one Lease. The sixth is in `guard`.
+//! Judging the requests on one Lease.
 
 mod guard;
+mod replies;
+mod stretch;
 
 use std::{
     sync::Arc,
@@ -8,64 +10,60 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, StatusCode, header};
+use http::{Method, header};
 
-use super::record::{Record, Renewal, form_of, form_of_no_request};
+pub use guard::claim;
+use replies::Purpose;
+pub use replies::SentLease;
+use stretch::{HandBackState, Stretch};
+
+use super::{
+    election,
+    hand_back::HandBack,
+    record::{Record, form_of, form_of_no_request},
+};
 use crate::{
     api::{
         ResourceVersion,
         id::Id,
         lease::{Edit, Lease},
         media::Media,
-        reply::Reply,
         route::Verb,
         rules_review::Attributes,
     },
     engine::{
         answer::Answer,
-        effect::{Effect, Outbox},
         key::ObjectKey,
+        lag::{Hold, Wait},
         ledger::Ledger,
         offer::Offer,
+        reads::ShownChanges,
         reason::Reason,
         request::Incoming,
         settings::Settings,
     },
 };
 
+/// A health check may take this part of the Lease's duration. A slower one may have waited for
+/// etcd to come back from a restore.
+const HEALTH_CHECK_SHARE: u32 = 20;
+const LONGEST_HEALTH_CHECK: Duration = Duration::from_secs(5);
+/// An own watch that has not delivered the stretched renewal itself after this long has hung.
+const ECHO_TIME: Duration = Duration::from_secs(1);
+
 pub struct Context<'a> {
     pub key: &'a ObjectKey,
     pub request: Attributes<'a>,
     pub settings: &'a Settings,
     pub may_stretch: bool,
+    pub wait: Wait,
     pub now: Instant,
-}
-
-/// The record is this proxy's own stretched renewal.
-struct Stretch {
-    last: Renewal,
-    /// Renewals are answered before this time. `None` once another write has been sent.
-    until: Option<Instant>,
-    /// After this long a silence it is handed back.
-    patience: Duration,
-}
-
-/// The last renewal that was sent stretched. It can turn up under a version that no stretch is
-/// about: when its reply was lost, or someone has labelled the Lease.
-struct Lengthened {
-    /// D + S. An operator that copies it from its own watch must not be stretched further.
-    seconds: u32,
-    renewed: Vec<u8>,
-    /// The last renewal that it stands for.
-    last: Lease,
 }
 
 #[derive(Default)]
 pub struct Tracked {
     record: Option<Record>,
-    /// Always about `record`.
     stretch: Option<Stretch>,
-    lengthened: Option<Lengthened>,
     /// The highest version that has been seen, and when.
     newest: Option<(ResourceVersion, Instant)>,
     /// Counts the writes that were sent, and the news without a version.
@@ -76,30 +74,38 @@ pub struct Tracked {
     writes: Arc<()>,
     /// So has each forward that may show the record.
     forwards: Arc<()>,
-    /// When the operator last heard that a write had succeeded.
+    /// The version that the last write of a holder through this proxy has made.
+    written: Option<ResourceVersion>,
+    /// That of the last which kept a stretched duration that it had read.
+    inherited: Option<ResourceVersion>,
+    /// When a caller last heard that a write had succeeded.
     last_success: Option<Instant>,
-    /// When a write of its was last forwarded, replied to, or answered with success.
+    /// When a write of the operator's was last forwarded, replied to, or answered with success.
     last_write: Option<Instant>,
     pub last_request: Option<Instant>,
+    /// The last request was a write, and has succeeded.
+    follows_write: bool,
+    /// The holder that has renewed without reading first. client-go has done so since 1.30, and has
+    /// waited for the duration in the Lease since 1.27. Its rivals run the same release.
+    obedient_holder: Option<String>,
+    is_no_election: bool,
+    /// When a caller may last have been shown the stored record of a stretch.
+    shown_stretched: Option<Instant>,
+    /// How many health checks in a row have failed, and until when nothing is stretched for that.
+    failed_checks: Option<(u32, Instant)>,
     /// In observe mode, the end of the stretch that there would be.
     imagined: Option<Instant>,
 }
 
-pub struct SentLease {
-    pub key: ObjectKey,
-    /// It replaces the caller's.
-    pub body: Option<Bytes>,
-    pub is_repeat: bool,
-    stretch: Option<Stretch>,
-    /// Its reply goes to the caller as it is, and is no sign that the leader lives.
-    is_overheard: bool,
-    /// `None` if the reply can be a sign of another writer, and no more.
-    form: Option<Id>,
-    write: Option<Arc<()>>,
-    _in_flight: Option<Arc<()>>,
-    sent: Instant,
-    disturbances: u64,
+enum Decision {
+    Answer(Answer),
+    Hold(Hold),
+    Forward(Reason),
+    /// With another body than the caller's.
+    Edited(Reason, Bytes, Purpose),
 }
+
+const UNTOUCHED: Decision = Decision::Forward(Reason::AlwaysForwarded);
 
 impl Tracked {
     pub fn offer(
@@ -108,269 +114,311 @@ impl Tracked {
         ledger: &mut Ledger,
         cx: &Context<'_>,
     ) -> Offer<SentLease> {
-        let (route, form) = (incoming.route, form_of(incoming.headers));
-        let is_repeat = self.last_request.replace(cx.now).is_some();
-        let outcome = if route.verb.is_write() {
-            written(incoming).map_or(Offer::None, |lease| {
-                self.write(Renewal::new(lease, incoming), form, ledger, cx)
-            })
-        } else if shows_what_is_stored(incoming) {
-            self.read(form, ledger, cx)
-        } else {
+        let is_write = incoming.route.verb.is_write();
+        if !is_write && !shows_what_is_stored(incoming) {
             return self.overhear(incoming, cx);
-        };
-        let (reason, stretched) = match outcome {
-            Offer::Answer(answer) => return Offer::Answer(answer),
-            Offer::Forward(reason, stretched) => (reason, stretched),
-            Offer::None => (Reason::AlwaysForwarded, None),
-        };
-        let write = route.verb.is_write().then(|| self.writes.clone());
-        if write.is_some() {
-            self.last_write = Some(cx.now);
-            self.disturb();
         }
-        let (body, stretch) = stretched.unzip();
+        if let Some(refusal) = self.refuse(incoming, cx.settings, cx.now) {
+            return Offer::Answer(refusal);
+        }
+        self.last_request = Some(cx.now);
+        let (form, follows_write) = (form_of(incoming.headers), self.follows_write);
+        self.follows_write = false;
+        let decision = match written(incoming) {
+            Some(lease) => self.write(lease, follows_write, incoming, ledger, cx),
+            None if is_write => UNTOUCHED,
+            None => self.read(form, ledger, cx),
+        };
+        let (reason, body, purpose) = match decision {
+            Decision::Answer(answer) => return Offer::Answer(answer),
+            Decision::Hold(hold) => {
+                self.last_write = Some(cx.now);
+                self.follows_write = follows_write;
+                return Offer::Hold(hold);
+            }
+            Decision::Forward(reason) => (reason, None, Purpose::Plain),
+            Decision::Edited(reason, body, purpose) => (reason, Some(body), purpose),
+        };
+        if is_write {
+            self.last_write = Some(cx.now);
+        }
         let forward = SentLease {
-            key: cx.key.clone(),
             body,
-            is_repeat,
-            stretch,
-            is_overheard: false,
-            form: shows_what_is_stored(incoming).then_some(form),
-            write,
-            _in_flight: Some(self.forwards.clone()),
-            sent: cx.now,
-            disturbances: self.disturbances,
+            wants_watch: reason == Reason::NoWatch,
+            ..self.forward(incoming, purpose, form, cx)
         };
         Offer::Forward(reason, Some(forward))
     }
 
-    /// For a request that no saving may touch. Only rule 6 keeps it or its reply from passing as it is.
+    /// For a request that no saving may touch. Only the guard keeps it from passing as it is.
     pub fn overhear(&mut self, incoming: &Incoming<'_>, cx: &Context<'_>) -> Offer<SentLease> {
-        if let Some(refusal) =
-            written(incoming).and_then(|lease| self.refuse(&lease, cx.settings, cx.now))
-        {
+        if let Some(refusal) = self.refuse(incoming, cx.settings, cx.now) {
             return Offer::Answer(refusal);
         }
+        (self.last_request, self.follows_write) = (Some(cx.now), false);
+        let forward = self.forward(incoming, Purpose::Overheard, form_of_no_request(), cx);
+        Offer::Forward(Reason::AlwaysForwarded, Some(forward))
+    }
+
+    fn forward(
+        &mut self,
+        incoming: &Incoming<'_>,
+        purpose: Purpose,
+        form: Id,
+        cx: &Context<'_>,
+    ) -> SentLease {
         let write = incoming.route.verb.is_write().then(|| self.writes.clone());
         if write.is_some() {
             self.disturb();
         }
-        let forward = SentLease {
+        SentLease {
             key: cx.key.clone(),
             body: None,
-            is_repeat: false,
-            stretch: None,
-            is_overheard: true,
-            form: shows_what_is_stored(incoming).then(form_of_no_request),
+            wants_watch: false,
+            purpose,
+            claimed: claim(incoming).map(|claim| claim.holder),
+            form: shows_what_is_stored(incoming).then_some(form),
             write,
-            _in_flight: Some(self.forwards.clone()),
+            _in_flight: self.forwards.clone(),
             sent: cx.now,
             disturbances: self.disturbances,
-        };
-        Offer::Forward(Reason::AlwaysForwarded, Some(forward))
+        }
     }
 
-    /// Since the last success, as a retry says nothing about the operator's pace.
-    fn gap(&self, now: Instant) -> Duration {
+    /// A retry says nothing about the operator's pace, so only successes count.
+    fn since_success(&self, now: Instant) -> Duration {
         self.last_success.map_or(Duration::MAX, |at| now - at)
     }
 
-    fn read<T>(&mut self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
-        if cx.settings.observe_only {
+    /// Only a stretched Lease is read locally. Any other may be a heartbeat or a lock.
+    fn read(&mut self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Decision {
+        let Some(record) = &self.record else {
+            return UNTOUCHED;
+        };
+        if cx.settings.observe_only && record.lease.counts_terms {
             return self.imagine(ledger, cx);
         }
-        let Some(record) = self.current(form, ledger, cx) else {
-            return Offer::None;
-        };
-        Offer::Answer(self.disguise(record).unwrap_or_else(|| record.answer()))
+        // One that has run out here may have been renewed behind a watch that hangs, and the guard
+        // would let a takeover pass on its word.
+        if record.lease.mark.is_none() || !record.is_valid(cx.now) {
+            return UNTOUCHED;
+        }
+        if let Err(reason) = self.stands(record, form, ledger, cx) {
+            return Decision::Forward(reason);
+        }
+        if ledger
+            .shown
+            .outdate(record.sent, Some(ShownChanges::id_of(cx.key)))
+        {
+            return Decision::Forward(Reason::Outdated);
+        }
+        Decision::Answer(self.disguise(record).unwrap_or_else(|| record.answer()))
     }
 
     fn write(
         &mut self,
-        renewal: Renewal,
-        form: Id,
+        lease: Lease,
+        follows_write: bool,
+        incoming: &Incoming<'_>,
         ledger: &mut Ledger,
         cx: &Context<'_>,
-    ) -> Offer<(Bytes, Stretch)> {
-        let (Some(record), lease) = (&self.record, &renewal.lease) else {
-            return Offer::None;
+    ) -> Decision {
+        let Some(record) = &self.record else {
+            return UNTOUCHED;
         };
-        if let Some(refusal) = self.refuse(lease, cx.settings, cx.now) {
-            return Offer::Answer(refusal);
+        let edited = |edit: Edit<'_>, purpose| match edit_body(edit, &lease, incoming) {
+            Some(body) => Decision::Edited(Reason::AlwaysForwarded, body, purpose),
+            None => UNTOUCHED,
+        };
+        let (stored, stretch) = (&record.lease, self.stretch.as_ref());
+        if stretch.is_some_and(|it| it.may_conflict_with(&lease) && it.was_handed_back_as(stored)) {
+            // The operator has only paused. Directly, its version would still be the current one.
+            let version = stored.version;
+            return edited(
+                Edit {
+                    version,
+                    ..Edit::default()
+                },
+                Purpose::Plain,
+            );
         }
-        let gap = self.gap(cx.now);
-        let shown = self
-            .stretch
-            .as_ref()
-            .map_or(&record.lease, |it| &it.last.lease);
-        let is_renewal = lease.renews(&record.lease)
-            && lease.seconds == shown.seconds
-            && !lease.is_coordinated
-            && record.form == form
-            && !self.has_newer_than(record);
-        if !is_renewal {
-            self.imagined = None;
-            return Offer::None;
-        }
-        let patience = renewal.patience(gap);
-        let is_covered = self
-            .stretch
-            .as_ref()
-            .is_some_and(|it| it.until > Some(cx.now));
-        if is_covered
-            && let Some(answer) = self.current(form, ledger, cx).and_then(|it| it.show(lease))
-            && let Some((stretch, lengthened)) = self.stretch.as_mut().zip(self.lengthened.as_mut())
+        if let Some(mark) = stored
+            .mark
+            .filter(|it| it.to == lease.seconds && !cx.settings.observe_only)
         {
-            lengthened.last = lease.clone();
-            (stretch.last, stretch.patience) = (renewal, patience);
-            (self.last_success, self.last_write) = (Some(cx.now), Some(cx.now));
-            return Offer::Answer(answer);
+            // The writer may count on all that it asks for, so that is stored. The reply shows the
+            // original, which one that copies the duration then asks for.
+            return edited(Edit::stretching(mark), Purpose::Inherit(mark));
         }
-        // A slow renewer would be handed back between renewals, and a repeated time extends nothing.
-        let is_worth_it = gap < patience - patience / 5
-            && lease.renewed != record.lease.renewed
-            && Some(lease.seconds) != self.stretched_to();
-        if !is_worth_it || !cx.may_stretch {
-            return Offer::None;
+        let shown_seconds = match stretch {
+            Some(own) if own.renewals.includes(stored) => own.renewals.last.seconds,
+            _ => stored.seconds,
+        };
+        let is_renewal = lease.renews(stored)
+            && lease.seconds == shown_seconds
+            && record.form == form_of(incoming.headers)
+            && !self.has_newer_than(record);
+        if !is_renewal || !election::is_election(&lease, incoming) {
+            self.imagined = None;
+            return UNTOUCHED;
         }
-        match ledger.vouches_since(cx.key, cx.now, cx.now) {
-            Err(reason) => Offer::Forward(reason, None),
-            Ok(()) if cx.settings.observe_only => self.imagine(ledger, cx),
-            Ok(()) => Offer::Forward(Reason::Stretched, self.stretch(renewal, patience, cx)),
+        // client-go writes what its last reply showed. This one has read the stored record from a
+        // watch, so it is some other protocol, whose readers may not obey the duration.
+        if lease.has_mark_annotation && stretch.is_some_and(|it| it.renewals.includes(stored)) {
+            self.is_no_election = true;
+        }
+        if self.is_no_election {
+            return UNTOUCHED;
+        }
+        if follows_write {
+            self.obedient_holder = Some(lease.holder.clone());
+        }
+        if self.obedient_holder.as_ref() != Some(&lease.holder) {
+            return UNTOUCHED;
+        }
+        match self.answer_renewal(&lease, ledger, cx) {
+            Some(decision) => decision,
+            None => self.begin_stretch(lease, incoming, ledger, cx),
         }
     }
 
-    fn stretch(
+    /// `None` if no stretch covers the renewal.
+    fn answer_renewal(
         &mut self,
-        last: Renewal,
-        patience: Duration,
+        lease: &Lease,
+        ledger: &mut Ledger,
         cx: &Context<'_>,
-    ) -> Option<(Bytes, Stretch)> {
-        let length = cx.settings.stretch_leases?;
-        // Rounded up, since the record must cover all the time in which renewals are answered.
-        let more = u32::try_from(length.as_nanos().div_ceil(1_000_000_000)).ok()?;
-        let seconds = more.checked_add(last.lease.seconds);
-        let seconds = seconds.filter(|sum| i32::try_from(*sum).is_ok())?;
-        let body = last.edited(Edit {
-            seconds: Some(seconds),
-            ..Edit::default()
-        })?;
-        self.lengthened = Some(Lengthened {
-            seconds,
-            renewed: last.lease.renewed.clone(),
-            last: last.lease.clone(),
-        });
-        let stretch = Stretch {
-            last,
-            until: Some(cx.now + length),
-            patience,
+    ) -> Option<Decision> {
+        let (record, stretch) = (self.record.as_ref()?, self.stretch.as_ref()?);
+        let gap = self.since_success(cx.now);
+        let is_covered = stretch.answers_until > Some(cx.now)
+            && stretch.version == record.lease.version
+            && stretch.renewals.includes(&record.lease)
+            && self.stands(record, record.form, ledger, cx).is_ok();
+        if !is_covered {
+            return None;
+        }
+        let echoed = record
+            .lease
+            .version
+            .filter(|_| cx.now - record.received > ECHO_TIME);
+        let watch = ledger.stream_past(cx.key, echoed, cx.now);
+        // Directly, a success shows the leader that it could reach etcd after it sent the renewal.
+        // So must this one, or a leader that is cut off would outlast a Lease that an admin deletes.
+        match (watch, cx.wait) {
+            (Some(watch), Wait::NotYet) => {
+                let limit = (lease.duration() / HEALTH_CHECK_SHARE).min(LONGEST_HEALTH_CHECK);
+                return Some(Decision::Hold(Hold::for_health_check(watch, limit)));
+            }
+            (Some(watch), Wait::Drained(checked)) if watch == checked => {}
+            _ => {
+                self.note_failed_check(lease, cx);
+                return Some(Decision::Forward(Reason::Unhealthy));
+            }
+        }
+        let answer = record.show_as(lease.seconds, &lease.renewed)?;
+        let stretch = self.stretch.as_mut()?;
+        stretch.patience = stretch::patience(lease, gap);
+        stretch.renewals.last = lease.clone();
+        (self.last_success, self.last_write) = (Some(cx.now), Some(cx.now));
+        self.failed_checks = None;
+        Some(Decision::Answer(answer))
+    }
+
+    /// Where checks never pass, as when a gateway hides `/healthz`, a stretch would only cost.
+    fn note_failed_check(&mut self, lease: &Lease, cx: &Context<'_>) {
+        let earlier = self.failed_checks.map_or(0, |(count, _)| count);
+        let rest = lease
+            .duration()
+            .saturating_mul(2u32.saturating_pow(earlier) - 1);
+        let until = cx.now + rest.min(cx.settings.max_age);
+        self.failed_checks = Some((earlier.saturating_add(1), until));
+    }
+
+    fn begin_stretch(
+        &mut self,
+        lease: Lease,
+        incoming: &Incoming<'_>,
+        ledger: &mut Ledger,
+        cx: &Context<'_>,
+    ) -> Decision {
+        let gap = self.since_success(cx.now);
+        let patience = stretch::patience(&lease, gap);
+        // A slow renewer would be handed back between renewals, and a repeated time extends nothing.
+        let is_worth_it = gap < patience - patience / 5
+            && self
+                .record
+                .as_ref()
+                .is_some_and(|it| it.lease.renewed != lease.renewed);
+        let flag = cx.settings.stretch_leases.unwrap_or_default();
+        let plan = stretch::plan(lease.seconds, flag).filter(|_| is_worth_it && cx.may_stretch);
+        let Some((mark, length)) = plan else {
+            return UNTOUCHED;
         };
-        Some((body, stretch))
+        if self.failed_checks.is_some_and(|(_, until)| cx.now < until) {
+            return Decision::Forward(Reason::Unhealthy);
+        }
+        if let Err(reason) = ledger.vouches_since(cx.key, cx.now, cx.now) {
+            return Decision::Forward(reason);
+        }
+        if cx.settings.observe_only {
+            return self.imagine(ledger, cx);
+        }
+        let body = edit_body(Edit::stretching(mark), &lease, incoming);
+        let stretch = Stretch::new(
+            (lease, mark),
+            self.stretch.as_ref(),
+            patience,
+            incoming,
+            cx.now,
+        );
+        let Some((body, stretch)) = body.zip(stretch) else {
+            return UNTOUCHED;
+        };
+        self.stretch = Some(stretch);
+        Decision::Edited(Reason::Stretched, body, Purpose::Stretch(length))
     }
 
     /// `Observed` for all but one request in each stretch that there would be.
-    fn imagine<T>(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Offer<T> {
-        if ledger.vouches_since(cx.key, cx.now, cx.now).is_err() {
-            return Offer::None;
+    fn imagine(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Decision {
+        if let Err(reason) = ledger.vouches_since(cx.key, cx.now, cx.now) {
+            return Decision::Forward(reason);
         }
         if self.imagined > Some(cx.now) {
-            return Offer::Forward(Reason::Observed, None);
+            return Decision::Forward(Reason::Observed);
         }
-        let length = cx.settings.stretch_leases;
-        self.imagined = length.and_then(|length| cx.now.checked_add(length));
-        Offer::None
+        let seconds = self.record.as_ref().map_or(0, |it| it.lease.seconds);
+        let plan = stretch::plan(seconds, cx.settings.stretch_leases.unwrap_or_default());
+        self.imagined = plan.and_then(|(_, length)| cx.now.checked_add(length));
+        UNTOUCHED
     }
 
-    /// The record, if rule 5 lets it stand for what is stored.
-    fn current(&self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Option<&Record> {
-        self.record.as_ref().filter(|record| {
-            record.form == form
-                && self.record_disturbances == self.disturbances
-                && !self.has_newer_than(record)
-                && cx.now - record.sent < cx.settings.max_age
-                && ledger.vouches_since(cx.key, record.sent, cx.now).is_ok()
-                && ledger
-                    .verifier
-                    .rights
-                    .hold(&cx.request, record.sent, cx.now)
-        })
-    }
-
-    /// What the operator is shown of a record that this proxy has stretched.
-    fn disguise(&self, record: &Record) -> Option<Answer> {
-        let stored = &record.lease;
-        let last = match (&self.stretch, &self.lengthened) {
-            (Some(stretch), _) if stored.version == self.version() => &stretch.last.lease,
-            (_, Some(own)) if (own.seconds, &own.renewed) == (stored.seconds, &stored.renewed) => {
-                &own.last
-            }
-            _ => return None,
-        };
-        record.show(last).filter(|_| last.holder == stored.holder)
-    }
-
-    /// Returns the body to show in place of the reply's.
-    pub fn replied(
-        &mut self,
-        forward: SentLease,
-        reply: &Reply<'_>,
-        now: Instant,
-    ) -> Option<Bytes> {
-        let (sent, disturbances, is_success) =
-            (forward.sent, forward.disturbances, reply.code.is_success());
-        if forward.write.is_some() && !forward.is_overheard {
-            self.last_write = Some(now);
-            self.last_success = self.last_success.max(is_success.then_some(now));
+    /// Whether the record may stand for what is stored.
+    fn stands(
+        &self,
+        record: &Record,
+        form: Id,
+        ledger: &mut Ledger,
+        cx: &Context<'_>,
+    ) -> Result<(), Reason> {
+        ledger.vouches_since(cx.key, record.sent, cx.now)?;
+        let is_current = record.form == form
+            && self.record_disturbances == self.disturbances
+            && !self.has_newer_than(record);
+        if !is_current {
+            return Err(Reason::Changed);
         }
-        let earlier = self.record.as_ref();
-        let form = forward.form.filter(|_| is_success);
-        let Some(record) = form.and_then(|form| Record::read(reply, form, earlier, sent, now))
-        else {
-            self.overheard(reply, now);
-            return None;
-        };
-        let (version, known) = (record.lease.version, self.version());
-        // Admission may have changed the write.
-        let stretch = forward.stretch.filter(|it| {
-            let (stored, written) = (&record.lease, &it.last.lease);
-            (&stored.holder, Some(stored.seconds)) == (&written.holder, self.stretched_to())
-                && stored.version != written.version
-        });
-        let shown = match &stretch {
-            Some(stretch) => record.show(&stretch.last.lease),
-            None if forward.is_overheard => None,
-            None => self.disguise(&record),
-        };
-        // A lower version in reply to a later request is from a restored etcd.
-        let is_late = version < known && earlier.is_some_and(|it| it.received >= sent);
-        // So is another renewal under the same version.
-        let is_known = version == known && earlier.is_some_and(|it| record.repeats(it));
-        let is_in_other_form = is_known
-            && earlier.is_some_and(|it| ![record.form, form_of_no_request()].contains(&it.form));
-        if !is_late && (stretch.is_some() || !is_in_other_form) {
-            self.newest.take_if(|(_, at)| *at < sent);
-            if stretch.is_some() || !is_known {
-                self.stretch = stretch;
-            }
-            if disturbances != self.disturbances {
-                self.stretch.iter_mut().for_each(|it| it.until = None);
-            }
-            (self.record, self.record_disturbances) = (Some(record), disturbances);
+        if cx.now - record.sent >= cx.settings.max_age {
+            return Err(Reason::Expired);
         }
-        shown.map(|answer| answer.body())
-    }
-
-    /// No later answer may be older than what this reply has shown.
-    fn overheard(&mut self, reply: &Reply<'_>, now: Instant) {
-        let body = reply.body().zip(reply.encoding());
-        let lease = body.and_then(|(body, encoding)| Lease::read(body, encoding).ok());
-        match (lease.and_then(|lease| lease.version), reply.code) {
-            (Some(version), _) => self.saw(version, now),
-            (None, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => self.disturb(),
-            (None, code) if code.is_success() => self.disturb(),
-            (None, _) => {}
+        if !ledger
+            .verifier
+            .rights
+            .hold(&cx.request, record.sent, cx.now)
+        {
+            return Err(Reason::Verifying);
         }
+        Ok(())
     }
 
     pub fn saw(&mut self, version: ResourceVersion, now: Instant) {
@@ -381,57 +429,69 @@ impl Tracked {
     /// Something may have happened to the Lease, so nothing is answered until a reply shows it.
     pub fn disturb(&mut self) {
         self.disturbances += 1;
-        self.stretch.iter_mut().for_each(|it| it.until = None);
+        if let Some(stretch) = &mut self.stretch {
+            stretch.answers_until = None;
+        }
     }
 
-    /// The writes were another identity's, so they are not handed back. The record stays for rule 6.
-    pub fn disown(&mut self) {
-        (self.stretch, self.lengthened, self.imagined) = (None, None, None);
+    /// A try at a hand-back, if one is due.
+    pub fn hand_back(
+        &mut self,
+        key: &ObjectKey,
+        is_stopping: bool,
+        now: Instant,
+    ) -> Option<HandBack> {
+        // One that is only paused has not tried, and will go on leading when it wakes.
+        let has_tried = self.last_write > self.last_success;
+        let failing_for = has_tried.then(|| self.since_success(now));
+        let stretch = self.stretch.as_mut()?;
+        let has_lapsed = self
+            .last_write
+            .is_none_or(|at| now - at >= stretch.patience);
+        // A write in flight names the same version, and could lose.
+        let is_written = Arc::strong_count(&self.writes) > 1;
+        if is_written || !(has_lapsed || is_stopping) {
+            return None;
+        }
+        let hand_back = stretch.try_hand_back(key, failing_for, now)?;
         self.disturb();
+        Some(hand_back)
     }
 
-    pub fn has_lapsed(&self, now: Instant) -> bool {
-        let last = self.stretch.as_ref().zip(self.last_write);
-        last.is_some_and(|(stretch, last_write)| now - last_write >= stretch.patience)
+    pub fn tried_hand_back(&mut self, is_done: bool, now: Instant) {
+        if let Some(stretch) = &mut self.stretch {
+            stretch.tried_hand_back(is_done, now);
+        }
     }
 
-    /// Waits for a write in flight: both name one version, so the operator's could lose.
-    pub fn hand_back(&mut self, outbox: &mut Outbox) {
+    pub fn is_being_handed_back(&self) -> bool {
+        let stretch = self.stretch.as_ref();
+        stretch.is_some_and(|it| it.hand_back == HandBackState::InFlight)
+    }
+
+    /// Whether a hand-back may have replaced the version that the request names.
+    pub fn may_conflict_with_hand_back(&self, incoming: &Incoming<'_>) -> bool {
         let stretch = self
             .stretch
-            .take_if(|_| Arc::strong_count(&self.writes) == 1);
-        let Some((stretch, record)) = stretch.zip(self.record.as_ref()) else {
-            return;
-        };
-        if !self.has_newer_than(record) {
-            let put = stretch.last.into_put(&record.lease);
-            outbox
-                .effects
-                .extend(put.map(|put| Effect::Put(put.into())));
-        }
-        self.disturb();
-    }
-
-    pub fn is_stretched(&self) -> bool {
-        self.stretch.is_some()
-    }
-
-    fn version(&self) -> Option<ResourceVersion> {
-        self.record.as_ref()?.lease.version
+            .as_ref()
+            .filter(|it| it.hand_back != HandBackState::NotTried);
+        stretch
+            .is_some_and(|it| written(incoming).is_some_and(|lease| it.may_conflict_with(&lease)))
     }
 
     pub fn bytes(&self) -> usize {
         let record = self.record.as_ref().map_or(0, Record::bytes);
-        size_of::<Self>() + record + self.stretch.as_ref().map_or(0, |it| it.last.bytes())
-    }
-
-    fn stretched_to(&self) -> Option<u32> {
-        self.lengthened.as_ref().map(|own| own.seconds)
+        let holder = self.obedient_holder.as_ref().map_or(0, String::len);
+        size_of::<Self>() + record + holder + self.stretch.as_ref().map_or(0, Stretch::bytes)
     }
 
     fn has_newer_than(&self, record: &Record) -> bool {
         self.newest.map(|(version, _)| version) > record.lease.version
     }
+}
+
+fn edit_body(edit: Edit<'_>, lease: &Lease, incoming: &Incoming<'_>) -> Option<Bytes> {
+    Some(edit.apply(incoming.body?, lease.encoding).ok()?.into())
 }
 
 /// The Lease that a PUT would store.

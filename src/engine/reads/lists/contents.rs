@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use crate::{
     api::{
         ResourceVersion,
+        id::Id,
         list::{ListReader, Listed},
         object::Origin,
         reply::Reply,
@@ -23,6 +24,8 @@ struct Member {
 
 pub struct Contents {
     pub version: ResourceVersion,
+    /// Stands for the names and versions of its items.
+    pub items: Id,
     selector: Selector,
     members: HashMap<ObjectKey, Member>,
     pub bytes: usize,
@@ -37,12 +40,14 @@ impl Contents {
         reply: &Reply<'_>,
     ) -> Option<Self> {
         let (mut members, mut bytes, mut end) = (HashMap::default(), 0, None);
+        let mut items = Id::of(());
         let mut note = |listed: Listed<'_>| match listed {
             Listed::Item(object) => {
                 let key = ObjectKey::new(scope.resource(), &object.namespace, &object.name);
                 let labels = object.labels();
                 bytes += MEMBER + key.as_str().len() + labels.as_ref().map_or(0, Labels::bytes);
                 let version = object.revision().ok().map(|revision| revision.version);
+                items = Id::of((items, &key, version.map(ResourceVersion::get)));
                 members.insert(key, Member { version, labels });
             }
             Listed::End(last) => end = Some(last),
@@ -52,6 +57,7 @@ impl Contents {
         let version = end.filter(|end| end.next_page.is_empty())?.version?;
         Some(Self {
             version,
+            items,
             selector,
             members,
             bytes,

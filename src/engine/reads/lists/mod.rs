@@ -8,10 +8,10 @@ use contents::Contents;
 use foldhash::HashMap;
 use http::StatusCode;
 
-use super::{SHARE, replay_key};
+use super::{SHARE, list_id, observe, replay_key};
 use crate::{
     api::{
-        ResourceVersion, media::accepts, object::Origin, reply::Reply, route::Verb,
+        ResourceVersion, id::Id, media::accepts, object::Origin, reply::Reply, route::Verb,
         rules_review::Attributes, selector::Selector,
     },
     engine::{
@@ -66,6 +66,8 @@ pub struct SentList {
     is_repeat: bool,
     /// A write or a changed CRD could still take effect after it, with nothing more to show that.
     is_premature: bool,
+    /// In observe mode, stands for the items that would have been replayed.
+    withheld: Option<Id>,
 }
 
 pub struct Lists {
@@ -82,6 +84,10 @@ impl Weighed for Entry {
 }
 
 impl SentList {
+    pub fn is_observed(&self) -> bool {
+        self.withheld.is_some()
+    }
+
     /// Most lists come once, and those are not held up.
     pub fn needs_reply(&self, code: StatusCode) -> bool {
         self.is_repeat && code == StatusCode::OK
@@ -118,8 +124,14 @@ impl Lists {
         };
         let settings = &self.settings;
         let entry = self.entries.touch(&key);
-        let (is_repeat, reason) = match entry.map(|entry| entry.check(ledger, settings, now)) {
-            Some(Ok(answer)) => return Offer::answer(answer, settings.observe_only),
+        let mut withheld = None;
+        let checked = entry.map(|entry| entry.check(list_id(route), ledger, settings, now));
+        let (is_repeat, reason) = match checked {
+            Some(Ok(replay)) if settings.observe_only => {
+                withheld = Some(replay.contents.items);
+                (true, Reason::Observed)
+            }
+            Some(Ok(replay)) => return Offer::Answer(replay.answer.clone()),
             Some(Err(reason)) => (true, reason),
             None => (false, Reason::New),
         };
@@ -132,10 +144,38 @@ impl Lists {
             selector,
             sent: now,
             is_repeat,
+            withheld,
             is_premature: ledger.is_being_written(route.resource, now)
                 || ledger.is_being_redefined(route.resource, now),
         };
         Offer::Forward(reason, Some(forward))
+    }
+
+    /// In observe mode. An enforcing proxy would not have had this reply, so it is not kept.
+    pub fn compare(
+        &self,
+        forward: &SentList,
+        code: StatusCode,
+        reply: Option<&Reply<'_>>,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) {
+        let (scope, resource) = (&forward.scope, forward.scope.resource());
+        // The replay would have come before a write that has passed through since.
+        let followed = self.resources.get(&Reach::of(resource));
+        let is_overtaken = ledger.is_being_written(resource, now)
+            || followed.is_none_or(|it| it.doubted >= forward.sent);
+        if is_overtaken && !matches!(code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return;
+        }
+        let origin = Origin::new(&forward.api_version, "");
+        let real = reply.and_then(|it| Contents::read(scope, forward.selector.clone(), origin, it));
+        // One that has grown a second page has no contents, and differs.
+        let is_unread = reply.is_none_or(|it| it.body().is_none());
+        let is_same = || is_unread || real.map(|real| real.items) == forward.withheld;
+        if let Some(difference) = observe::difference(StatusCode::OK, code, is_same) {
+            ledger.mismatched(scope.clone(), difference);
+        }
     }
 
     /// For a list that has succeeded. `provide` sees to a watch, and says why there is none yet.
@@ -167,7 +207,7 @@ impl Lists {
         }
         let need = Need::any(scope.clone(), &forward.api_version, false);
         match provide(need, ledger) {
-            Reason::WatchForbidden if self.settings.max_stale.is_some() => {
+            Reason::WatchForbidden if self.settings.stale_reads => {
                 let mark = |replay: &mut Replay| replay.is_unwatched = true;
                 self.entries
                     .change(&key, |entry| entry.replay.as_deref_mut().map(mark));
@@ -329,10 +369,11 @@ impl Lists {
 impl Entry {
     fn check(
         &self,
+        id: Id,
         ledger: &mut Ledger,
         settings: &Settings,
         now: Instant,
-    ) -> Result<Answer, Reason> {
+    ) -> Result<&Replay, Reason> {
         let replay = self.replay.as_ref().ok_or(self.obstacle)?;
         // Where a watch is allowed, the watch decides.
         let is_unwatched = replay.is_unwatched && !ledger.is_watched(&self.scope);
@@ -346,6 +387,9 @@ impl Entry {
         if ledger.is_being_written(scope.resource(), now) {
             return Err(Reason::InFlight);
         }
+        if ledger.shown.outdate(self.sent, Some(id)) {
+            return Err(Reason::Outdated);
+        }
         if now - self.sent >= lifetime {
             return Err(Reason::Expired);
         }
@@ -358,7 +402,7 @@ impl Entry {
         if !ledger.verifier.rights.hold(&list, self.sent, now) {
             return Err(Reason::Verifying);
         }
-        Ok(replay.answer.clone())
+        Ok(replay)
     }
 }
 

@@ -32,7 +32,8 @@ fn forward(
         method.parse::<Method>().unwrap(),
         target.split_once('?').unwrap_or((target, "")),
     );
-    let headers = &HeaderMap::from_iter([(header::USER_AGENT, "mine/1.0".parse().unwrap())]);
+    let agent = "mine/1.0 (linux/amd64) kubernetes/$Format";
+    let headers = &HeaderMap::from_iter([(header::USER_AGENT, agent.parse().unwrap())]);
     let (route, body) = (Route::parse(&method, path, query), Bytes::from(body));
     let exchange = Exchange {
         request: Incoming {
@@ -61,6 +62,7 @@ fn patch(targets: &mut Targets, name: &str, body: String, reason: Reason, change
 #[test]
 fn a_flag_would_save_all_but_its_learning_and_one_request_for_each_lifetime() {
     let lease = "PUT /apis/coordination.k8s.io/v1/namespaces/a/leases/b";
+    let heartbeat = "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/b";
     for (line, reason, expected) in [
         ("GET /apis", Reason::NonResource, 600 - 4),
         ("GET /api/v1/nodes/a", Reason::Read, 600 - 3),
@@ -68,12 +70,18 @@ fn a_flag_would_save_all_but_its_learning_and_one_request_for_each_lifetime() {
         ("GET /api/v1/nodes", Reason::List, 600 - 3),
         ("GET /api/v1/nodes?resourceVersion=0", Reason::List, 0),
         (lease, Reason::AlwaysForwarded, 600 - 3 - 9),
+        (heartbeat, Reason::AlwaysForwarded, 0),
         ("GET /healthz", Reason::NonResource, 0),
     ] {
+        let mut body = String::new();
+        if line.starts_with("PUT") {
+            body =
+                r#"{"spec":{"holderIdentity":"c","acquireTime":"","leaseTransitions":0}}"#.into();
+        }
         let (mut targets, start) = (targets(), Instant::now());
         let is_saved = |step: &u64| {
             let now = start + Duration::from_secs(2 * step);
-            forward(&mut targets, line, String::new(), 200, (reason, None), now)
+            forward(&mut targets, line, body.clone(), 200, (reason, None), now)
         };
         assert_eq!((0..600).filter(is_saved).count(), expected, "{line}");
     }

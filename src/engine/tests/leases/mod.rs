@@ -1,6 +1,7 @@
 //! Leader election through stretched Leases, in JSON. The cluster tests have protobuf.
 
 mod candidate;
+mod elections;
 mod model;
 mod scenarios;
 mod server;

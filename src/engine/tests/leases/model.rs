@@ -6,20 +6,21 @@ use std::{
 };
 
 use super::{
-    LEASE,
+    LEASE, RETRY,
     candidate::{LONGEST_POLL, Release},
     server::{Server, seconds},
-    world::{Counts, World},
+    world::{Counts, TIMEOUT, World},
 };
 use crate::engine::TICK;
 
 const SEEDS: u64 = 120;
-const RELEASES: [Release; 3] = [Release::Old, Release::Reading, Release::New];
+/// Only a leader of the last is stretched.
+const RELEASES: [Release; 4] = [Release::Old, Release::Reading, Release::New, Release::New];
 const FOR_EVER: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
-    Label,
+    Annotation,
     WatchCut,
     WatchLag,
     NewIdentity,
@@ -32,11 +33,13 @@ enum Fault {
     Resignation,
     Seizure,
     Deletion,
+    CutOffAndDeletion,
+    Restore,
 }
 
 /// Directly, none of these ends a leadership.
 const MILD: &[Fault] = &[
-    Fault::Label,
+    Fault::Annotation,
     Fault::WatchCut,
     Fault::WatchLag,
     Fault::NewIdentity,
@@ -53,6 +56,8 @@ const HARSH: &[Fault] = &[
     Fault::Resignation,
     Fault::Seizure,
     Fault::Deletion,
+    Fault::CutOffAndDeletion,
+    Fault::Restore,
 ];
 
 /// Tells the end of the story if `script` fails.
@@ -100,7 +105,7 @@ impl World {
         let long = (self.stretch + LEASE * 2).mul_f64(self.rng.f64());
         self.note(format!("{fault:?} for {index} in pod {pod}, {long:?}"));
         match fault {
-            Fault::Label => self.server.label(),
+            Fault::Annotation => self.server.annotate(),
             Fault::WatchCut => self.cut_watches(pod),
             Fault::WatchLag => self.pods[pod].lagging = self.now + long,
             Fault::NewIdentity => self.change_identity(pod),
@@ -113,6 +118,12 @@ impl World {
             Fault::Resignation => self.resign(index),
             Fault::Seizure => self.step_in(Server::seize),
             Fault::Deletion => self.step_in(Server::delete),
+            Fault::CutOffAndDeletion => {
+                self.pods[pod].cut_off = self.now + long * 2;
+                self.pass(long / 2);
+                self.step_in(Server::delete);
+            }
+            Fault::Restore => self.restore(RETRY + TICK * 2 + long / 4),
         }
     }
 
@@ -147,7 +158,7 @@ fn there_is_no_second_leader_whatever_the_order_of_events() {
         ("refusals", total(|it| it.refusals)),
         ("hand-backs", total(|it| it.hand_backs)),
         ("takeovers", total(|it| it.takeovers)),
-        ("thefts", total(|it| it.thefts)),
+        ("restores", total(|it| it.restores)),
         ("exits", total(|it| it.exits)),
     ];
     println!("{seeds} worlds: {totals:?}");
@@ -175,8 +186,7 @@ fn once_things_are_quiet_each_pod_sends_one_request_in_a_stretch() {
     for seed in 0..SEEDS / 15 {
         play(seed, |world| {
             for _ in 0..2 {
-                let release = world.draw_release();
-                world.add_pod(true, release);
+                world.add_pod(true, Release::New);
             }
             world.trouble = 0.2;
             world.suffer(&[MILD, HARSH].concat(), Duration::from_mins(1));
@@ -199,8 +209,7 @@ fn check_succession(end: fn(&mut World, usize), limit: fn(Duration) -> Duration)
     for seed in 0..SEEDS / 6 {
         play(seed, |world| {
             for _ in 0..2 {
-                let release = world.draw_release();
-                world.add_pod(true, release);
+                world.add_pod(true, Release::New);
             }
             let time = LEASE + world.stretch.mul_f64(world.rng.f64());
             world.pass(time);
@@ -238,4 +247,26 @@ fn a_lost_pod_takes_at_most_the_stretch_longer() {
         |world, pod| world.pods[pod].cut_off = FOR_EVER,
         |stretch| directly() + Duration::from_secs_f64(stretch.as_secs_f64().ceil()),
     );
+}
+
+#[test]
+fn after_an_outage_there_is_a_leader_almost_as_soon_as_directly() {
+    for seed in 0..SEEDS / 6 {
+        play(seed, |world| {
+            world.add_pod(true, Release::New);
+            world.add_pod(true, Release::New);
+            let time = LEASE + world.stretch.mul_f64(world.rng.f64());
+            world.pass(time);
+            let leader = world.leader().unwrap();
+            world.etcd_away = world.now + Duration::from_secs(20);
+            while world.leader().is_some() {
+                world.step();
+            }
+            world.restart_candidate(leader, FOR_EVER);
+            world.pass(world.etcd_away - world.now);
+            // Directly, the standby's last request has to time out, and then it polls once.
+            let wait = world.time_to_succeed(leader);
+            assert!(wait <= TIMEOUT + LONGEST_POLL + RETRY + TICK, "{wait:?}");
+        });
+    }
 }

@@ -1,10 +1,12 @@
-//! One story for each rule but the sixth, which is in `takeovers`.
+//! One story for each rule but the first and the last, which are in `elections` and `takeovers`.
+
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::{
     LEASE, RETRY,
-    server::{Request, Response, Server, seconds, version},
+    server::{Request, Response, Server, holder, seconds, version},
     sidecar::{Forward, stretching},
     story::{D, NO_CACHE, STRETCH, STRETCHED, Story, outcome},
 };
@@ -19,6 +21,7 @@ fn a_renewal_is_stored_longer_and_shown_as_it_was_written() {
     assert_eq!(response.body["spec"], renewal.body["spec"]);
     let mut stored = response.body;
     stored["spec"]["leaseDurationSeconds"] = STRETCHED.into();
+    stored["metadata"]["annotations"] = json!({"kube-hush/stretched": "from=15 to=75"});
     assert_eq!(*story.server.stored(), stored);
 }
 
@@ -56,7 +59,6 @@ fn every_other_write_is_forwarded_as_it_is_and_ends_the_answers() {
     let changes = [
         json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}}),
         json!({"spec": {"leaseDurationSeconds": D + 1}}),
-        json!({"spec": {"leaseDurationSeconds": STRETCHED}}),
         json!({"spec": {"leaseTransitions": 1}}),
         json!({"spec": {"renewTime": null}}),
         json!({"spec": {"renewTime": "2030-01-01T00:01:00Z"}}),
@@ -119,27 +121,16 @@ fn after_a_lost_reply_the_operator_is_still_shown_its_own_duration() {
 }
 
 #[test]
-fn a_label_by_hand_is_kept_and_shown_with_the_last_renewal() {
+fn an_annotation_by_hand_is_kept_and_shown_with_the_last_renewal() {
     let mut story = Story::leader();
     let last = story.renew().body;
-    story.server.label();
+    story.server.annotate();
     assert_eq!(outcome(&story.renew()), (409, false));
     let shown = story.send(&Request::get()).body;
     assert_eq!(shown["spec"], last["spec"]);
-    assert_eq!(shown["metadata"], story.server.stored()["metadata"]);
+    assert!(shown["metadata"]["annotations"]["at"].is_string());
     story.stop();
-    assert!(story.hand_backs().is_empty());
-}
-
-#[test]
-fn a_lease_that_is_coordinated_is_not_stretched() {
-    let mut story = Story::new(stretching(STRETCH));
-    for _ in 0..5 {
-        let mut renewal = story.next_renewal();
-        renewal.body["spec"]["strategy"] = "OldestEmulationVersion".into();
-        assert!(!story.send(&renewal).is_local);
-        assert_eq!(seconds(story.server.stored()), D);
-    }
+    assert_eq!(story.hand_backs()[0].body, shown);
 }
 
 #[test]
@@ -153,7 +144,6 @@ fn a_stop_or_a_silence_hands_back_the_last_renewal_once() {
             panic!("not one hand-back");
         };
         assert_eq!(hand_back.body, last);
-        // It may land at any time now, so nothing more can be promised.
         let renewal = story.next_renewal();
         story.forward(&renewal);
         story.pass(LEASE);
@@ -162,12 +152,105 @@ fn a_stop_or_a_silence_hands_back_the_last_renewal_once() {
 }
 
 #[test]
-fn a_hand_back_of_the_stretched_renewal_itself_names_the_version_that_it_made() {
+fn a_hand_back_is_tried_until_the_stretch_runs_out() {
     let mut story = Story::leader();
-    story.stop();
-    let hand_back = story.hand_backs().pop().unwrap();
-    assert_eq!(story.server.execute(&hand_back).code, 200);
-    assert_eq!(story.server.stored()["spec"], story.seen.unwrap()["spec"]);
+    let (start, mut last_try) = (story.now, story.now);
+    for _ in 0..400 {
+        story.pass(TICK);
+        if story.fail_hand_backs() > 0 {
+            last_try = story.now;
+        }
+    }
+    assert!((STRETCHED..=STRETCHED + 2).contains(&(last_try - start).as_secs()));
+}
+
+#[test]
+fn a_hand_back_clears_the_holder_only_once_it_has_tried_in_vain_for_its_whole_duration() {
+    for (silence, has_tried, left) in [
+        (LEASE - TICK * 2, true, "me"),
+        (LEASE + TICK, true, ""),
+        (LEASE + TICK, false, "me"),
+    ] {
+        let mut story = Story::leader();
+        story.renew();
+        let renewal = story.next_renewal();
+        if has_tried {
+            story.sidecar.is_healthy = false;
+            drop(story.forward(&renewal));
+        }
+        story.pass(silence - RETRY * 2);
+        story.fail_hand_backs();
+        story.pass(RETRY + TICK);
+        story.hand_backs();
+        let stored = story.server.stored();
+        assert_eq!((holder(stored), seconds(stored)), (left, D));
+        assert!(stored["metadata"]["annotations"].is_null());
+    }
+}
+
+#[test]
+fn a_stretch_whose_reply_was_lost_is_handed_back_too() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let Forward(ticket, stretched) = story.forward(&renewal);
+    story.server.execute(&stretched);
+    drop(ticket);
+    story.pass(LEASE / 2);
+    story.hand_backs();
+    assert_eq!(story.server.stored()["spec"], renewal.body["spec"]);
+}
+
+#[test]
+fn a_hand_back_spares_the_stretch_of_a_successor_with_the_same_name() {
+    let mut story = Story::leader();
+    story.pass(LEASE * 2);
+    let successors = Request::write(Some(story.server.stored()), "me", STRETCHED, 99_000);
+    story.server.execute(&successors);
+    assert!(story.hand_backs().is_empty());
+}
+
+#[test]
+fn a_pause_gives_no_conflict_unless_someone_else_has_written() {
+    for (pause, is_edited, code) in [(7, false, 200), (20, false, 200), (7, true, 409)] {
+        let mut story = Story::leader();
+        story.renew();
+        story.pass(Duration::from_secs(pause));
+        assert_eq!(story.hand_backs().len(), 1);
+        if is_edited {
+            story.server.annotate();
+        }
+        assert_eq!(outcome(&story.send(&story.write_as("me"))), (code, false));
+    }
+}
+
+#[test]
+fn each_local_renewal_has_a_health_check_of_its_own() {
+    let mut story = Story::leader();
+    for count in 1..5 {
+        assert!(story.renew().is_local);
+        assert_eq!(story.sidecar.health_checks, count);
+    }
+    story.sidecar.is_healthy = false;
+    assert_eq!(outcome(&story.renew()), (200, false));
+    assert_eq!(seconds(story.server.stored()), D);
+}
+
+#[test]
+fn where_health_checks_never_pass_they_become_rare() {
+    let mut story = Story::leader();
+    story.sidecar.is_healthy = false;
+    assert!((0..600).all(|_| !story.renew().is_local));
+    assert!(story.sidecar.health_checks < 10);
+}
+
+#[test]
+fn a_watch_that_does_not_show_the_stretch_itself_covers_no_renewal() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    story.is_watch_held = true;
+    story.send(&renewal);
+    assert_eq!(seconds(story.server.stored()), STRETCHED);
+    assert!(!story.renew().is_local);
 }
 
 #[test]
@@ -211,13 +294,8 @@ fn a_slow_renewer_costs_no_more_than_directly() {
     for _ in 0..6 {
         let before = story.server.requests;
         story.pass(LEASE * 2 / 3);
-        for hand_back in story.hand_backs() {
-            story.server.execute(&hand_back);
-        }
-        if !story.send(&story.write_as("me")).is_success() {
-            story.send(&Request::get());
-            assert!(story.send(&story.write_as("me")).is_success());
-        }
+        story.hand_backs();
+        assert!(story.send(&story.write_as("me")).is_success());
         requests.push(story.server.requests - before);
     }
     assert_eq!(requests[1..], [1; 5]);
@@ -241,7 +319,10 @@ fn a_seizure_or_a_deletion_is_heard_at_once_and_not_undone() {
         act(&mut story.server);
         assert_eq!(outcome(&story.renew()), (409, false));
         story.stop();
-        assert!(story.hand_backs().is_empty());
+        story.hand_backs();
+        if let Some(stored) = &story.server.lease {
+            assert_eq!((holder(stored), seconds(stored)), ("a person", D));
+        }
     }
 }
 
@@ -270,11 +351,9 @@ fn what_any_read_has_shown_counts_before_the_watch_tells() {
 }
 
 #[test]
-fn a_new_identity_is_answered_nothing_of_the_old_ones_and_hands_nothing_back() {
+fn a_new_identity_is_answered_nothing_of_the_old_ones() {
     let mut story = Story::leader();
     story.sidecar.change_identity(story.now);
-    story.pass(LEASE / 2 + TICK);
-    assert!(story.hand_backs().is_empty());
     assert!(!story.send(&Request::get()).is_local);
     assert_eq!(outcome(&story.renew()), (200, false));
 }
@@ -320,7 +399,7 @@ fn a_standbys_reads_are_answered_until_the_lease_changes() {
         [(); 4].map(|()| poll(&mut story)),
         [false, false, true, true]
     );
-    story.server.label();
+    story.server.annotate();
     assert_eq!([(); 2].map(|()| poll(&mut story)), [false, true]);
 }
 
@@ -332,7 +411,7 @@ fn a_standby_reads_nothing_older_than_another_read_has_shown_while_the_watch_lag
         story.send(&Request::get());
     }
     story.is_watch_held = true;
-    story.server.label();
+    story.server.annotate();
     assert!(story.send(&Request::get()).is_local);
     story.send(&Request {
         caller: Caller::Other,
@@ -350,7 +429,7 @@ fn the_reply_to_another_caller_answers_no_read() {
         story.pass(RETRY);
         story.send(&Request::get());
     }
-    story.server.label();
+    story.server.annotate();
     let other = Request {
         caller: Caller::Other,
         ..Request::get()

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::engine::Caller;
+use crate::{api::lease::ANNOTATION, engine::Caller};
 
 pub const COLLECTION: &str = "/apis/coordination.k8s.io/v1/namespaces/ns/leases";
 
@@ -15,6 +15,7 @@ pub struct Request {
     pub header: Option<(&'static str, &'static str)>,
     pub body: Value,
     pub caller: Caller,
+    pub agent: &'static str,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +32,8 @@ pub struct Server {
     events: Vec<(&'static str, Value)>,
     /// How many requests it has had, apart from the sidecars' lists and watches.
     pub requests: usize,
+    /// The last version that was not stretched.
+    snapshot: Option<Value>,
 }
 
 impl Request {
@@ -42,6 +45,7 @@ impl Request {
             header: None,
             body,
             caller: Caller::Own,
+            agent: "manager/v0.0.0 (linux/amd64) kubernetes/$Format",
         }
     }
 
@@ -72,10 +76,19 @@ impl Request {
         let (hour, minute, micros) = (minute / 60, minute % 60, millis % 1000 * 1000);
         lease["spec"] = json!({
             "holderIdentity": holder,
+            "acquireTime": "2030-01-01T00:00:00.000000Z",
+            "leaseTransitions": 0,
             "leaseDurationSeconds": seconds,
             "renewTime": format!("2030-01-01T{hour:02}:{minute:02}:{second:02}.{micros:06}Z"),
         });
         Self::new(method, lease)
+    }
+
+    /// As another sidecar would send it.
+    pub fn marked(mut self, from: u64) -> Self {
+        let mark = format!("from={from} to={}", seconds(&self.body));
+        self.body["metadata"]["annotations"][ANNOTATION] = mark.into();
+        self
     }
 
     pub fn path(&self) -> String {
@@ -128,6 +141,11 @@ impl Server {
                     lease = self.store("MODIFIED", lease);
                 }
             }
+            (&Method::PATCH, Some(stored)) => {
+                let mut patched = stored.clone();
+                json_patch::merge(&mut patched, &lease);
+                lease = self.store("MODIFIED", patched);
+            }
             // A PUT of a Lease that is gone fails on its uid.
             _ => return Response::failure(409),
         }
@@ -146,8 +164,8 @@ impl Server {
         }
     }
 
-    pub fn label(&mut self) {
-        self.edit(&json!({"metadata": {"labels": {"at": self.version().to_string()}}}));
+    pub fn annotate(&mut self) {
+        self.edit(&json!({"metadata": {"annotations": {"at": self.version().to_string()}}}));
     }
 
     pub fn seize(&mut self) {
@@ -161,10 +179,22 @@ impl Server {
         }
     }
 
+    pub fn would_restore(&self, name: &str) -> bool {
+        self.snapshot != self.lease && self.snapshot.as_ref().is_some_and(|it| holder(it) == name)
+    }
+
+    /// etcd goes back to before the stretch, which sends no event.
+    pub fn restore(&mut self) {
+        self.lease = self.snapshot.clone();
+    }
+
     fn store(&mut self, event: &'static str, mut lease: Value) -> Value {
         lease["metadata"]["resourceVersion"] = (self.version() + 1).to_string().into();
         (lease["kind"], lease["apiVersion"]) = ("Lease".into(), "coordination.k8s.io/v1".into());
         self.events.push((event, lease.clone()));
+        if seconds(&lease) <= super::LEASE.as_secs() {
+            self.snapshot = Some(lease.clone());
+        }
         self.lease.insert(lease).clone()
     }
 }

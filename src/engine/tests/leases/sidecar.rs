@@ -1,4 +1,4 @@
-//! A driver of one engine. It checks rule 5 at every local answer.
+//! A driver of one engine. It checks that every local answer rests on a watch.
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,8 @@ use crate::{
         rules_review,
     },
     engine::{
-        Call, CallError, CallId, Effect, Engine, Incoming, LinkId, News, Outcome, Policy, Reason,
-        Settings, Ticket, Verdict, Waited, tests::review,
+        Call, CallError, CallId, Effect, Engine, HandBack, Incoming, LinkId, News, Outcome, Policy,
+        Reason, Settings, Ticket, Verdict, Waited, tests::review,
     },
 };
 
@@ -30,7 +30,10 @@ pub struct Sidecar {
     watches: Vec<(CallId, u64)>,
     /// The highest version that one of them has delivered.
     heard: u64,
-    pub hand_backs: Vec<Request>,
+    pub hand_backs: Vec<HandBack>,
+    /// Whether a health check would pass now, and the watch deliver all before its reply.
+    pub is_healthy: bool,
+    pub health_checks: usize,
     pub last_reason: Option<Reason>,
 }
 
@@ -55,6 +58,8 @@ impl Sidecar {
             watches: Vec::new(),
             heard: 0,
             hand_backs: Vec::new(),
+            is_healthy: true,
+            health_checks: 0,
             last_reason: None,
         }
     }
@@ -69,11 +74,7 @@ impl Sidecar {
                     self.calls.retain(|call| call.id != id);
                     self.watches.retain(|(call, _)| *call != id);
                 }
-                Effect::Put(put) => {
-                    let request = Request::new(Method::PUT, parse(&put.body));
-                    assert_eq!(put.target, request.path());
-                    self.hand_backs.push(request);
-                }
+                Effect::HandBack(hand_back) => self.hand_backs.push(*hand_back),
                 Effect::Tell(_) => {}
             }
         }
@@ -86,6 +87,18 @@ impl Sidecar {
         self.enter(now, |engine, now| engine.identity(identity, now));
     }
 
+    /// The write that a try at a hand-back makes of what it has read.
+    pub fn write_back(hand_back: &HandBack, stored: &Value) -> Option<Request> {
+        let body = hand_back.edit(stored.to_string().as_bytes())?;
+        Some(Request::new(Method::PUT, parse(&body)))
+    }
+
+    pub fn tried(&mut self, hand_back: &HandBack, is_done: bool, now: Instant) {
+        self.enter(now, |engine, now| {
+            engine.tried_hand_back(hand_back, is_done, now)
+        });
+    }
+
     pub fn needs_read(&self, request: &Request, now: Instant) -> bool {
         arrive(request, |incoming| self.engine.needs_read(&incoming, now))
     }
@@ -95,9 +108,15 @@ impl Sidecar {
             self.enter(now, |engine, now| engine.request(incoming, now))
         });
         if let Verdict::Hold(hold) = verdict {
+            self.health_checks += 1;
+            let waited = if self.is_healthy {
+                Waited::Drained
+            } else {
+                Waited::Lagging
+            };
             verdict = arrive(request, |incoming| {
                 self.enter(now, |engine, now| {
-                    engine.release(hold, incoming, Waited::Drained, now)
+                    engine.release(hold, incoming, waited, now)
                 })
             });
         }
@@ -208,6 +227,13 @@ impl Sidecar {
 
 fn arrive<T>(request: &Request, take: impl FnOnce(Incoming<'_>) -> T) -> T {
     let (path, mut headers) = (request.path(), HeaderMap::new());
+    headers.insert("user-agent", HeaderValue::from_static(request.agent));
+    if request.method == Method::PATCH {
+        headers.insert(
+            "content-type",
+            HeaderValue::from_static("application/merge-patch+json"),
+        );
+    }
     if let Some((name, value)) = request.header {
         headers.insert(name, HeaderValue::from_static(value));
     }

@@ -63,7 +63,7 @@ impl Story {
     /// It has just read the stretched Lease of another.
     pub fn standby() -> Self {
         let mut story = Self::new(stretching(STRETCH));
-        (story.server).execute(&Request::write(None, "other", STRETCHED, 0));
+        (story.server).execute(&Request::write(None, "other", STRETCHED, 0).marked(D));
         story.send(&Request::get());
         story
     }
@@ -141,8 +141,27 @@ impl Story {
         }
     }
 
+    /// Carries out the tries that have begun, and returns their writes.
     pub fn hand_backs(&mut self) -> Vec<Request> {
-        std::mem::take(&mut self.sidecar.hand_backs)
+        let mut writes = Vec::new();
+        for hand_back in std::mem::take(&mut self.sidecar.hand_backs) {
+            let stored = self.server.lease.as_ref();
+            if let Some(write) = stored.and_then(|it| Sidecar::write_back(&hand_back, it)) {
+                assert_eq!(self.server.execute(&write).code, 200);
+                writes.push(write);
+            }
+            self.sidecar.tried(&hand_back, true, self.now);
+        }
+        writes
+    }
+
+    /// Fails the tries that have begun, and counts them.
+    pub fn fail_hand_backs(&mut self) -> usize {
+        let tries = std::mem::take(&mut self.sidecar.hand_backs);
+        for hand_back in &tries {
+            self.sidecar.tried(hand_back, false, self.now);
+        }
+        tries.len()
     }
 
     pub fn stop(&mut self) {

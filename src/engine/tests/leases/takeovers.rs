@@ -1,6 +1,4 @@
-//! Rule 6: a rival that would take a Lease too early.
-
-use std::time::Duration;
+//! The guard: a rival that would take a Lease too early.
 
 use super::{
     LEASE, RETRY,
@@ -20,18 +18,52 @@ fn a_takeover_is_refused_until_the_record_has_run_out() {
 }
 
 #[test]
-fn a_takeover_that_keeps_the_stored_duration_is_refused_if_that_may_be_stretched() {
-    for (stored, is_refused) in [(STRETCHED, true), (D, false)] {
+fn only_a_lease_that_a_proxy_has_stretched_is_guarded() {
+    // The stored duration, the original in its mark, and the rival's duration.
+    for (stored, from, asked, is_refused) in [
+        (STRETCHED, Some(D), STRETCHED, true),
+        (3600, None, 3600, false),
+        (3600, None, D, false),
+        // An older sidecar leaves no mark. It has this one's flag, or the preset.
+        (STRETCHED, None, D, true),
+        (D + 120, None, D, true),
+    ] {
         let mut story = Story::new(stretching(STRETCH));
-        (story.server).execute(&Request::write(None, "other", stored, 0));
+        let lease = Request::write(None, "other", stored, 0);
+        story
+            .server
+            .execute(&from.map_or(lease.clone(), |from| lease.marked(from)));
         story.send(&Request::get());
-        let takeover = Request::write(story.seen.as_ref(), "me", stored, 1);
-        story.pass(Duration::from_secs(stored) - TICK);
-        assert_eq!(story.send(&takeover).is_local, is_refused);
-        story.pass(TICK * 2);
-        story.send(&takeover);
-        assert_eq!(holder(story.server.stored()), "me");
+        let takeover = Request::write(story.seen.as_ref(), "me", asked, 1);
+        story.pass(LEASE);
+        assert_eq!(
+            story.send(&takeover).is_local,
+            is_refused,
+            "{stored} {asked}"
+        );
     }
+}
+
+#[test]
+fn a_mark_that_a_client_without_the_sidecar_has_left_counts_for_nothing() {
+    let mut story = Story::standby();
+    story.server.execute(&story.write_as("direct"));
+    story.send(&Request::get());
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
+
+#[test]
+fn the_holder_may_name_its_successor_and_may_release_after_a_restart_of_its_sidecar() {
+    let mut story = Story::leader();
+    story.renew();
+    story.send(&Request::get());
+    assert_eq!(outcome(&story.send(&story.write_as("heir"))), (200, false));
+
+    let mut story = Story::leader();
+    story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+    story.send(&Request::get());
+    let release = Request::write(story.seen.as_ref(), "", 1, 0);
+    assert_eq!(outcome(&story.send(&release)), (200, false));
 }
 
 #[test]
@@ -92,8 +124,14 @@ fn other_leases_do_not_start_the_wait_for_a_takeover_afresh() {
 }
 
 #[test]
-fn a_rival_behind_the_leaders_own_sidecar_waits_a_lease_from_the_last_answer() {
+fn a_rival_in_the_leaders_pod_that_misses_its_renewals_waits_a_lease_from_the_last_answer() {
     let mut story = Story::leader();
+    let seen = story.seen.clone();
+    story.send(&Request {
+        header: NO_CACHE,
+        ..Request::get()
+    });
+    story.seen = seen;
     for _ in 0..10 {
         assert!(story.renew().is_local);
         assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
@@ -113,12 +151,12 @@ fn a_takeover_is_checked_anew_after_a_restore_of_etcd_whichever_version_that_bri
         query: "resourceVersion=0",
         ..Request::get()
     };
-    for labels_since in [0, 1, 2] {
+    for edits_since in [0, 1, 2] {
         let mut story = Story::new(stretching(STRETCH));
-        for (renewed, labels) in [(0, 1), (90_000, labels_since)] {
+        for (renewed, edits) in [(0, 1), (90_000, edits_since)] {
             story.server = Server::default();
             (story.server).execute(&Request::write(None, "other", STRETCHED, renewed));
-            (0..labels).for_each(|_| story.server.label());
+            (0..edits).for_each(|_| story.server.annotate());
             story.send(&cached);
             story.pass(LEASE);
             assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
@@ -170,4 +208,30 @@ fn a_new_identity_does_not_start_the_wait_for_a_takeover_afresh() {
     story.pass(LEASE + STRETCH + TICK);
     story.sidecar.change_identity(story.now);
     assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+}
+
+#[test]
+fn writing_a_lease_back_as_it_is_does_not_make_a_standby_its_holder() {
+    let mut story = Story::standby();
+    let unchanged = Request::new(http::Method::PUT, story.server.stored().clone());
+    assert_eq!(story.send(&unchanged).code, 200);
+    story.pass(LEASE + RETRY);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+}
+
+#[test]
+fn a_standby_whose_watch_hangs_lets_no_takeover_pass_on_an_old_record() {
+    let mut story = Story::standby();
+    for _ in 0..3 {
+        story.pass(RETRY);
+        story.send(&Request::get());
+    }
+    story.is_watch_held = true;
+    story.pass(STRETCH);
+    let renewal = Request::write(Some(story.server.stored()), "other", STRETCHED, 60_000);
+    story.server.execute(&renewal);
+    story.pass(LEASE);
+    let patch = serde_json::json!({"spec": {"holderIdentity": "me"}});
+    let takeover = Request::new(http::Method::PATCH, patch);
+    assert_eq!(outcome(&story.send(&takeover)), (409, true));
 }

@@ -3,11 +3,13 @@
 //! Directly, a client that hears of a write's success may count on the Lease for its duration from
 //! when it sent that write: its **claim**. No two claims may overlap, unless a person has stepped in
 //! between them, which makes a second leader directly too. A claim outlasts its process, so this is
-//! stricter than that no two processes lead.
+//! stricter than that no two processes lead. Where a person has stepped in, the overlap is no longer
+//! than directly if no renewal is answered while the pod is cut off or etcd is away.
 
 use std::time::{Duration, Instant};
 
 use http::Method;
+use serde_json::Value;
 
 use super::{
     LEASE,
@@ -15,10 +17,10 @@ use super::{
     server::{Request, Response, Server, holder, seconds, version},
     sidecar::{Forward, Sidecar, stretching},
 };
-use crate::engine::{Caller, Engine, TICK, Ticket};
+use crate::engine::{Caller, Engine, HandBack, TICK, Ticket};
 
 /// A client hangs up after this long.
-const TIMEOUT: Duration = Duration::from_secs(9);
+pub const TIMEOUT: Duration = Duration::from_secs(9);
 
 #[derive(Default)]
 pub struct Pod {
@@ -42,6 +44,8 @@ struct Flight {
     /// The write that it is the sidecar's read for.
     before: Option<Request>,
     ticket: Option<Ticket>,
+    /// The try that it is a step of, and whether its sidecar still runs.
+    hand_back: Option<(HandBack, bool)>,
     stage: Stage,
     due: Duration,
 }
@@ -66,6 +70,7 @@ pub struct Counts {
     pub refusals: usize,
     pub hand_backs: usize,
     pub takeovers: usize,
+    pub restores: usize,
     /// Takeovers of a stretched Lease by an old client without the sidecar.
     pub thefts: usize,
     /// Leaders that have missed their deadline.
@@ -83,6 +88,8 @@ pub struct World {
     /// quarter as many messages are lost.
     pub trouble: f64,
     pub now: Duration,
+    /// No request succeeds until then, while pings and open watches go on.
+    pub etcd_away: Duration,
     pub counts: Counts,
     /// What has happened, for the story of a failure.
     pub story: Vec<String>,
@@ -103,6 +110,7 @@ impl World {
             candidates: Vec::new(),
             trouble: 0.0,
             now: Duration::ZERO,
+            etcd_away: Duration::ZERO,
             counts: Counts::default(),
             story: Vec::new(),
             start: Instant::now(),
@@ -160,11 +168,15 @@ impl World {
         };
         for flight in self.flights.iter_mut().filter(|it| it.pod == pod) {
             (flight.ticket, flight.before) = (None, None);
+            flight
+                .hand_back
+                .iter_mut()
+                .for_each(|(_, is_awaited)| *is_awaited = false);
         }
         let waiting = self.hang_up(|flight| flight.pod == pod);
         if is_graceful {
             old.enter(now, Engine::stop);
-            self.send_hand_backs(pod, old.hand_backs);
+            self.send_hand_backs(pod, old.hand_backs, false);
         }
         let mut new = Sidecar::new(stretching(self.stretch), now);
         new.may_watch = old.may_watch;
@@ -209,7 +221,7 @@ impl World {
                     sidecar.catch_up(&self.server, instant);
                 }
                 let hand_backs = std::mem::take(&mut sidecar.hand_backs);
-                self.send_hand_backs(index, hand_backs);
+                self.send_hand_backs(index, hand_backs, true);
             }
         }
         for index in 0..self.candidates.len() {
@@ -250,17 +262,59 @@ impl World {
             request,
             before: None,
             ticket: None,
+            hand_back: None,
             stage,
             due,
         });
     }
 
-    fn send_hand_backs(&mut self, pod: usize, requests: Vec<Request>) {
-        for request in requests {
-            assert_eq!(seconds(&request.body), LEASE.as_secs());
+    fn send_hand_backs(&mut self, pod: usize, tries: Vec<HandBack>, is_awaited: bool) {
+        for hand_back in tries {
+            self.send_step(pod, Request::get(), (hand_back, is_awaited));
+        }
+    }
+
+    fn send_step(&mut self, pod: usize, request: Request, hand_back: (HandBack, bool)) {
+        self.send(pod, None, request, Stage::Upstream);
+        self.flights.last_mut().unwrap().hand_back = Some(hand_back);
+    }
+
+    fn go_on_handing_back(&mut self, flight: Flight, response: &Response) {
+        let (pod, Some((hand_back, is_awaited))) = (flight.pod, flight.hand_back) else {
+            return;
+        };
+        if flight.request.method == Method::GET
+            && response.is_success()
+            && let Some(write) = Sidecar::write_back(&hand_back, &response.body)
+        {
+            assert_eq!(seconds(&write.body), LEASE.as_secs());
             self.counts.hand_backs += 1;
             self.note(format!("pod {pod} hands back"));
-            self.send(pod, None, request, Stage::Upstream);
+            return self.send_step(pod, write, (hand_back, is_awaited));
+        }
+        let now = self.instant();
+        if let Some(sidecar) = self.pods[pod].sidecar.as_mut().filter(|_| is_awaited) {
+            sidecar.tried(
+                &hand_back,
+                response.is_success() || response.code == 404,
+                now,
+            );
+        }
+    }
+
+    /// etcd is away for a while, and comes back as it was before the stretch.
+    pub fn restore(&mut self, time: Duration) {
+        self.etcd_away = self.now + time;
+        self.pass(time - TICK);
+        // One that brings back an earlier holder makes a second leader directly too.
+        if self
+            .server
+            .lease
+            .as_ref()
+            .is_some_and(|it| self.server.would_restore(holder(it)))
+        {
+            self.counts.restores += 1;
+            self.server.restore();
         }
     }
 
@@ -275,7 +329,7 @@ impl World {
             let method = write.unwrap_or(flight.request.method.clone());
             waiting.extend(flight.sender.take().map(|sender| (sender, method)));
             flight.ticket = None;
-            matches!(flight.stage, Stage::Upstream)
+            matches!(flight.stage, Stage::Upstream) || flight.hand_back.is_some()
         });
         waiting
     }
@@ -293,8 +347,12 @@ impl World {
         }
     }
 
+    fn is_cut_off(&self, pod: usize) -> bool {
+        self.pods[pod].cut_off.max(self.etcd_away) > self.now
+    }
+
     fn is_lost(&mut self, pod: usize) -> bool {
-        self.pods[pod].cut_off > self.now || self.rng.f64() < self.trouble / 4.0
+        self.is_cut_off(pod) || self.rng.f64() < self.trouble / 4.0
     }
 
     fn may_move(&self, flight: &Flight) -> bool {
@@ -308,7 +366,9 @@ impl World {
 
     fn advance(&mut self, mut flight: Flight) {
         let (now, pod) = (self.instant(), flight.pod);
-        let sidecar = self.pods[pod].sidecar.as_mut();
+        let is_healthy = !self.is_cut_off(pod);
+        let mut sidecar = self.pods[pod].sidecar.as_mut();
+        sidecar.iter_mut().for_each(|it| it.is_healthy = is_healthy);
         flight.stage = match (std::mem::replace(&mut flight.stage, Stage::Lost), sidecar) {
             (Stage::Sent { has_read: false }, Some(it)) if it.needs_read(&flight.request, now) => {
                 let read = flight.request.read_before();
@@ -317,7 +377,15 @@ impl World {
             }
             (Stage::Sent { .. }, sidecar) => {
                 match sidecar.map(|it| it.request(&flight.request, now)) {
-                    Some(Ok(response)) => Stage::Delivered(response),
+                    Some(Ok(response)) => {
+                        let is_renewed =
+                            flight.request.method == Method::PUT && response.is_success();
+                        assert!(
+                            is_healthy || !is_renewed,
+                            "a leader that is cut off goes on"
+                        );
+                        Stage::Delivered(response)
+                    }
                     forward => {
                         if let Some(Forward(ticket, request)) =
                             forward.and_then(|it| Some(*it.err()?))
@@ -355,9 +423,12 @@ impl World {
                     flight.request = write;
                     Stage::Sent { has_read: true }
                 }
+                None if flight.hand_back.is_some() => {
+                    return self.go_on_handing_back(flight, &response);
+                }
                 None => return self.conclude(&flight, response),
             },
-            (Stage::Lost, _) => return,
+            (Stage::Lost, _) => return self.go_on_handing_back(flight, &Response::failure(504)),
         };
         self.flights.push(flight);
     }
@@ -373,7 +444,12 @@ impl World {
                 after["spec"],
                 version(after)
             ));
-            assert_eq!(before["metadata"]["labels"], after["metadata"]["labels"]);
+            let annotation = |lease: &Value| lease["metadata"]["annotations"]["at"].clone();
+            assert_eq!(annotation(&before), annotation(after));
+            assert!(
+                seconds(after) <= LEASE.as_secs() + self.stretch.as_secs() + 1,
+                "it has grown"
+            );
             let is_takeover = holder(&before) != holder(after) && !holder(after).is_empty();
             let is_unguarded = self.pods[*pod].sidecar.is_none()
                 && (self.candidates.iter())

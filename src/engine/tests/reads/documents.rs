@@ -89,6 +89,11 @@ impl Catalog {
     fn learnt() -> Self {
         let mut catalog = Self::new(settings());
         assert_eq!(PAGES.map(|page| catalog.get(page)), [false; 4]);
+        // The first 404 for the object has outdated the pages before it.
+        assert_eq!(
+            PAGES.map(|page| catalog.get(page)),
+            [false, false, true, true]
+        );
         assert_eq!(PAGES.map(|page| catalog.get(page)), [true; 4]);
         catalog
     }
@@ -320,7 +325,6 @@ fn a_kind_that_has_gone_voids_discovery() {
     catalog.get(Page::Widget);
     catalog.rig.pass(SETTLING);
     catalog.get(Page::Groups);
-    catalog.get(Page::Widget);
     assert!(catalog.get(Page::Groups));
     catalog.edition += 1;
     catalog.get(Page::Widget);
@@ -380,4 +384,45 @@ fn no_document_is_stale_whatever_the_order_of_events() {
         }
     }
     assert!(replays.iter().all(|count| *count >= 100), "{replays:?}");
+}
+
+#[test]
+fn a_change_of_any_object_that_the_operator_is_shown_voids_all_but_an_immutable_url() {
+    let mut catalog = Catalog::learnt();
+    catalog.rig.interfere(0, Op::Create);
+    assert!(catalog.rig.relay_event(View::default()));
+    assert_eq!(
+        PAGES.map(|page| catalog.get(page)),
+        [false, false, false, true]
+    );
+    assert_eq!(PAGES.map(|page| catalog.get(page)), [true; 4]);
+}
+
+#[test]
+fn an_operator_that_polls_for_its_new_api_waits_at_most_half_as_long_again() {
+    for (collection, seconds) in [(DEFINITIONS, 6), (API_SERVICES, 100)] {
+        let mut catalog = Catalog::learnt();
+        catalog.sign(collection, 4);
+        for _ in 0..seconds {
+            catalog.rig.pass(SECOND);
+            catalog.get(Page::Resources);
+        }
+        catalog.edition += 1;
+        catalog.rig.pass(seconds * SECOND / 2);
+        assert!(!catalog.get(Page::Resources), "{collection}");
+    }
+}
+
+#[test]
+fn the_preset_alone_replays_no_404_for_a_read() {
+    let stale_reads = false;
+    let mut catalog = Catalog::new(Settings {
+        stale_reads,
+        ..settings()
+    });
+    (0..3).for_each(|_| _ = PAGES.map(|page| catalog.get(page)));
+    assert_eq!(
+        PAGES.map(|page| catalog.get(page)),
+        [true, true, false, true]
+    );
 }

@@ -139,18 +139,23 @@ fn a_change_outside_its_namespace_or_its_selector_leaves_a_list() {
         let mut rig = replaying(selection);
         rig.interfere(name, Op::Apply(1));
         rig.settle();
-        while rig.relay_event(View::default()) {}
         assert_eq!(rig.list(list(selection)), LOCAL, "{selection:?}");
     }
 }
 
 #[test]
-fn old_news_leaves_a_list() {
+fn an_event_that_the_operator_has_had_before_leaves_a_list() {
     let mut rig = populated(BUILT_IN, settings());
     rig.interfere(4, Op::Create);
-    learn(&mut rig, |rig| rig.list(list(ALL)));
-    rig.relay_list(View::default(), None, "", 1);
     while rig.relay_event(View::default()) {}
+    learn(&mut rig, |rig| rig.list(list(ALL)));
+    let stored = rig.server.get(4);
+    let event = View::default().event("MODIFIED", 4, stored.version, stored.state.unwrap());
+    rig.relay(
+        &View::default().collection(BUILT_IN, None),
+        "watch=true",
+        &event,
+    );
     assert_eq!(rig.list(list(ALL)), LOCAL);
 }
 

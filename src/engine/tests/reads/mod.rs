@@ -4,6 +4,7 @@
 mod documents;
 mod lists;
 mod model;
+mod shown;
 mod unwatched;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ fn settings() -> Settings {
     Settings {
         cache_lists: true,
         max_stale: Some(MAX_STALE),
+        stale_reads: true,
         ..Settings::for_tests()
     }
 }

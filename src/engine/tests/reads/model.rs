@@ -8,7 +8,7 @@ use std::{
 
 use super::*;
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 150;
 const STEPS: usize = 500;
 const NAMES: usize = 4;
 /// The apiserver picks this name, so the operator asks for it by no other.
@@ -69,6 +69,7 @@ impl World {
         let settings = Settings {
             max_age: 600 * SECOND,
             max_stale: (seed % 4 != 3).then_some(if rng.bool() { 10 } else { 100 } * SECOND),
+            stale_reads: seed % 4 != 3,
             max_bytes: if seed % 9 == 8 { 16 << 10 } else { 1 << 20 },
             health_interval: 10 * SECOND,
             seed,
@@ -182,7 +183,7 @@ impl World {
 
     /// Lets replays come about, for the faults to find.
     fn calm(&mut self) {
-        for _ in 0..self.rng.u8(1..4) {
+        for _ in 0..self.rng.u8(2..8) {
             self.pass();
             self.rig.pass_with(SECOND / 2, Rig::settle);
         }

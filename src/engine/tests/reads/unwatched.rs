@@ -39,6 +39,7 @@ fn nothing_is_answered_without_the_flag() {
         let max_stale = None;
         let mut rig = forbidden(Settings {
             max_stale,
+            stale_reads: false,
             ..settings()
         });
         let reasons = [(); 8].map(|()| exchange(&mut rig).inspect(|_| rig.settle()));
@@ -185,4 +186,19 @@ fn a_watch_that_is_allowed_but_down_is_not_replaced_by_age() {
             assert_ne!(exchange(&mut rig), LOCAL);
         }
     }
+}
+
+#[test]
+fn the_preset_alone_answers_its_writes_and_none_of_its_reads() {
+    let mut rig = forbidden(Settings {
+        stale_reads: false,
+        ..settings()
+    });
+    let mut outcomes = Vec::new();
+    for _ in 0..8 {
+        outcomes =
+            Vec::from(EXCHANGES.map(|exchange| exchange(&mut rig).inspect(|_| rig.settle())));
+    }
+    let refused = Some(Reason::WatchForbidden);
+    assert_eq!(outcomes, [LOCAL, LOCAL, refused, LOCAL, refused]);
 }

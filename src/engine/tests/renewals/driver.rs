@@ -139,7 +139,7 @@ impl Driver {
                     self.reviews.retain(|own| *own != call);
                     self.kept(call).map(|feed| self.feeds.remove(feed));
                 }
-                Effect::Put(_) => unreachable!("there is no Lease"),
+                Effect::HandBack(_) => unreachable!("there is no Lease"),
                 Effect::Tell(_) => {}
             }
         }

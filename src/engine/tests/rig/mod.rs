@@ -76,6 +76,10 @@ pub struct Rig {
     pub identity: u64,
     /// The version that the operator's own watch has reached.
     relayed: u64,
+    /// When the last change was made that its watch has shown and that someone else made.
+    shown: Moment,
+    /// The versions that someone else has written.
+    foreign: Vec<u64>,
     seen: BTreeMap<usize, Seen>,
     /// The version, the time of sending and the moment of the engine's last lists.
     listed: Vec<(u64, Instant, Moment)>,
@@ -139,6 +143,8 @@ impl Rig {
             lost_connections: 0,
             identity: 0,
             relayed: 0,
+            shown: 0,
+            foreign: Vec::new(),
             seen: BTreeMap::new(),
             listed: Vec::new(),
             timeline: Vec::new(),
@@ -156,7 +162,7 @@ impl Rig {
             match effect {
                 Effect::Call(call) => self.accept(call),
                 Effect::Cancel(id) => self.own.retain(|call| call.id != id),
-                Effect::Put(_) => unreachable!("there is no Lease"),
+                Effect::HandBack(_) => unreachable!("there is no Lease"),
                 Effect::Tell(notice) => {
                     self.check_notice(&notice);
                     self.notices.push(notice);
@@ -213,7 +219,9 @@ impl Rig {
 
     /// Somebody else writes, past the proxy.
     pub fn interfere(&mut self, name: usize, op: Op) {
+        let before = self.server.version;
         let result = self.server.execute(name, op);
+        self.foreign.extend(before + 1..=self.server.version);
         note!(self, "another writer: {op:?} on {name} gives {result:?}");
         self.seen.entry(name).or_default().foreign_change = self.server.moment;
     }
@@ -228,6 +236,7 @@ impl Rig {
         self.server.restore(changes);
         note!(self, "etcd is restored to {}", self.server.version);
         (self.relayed, self.listed) = (self.server.version, Vec::new());
+        self.foreign.clear();
         self.blame_all();
         self.cut_own_calls();
     }

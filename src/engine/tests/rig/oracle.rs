@@ -117,7 +117,10 @@ impl Rig {
             "the request was not sent lately, as this identity and under this CRD"
         );
 
-        let knowledge = warrant.knowledge(seen);
+        let mut knowledge = warrant.knowledge(seen);
+        if call.op == Op::Get {
+            knowledge.saw(self.shown);
+        }
         let (code, body) = (answer.head.code.as_u16(), answer.body());
         self.check_outside(call, code);
         let is_right = |generation| {
@@ -160,8 +163,10 @@ impl Rig {
             let selects = |state| call.selection.selects(name, state);
             let listed = Some(self.server.at(name, made.at));
             let listed = listed.filter(|stored| stored.state.is_some_and(selects));
+            let mut knowledge = warrant.knowledge(seen);
+            knowledge.saw(self.shown);
             assert!(
-                (warrant.knowledge(seen)).admits_listed(&self.server, name, listed, selects),
+                knowledge.admits_listed(&self.server, name, listed, selects),
                 "something newer has passed through about object {name}"
             );
         }

@@ -48,6 +48,11 @@ impl Rig {
                 change.name,
                 self.relayed
             );
+            let stored = self.server.get(change.name);
+            // An event that trails a later write of the operator's own tells it nothing.
+            if self.foreign.contains(&self.relayed) && stored.version == self.relayed {
+                self.shown = self.shown.max(change.after.since);
+            }
             let event = view.event(kind, change.name, self.relayed, state);
             self.relay(&view.collection(self.group, None), "watch=true", &event);
             self.seen

@@ -1,15 +1,25 @@
-//! Reading and editing a Lease, in JSON or protobuf.
+//! Reading a Lease, in JSON or protobuf.
+
+mod claim;
+mod edit;
+mod mark;
 
 use std::time::Duration;
 
 use serde_json::Value;
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
+pub use claim::Claim;
+pub use edit::Edit;
+pub use mark::{ANNOTATION, Mark};
+
 use super::{
-    ResourceVersion, Unreadable, json,
+    ResourceVersion, Unreadable,
+    id::Id,
+    json,
     media::Encoding,
     object::Digest,
-    protobuf::{self, Envelope, field, find, find_text},
+    protobuf::{self, Envelope, Field, field, find_text},
 };
 
 /// One that an election uses takes under a kilobyte.
@@ -18,7 +28,9 @@ pub const MAX_LEASE: usize = 16 * 1024;
 pub const SPEC: u64 = 2;
 pub const HOLDER: u64 = 1;
 pub const DURATION: u64 = 2;
+pub const ACQUIRE_TIME: u64 = 3;
 pub const RENEW_TIME: u64 = 4;
+pub const TRANSITIONS: u64 = 5;
 const STRATEGY: u64 = 6;
 const PREFERRED_HOLDER: u64 = 7;
 /// What the apiserver fills in when a write leaves it out.
@@ -28,12 +40,10 @@ const STAMPS: [(&str, u64); 3] = [
     ("managedFields", field::MANAGED_FIELDS),
 ];
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Lease {
     pub encoding: Encoding,
     pub version: Option<ResourceVersion>,
-    /// Empty when a write leaves it out.
-    pub uid: String,
     /// Empty when nobody holds it.
     pub holder: String,
     pub seconds: u32,
@@ -41,18 +51,16 @@ pub struct Lease {
     pub renewed: Vec<u8>,
     /// The control plane picks its holder.
     pub is_coordinated: bool,
+    /// It has an `acquireTime` and `leaseTransitions`, which say that holders take turns.
+    pub counts_terms: bool,
+    pub has_labels_or_owners: bool,
+    /// Only if it is about the present duration.
+    pub mark: Option<Mark>,
+    /// About whatever duration.
+    pub has_mark_annotation: bool,
     stamps: [Option<Digest>; 3],
-    /// Of the holder, and of all that is not named above.
+    /// Of all but the version, the holder, the duration, `renewTime`, the mark and the stamps.
     rest: Digest,
-}
-
-/// The fields to replace. Each but `uid` must be there already.
-#[derive(Clone, Copy, Default)]
-pub struct Edit<'a> {
-    pub version: Option<ResourceVersion>,
-    pub uid: Option<&'a str>,
-    pub seconds: Option<u32>,
-    pub renewed: Option<&'a [u8]>,
 }
 
 impl Lease {
@@ -69,20 +77,33 @@ impl Lease {
         Duration::from_secs(self.seconds.into())
     }
 
+    /// Stays the same for as long as one holder only renews it.
+    pub fn term(&self) -> Id {
+        Id::of((&self.holder, self.rest.as_bytes()))
+    }
+
+    /// Whether they differ at most in version, holder, duration, `renewTime` and mark.
+    pub fn has_same_rest(&self, other: &Self) -> bool {
+        let uids = self.stamps[0].zip(other.stamps[0]);
+        (self.encoding, self.rest) == (other.encoding, other.rest)
+            && uids.is_none_or(|(own, other)| own == other)
+    }
+
     /// Whether writing it over `stored` names that version, and changes nothing but the time of
     /// renewal and perhaps the duration.
     pub fn renews(&self, stored: &Self) -> bool {
         let mut stamps = self.stamps.iter().zip(&stored.stamps);
         !self.holder.is_empty()
             && !self.renewed.is_empty()
-            && (self.encoding, self.version, self.rest)
-                == (stored.encoding, stored.version, stored.rest)
+            && (self.version, &self.holder) == (stored.version, &stored.holder)
+            && self.has_same_rest(stored)
             && stamps.all(|(own, stored)| own.is_none() || own == stored)
     }
 
     fn from_json(body: &[u8]) -> Result<Self, Unreadable> {
         let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
-        let uid = tree["metadata"]["uid"].as_str().unwrap_or_default().into();
+        let metadata = tree.get_mut("metadata").and_then(Value::as_object_mut);
+        let mark = metadata.and_then(|metadata| edit::replace_mark(metadata, None));
         let mut take = |part: &str, name: &str| {
             let members = tree.get_mut(part)?.as_object_mut()?;
             members.retain(|_, value| !value.is_null());
@@ -95,7 +116,9 @@ impl Lease {
         };
         let version = text(take("metadata", "resourceVersion"))?;
         let renewed = text(take("spec", "renewTime"))?;
+        let holder = text(take("spec", "holderIdentity"))?;
         let seconds = take("spec", "leaseDurationSeconds").map_or(Some(0), |it| it.as_u64());
+        let seconds = in_range(seconds)?;
         let stamps = STAMPS.map(|(name, _)| take("metadata", name).as_ref().map(digest));
         let has_another = |name: &str, usual: &str| {
             let own = &tree[name];
@@ -113,9 +136,17 @@ impl Lease {
         Ok(Self {
             encoding: Encoding::Json,
             version: ResourceVersion::parse(version.as_bytes()).ok(),
-            uid,
-            holder: text(spec.get("holderIdentity").cloned())?,
-            seconds: in_range(seconds)?,
+            holder,
+            seconds,
+            has_mark_annotation: mark.is_some(),
+            mark: mark.filter(|mark| mark.to == seconds),
+            counts_terms: spec
+                .get("acquireTime")
+                .and(spec.get("leaseTransitions"))
+                .is_some(),
+            has_labels_or_owners: ["labels", "ownerReferences"]
+                .iter()
+                .any(|name| tree["metadata"].get(name).is_some()),
             renewed: renewed.into(),
             is_coordinated: spec
                 .get("strategy")
@@ -133,7 +164,8 @@ impl Lease {
         }
         let (mut rest, mut stamps) = (blake3::Hasher::new(), [None::<Digest>; 3]);
         let (mut version, mut holder, mut renewed) = (None, "", &[][..]);
-        let (mut seconds, mut is_coordinated) = (0, false);
+        let (mut seconds, mut mark) = (0, None);
+        let mut others = Vec::new();
         for part in protobuf::fields(envelope.message) {
             let part = part?;
             for it in protobuf::fields(part.value) {
@@ -150,99 +182,45 @@ impl Lease {
                         stamps[at].inspect(|so_far| _ = all.update(so_far.as_bytes()));
                         stamps[at] = Some(all.update(it.value).finalize());
                     }
+                    (field::METADATA, ..) if is_mark(&it) => {
+                        mark = Mark::parse(find_text(it.value, field::VALUE)?)
+                    }
+                    (SPEC, HOLDER, _) => {
+                        holder = str::from_utf8(it.value).map_err(|_| Unreadable)?
+                    }
                     (SPEC, DURATION, _) => {
                         seconds = in_range(protobuf::varint(it.value)?.map(|(value, _)| value))?
                     }
                     (SPEC, RENEW_TIME, _) => renewed = it.value,
                     (part, number, _) => {
                         rest.update(&part.to_le_bytes()).update(it.encoded);
-                        is_coordinated |=
-                            part == SPEC && matches!(number, STRATEGY | PREFERRED_HOLDER);
-                        if (part, number) == (SPEC, HOLDER) {
-                            holder = str::from_utf8(it.value).map_err(|_| Unreadable)?;
-                        }
+                        others.push((part, number));
                     }
                 }
             }
         }
+        let has = |part: u64, number: u64| others.contains(&(part, number));
         Ok(Self {
             encoding: Encoding::Protobuf,
             version,
-            uid: find_text(find(envelope.message, field::METADATA)?, field::UID)?.into(),
             holder: holder.into(),
             seconds,
             renewed: renewed.into(),
-            is_coordinated,
+            is_coordinated: has(SPEC, STRATEGY) || has(SPEC, PREFERRED_HOLDER),
+            counts_terms: has(SPEC, ACQUIRE_TIME) && has(SPEC, TRANSITIONS),
+            has_labels_or_owners: has(field::METADATA, field::LABELS)
+                || has(field::METADATA, field::OWNER_REFERENCES),
+            has_mark_annotation: mark.is_some(),
+            mark: mark.filter(|mark| mark.to == seconds),
             stamps,
             rest: rest.finalize(),
         })
     }
 }
 
-impl Edit<'_> {
-    /// For a body that [`Lease::read`] has taken.
-    pub fn apply(self, body: &[u8], encoding: Encoding) -> Result<Vec<u8>, Unreadable> {
-        match encoding {
-            Encoding::Json => self.to_json(body),
-            Encoding::Protobuf => self.to_protobuf(body),
-            Encoding::Yaml => Err(Unreadable),
-        }
-    }
-
-    fn to_json(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
-        let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
-        let version = self.version.map(|version| version.to_string().into());
-        let renewed = self
-            .renewed
-            .map(|time| String::from_utf8_lossy(time).into());
-        for (pointer, value) in [
-            ("/metadata/resourceVersion", version),
-            ("/spec/leaseDurationSeconds", self.seconds.map(Value::from)),
-            ("/spec/renewTime", renewed),
-        ] {
-            if let Some(value) = value {
-                *tree.pointer_mut(pointer).ok_or(Unreadable)? = value;
-            }
-        }
-        if let Some(uid) = self.uid {
-            let metadata = tree.get_mut("metadata").and_then(Value::as_object_mut);
-            metadata.ok_or(Unreadable)?.insert("uid".into(), uid.into());
-        }
-        Ok(format!("{tree}\n").into())
-    }
-
-    fn to_protobuf(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
-        let (envelope, mut message) = (Envelope::open(body)?, Vec::new());
-        for part in protobuf::fields(envelope.message) {
-            let (part, mut out) = (part?, Vec::new());
-            for it in protobuf::fields(part.value) {
-                let it = it?;
-                match (part.number, it.number) {
-                    (field::METADATA, field::RESOURCE_VERSION) if let Some(new) = self.version => {
-                        protobuf::put(&mut out, it.number, new.to_string().as_bytes())
-                    }
-                    (field::METADATA, field::UID) if self.uid.is_some() => {}
-                    (SPEC, DURATION) if let Some(new) = self.seconds => {
-                        protobuf::put_number(&mut out, it.number, new.into())
-                    }
-                    (SPEC, RENEW_TIME) if let Some(new) = self.renewed => {
-                        protobuf::put(&mut out, it.number, new)
-                    }
-                    _ => out.extend_from_slice(it.encoded),
-                }
-            }
-            if let Some(uid) = self.uid.filter(|_| part.number == field::METADATA) {
-                protobuf::put(&mut out, field::UID, uid.as_bytes());
-            }
-            protobuf::put(&mut message, part.number, &out);
-        }
-        let message = &message;
-        Ok(Envelope {
-            message,
-            ..envelope
-        }
-        .seal())
-    }
+/// For a field of the metadata.
+fn is_mark(it: &Field<'_>) -> bool {
+    it.number == field::ANNOTATIONS && find_text(it.value, field::KEY) == Ok(ANNOTATION)
 }
 
 /// The apiserver refuses a time that lacks exactly six decimals.

@@ -1,0 +1,71 @@
+//! A holder whose apiserver fails.
+
+use http::Method;
+
+use super::candidate::{Candidate, Spec};
+use super::{SECONDS, STRETCH, stored, stored_seconds};
+use crate::testbed::server::respond;
+use crate::testbed::wire::{JSON, PROTOBUF};
+use crate::testbed::{Fixture, Signal, eventually};
+
+#[tokio::test]
+async fn no_renewal_is_answered_without_a_health_check_that_passes() {
+    for code in [500, 403, 404] {
+        let t = Fixture::new().await;
+        let relay = t.relay();
+        let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
+        let mut leader = Candidate::holding(&t, &proxy.client, PROTOBUF, SECONDS).await;
+        leader.until_local().await;
+        let checks = || {
+            relay
+                .seen()
+                .iter()
+                .filter(|(_, it)| it.path() == "/healthz")
+                .count()
+        };
+        let before = checks();
+        for _ in 0..3 {
+            leader.renew().await.local();
+        }
+        assert_eq!(checks(), before + 3);
+        let metrics = proxy.metrics().await;
+        assert_eq!(metrics.count("kube_hush_lease_health_checks_total", &[]), 4);
+
+        relay.intercept(move |call, upstream| async move {
+            match call.path() {
+                "/healthz" => Ok(respond(code, JSON, "{}")),
+                _ => upstream.forward(call).await,
+            }
+        });
+        assert_eq!(leader.renew().await.forwarded().status, 200);
+        assert_eq!(Spec::of_json(&stored(&t).await), leader.written());
+    }
+}
+
+#[tokio::test]
+async fn a_hand_back_outlasts_refusals_and_the_proxy_waits_for_it() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
+    let mut leader = Candidate::holding(&t, &proxy.client, JSON, SECONDS).await;
+    leader.until_local().await;
+    relay.intercept(|call, upstream| async move {
+        match call.method == Method::PUT {
+            true => Ok(respond(429, JSON, "{}")),
+            false => upstream.forward(call).await,
+        }
+    });
+    let puts = || {
+        relay
+            .seen()
+            .iter()
+            .filter(|(_, it)| it.method == Method::PUT)
+            .count()
+    };
+    let before = puts();
+    proxy.process.signal(Signal::SIGTERM);
+    eventually("four tries", async || puts() >= before + 4).await;
+    relay.stop_intercepting();
+    proxy.process.wait().await.success();
+    assert_eq!(stored_seconds(&t).await, SECONDS);
+}
