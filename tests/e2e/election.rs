@@ -1,5 +1,6 @@
 //! Two replicas that elect a leader, with client-go's default timings and `--stretch-leases`.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -10,23 +11,23 @@ use crate::scenarios::{UNHURRIED, busy_plane};
 use crate::side::{Way, prepare};
 use crate::testbed::{Call, Fixture, Process, Proxy, Signal, TcpRelay, Tool, eventually};
 
-const LEASE: Duration = Duration::from_secs(15);
+pub const LEASE: Duration = Duration::from_secs(15);
 const STRETCH: Duration = Duration::from_secs(20);
 /// A standby polls once to see the last write, and once more to see it run out. Each poll comes
 /// within 4.4 s.
 const DIRECTLY: Duration = LEASE.saturating_add(Duration::from_millis(2 * 4400));
-const NAME: &str = "site-operator";
+pub const NAME: &str = "site-operator";
 
 #[derive(Clone, Copy, Debug)]
-enum Program {
+pub enum Program {
     ControllerRuntime,
     ControllerManager,
 }
 
-struct Pod {
-    process: Process,
+pub struct Pod {
+    pub process: Process,
     proxy: Option<Proxy>,
-    link: TcpRelay,
+    pub link: TcpRelay,
 }
 
 struct Election {
@@ -39,8 +40,18 @@ struct Election {
 impl Pod {
     /// Returns once it is a candidate.
     async fn start(t: &Fixture, program: Program, way: Way) -> Self {
-        let link = TcpRelay::start(t.plane.address());
-        let flag = format!("--stretch-leases={}s", STRETCH.as_secs());
+        Self::towards(t.plane.address(), STRETCH, t, program, way).await
+    }
+
+    pub async fn towards(
+        apiserver: SocketAddr,
+        stretch: Duration,
+        t: &Fixture,
+        program: Program,
+        way: Way,
+    ) -> Self {
+        let link = TcpRelay::start(apiserver);
+        let flag = format!("--stretch-leases={}s", stretch.as_secs());
         let proxy = match way {
             Way::Direct => None,
             _ => Some(t.proxy_via(&link.url(), &[&flag]).await),
@@ -73,19 +84,19 @@ impl Pod {
         }
     }
 
-    fn leads(&self) -> bool {
+    pub fn leads(&self) -> bool {
         self.process.stderr().contains("uccessfully acquired lease")
             && self.process.exit_status().is_none()
     }
 
-    async fn saved(&self, verb: &str) -> usize {
+    pub async fn saved(&self, verb: &str) -> usize {
         let metrics = self.proxy.as_ref().unwrap().metrics().await;
         let labels = [("resource", "leases"), ("verb", verb)];
         metrics.count("kube_hush_saved_requests_total", &labels)
     }
 
     /// The kubelet stops a sidecar after the containers that it serves.
-    async fn terminate(&self) {
+    pub async fn terminate(&self) {
         self.process.signal(Signal::SIGTERM);
         self.process.wait().await;
         if let Some(proxy) = &self.proxy {
@@ -188,7 +199,7 @@ async fn stretched(program: Program) {
     let crash = async |pod: &Pod| pod.process.kill();
     (election.hand_over(standby, ("a crash", LEASE * 2), crash)).await;
 
-    // The worst way to lose a pod: it runs on, is answered locally, and cannot hand back.
+    // The worst way to lose a pod: it runs on, and cannot hand back.
     let standby = election.add_standby().await;
     let lose = async |pod: &Pod| pod.link.go_silent();
     (election.hand_over(standby, ("a lost pod", DIRECTLY + STRETCH), lose)).await;

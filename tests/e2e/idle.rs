@@ -22,6 +22,7 @@ const ESTIMATED_PASSES: usize = 45;
 #[derive(Debug)]
 struct Cost {
     passes: usize,
+    health_checks: usize,
     /// By their sender, verb and resource.
     requests: BTreeMap<String, usize>,
 }
@@ -34,9 +35,15 @@ impl Cost {
         side.assert_running();
         let mut cost = Self {
             passes: side.passes() - earlier_passes,
+            health_checks: 0,
             requests: BTreeMap::new(),
         };
         for record in &requests()[earlier_requests..] {
+            // Managed clusters don't audit these, and there is one for each local renewal of a Lease.
+            if record.is_own() && record.uri == "/healthz" {
+                cost.health_checks += 1;
+                continue;
+            }
             let sender = if record.is_own() { "own " } else { "" };
             let name = format!("{sender}{} {}", record.verb, record.object.resource);
             *cost.requests.entry(name).or_default() += 1;

@@ -10,6 +10,8 @@ mod lint;
 mod memory;
 mod node;
 mod operator;
+mod other_elections;
+mod overlap;
 mod pair;
 mod scenarios;
 mod side;

@@ -119,10 +119,15 @@ impl Operator {
 
 impl Built {
     pub fn command(&self, kubeconfig: &Path, namespace: &str) -> Command {
+        self.shell(self.start, kubeconfig, namespace)
+    }
+
+    /// Starts another program of the same build.
+    pub fn shell(&self, start: &str, kubeconfig: &Path, namespace: &str) -> Command {
         let mut command = isolated_command("sh");
         self.toolchain.equip(&mut command);
         command
-            .args(["-c", &format!("exec {}", self.start)])
+            .args(["-c", &format!("exec {start}")])
             .current_dir(&self.dir)
             .env("KUBECONFIG", kubeconfig)
             .env("WATCH_NAMESPACE", namespace);

@@ -21,14 +21,14 @@ async fn a_job_ends() {
 #[tokio::test]
 async fn a_rollout_does_not_wait_for_the_stretched_lease() {
     let space = Space::restricted("election").await;
-    let stretch = json!({"metadata": {"annotations": {"kube-hush/preset": "quiet", "kube-hush/stretch-leases": "1h"}}});
+    let stretch = json!({"metadata": {"annotations": {"kube-hush/preset": "quiet"}}});
     let mut pair = with(
         in_template(operator("pair"), stretch),
         json!({"spec": {"replicas": 2}}),
     );
     manager(&mut pair)["env"][2]["value"] = "true".into();
     space.apply_injected(&[pair]).await;
-    let stretched = "kubectl get lease site-operator -o json | jq -er '.spec | select(.leaseDurationSeconds > 3600) | .holderIdentity'";
+    let stretched = "kubectl get lease site-operator -o json | jq -er '.spec | select(.leaseDurationSeconds == 135) | .holderIdentity'";
     let first = space.until(stretched).await;
     space.rolled_out("pair").await;
 
