@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::testbed::crd::DEFINITIONS;
 use crate::testbed::fixture::object;
 use crate::testbed::hanging::{Hang, HangingWatches};
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Process, Proxy, Tool, eventually};
+use crate::testbed::{Call, ControlPlane, Crd, Fixture, Process, Proxy, Tool, eventually, within};
 
 /// On the shared control plane these controllers would act on other tests' objects.
 #[tokio::test]
@@ -107,9 +107,8 @@ async fn an_operator_finds_its_own_crd_where_several_apiservers_delay_it() {
         .send(&Call::post(DEFINITIONS, &crd.definition))
         .await
         .ok();
-    // The wait is far shorter than the preset's 5 minutes.
-    eventually("the new API", async || {
-        proxy.send(&discovery).await.status == 200
-    })
-    .await;
+    // It polls without a pause, so that a miss is kept just before the CRD is established. The
+    // wait is far shorter than the preset's 5 minutes.
+    let poll = async { while proxy.send(&discovery).await.status != 200 {} };
+    within("the new API", poll).await;
 }

@@ -56,13 +56,16 @@ impl Tracked {
             return verb != Verb::Delete;
         };
         let stored = &record.lease;
-        if claim.version.is_none() {
-            let is_takeover = claim.holder != stored.holder && !self.is_holders_own(stored, now);
-            return is_takeover && (!claim.holder.is_empty() || stored.mark.is_some());
-        }
-        // A restored etcd uses versions again, so no takeover passes on the word of an old record.
         // One without a duration is never valid, and would cost a read with each write.
         let has_run_out = stored.seconds > 0 && !record.is_valid(now);
+        if claim.version.is_none() {
+            // The apiserver will not refuse it, whoever has come to hold the Lease.
+            let is_takeover = claim.holder != stored.holder && !self.is_holders_own(stored, now);
+            return has_run_out
+                || self.has_newer_than(record)
+                || is_takeover && (!claim.holder.is_empty() || stored.mark.is_some());
+        }
+        // A restored etcd uses versions again, so no takeover passes on the word of an old record.
         let may_be_takeover = claim.holder != stored.holder || has_run_out;
         claim.version != stored.version || (may_be_takeover && !self.is_early(claim, settings, now))
     }
@@ -95,8 +98,9 @@ impl Tracked {
         let is_takeover = !stored.holder.is_empty()
             && claim.holder != stored.holder
             && !claim.is_release()
-            // The apiserver itself refuses one that names another version.
-            && claim.version.is_none_or(|it| Some(it) == stored.version);
+            // The apiserver itself refuses one that names an older version. A newer one may be a
+            // further stretch, which a watch that hangs has not shown.
+            && claim.version.is_none_or(|it| Some(it) >= stored.version);
         let is_valid = match &self.stretch {
             Some(own) if own.renewals.includes(stored) => {
                 self.since_success(now) < own.renewals.last.duration()

@@ -235,3 +235,29 @@ fn a_standby_whose_watch_hangs_lets_no_takeover_pass_on_an_old_record() {
     let takeover = Request::new(http::Method::PATCH, patch);
     assert_eq!(outcome(&story.send(&takeover)), (409, true));
 }
+
+#[test]
+fn nor_one_that_names_a_stretch_which_it_has_not_seen() {
+    let mut story = Story::standby();
+    for _ in 0..3 {
+        story.pass(RETRY);
+        story.send(&Request::get());
+    }
+    story.is_watch_held = true;
+    let renewal = Request::write(Some(story.server.stored()), "other", STRETCHED, 6_000);
+    story.seen = Some(story.server.execute(&renewal).body);
+    story.pass(LEASE);
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+}
+
+#[test]
+fn a_former_holder_does_not_take_the_lease_back_on_its_own_old_record() {
+    let mut story = Story::new(stretching(STRETCH));
+    story.renew();
+    story.pass(LEASE + TICK);
+    let rivals = Request::write(Some(story.server.stored()), "other", STRETCHED, 20_000);
+    story.server.execute(&rivals.marked(D));
+    let patch = serde_json::json!({"spec": {"holderIdentity": "me"}});
+    let takeover = Request::new(http::Method::PATCH, patch);
+    assert_eq!(outcome(&story.send(&takeover)), (409, true));
+}
