@@ -16,8 +16,8 @@ pub struct HandBack {
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub(super) key: ObjectKey,
     pub(super) stretched: Stretched,
-    /// The operator has tried in vain for its whole duration, so it no longer leads. Directly, a
-    /// rival could take over by now, and need not wait for that long again.
+    /// A renewal has failed, and none has succeeded for its whole duration, so the operator no longer
+    /// leads. Directly, a rival could take over by now.
     pub(super) has_run_out: bool,
 }
 

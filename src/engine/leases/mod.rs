@@ -19,7 +19,7 @@
 //! The leader last hears of success before send + S, and stops within D of that. A rival first sees
 //! the record after it was sent, and waits D + S from then. A hand-back is sent after the last
 //! answer, so a rival that sees it waits D from a later time than it would directly. It clears the
-//! holder only once the leader has tried in vain for D. No two clocks are compared.
+//! holder only once D has passed since that answer, and a renewal has failed. No two clocks are compared.
 //!
 //! If someone deletes or seizes the Lease, the watch says so before the next answer. If the leader
 //! is cut off, or etcd is away for a restore, rule 3 fails at the renewal that would fail directly.
@@ -102,7 +102,7 @@ impl Leases {
         let unknown = Tracked::default();
         let tracked = self.tracked.get(&key).unwrap_or(&unknown);
         tracked.may_conflict_with_hand_back(incoming)
-            || tracked.guard_needs_read((&claim, incoming.route.verb), &self.settings, now)
+            || tracked.guard_needs_read(&claim, &self.settings, now)
     }
 
     /// A request that no saving may touch still ends the answers, and is still under rule 6.

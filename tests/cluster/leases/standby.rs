@@ -135,7 +135,9 @@ async fn its_takeover_is_refused_by_whatever_means_and_its_other_writes_are_not(
     };
     let yaml = serde_saphyr::to_string(&with(seizure.clone())).unwrap();
     let replace = json!([{"op": "replace", "path": "/spec/holderIdentity", "value": "standby"}]);
+    // The first comes before the proxy has seen the Lease.
     for takeover in [
+        Call::delete(&path),
         Call::merge_patch(&path, &seizure),
         Call::strategic_patch(&path, &seizure),
         Call::json_patch(&path, &replace),
@@ -145,7 +147,6 @@ async fn its_takeover_is_refused_by_whatever_means_and_its_other_writes_are_not(
         Call::put(&path, &padded(100 << 10)),
         Call::put(&path, &with(json!({"spec": {"holderIdentity": null}}))),
         Call::merge_patch(&path, &json!({"spec": {"holderIdentity": null}})),
-        Call::delete(&path),
     ] {
         assert_eq!(proxy.send(&takeover).await.local().status, 409);
     }

@@ -42,18 +42,12 @@ pub fn claim(incoming: &Incoming<'_>) -> Option<Claim> {
 
 impl Tracked {
     /// Whether the Lease has to be read before a write that makes `claim` can be judged.
-    pub fn guard_needs_read(
-        &self,
-        (claim, verb): (&Claim, Verb),
-        settings: &Settings,
-        now: Instant,
-    ) -> bool {
+    pub fn guard_needs_read(&self, claim: &Claim, settings: &Settings, now: Instant) -> bool {
         if claim.is_release() {
             return false;
         }
         let Some(record) = &self.record else {
-            // A rival reads a Lease before it deletes it. Whoever does not is cleaning up.
-            return verb != Verb::Delete;
+            return true;
         };
         let stored = &record.lease;
         // One without a duration is never valid, and would cost a read with each write.

@@ -118,7 +118,8 @@ impl Tracked {
             {
                 renewals.times = vec![stored.renewed.clone()];
                 stretch.version = stored.version;
-                if forward.disturbances == self.disturbances {
+                // Without its mark, no rival's sidecar would guard it.
+                if forward.disturbances == self.disturbances && stored.mark.is_some() {
                     stretch.answers_until = Some(forward.sent + length);
                 }
             }

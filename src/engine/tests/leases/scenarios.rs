@@ -460,3 +460,14 @@ fn observe_mode_changes_nothing_and_counts_what_enforcing_would_answer() {
     story.stop();
     assert!(story.hand_backs().is_empty());
 }
+
+#[test]
+fn a_stretch_whose_mark_admission_has_removed_covers_nothing() {
+    let mut story = Story::elected(stretching(STRETCH));
+    let renewal = story.next_renewal();
+    let mut forward = story.forward(&renewal);
+    forward.1.body["metadata"]["annotations"].take();
+    let response = story.server.execute(&forward.1);
+    story.reply(forward, response);
+    assert!(!story.renew().is_local);
+}
