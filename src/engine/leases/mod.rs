@@ -67,6 +67,8 @@ pub struct Leases {
     settings: Settings,
     tracked: BTreeMap<ObjectKey, Tracked>,
     is_stopping: bool,
+    /// A caller has listed or watched Leases.
+    are_listed: bool,
 }
 
 impl Leases {
@@ -78,6 +80,7 @@ impl Leases {
             settings,
             tracked: BTreeMap::new(),
             is_stopping: false,
+            are_listed: false,
         }
     }
 
@@ -114,6 +117,9 @@ impl Leases {
         ledger: &mut Ledger,
         now: Instant,
     ) -> Offer<SentLease> {
+        let route = incoming.route;
+        self.are_listed |=
+            route.resource == Resource::LEASES && matches!(route.verb, Verb::List | Verb::Watch);
         let Some(key) = self
             .key(incoming)
             .filter(|_| permission != Err(Reason::Excluded))
@@ -143,6 +149,7 @@ impl Leases {
             now,
         };
         let tracked = self.tracked.entry(key.clone()).or_default();
+        tracked.is_listed = self.are_listed;
         match permission {
             Ok(()) => tracked.offer(incoming, ledger, &cx),
             Err(_) => tracked.overhear(incoming, &cx),

@@ -15,7 +15,7 @@ use crate::{
         protobuf::{Envelope, field, put, put_number},
         route::{Route, Verb, decode_path},
     },
-    engine::{HandBack, Incoming, Verdict},
+    engine::{HandBack, Incoming, QUIET_STRETCH, Verdict},
     estimate::request::Outcome,
 };
 
@@ -56,10 +56,12 @@ impl Replay<'_> {
         };
         if !is_write && spec.is_election {
             // A standby reads what its leader's sidecar has stretched.
+            let stretch = QUIET_STRETCH.as_secs();
             spec.mark = Some(Mark {
-                from: 1,
-                to: spec.seconds,
+                from: spec.seconds,
+                to: spec.seconds.saturating_add(stretch as u32),
             });
+            spec.renewed += (self.now - self.start.1).as_secs() / stretch;
         }
         let body = match is_write {
             true => encode(place, state.version, &spec).into(),

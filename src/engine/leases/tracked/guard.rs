@@ -101,18 +101,27 @@ impl Tracked {
             }
             _ => record.is_valid(now),
         };
+        let is_stretched = |lease: &Lease| {
+            lease.mark.is_some() || is_stretched_without_mark(lease, claim, settings)
+        };
+        // A rival may have judged by the stretch that has just ended. If it names that version, the
+        // apiserver refuses it.
+        let was_stretched = self.shortened.as_ref().is_some_and(|(earlier, at)| {
+            claim.version.is_none() && now - *at < stored.duration() && is_stretched(earlier)
+        });
         is_takeover
             && is_valid
-            && (stored.mark.is_some() || is_stretched_without_mark(stored, claim, settings))
+            && (is_stretched(stored) || was_stretched)
             && !self.is_holders_own(stored, now)
     }
 
     /// Whether a write through this proxy is as good as the holder's. A rival in the holder's pod
-    /// is shown each renewal, as it would be directly, unless a read has shown it the stored record.
+    /// is shown each renewal, as it would be directly, unless it has seen the stored record.
     fn is_holders_own(&self, stored: &Lease, now: Instant) -> bool {
-        let may_be_misled = self
-            .shown_stretched
-            .is_some_and(|at| now - at < stored.duration());
+        let may_be_misled = self.is_listed
+            || self
+                .shown_stretched
+                .is_some_and(|at| now - at < stored.duration());
         let is_stretched_here = self
             .stretch
             .as_ref()
@@ -130,7 +139,8 @@ impl Tracked {
             .unwrap_or_default()
             .min(QUIET_STRETCH);
         let stored = self.record.as_ref().map(|record| &record.lease);
-        stored.is_some_and(|it| it.mark.is_some() || it.duration() > length)
+        self.shortened.is_some()
+            || stored.is_some_and(|it| it.mark.is_some() || it.duration() > length)
     }
 
     /// If it is forgotten, the wait for a takeover starts afresh, and the read before a takeover

@@ -89,6 +89,10 @@ pub struct Tracked {
     /// waited for the duration in the Lease since 1.27. Its rivals run the same release.
     obedient_holder: Option<String>,
     is_no_election: bool,
+    /// A caller has listed or watched Leases, which shows them as they are stored.
+    pub is_listed: bool,
+    /// The record before its holder's duration last fell, as at the end of a stretch, and when.
+    shortened: Option<(Lease, Instant)>,
     /// When a caller may last have been shown the stored record of a stretch.
     shown_stretched: Option<Instant>,
     /// How many health checks in a row have failed, and until when nothing is stretched for that.
@@ -342,6 +346,10 @@ impl Tracked {
         ledger: &mut Ledger,
         cx: &Context<'_>,
     ) -> Decision {
+        // A retry has the `renewTime` of its first try, so that hand-back could undo this stretch.
+        if self.is_being_handed_back() {
+            return UNTOUCHED;
+        }
         let gap = self.since_success(cx.now);
         let patience = stretch::patience(&lease, gap);
         // A slow renewer would be handed back between renewals, and a repeated time extends nothing.
@@ -462,6 +470,8 @@ impl Tracked {
         if let Some(stretch) = &mut self.stretch {
             stretch.tried_hand_back(is_done, now);
         }
+        // The try may have outlived its stretch, and written over a later one.
+        self.disturb();
     }
 
     pub fn is_being_handed_back(&self) -> bool {

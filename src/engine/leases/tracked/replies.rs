@@ -140,6 +140,10 @@ impl Tracked {
             if is_late || is_known && is_in_other_form && forward.write.is_none() {
                 return;
             }
+            let (old, new) = (&earlier.lease, &record.lease);
+            if old.holder == new.holder && old.seconds > new.seconds {
+                self.shortened = Some((old.clone(), record.received));
+            }
         }
         self.newest.take_if(|(_, at)| *at < forward.sent);
         self.record = Some(record);

@@ -471,3 +471,12 @@ fn a_stretch_whose_mark_admission_has_removed_covers_nothing() {
     story.reply(forward, response);
     assert!(!story.renew().is_local);
 }
+
+#[test]
+fn no_stretch_begins_while_a_hand_back_is_in_flight() {
+    let mut story = Story::leader();
+    story.pass(LEASE / 3 + TICK);
+    assert_eq!(story.sidecar.hand_backs.len(), 1);
+    let renewal = story.write_as("me");
+    assert_eq!(story.forward(&renewal).1.body, renewal.body);
+}

@@ -261,3 +261,28 @@ fn a_former_holder_does_not_take_the_lease_back_on_its_own_old_record() {
     let takeover = Request::new(http::Method::PATCH, patch);
     assert_eq!(outcome(&story.send(&takeover)), (409, true));
 }
+
+#[test]
+fn a_takeover_without_a_version_is_refused_just_after_a_stretch_has_ended() {
+    let mut story = Story::standby();
+    story.pass(LEASE + RETRY);
+    let plain = Request::write(story.seen.as_ref(), "other", D, 17_000);
+    story.server.execute(&plain);
+    let patch = serde_json::json!({"spec": {"holderIdentity": "me"}});
+    let takeover = Request::new(http::Method::PATCH, patch);
+    assert_eq!(outcome(&story.send(&takeover)), (409, true));
+    story.pass(LEASE + TICK);
+    assert_eq!(outcome(&story.send(&takeover)), (200, false));
+}
+
+#[test]
+fn a_rival_in_the_leaders_pod_that_lists_leases_is_guarded() {
+    let mut story = Story::leader();
+    let list = Request {
+        name: String::new(),
+        ..Request::get()
+    };
+    drop(story.forward(&list));
+    assert!(story.renew().is_local);
+    assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
+}
