@@ -172,7 +172,9 @@ impl Engine {
         }
         if let Some(list) = riders.list.as_ref().filter(|list| list.is_observed()) {
             self.lists.compare(list, code, reply, &mut self.ledger, now);
-        } else if let Some(list) = riders.list.filter(|_| code == StatusCode::OK) {
+        } else if code == StatusCode::OK
+            && let Some(list) = riders.list
+        {
             let provide = |need, ledger: &mut _| self.planner.provide(need, ledger, now);
             self.lists
                 .replied(*list, reply, provide, &mut self.ledger, now);

@@ -84,7 +84,9 @@ impl Edit<'_> {
                     _ => out.extend_from_slice(it.encoded),
                 }
             }
-            if let Some(mark) = self.mark.filter(|_| part.number == field::METADATA) {
+            if part.number == field::METADATA
+                && let Some(mark) = self.mark
+            {
                 let mut entry = Vec::new();
                 protobuf::put(&mut entry, field::KEY, ANNOTATION.as_bytes());
                 protobuf::put(&mut entry, field::VALUE, mark.to_string().as_bytes());

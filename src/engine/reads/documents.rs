@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use http::StatusCode;
 
-use super::{SHARE, observe, replay_key};
+use super::{DEFINING, SHARE, observe, replay_key};
 use crate::{
     api::{
         id::Id,
         media::has_cache_directive,
         reply::Reply,
-        resource::Resource,
         route::{Route, Verb},
         rules_review::Attributes,
     },
@@ -30,7 +29,6 @@ use crate::{
 
 /// Discovery follows a CRD or an APIService a moment late.
 const SETTLING: Duration = Duration::from_secs(5);
-const DEFINING: [Resource; 2] = [Resource::DEFINITIONS, Resource::API_SERVICES];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Topic {

@@ -31,9 +31,12 @@ pub use lists::{Lists, SentList, is_replayable};
 pub use shown::{ShownChanges, ShownList, ShownReply, list_id};
 
 use super::request::{Fingerprint, Incoming, fingerprint};
+use crate::api::resource::Resource;
 
 /// Of `--max-memory`, lists may take one part in this many, and so may the other replies.
 const SHARE: usize = 4;
+/// The resources whose objects change discovery.
+const DEFINING: [Resource; 2] = [Resource::DEFINITIONS, Resource::API_SERVICES];
 
 /// Shared by the requests that get the same bytes. `None` for one that asks for only some, or
 /// under a condition that is not replayed.

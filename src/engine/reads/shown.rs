@@ -13,6 +13,7 @@ use std::{
 
 use http::StatusCode;
 
+use super::DEFINING;
 use crate::{
     api::{
         ResourceVersion,
@@ -367,7 +368,7 @@ impl ShownChanges {
 
     fn count_change(&mut self, resource: Resource<'_>, now: Instant) {
         *self.counter(resource) += 1;
-        if [Resource::DEFINITIONS, Resource::API_SERVICES].contains(&resource) {
+        if DEFINING.contains(&resource) {
             self.apis_changed = Some(now);
         }
     }

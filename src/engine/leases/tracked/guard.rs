@@ -95,11 +95,9 @@ impl Tracked {
             // The apiserver itself refuses one that names an older version. A newer one may be a
             // further stretch, which a watch that hangs has not shown.
             && claim.version.is_none_or(|it| Some(it) >= stored.version);
-        let is_valid = match &self.stretch {
-            Some(own) if own.renewals.includes(stored) => {
-                self.since_success(now) < own.renewals.last.duration()
-            }
-            _ => record.is_valid(now),
+        let is_valid = match self.own_stretch(stored) {
+            Some(own) => self.since_success(now) < own.renewals.last.duration(),
+            None => record.is_valid(now),
         };
         let is_stretched = |lease: &Lease| {
             lease.mark.is_some() || is_stretched_without_mark(lease, claim, settings)
@@ -122,10 +120,7 @@ impl Tracked {
             || self
                 .shown_stretched
                 .is_some_and(|at| now - at < stored.duration());
-        let is_stretched_here = self
-            .stretch
-            .as_ref()
-            .is_some_and(|it| it.renewals.includes(stored));
+        let is_stretched_here = self.own_stretch(stored).is_some();
         let has_written_it = self.written.is_some() && self.written == stored.version;
         if stored.mark.is_none() && !is_stretched_here {
             return has_written_it;

@@ -88,6 +88,7 @@ pub struct Tracked {
     /// The holder that has renewed without reading first. client-go has done so since 1.30, and has
     /// waited for the duration in the Lease since 1.27. Its rivals run the same release.
     obedient_holder: Option<String>,
+    /// Its holder has written the mark back, which client-go's election is never shown.
     is_no_election: bool,
     /// A caller has listed or watched Leases, which shows them as they are stored.
     pub is_listed: bool,
@@ -254,10 +255,8 @@ impl Tracked {
             // original, which one that copies the duration then asks for.
             return edited(Edit::stretching(mark), Purpose::Inherit(mark));
         }
-        let shown_seconds = match stretch {
-            Some(own) if own.renewals.includes(stored) => own.renewals.last.seconds,
-            _ => stored.seconds,
-        };
+        let own_stretch = self.own_stretch(stored);
+        let shown_seconds = own_stretch.map_or(stored.seconds, |it| it.renewals.last.seconds);
         let is_renewal = lease.renews(stored)
             && lease.seconds == shown_seconds
             && record.form == form_of(incoming.headers)
@@ -268,7 +267,7 @@ impl Tracked {
         }
         // client-go writes what its last reply showed. This one has read the stored record from a
         // watch, so it is some other protocol, whose readers may not obey the duration.
-        if lease.has_mark_annotation && stretch.is_some_and(|it| it.renewals.includes(stored)) {
+        if lease.has_mark_annotation && own_stretch.is_some() {
             self.is_no_election = true;
         }
         if self.is_no_election {
@@ -293,20 +292,22 @@ impl Tracked {
         ledger: &mut Ledger,
         cx: &Context<'_>,
     ) -> Option<Decision> {
-        let (record, stretch) = (self.record.as_ref()?, self.stretch.as_ref()?);
+        let record = self.record.as_ref()?;
+        let stretch = self.own_stretch(&record.lease)?;
         let gap = self.since_success(cx.now);
         let is_covered = stretch.answers_until > Some(cx.now)
             && stretch.version == record.lease.version
-            && stretch.renewals.includes(&record.lease)
             && self.stands(record, record.form, ledger, cx).is_ok();
         if !is_covered {
             return None;
         }
-        let echoed = record
-            .lease
-            .version
-            .filter(|_| cx.now - record.received > ECHO_TIME);
-        let watch = ledger.stream_past(cx.key, echoed, cx.now);
+        let is_echo_due = cx.now - record.received > ECHO_TIME;
+        let must_have_reached = if is_echo_due {
+            record.lease.version
+        } else {
+            None
+        };
+        let watch = ledger.stream_past(cx.key, must_have_reached, cx.now);
         // Directly, a success shows the leader that it could reach etcd after it sent the renewal.
         // So must this one, or a leader that is cut off would outlast a Lease that an admin deletes.
         match (watch, cx.wait) {
@@ -358,9 +359,11 @@ impl Tracked {
                 .record
                 .as_ref()
                 .is_some_and(|it| it.lease.renewed != lease.renewed);
+        if !is_worth_it || !cx.may_stretch {
+            return UNTOUCHED;
+        }
         let flag = cx.settings.stretch_leases.unwrap_or_default();
-        let plan = stretch::plan(lease.seconds, flag).filter(|_| is_worth_it && cx.may_stretch);
-        let Some((mark, length)) = plan else {
+        let Some((mark, length)) = stretch::plan(lease.seconds, flag) else {
             return UNTOUCHED;
         };
         if self.failed_checks.is_some_and(|(_, until)| cx.now < until) {
@@ -493,6 +496,13 @@ impl Tracked {
         let record = self.record.as_ref().map_or(0, Record::bytes);
         let holder = self.obedient_holder.as_ref().map_or(0, String::len);
         size_of::<Self>() + record + holder + self.stretch.as_ref().map_or(0, Stretch::bytes)
+    }
+
+    /// This proxy's stretch, if `stored` is one of the renewals that it has sent stretched.
+    fn own_stretch(&self, stored: &Lease) -> Option<&Stretch> {
+        self.stretch
+            .as_ref()
+            .filter(|it| it.renewals.includes(stored))
     }
 
     fn has_newer_than(&self, record: &Record) -> bool {

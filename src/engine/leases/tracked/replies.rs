@@ -67,9 +67,12 @@ impl Tracked {
         if forward.write.is_some() && is_success {
             self.last_success = Some(now);
         }
-        let (earlier, form) = (self.record.as_ref(), forward.form.filter(|_| is_success));
-        let read = |form| Record::read(reply, form, earlier, forward.sent, now);
-        let Some(record) = form.and_then(read) else {
+        let earlier = self.record.as_ref();
+        let record = match forward.form {
+            Some(form) if is_success => Record::read(reply, form, earlier, forward.sent, now),
+            _ => None,
+        };
+        let Some(record) = record else {
             self.take_in_other_reply(&forward, reply, now);
             return None;
         };
@@ -89,10 +92,7 @@ impl Tracked {
             Purpose::Inherit(mark) => record.show_as(mark.from, &record.lease.renewed),
             Purpose::Plain | Purpose::Stretch(_) => self.disguise(&record),
         };
-        let is_stretched_here = self
-            .stretch
-            .as_ref()
-            .is_some_and(|it| it.renewals.includes(&record.lease));
+        let is_stretched_here = self.own_stretch(&record.lease).is_some();
         if record.lease.mark.is_some()
             && !(is_stretched_here && shown.is_some())
             && forward.write.is_none()
@@ -173,15 +173,14 @@ impl Tracked {
     /// What the operator is shown of a record that this proxy has stretched.
     pub(super) fn disguise(&self, record: &Record) -> Option<Answer> {
         let stored = &record.lease;
-        let stretch = self
-            .stretch
-            .as_ref()
-            .filter(|it| it.renewals.includes(stored));
-        let Some(renewals) = stretch.map(|it| &it.renewals) else {
+        let Some(stretch) = self.own_stretch(stored) else {
+            if self.inherited != stored.version {
+                return None;
+            }
             // The holder has copied a stretched duration, and may read before it writes again.
-            let mark = stored.mark.filter(|_| self.inherited == stored.version)?;
-            return record.show_as(mark.from, &stored.renewed);
+            return record.show_as(stored.mark?.from, &stored.renewed);
         };
+        let renewals = &stretch.renewals;
         // D goes only with the last renewal's time, or the Lease would look expired. That time is
         // spelled in the renewal's encoding.
         if renewals.last.encoding != stored.encoding {

@@ -405,11 +405,7 @@ fn a_standbys_reads_are_answered_until_the_lease_changes() {
 
 #[test]
 fn a_standby_reads_nothing_older_than_another_read_has_shown_while_the_watch_lags() {
-    let mut story = Story::standby();
-    for _ in 0..3 {
-        story.pass(RETRY);
-        story.send(&Request::get());
-    }
+    let mut story = Story::watching_standby();
     story.is_watch_held = true;
     story.server.annotate();
     assert!(story.send(&Request::get()).is_local);
@@ -424,11 +420,7 @@ fn a_standby_reads_nothing_older_than_another_read_has_shown_while_the_watch_lag
 
 #[test]
 fn the_reply_to_another_caller_answers_no_read() {
-    let mut story = Story::standby();
-    for _ in 0..3 {
-        story.pass(RETRY);
-        story.send(&Request::get());
-    }
+    let mut story = Story::watching_standby();
     story.server.annotate();
     let other = Request {
         caller: Caller::Other,

@@ -68,6 +68,16 @@ impl Story {
         story
     }
 
+    /// It has polled for long enough that its reads are answered locally.
+    pub fn watching_standby() -> Self {
+        let mut story = Self::standby();
+        for _ in 0..3 {
+            story.pass(RETRY);
+            story.send(&Request::get());
+        }
+        story
+    }
+
     pub fn pass(&mut self, time: Duration) {
         let end = self.now + time;
         while self.now < end {

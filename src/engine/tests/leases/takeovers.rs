@@ -221,11 +221,7 @@ fn writing_a_lease_back_as_it_is_does_not_make_a_standby_its_holder() {
 
 #[test]
 fn a_standby_whose_watch_hangs_lets_no_takeover_pass_on_an_old_record() {
-    let mut story = Story::standby();
-    for _ in 0..3 {
-        story.pass(RETRY);
-        story.send(&Request::get());
-    }
+    let mut story = Story::watching_standby();
     story.is_watch_held = true;
     story.pass(STRETCH);
     let renewal = Request::write(Some(story.server.stored()), "other", STRETCHED, 60_000);
@@ -237,12 +233,8 @@ fn a_standby_whose_watch_hangs_lets_no_takeover_pass_on_an_old_record() {
 }
 
 #[test]
-fn nor_one_that_names_a_stretch_which_it_has_not_seen() {
-    let mut story = Story::standby();
-    for _ in 0..3 {
-        story.pass(RETRY);
-        story.send(&Request::get());
-    }
+fn a_standby_whose_watch_hangs_refuses_a_takeover_that_names_a_newer_version() {
+    let mut story = Story::watching_standby();
     story.is_watch_held = true;
     let renewal = Request::write(Some(story.server.stored()), "other", STRETCHED, 6_000);
     story.seen = Some(story.server.execute(&renewal).body);

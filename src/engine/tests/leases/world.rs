@@ -293,7 +293,7 @@ impl World {
             return self.send_step(pod, write, (hand_back, is_awaited));
         }
         let now = self.instant();
-        if let Some(sidecar) = self.pods[pod].sidecar.as_mut().filter(|_| is_awaited) {
+        if is_awaited && let Some(sidecar) = &mut self.pods[pod].sidecar {
             sidecar.tried(
                 &hand_back,
                 response.is_success() || response.code == 404,
