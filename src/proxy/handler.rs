@@ -18,6 +18,7 @@ use crate::{
         Incoming, Verdict,
         savings::{Exchange, Replied},
     },
+    listener::Hangup,
     upstream::{Payload, is_upgrade},
 };
 
@@ -32,6 +33,9 @@ impl Proxy {
         let (head, body) = request.into_parts();
         let path = decode_path(head.uri.path());
         let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
+        if route.verb == Verb::Watch && self.shutdown.is_cancelled() {
+            return refuse_watch_at_shutdown();
+        }
         let held = match may_converse(&route, &head.headers, &body) {
             true => Ok(Held::nothing_of(body)),
             false => Held::read(body, MAX_BODY).await,
@@ -174,6 +178,15 @@ impl Proxy {
             Body::Whole(_) | Body::Relayed(_) => Response::from_parts(head, body),
         }
     }
+}
+
+/// A client whose watch the shutdown has ended may renew it before it reads the GOAWAY. That watch
+/// would end at once, and client-go lists everything again after one that lasts under a second.
+/// A refused stream makes it dial again, and resume when the proxy is back.
+fn refuse_watch_at_shutdown() -> Response<Body> {
+    let mut reply = local::failure(StatusCode::SERVICE_UNAVAILABLE, "the proxy is stopping");
+    reply.extensions_mut().insert(Hangup::Retry);
+    reply
 }
 
 /// Whether the caller may wait for the server's reply before it sends the rest of its body.

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use crate::faults::support::{Gate, drift, send_later, stored_value, wait_for_log};
-use crate::testbed::{Call, Fixture, Protocol, ProxyBuilder, Signal};
+use crate::testbed::{Call, Client, Fixture, Protocol, ProxyBuilder, Signal, TcpRelay, eventually};
 
 #[tokio::test]
 async fn sigterm_finishes_the_requests_in_flight_and_ends_watches() {
@@ -35,6 +35,37 @@ async fn sigterm_finishes_the_requests_in_flight_and_ends_watches() {
     let (a, b, ()) = tokio::join!(proxy.send(&a), http2.send(&b), stop);
     a.ok();
     b.ok();
+    proxy.process.wait().await.success();
+}
+
+#[tokio::test]
+async fn a_watch_that_crosses_the_goaway_is_refused_and_not_ended_at_once() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let config = &proxy.kubeconfig;
+    let address = config.server().trim_start_matches("https://");
+    let link = TcpRelay::start(address.parse().unwrap());
+    let client = Client::from_kubeconfig(&config.clone().with_server(&link.url()));
+    let client = client.with_protocol(Protocol::Http2);
+    client.get("/api").await;
+
+    link.silence_open_connections();
+    proxy.process.signal(Signal::SIGTERM);
+    eventually("the shutdown to begin", async || {
+        proxy.admin.send(&Call::get("/readyz")).await.status == 503
+    })
+    .await;
+    let watch = Call::get(&t.collection("v1", "secrets")).query("watch=true");
+    let deliver = async {
+        tokio::task::yield_now().await;
+        link.resume();
+    };
+    let (reply, ()) = tokio::join!(biased; client.request(&watch), deliver);
+
+    let error = reply.expect_err("a reply");
+    let reset = error.chain().find_map(|it| it.downcast_ref::<h2::Error>());
+    let reason = reset.and_then(h2::Error::reason);
+    assert_eq!(reason, Some(h2::Reason::REFUSED_STREAM), "{error:#}");
     proxy.process.wait().await.success();
 }
 
