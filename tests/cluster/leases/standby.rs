@@ -138,6 +138,7 @@ async fn its_takeover_is_refused_by_whatever_means_and_its_other_writes_are_not(
     // The first comes before the proxy has seen the Lease.
     for takeover in [
         Call::delete(&path),
+        (Call::delete(&path).query("dryRun=All")).body("application/json", "{}"),
         Call::merge_patch(&path, &seizure),
         Call::strategic_patch(&path, &seizure),
         Call::json_patch(&path, &replace),

@@ -28,11 +28,15 @@ use crate::{
 /// Whom the request would make the holder. `None` if it leaves that as it is.
 pub fn claim(incoming: &Incoming<'_>) -> Option<Claim> {
     let route = incoming.route;
-    if !route.subresource.is_empty() || route.query.is_dry_run() {
+    if !route.subresource.is_empty() {
         return None;
     }
+    let has_no_body = incoming.body.is_some_and(|body| body.is_empty());
     match route.verb {
+        // The apiserver ignores the query of a DELETE that has a body.
+        Verb::Delete if route.query.is_dry_run() && has_no_body => None,
         Verb::Delete => Some(Claim::default()),
+        _ if route.query.is_dry_run() => None,
         Verb::Update | Verb::Patch => {
             Claim::read(incoming.body.map(|it| &**it), Media::of(incoming.headers))
         }
