@@ -277,6 +277,12 @@ impl Engine {
         self.leases.has_stretched()
     }
 
+    /// Whether the holder of a stretched Lease is due to renew it, and has not failed to yet. That
+    /// lasts half the Lease's duration at most, after which it is handed back.
+    pub fn expects_lease_renewal(&self) -> bool {
+        self.leases.expect_renewal()
+    }
+
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.
     pub fn identity(&mut self, identity: u64, now: Instant) {
         if std::mem::replace(&mut self.identity, identity) != identity {

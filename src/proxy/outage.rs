@@ -17,6 +17,7 @@ use crate::{
     listener::{BoxError, Door, Hangup, Severed},
     telemetry::{Telemetry, UpstreamError},
     upstream::{BodyError, SendError, Upstream},
+    watch::Driver,
 };
 
 /// Every user may read it, and it needs no etcd.
@@ -39,14 +40,16 @@ enum Apiserver {
 #[derive(Clone)]
 pub struct Outage {
     upstream: Arc<Upstream>,
+    engine: Arc<Driver>,
     apiserver: watch::Sender<Apiserver>,
     door: Door,
 }
 
 impl Outage {
-    pub fn new(upstream: Arc<Upstream>) -> Self {
+    pub fn new(upstream: Arc<Upstream>, engine: Arc<Driver>) -> Self {
         Self {
             upstream,
+            engine,
             apiserver: watch::Sender::new(Apiserver::Reachable),
             door: Door::default(),
         }
@@ -90,6 +93,10 @@ impl Outage {
     }
 
     async fn sit_out(self, telemetry: Arc<Telemetry>) {
+        if self.ends_before_next_renewal(&telemetry).await {
+            self.apiserver.send_replace(Apiserver::Reachable);
+            return;
+        }
         let began = Instant::now();
         loop {
             let is_outage = *self.apiserver.borrow() == Apiserver::Unreachable;
@@ -116,6 +123,24 @@ impl Outage {
             let seconds = began.elapsed().as_secs();
             tracing::info!(seconds, "taking connections again");
         }
+    }
+
+    /// Keeps taking connections until the holder of a stretched Lease has tried to renew it.
+    /// Returns whether the apiserver could be reached by then.
+    ///
+    /// Only a renewal that fails tells a leader that will give up from one that is frozen. Without
+    /// it, the hand-back may not clear the holder, and the standby waits a whole duration more.
+    async fn ends_before_next_renewal(&self, telemetry: &Telemetry) -> bool {
+        while self
+            .engine
+            .enter(|engine, _| engine.expects_lease_renewal())
+        {
+            if self.probe(telemetry).await.is_none() {
+                return true;
+            }
+            sleep(SHORTEST_PAUSE).await;
+        }
+        false
     }
 
     /// Why the apiserver provably can't be reached. In any doubt, callers may try for themselves.

@@ -15,7 +15,7 @@ pub const LEASE: Duration = Duration::from_secs(15);
 const STRETCH: Duration = Duration::from_secs(20);
 /// A standby polls once to see the last write, and once more to see it run out. Each poll comes
 /// within 4.4 s.
-pub const DIRECTLY: Duration = LEASE.saturating_add(Duration::from_millis(2 * 4400));
+const DIRECTLY: Duration = LEASE.saturating_add(Duration::from_millis(2 * 4400));
 pub const NAME: &str = "site-operator";
 
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use crate::election::{DIRECTLY, LEASE, NAME, Pod, Program};
+use crate::election::{LEASE, NAME, Pod, Program};
 use crate::scenarios::{UNHURRIED, busy_plane};
 use crate::side::Way;
 use crate::testbed::{Call, ControlPlane, Fixture, PlaneOptions, Signal, TcpRelay, eventually};
@@ -145,9 +145,8 @@ async fn after_an_outage_the_standby_does_not_wait_for_the_stretch() {
     let start = Instant::now();
     replicas.until_succeeded().await;
     println!("a leader {:.1?} after an outage of 20 s", start.elapsed());
-    // The hand-back is tried every 2 s. While the proxy refuses connections it can't tell a leader
-    // that has given up from one that is frozen, so the standby then waits as after a rollout.
-    assert!(start.elapsed() <= Duration::from_secs(2) + DIRECTLY);
+    // Directly there may be a leader at once.
+    assert!(start.elapsed() <= LEASE);
 }
 
 #[tokio::test]

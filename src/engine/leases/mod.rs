@@ -207,6 +207,10 @@ impl Leases {
         self.tracked.values().any(Tracked::is_stretched)
     }
 
+    pub fn expect_renewal(&self) -> bool {
+        self.tracked.values().any(Tracked::expects_renewal)
+    }
+
     pub fn stop(&mut self, outbox: &mut Outbox, now: Instant) {
         self.is_stopping = true;
         self.tick(outbox, now);

@@ -453,8 +453,7 @@ impl Tracked {
         now: Instant,
     ) -> Option<HandBack> {
         // One that is only paused has not tried, and will go on leading when it wakes.
-        let has_tried = self.last_write > self.last_success;
-        let failing_for = has_tried.then(|| self.since_success(now));
+        let failing_for = self.has_unanswered_write().then(|| self.since_success(now));
         let stretch = self.stretch.as_mut()?;
         let has_lapsed = self
             .last_write
@@ -467,6 +466,18 @@ impl Tracked {
         let hand_back = stretch.try_hand_back(key, failing_for, now)?;
         self.disturb();
         Some(hand_back)
+    }
+
+    /// Whether the holder of a stretch is due to renew, and has not been seen to fail yet.
+    pub fn expects_renewal(&self) -> bool {
+        let stretch = self.stretch.as_ref();
+        stretch.is_some_and(|it| it.hand_back == HandBackState::NotTried)
+            && !self.has_unanswered_write()
+    }
+
+    /// Whether the operator has begun a write since it last heard of a success.
+    fn has_unanswered_write(&self) -> bool {
+        self.last_write > self.last_success
     }
 
     pub fn tried_hand_back(&mut self, is_done: bool, now: Instant) {

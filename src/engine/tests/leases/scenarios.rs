@@ -189,6 +189,26 @@ fn a_hand_back_clears_the_holder_only_once_it_has_tried_in_vain_for_its_whole_du
 }
 
 #[test]
+fn a_renewal_is_expected_until_one_fails_or_the_lease_is_handed_back() {
+    let expects = |story: &mut Story| {
+        (story.sidecar).enter(story.now, |engine, _| engine.expects_lease_renewal())
+    };
+    assert!(!expects(&mut Story::standby()));
+
+    let mut story = Story::leader();
+    story.renew();
+    assert!(expects(&mut story));
+    let renewal = story.next_renewal();
+    story.sidecar.is_healthy = false;
+    drop(story.forward(&renewal));
+    assert!(!expects(&mut story));
+
+    let mut story = Story::leader();
+    story.pass(LEASE / 2);
+    assert!(!expects(&mut story));
+}
+
+#[test]
 fn a_stretch_whose_reply_was_lost_is_handed_back_too() {
     let mut story = Story::elected(stretching(STRETCH));
     let renewal = story.next_renewal();
