@@ -1,8 +1,12 @@
 //! Text for a person at a terminal: tables, amounts, and names that stay names.
 
 use std::{
-    fmt::{self, Write},
-    io::{self, ErrorKind, Write as _},
+    fmt::{
+        Write, {self},
+    },
+    io::{
+        ErrorKind, Write as _, {self},
+    },
     time::Duration,
 };
 

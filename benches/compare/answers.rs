@@ -1,11 +1,12 @@
 //! Local answers, beside HAProxy's fixed reply.
 
+use testbed::{Call, Fixture};
+
 use crate::{
     compare,
     haproxy::Haproxy,
     load::{Load, Target},
     stage::{PROTOCOLS, Stage},
-    testbed::{Call, Fixture},
     workload,
 };
 

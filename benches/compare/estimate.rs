@@ -10,13 +10,13 @@ use std::{
 };
 
 use serde_json::Value;
+use testbed::{
+    ControlPlane, Fixture, kube_hush,
+    operator::{Operator, create_websites},
+};
 
 use crate::{
     compare, report,
-    testbed::{
-        ControlPlane, Fixture, kube_hush,
-        operator::{Operator, create_websites},
-    },
     usage::{median, peak_until_exit},
 };
 

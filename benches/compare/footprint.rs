@@ -6,12 +6,13 @@ use std::{
     time::Instant,
 };
 
+use testbed::{Call, Fixture, Proxy, ProxyBuilder};
+
 use crate::{
     compare,
     load::{Load, ROUNDS, Rates, Target},
     report,
     stage::Stage,
-    testbed::{Call, Fixture, Proxy, ProxyBuilder},
     usage::{mebibytes, median},
     workload,
 };

@@ -1,11 +1,12 @@
 //! Requests that go on to the apiserver, beside HAProxy and `kubectl proxy` relaying them.
 
+use testbed::{Call, Port, Process, Protocol, Tool};
+
 use crate::{
     compare,
     haproxy::wait_until_listening,
     load::{Load, Target},
     stage::{PROTOCOLS, PROVEN, Stage},
-    testbed::{Call, Port, Process, Protocol, Tool},
     usage::mebibytes,
     workload,
 };

@@ -3,11 +3,9 @@
 use std::net::SocketAddr;
 
 use serde_json::Value;
+use testbed::{Fixture, Port, Process, eventually, tools::isolated_command};
 
-use crate::{
-    load::Target,
-    testbed::{Fixture, Port, Process, eventually, tools::isolated_command},
-};
+use crate::load::Target;
 
 const TLS_UPSTREAM: &str = "ssl verify none alpn h2 ciphersuites TLS_AES_128_GCM_SHA256";
 

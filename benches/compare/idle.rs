@@ -3,16 +3,14 @@
 
 use std::{path::Path, time::Duration};
 
+use testbed::{
+    ControlPlane, Fixture, PlaneOptions,
+    audit::EKS_POLICY,
+    operator::{Operator, create_websites},
+};
 use tokio::time::sleep;
 
-use crate::{
-    compare,
-    testbed::{
-        ControlPlane, Fixture, PlaneOptions,
-        audit::EKS_POLICY,
-        operator::{Operator, create_websites},
-    },
-};
+use crate::compare;
 
 const WEBSITES: usize = 100;
 const WARM_UP: Duration = Duration::from_mins(5);

@@ -2,10 +2,9 @@
 
 use std::{sync::Arc, time::Instant};
 
-use crate::{
-    compare, report,
-    testbed::{Call, Client, ControlPlane, Fixture, Proxy, Reply},
-};
+use testbed::{Call, Client, ControlPlane, Fixture, Proxy, Reply};
+
+use crate::{compare, report};
 
 const ROUNDS: usize = 3000;
 

@@ -5,10 +5,9 @@ use std::{
     time::Instant,
 };
 
-use crate::{
-    testbed::{Call, Fixture, Protocol, tools::isolated_command},
-    usage::{cpu_seconds, median},
-};
+use testbed::{Call, Fixture, Protocol, tools::isolated_command};
+
+use crate::usage::{cpu_seconds, median};
 
 pub const ROUNDS: usize = 5;
 
@@ -174,8 +173,8 @@ impl Target {
     }
 }
 
-impl From<&crate::testbed::Proxy> for Target {
-    fn from(proxy: &crate::testbed::Proxy) -> Self {
+impl From<&testbed::Proxy> for Target {
+    fn from(proxy: &testbed::Proxy) -> Self {
         let (url, token) = (
             proxy.kubeconfig.server().into(),
             proxy.kubeconfig.token().into(),

@@ -12,8 +12,6 @@ mod load;
 mod replay;
 mod stage;
 mod streams;
-#[path = "../../tests/testbed/mod.rs"]
-mod testbed;
 #[allow(dead_code)]
 #[path = "../usage/mod.rs"]
 mod usage;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use testbed::{Call, ControlPlane, Fixture, Protocol, Proxy};
 
 use crate::{
     haproxy::Haproxy,
     load::Load,
-    replay::{self, Recordings},
-    testbed::{Call, ControlPlane, Fixture, Protocol, Proxy},
+    replay::{
+        Recordings, {self},
+    },
     workload,
 };
 

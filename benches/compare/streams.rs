@@ -6,13 +6,14 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
+use testbed::{Call, Protocol, Proxy, eventually, tools::isolated_command};
+
 use crate::{
     answers::apiserver,
     compare,
     load::{Load, ROUNDS, Target},
     replay::{EVENTS_A_BURST, FIRST_VERSION, Feed},
     stage::{PROTOCOLS, PROVEN, Stage},
-    testbed::{Call, Protocol, Proxy, eventually, tools::isolated_command},
     usage::{cpu_seconds, median},
 };
 

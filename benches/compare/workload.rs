@@ -2,11 +2,9 @@
 
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use testbed::{Call, Fixture, Proxy};
 
-use crate::{
-    load::{Load, Target},
-    testbed::{Call, Fixture, Proxy},
-};
+use crate::load::{Load, Target};
 
 /// About 1.6 KB as the apiserver returns it. It has no name, so one body suits every path.
 fn deployment() -> Value {

@@ -13,8 +13,6 @@ mod operator;
 mod pair;
 #[path = "../../tests/e2e/node/space.rs"]
 mod space;
-#[path = "../../tests/testbed/mod.rs"]
-mod testbed;
 #[path = "../../tests/e2e/toolchain.rs"]
 mod toolchain;
 #[path = "../usage/mod.rs"]
@@ -24,11 +22,10 @@ mod workloads;
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
-
 use leaders::Terms;
 use machine::Node;
 use pair::Pair;
+use tokio::time::{Instant, sleep, sleep_until};
 use usage::median;
 
 // No two share a factor, so the faults meet in ever new ways.

@@ -1,14 +1,10 @@
 //! Runs the example operator against a real apiserver, first directly and then through kube-hush,
 //! and compares the audit logs. `scripts/demo` builds and starts it.
 
-#[path = "../../tests/testbed/mod.rs"]
-mod testbed;
-
 use std::io::Write;
 use std::time::Instant;
 
 use serde_json::json;
-
 use testbed::audit::EKS_POLICY;
 use testbed::estimate::{estimate, estimate_for};
 use testbed::operator::{Operator, create_websites};

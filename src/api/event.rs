@@ -3,7 +3,9 @@
 use super::{
     ResourceVersion, Unreadable,
     frames::{Frames, LENGTH_PREFIX},
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::Encoding,
     object::{Origin, Shown},
     protobuf::{Envelope, field, find},

@@ -1,5 +1,15 @@
 //! The Kubernetes wire format. No I/O.
 
+// Pure code: `clippy.toml` lists the I/O, clocks and tasks that it may not use.
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::disallowed_macros,
+        clippy::disallowed_methods,
+        clippy::disallowed_types
+    )
+)]
+
 pub mod account;
 mod blank;
 pub mod body;

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use super::{
     Unreadable,
     media::Encoding,
-    protobuf::{self, Envelope},
+    protobuf::{
+        Envelope, {self},
+    },
     resource::Resource,
 };
 

@@ -12,9 +12,13 @@ use foldhash::HashMap;
 use super::{
     MAX_OBJECT, Unreadable,
     id::Id,
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::{Encoding, Media},
-    protobuf::{self, Envelope},
+    protobuf::{
+        Envelope, {self},
+    },
     quantity, yaml,
 };
 

@@ -4,19 +4,21 @@ use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
 use super::flags::{Mode, ProxyFlags};
 use crate::{
-    engine::{
-        Engine,
-        savings::{Estimator, Remedies},
-    },
-    listener::BoxError,
+    engine::Engine,
     pki::HandedOut,
-    proxy::{Outage, Proxy, Streams},
-    telemetry::{self, Telemetry},
+    report,
+    report::{Estimator, Remedies},
+    sidecar::{
+        driver,
+        driver::Driver,
+        proxy::{Outage, Proxy, Streams},
+        telemetry::Telemetry,
+    },
     upstream::{Cluster, USER_AGENT, Upstream},
-    watch::{self, Driver},
 };
 
 pub fn assemble(
@@ -29,7 +31,7 @@ pub fn assemble(
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
     let remedies = Remedies::new(settings, &policy);
     let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
-    let settings = telemetry::Settings {
+    let settings = report::Settings {
         audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
         remedies,
@@ -38,7 +40,7 @@ pub fn assemble(
     };
     let telemetry = Arc::new(Telemetry::new(engine.clone(), settings)?);
     tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
-    let client = watch::Client {
+    let client = driver::Client {
         upstream: upstream.clone(),
         telemetry: telemetry.clone(),
     };
@@ -50,7 +52,7 @@ pub fn assemble(
         .coalesce
         .iter()
         .map(|(pattern, _)| ("--coalesce", pattern.clone()));
-    tokio::spawn(watch::warn_of_unserved(
+    tokio::spawn(driver::warn_of_unserved(
         client.clone(),
         excluded.chain(coalesced).collect(),
     ));

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use tower::BoxError;
 
 use super::{cluster::ClusterFlags, report::print, sidecar::SidecarFlags};
-use crate::{fleet, listener::BoxError};
+use crate::cluster;
 
 #[derive(Args)]
 pub struct CheckFlags {
@@ -26,7 +27,7 @@ pub async fn main(mut flags: CheckFlags) -> Result<ExitCode, BoxError> {
     flags.sidecar.image.get_or_insert(any_image.into());
     let injector = flags.sidecar.injector()?;
     let (api, selection) = flags.cluster.connect().await?;
-    let findings = fleet::check(&api, &selection, &injector).await?;
+    let findings = cluster::check(&api, &selection, &injector).await?;
     print(&findings, flags.json)?;
     Ok(u8::from(findings.problems() > 0).into())
 }

@@ -15,7 +15,7 @@ use signal_hook::{
 };
 use tokio::sync::oneshot;
 
-use super::recovery::{ChildState, HANDLED, Recovery};
+use crate::sidecar::supervisor::{ChildState, HANDLED, Recovery};
 
 const FAILURE: u8 = 1;
 

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use tower::BoxError;
 
 use crate::{
     api::resource::is_dns_name,
-    fleet::{Selection, Workload},
-    listener::BoxError,
+    cluster::{Selection, Workload},
     upstream::{Api, Cluster},
 };
 

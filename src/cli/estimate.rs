@@ -1,22 +1,22 @@
 //! `kube-hush estimate`: what a sidecar would save, from an audit log.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     path::PathBuf,
     process::ExitCode,
     time::SystemTime,
 };
 
 use clap::Args;
+use tower::BoxError;
 
 use super::{
     flags::ProxyFlags,
     report::{PriceFlag, print},
 };
-use crate::{
-    estimate::{Input, Log, Options, Period, Progress, Timestamp},
-    listener::BoxError,
-};
+use crate::estimate::{Input, Log, Options, Period, Progress, Timestamp};
 
 /// So that one log always gives one result.
 const SEED: u64 = 1;

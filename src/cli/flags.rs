@@ -7,7 +7,8 @@ use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValuePars
 use super::{logging::LogFlags, values};
 use crate::{
     api::resource::ResourcePattern,
-    engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings, savings::AuditProfile},
+    engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings},
+    report::AuditProfile,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

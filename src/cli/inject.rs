@@ -2,17 +2,19 @@
 
 use std::{
     fs,
-    io::{self, IsTerminal, Read, Write},
+    io::{
+        IsTerminal, Read, Write, {self},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::Args;
+use tower::BoxError;
 
 use super::sidecar::{SidecarFlags, one_line};
-use crate::{
-    inject::manifest::{self, Action, Outcome, Rewrite},
-    listener::BoxError,
+use crate::inject::manifest::{
+    Action, Outcome, Rewrite, {self},
 };
 
 #[derive(Args)]

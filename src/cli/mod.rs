@@ -9,7 +9,6 @@ mod flags;
 mod inject;
 mod logging;
 mod proxy;
-mod recovery;
 mod report;
 mod run;
 mod server;
@@ -23,8 +22,9 @@ use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
+use tower::BoxError;
 
-use crate::{listener::BoxError, terminal};
+use crate::terminal;
 
 /// Keeps a Kubernetes operator's no-op writes away from the apiserver.
 #[derive(Parser)]

@@ -3,15 +3,15 @@
 use std::{env, net::Ipv4Addr, path::PathBuf, process::ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
+use tower::BoxError;
 
 use super::{
     flags::ProxyFlags,
-    recovery::Recovery,
     server::{Places, Server, admin_limits},
     standby,
 };
 use crate::{
-    listener::BoxError,
+    sidecar::supervisor::Recovery,
     upstream::{Cluster, ConfigError},
 };
 

@@ -6,12 +6,14 @@ use clap::Args;
 use http::{Uri, uri::Authority};
 use serde::Serialize;
 use tokio::net::TcpStream;
+use tower::BoxError;
 
 use super::cluster::ClusterFlags;
 use crate::{
-    fleet::{self, Reports},
-    listener::BoxError,
-    telemetry::Report,
+    cluster::{
+        Reports, {self},
+    },
+    report::Report,
     terminal,
 };
 
@@ -99,7 +101,7 @@ async fn fetch(address: &Authority) -> Result<Report, BoxError> {
     let socket = TcpStream::connect((host, address.port_u16().unwrap_or(80)))
         .await
         .map_err(|error| format!("{error}. --url must lead to a proxy's --admin-listen port. For a proxy in a cluster, name its workload or give -A"))?;
-    fleet::fetch(socket, address.as_str()).await
+    cluster::fetch(socket, address.as_str()).await
 }
 
 fn admin_address(text: &str) -> Result<Authority, &'static str> {

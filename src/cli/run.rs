@@ -4,22 +4,26 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    io::{self, ErrorKind, Write},
+    io::{
+        ErrorKind, Write, {self},
+    },
     net::Ipv4Addr,
-    path::{self, PathBuf},
+    path::{
+        PathBuf, {self},
+    },
     process::{Command, ExitCode},
 };
 
 use clap::Args;
+use tower::BoxError;
 
 use super::{
     child::Child,
     flags::ProxyFlags,
-    recovery::Recovery,
     report::PriceFlag,
     server::{Places, Server},
 };
-use crate::listener::BoxError;
+use crate::sidecar::supervisor::Recovery;
 
 #[derive(Args)]
 pub struct RunFlags {

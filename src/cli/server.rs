@@ -4,19 +4,23 @@ use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
-use super::{
-    assemble::assemble,
-    flags::ProxyFlags,
-    recovery::{Pinned, Recovery},
-};
+use super::{assemble::assemble, flags::ProxyFlags};
 use crate::{
-    listener::{self, BoxError, Limits},
-    pki::{self, Access, Account, Authority, FileError, Publisher, RenewingCertificate, StateDir},
-    proxy::Proxy,
-    telemetry::{Admin, Telemetry},
+    listener::{
+        Limits, {self},
+    },
+    pki::{
+        Access, Account, Authority, FileError, Publisher, RenewingCertificate, StateDir, {self},
+    },
+    sidecar::{
+        driver::Driver,
+        proxy::Proxy,
+        supervisor::{Pinned, Recovery},
+        telemetry::{Admin, Telemetry},
+    },
     upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
-    watch::Driver,
 };
 
 /// Longer than clients keep an idle connection, so that it is they who close it.

@@ -1,12 +1,10 @@
 //! The flags that say what sidecar to inject.
 
 use clap::Args;
+use tower::BoxError;
 
 use super::flags::ProxyFlags;
-use crate::{
-    inject::pod::{CheckedFlags, Injector, ProxyCommand},
-    listener::BoxError,
-};
+use crate::inject::pod::{CheckedFlags, Injector, ProxyCommand};
 
 #[derive(Args)]
 pub struct SidecarFlags {

@@ -11,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::REFRESH_INTERVAL;
 use crate::{
-    listener::{self, Limits},
+    listener::{
+        Limits, {self},
+    },
     pki,
-    telemetry::Standby,
+    sidecar::telemetry::Standby,
     throttle::Throttle,
     upstream::{ConfigError, SERVICE_ACCOUNT_DIR},
 };

@@ -3,11 +3,11 @@
 use std::{process::ExitCode, time::Duration};
 
 use clap::Args;
+use tower::BoxError;
 
 use super::{cluster::ClusterFlags, sidecar::SidecarFlags, values};
 use crate::{
-    fleet::{Findings, Trial},
-    listener::BoxError,
+    cluster::{Findings, Trial},
     terminal::printable,
 };
 

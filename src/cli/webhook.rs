@@ -5,12 +5,16 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Du
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
-use super::{logging::LogFlags, recovery::Recovery, sidecar::SidecarFlags, values};
+use super::{logging::LogFlags, sidecar::SidecarFlags, values};
 use crate::{
     inject::webhook::{CertificateFiles, SelfManaged, ServedCertificate, Source, Webhook},
-    listener::{self, BoxError, Limits},
+    listener::{
+        Limits, {self},
+    },
     pki,
+    sidecar::supervisor::Recovery,
     throttle::Throttle,
     upstream::{Api, Cluster},
 };

@@ -8,7 +8,9 @@ use super::{
     Engine,
     class::Class,
     lag::{Hold, Wait},
-    ledger::{self, Finished, Outcome},
+    ledger::{
+        Finished, Outcome, {self},
+    },
     offer::Offer,
     reason::Reason,
     request::{Caller, Incoming},

@@ -16,6 +16,16 @@
 //!
 //! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
 
+// Pure code: `clippy.toml` lists the I/O, clocks and tasks that it may not use.
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::disallowed_macros,
+        clippy::disallowed_methods,
+        clippy::disallowed_types
+    )
+)]
+
 mod answer;
 mod cache;
 mod class;
@@ -34,7 +44,7 @@ mod reads;
 mod reason;
 mod renewals;
 mod request;
-pub mod savings;
+mod right;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -43,33 +53,34 @@ mod verify;
 
 use std::time::{Duration, Instant};
 
-use http::{HeaderMap, StatusCode};
-
 pub use answer::Answer;
+pub use cache::{Cache, Weighed};
 pub use class::Class;
 pub use effect::{
     Call, CallError, CallId, Effect, HEALTH_PATH, LinkId, News, Notice, WatchEnding, WatchState,
 };
+use http::{HeaderMap, StatusCode};
 pub use inspection::Inspection;
-pub use key::ResourceKey;
+use key::Kinds;
+pub use key::{Reach, ResourceKey};
+use lag::Wait;
 pub use lag::{Hold, Waited};
-pub use leases::{HandBack, is_client_go};
-pub use ledger::{Change, Mismatch, Outcome, Usage};
+use leases::Leases;
+pub use leases::{HandBack, is_client_go, is_election, written};
+pub use ledger::{Change, Mismatch, Outcome, Usage, suspects};
+use ledger::{Ledger, PAUSE, Void};
+use planner::Planner;
+pub use reads::is_replayable;
+use reads::{Documents, Lists};
 pub use reason::Reason;
+use renewals::Renewals;
 pub use renewals::{Join, Opening};
 pub use request::{Caller, Incoming, Policy};
+pub use right::Right;
 pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
 pub use verdict::{Forwarded, Ticket, Verdict};
 
 use crate::api::route::Route;
-use key::Kinds;
-use lag::Wait;
-use leases::Leases;
-use ledger::{Ledger, PAUSE, Void};
-use planner::Planner;
-use reads::{Documents, Lists};
-use renewals::Renewals;
-use savings::Right;
 
 pub const TICK: Duration = Duration::from_millis(250);
 

@@ -8,7 +8,9 @@ use super::{
     answer::Answer,
     lag::Hold,
     leases::SentLease,
-    ledger::{self, Change},
+    ledger::{
+        Change, {self},
+    },
     reads::{Endpoint, SentDocument, SentList},
     reason::Reason,
     renewals::{Join, Opening},

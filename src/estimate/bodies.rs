@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{
     body::Target,
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::{Encoding, Media},
     object::{Origin, Shown},
     values,

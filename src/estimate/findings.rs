@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     api::account::ServiceAccount,
-    engine::savings::worth::{self, SECONDS_A_DAY},
+    report::worth::{
+        SECONDS_A_DAY, {self},
+    },
     terminal,
 };
 

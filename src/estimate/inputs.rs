@@ -1,8 +1,12 @@
 //! The files behind the paths that a user gives.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
 };
 

@@ -25,21 +25,22 @@ mod table;
 mod tests;
 mod traffic;
 
-use std::io::{self, Read};
-
-pub use findings::Findings;
-pub use inputs::Input;
-pub use progress::Progress;
-pub use read::{Summary, Timestamp};
-pub use savings::Presets;
-pub use stages::Period;
+use std::io::{
+    Read, {self},
+};
 
 use accounts::Accounts;
 use bodies::Bodies;
+pub use findings::Findings;
 use findings::Gathered;
+pub use inputs::Input;
+pub use progress::Progress;
+pub use read::{Summary, Timestamp};
 use request::Request;
+pub use savings::Presets;
 use savings::Savings;
 use sort::Sorter;
+pub use stages::Period;
 use stages::Stages;
 use traffic::Traffic;
 

@@ -1,6 +1,8 @@
 //! A progress bar on standard error, if that is a terminal.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 use indicatif::{ProgressBar, ProgressStyle};
 

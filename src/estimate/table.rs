@@ -1,6 +1,8 @@
 //! The findings as text for a terminal.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{
+    Display, Formatter, {self},
+};
 
 use super::{
     findings::{Amount, Daily, Finding, Findings, Range, Verdict},

@@ -1,7 +1,9 @@
 //! Reading a pod's surroundings from the cluster. What cannot be read is left unknown.
 
+use tower::BoxError;
+
 use super::pod::{Surroundings, TokenMounts};
-use crate::{api::resource::is_dns_name, listener::BoxError, upstream::Api};
+use crate::{api::resource::is_dns_name, upstream::Api};
 
 /// With the first failure to read a list, if there was one.
 pub async fn survey(

@@ -17,8 +17,9 @@ use std::{
 use http_body::{Body, Frame, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
-use super::{BoxError, Limits, Severed};
+use super::{Limits, Severed};
 
 #[derive(Default)]
 pub struct Activity {

@@ -19,11 +19,14 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
 use super::{
-    BoxError, Handler, Hangup, Limits, Peer,
+    Handler, Hangup, Limits, Peer,
     activity::{Activity, Noticed, OpenBody, Stall},
-    oversized::{self, Intercepted, Oversized},
+    oversized::{
+        Intercepted, Oversized, {self},
+    },
 };
 use crate::memory::Sipped;
 

@@ -1,8 +1,7 @@
 //! How a handler fails a request as a broken network would, with no reply or with half of one.
 
 use h2::Reason;
-
-use super::BoxError;
+use tower::BoxError;
 
 /// In a reply's extensions, it withholds that reply. HTTP/1.1 closes the connection in each case.
 /// HTTP/2 resets the stream, and lets the connection's other requests finish.

@@ -11,23 +11,21 @@ mod socket;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use http::{Request, Response};
-use hyper::body::Incoming;
-use tokio::net::{TcpListener, TcpStream};
-use tokio_util::sync::CancellationToken;
-
-use crate::throttle::Throttle;
 use activity::Activity;
-use room::Room;
-
+use bytes::Bytes;
 pub use connection::MAX_HEADERS;
 pub use door::Door;
 pub use hangup::{Hangup, Severed};
+use http::{Request, Response};
+use hyper::body::Incoming;
 pub use long_url::LongUrlWarning;
+use room::Room;
 pub use socket::bind;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+use crate::throttle::Throttle;
 
 #[derive(Clone, Copy)]
 pub struct Limits {

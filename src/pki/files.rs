@@ -1,8 +1,12 @@
 //! Writing files that another process may be reading.
 
 use std::{
-    fs::{self, Permissions},
-    io::{self, Write},
+    fs::{
+        Permissions, {self},
+    },
+    io::{
+        Write, {self},
+    },
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };

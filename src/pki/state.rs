@@ -1,7 +1,9 @@
 //! The state directory: the CA and the token that let a client carry on across a restart.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{
+        DirBuilder, File, TryLockError, {self},
+    },
     io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},

@@ -6,9 +6,10 @@ use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 use tokio::time::timeout;
+use tower::BoxError;
 
 use super::{Cluster, Expected, Payload, ReplyBody, Sender, USER_AGENT, Upstream};
-use crate::{api::media, listener::BoxError, terminal::printable};
+use crate::{api::media, terminal::printable};
 
 const TIMEOUT: Duration = Duration::from_secs(45);
 const LARGEST_REPLY: usize = 64 << 20;

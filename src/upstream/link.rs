@@ -20,7 +20,9 @@ use super::{
     dial::{Dialer, Stream},
     lane::Lane,
     losses::Losses,
-    ping::{self, Pings},
+    ping::{
+        Pings, {self},
+    },
 };
 use crate::memory::{Charge, SMALL};
 

@@ -28,25 +28,24 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use api::{Answer, Api, Refused};
+pub use body::{Payload, ReplyBody};
 use bytes::Bytes;
+pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
+pub use credentials::Credentials;
+use dial::{Dialer, Identity};
+pub use error::{BodyError, ConfigError, SendError};
+pub use headers::{impersonates, is_upgrade, offered_token};
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts, uri,
 };
-
-pub use api::{Answer, Api, Refused};
-pub use body::{Payload, ReplyBody};
-pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
-pub use credentials::Credentials;
-pub use error::{BodyError, ConfigError, SendError};
-pub use headers::{impersonates, is_upgrade, offered_token};
 pub use lane::Expected;
 pub use link::Link;
+use losses::Losses;
+use pool::Pool;
 pub use tunnel::splice;
 
 use crate::{api::media, throttle::Throttle};
-use dial::{Dialer, Identity};
-use losses::Losses;
-use pool::Pool;
 
 pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
 

@@ -5,8 +5,7 @@ use std::io;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-
-use crate::listener::BoxError;
+use tower::BoxError;
 
 /// Copies both ways until both have ended. `before_delivery` sees each piece before the caller does.
 pub async fn splice(

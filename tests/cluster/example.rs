@@ -3,9 +3,8 @@
 use std::process::Command;
 
 use serde_json::json;
-
-use crate::testbed::operator::{WRITES_PER_RECONCILE, create_websites, example};
-use crate::testbed::{Call, Fixture, Operator, Process, Signal, eventually, scratch_dir};
+use testbed::operator::{WRITES_PER_RECONCILE, create_websites, example};
+use testbed::{Call, Fixture, Operator, Process, Signal, eventually, scratch_dir};
 
 #[tokio::test]
 async fn the_operator_alone_repeats_every_write_on_every_reconcile() {

@@ -1,8 +1,5 @@
 //! kube-hush against a real kube-apiserver. One binary, so that all tests share a control plane.
 
-#[path = "../testbed/mod.rs"]
-mod testbed;
-
 mod answers;
 mod clients;
 mod coalescing;

@@ -1,10 +1,10 @@
 //! `--cache-reads`. The table in `writes::ways` has the reads that are saved, and their drift.
 
 use serde_json::json;
+use testbed::specimen::{Kind, Specimen};
+use testbed::wire::{METADATA, PROTOBUF, TABLE};
+use testbed::{Call, Fixture, assert_same_reply, eventually};
 
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::{METADATA, PROTOBUF, TABLE};
-use crate::testbed::{Call, Fixture, assert_same_reply, eventually};
 use crate::writes::relayed_proxy;
 
 #[tokio::test]

@@ -6,10 +6,9 @@ use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use serde_json::json;
+use testbed::server::respond;
+use testbed::{Call, Fixture, Protocol, Relay, assert_same_reply};
 use tokio::sync::broadcast;
-
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Fixture, Protocol, Relay, assert_same_reply};
 
 const PROTOCOLS: [Protocol; 2] = [Protocol::Http1, Protocol::Http2];
 

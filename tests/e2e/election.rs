@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use testbed::{Call, Fixture, Process, Proxy, Signal, TcpRelay, Tool, eventually};
 use tokio::time::sleep;
 
 use crate::operator::Operator;
 use crate::scenarios::{UNHURRIED, busy_plane};
 use crate::side::{Way, prepare};
-use crate::testbed::{Call, Fixture, Process, Proxy, Signal, TcpRelay, Tool, eventually};
 
 pub const LEASE: Duration = Duration::from_secs(15);
 const STRETCH: Duration = Duration::from_secs(20);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::Value;
+use testbed::estimate::{estimate_for, without_bodies};
 
 use crate::side::Side;
-use crate::testbed::estimate::{estimate_for, without_bodies};
 
 /// What three runs of one operator had come to, each after as many passes.
 pub struct Runs {

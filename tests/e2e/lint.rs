@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use testbed::install::{Installer, run_to_end};
+use testbed::{Process, Tool};
+
 use crate::operator::Operator;
-use crate::testbed::install::{Installer, run_to_end};
-use crate::testbed::{Process, Tool};
 
 /// Runs `script` on the repository, with these conda-forge packages.
 fn lint_repository(packages: &[&str], script: &str) {

@@ -1,8 +1,5 @@
 //! Real operators, directly and through the proxy. `docs/end-to-end.md` has an overview.
 
-#[path = "../testbed/mod.rs"]
-mod testbed;
-
 mod election;
 mod estimate;
 mod idle;

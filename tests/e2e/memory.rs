@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::testbed::Protocol;
-use crate::testbed::crowd::{Crowd, KINDS};
+use testbed::Protocol;
+use testbed::crowd::{Crowd, KINDS};
 
 const LIMIT: usize = 128 << 20;
 

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::Result;
 use serde_json::Value;
+use testbed::install::{Installer, run_to_end};
+use testbed::tools::isolated_command;
 use tokio::sync::OnceCell;
 
-use crate::testbed::install::{Installer, run_to_end};
-use crate::testbed::tools::isolated_command;
 use crate::toolchain::{self, Requirement, Toolchain};
 
 #[derive(Clone, Copy, Debug)]

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use testbed::{Fixture, Process, eventually};
 use tokio::time::sleep;
 
 use crate::election::LEASE;
 use crate::operator::Operator;
 use crate::scenarios::{UNHURRIED, busy_plane};
-use crate::testbed::{Fixture, Process, eventually};
 
 /// The leader has the sidecar, and its rival has none.
 async fn stays_unstretched(operator: Operator, start: &str) {

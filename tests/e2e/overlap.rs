@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use testbed::{Call, ControlPlane, Fixture, PlaneOptions, Signal, TcpRelay, eventually};
 use tokio::time::sleep;
 
 use crate::election::{LEASE, NAME, Pod, Program};
 use crate::scenarios::{UNHURRIED, busy_plane};
 use crate::side::Way;
-use crate::testbed::{Call, ControlPlane, Fixture, PlaneOptions, Signal, TcpRelay, eventually};
 
 const STRETCH: Duration = Duration::from_secs(120);
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use testbed::wait::PATIENCE;
+use testbed::{ControlPlane, Signal, eventually};
 use tokio::time::{sleep, timeout};
 
 use crate::side::{Side, Variant, Way};
 use crate::site;
-use crate::testbed::wait::PATIENCE;
-use crate::testbed::{ControlPlane, Signal, eventually};
 
 pub struct Pair {
     pub direct: Side,

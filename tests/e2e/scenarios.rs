@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use testbed::audit::WRITES_POLICY;
+use testbed::{ControlPlane, PlaneOptions, Signal};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::operator::Operator::{self, ClientNode, ControllerRuntime, Fabric8, Kopf};
 use crate::pair::Pair;
 use crate::side::{HTTP1, NO_ELECTION, Variant};
 use crate::site;
-use crate::testbed::audit::WRITES_POLICY;
-use crate::testbed::{ControlPlane, PlaneOptions, Signal};
 
 type SharedPlane = OnceCell<Arc<ControlPlane>>;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use testbed::{ControlPlane, Fixture, Process, Proxy, TcpRelay, eventually};
 use tokio::sync::Mutex;
 
 use crate::operator::Operator;
 use crate::site;
-use crate::testbed::{ControlPlane, Fixture, Process, Proxy, TcpRelay, eventually};
 
 /// An operator, and the variables that it runs with.
 #[derive(Clone, Copy)]

@@ -1,11 +1,11 @@
 //! The Site that an operator is given, and what others do to it and to its children.
 
 use serde_json::{Value, json};
+use testbed::crd::install_definition;
+use testbed::fixture::object;
+use testbed::{Call, ControlPlane, Fixture};
 
 use crate::operator::operators_dir;
-use crate::testbed::crd::install_definition;
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, ControlPlane, Fixture};
 
 const API: &str = "kube-hush.example/v1";
 const NAME: &str = "blog";

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-
-use crate::testbed::install::{Installer, run_to_end};
+use testbed::install::{Installer, run_to_end};
 
 pub struct Requirement {
     /// A shell command that succeeds if the tools on `PATH` will do.

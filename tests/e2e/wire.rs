@@ -1,11 +1,11 @@
 //! That each operator speaks as the scenarios' names say, even after its library is upgraded.
 
 use http::Version;
+use testbed::{Call, eventually};
 
 use crate::operator::Operator::{ClientNode, ControllerRuntime, Fabric8, Kopf};
 use crate::scenarios::{UNHURRIED, busy_plane};
 use crate::side::{HTTP1, Variant, launch, prepare};
-use crate::testbed::{Call, eventually};
 
 /// The requests of a first pass, which must all be in `version` though the server offers both.
 async fn requests(variant: Variant, version: Version) -> Vec<Call> {

@@ -6,7 +6,9 @@ use super::{ANNOTATION, DURATION, HOLDER, Mark, RENEW_TIME, SPEC, is_mark};
 use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
-    protobuf::{self, Envelope, field},
+    protobuf::{
+        Envelope, field, {self},
+    },
 };
 
 /// The fields to replace, each of which must be there already.

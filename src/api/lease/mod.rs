@@ -6,12 +6,11 @@ mod mark;
 
 use std::time::Duration;
 
-use serde_json::Value;
-use time::{OffsetDateTime, format_description::well_known::Rfc3339};
-
 pub use claim::Claim;
 pub use edit::Edit;
 pub use mark::{ANNOTATION, Mark};
+use serde_json::Value;
+use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 use super::{
     ResourceVersion, Unreadable,
@@ -19,7 +18,9 @@ use super::{
     json,
     media::Encoding,
     object::Digest,
-    protobuf::{self, Envelope, Field, field, find_text},
+    protobuf::{
+        Envelope, Field, field, find_text, {self},
+    },
 };
 
 /// One that an election uses takes under a kilobyte.

@@ -5,7 +5,9 @@ use serde::Deserialize;
 use super::{Emit, ListEnd, Listed, hold};
 use crate::api::{
     ResourceVersion, Unreadable,
-    json::{self, Scanner},
+    json::{
+        Scanner, {self},
+    },
     media::Encoding,
     object::{Object, Origin, Shape},
 };

@@ -5,7 +5,9 @@ use crate::api::{
     MAX_OBJECT, ResourceVersion, Unreadable,
     media::Encoding,
     object::{Object, Origin, Shape},
-    protobuf::{self, Envelope, MAGIC, find, find_text},
+    protobuf::{
+        Envelope, MAGIC, find, find_text, {self},
+    },
 };
 
 const LIST_METADATA: u64 = 1;

@@ -8,7 +8,9 @@ use super::{
 };
 use crate::api::{
     ResourceVersion, Unreadable,
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::Encoding,
     selector::Labels,
 };

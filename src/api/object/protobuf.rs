@@ -7,7 +7,9 @@ use super::{
 use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
-    protobuf::{self, Envelope, field, fields, find, find_text},
+    protobuf::{
+        Envelope, field, fields, find, find_text, {self},
+    },
     selector::Labels,
 };
 

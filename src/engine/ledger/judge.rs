@@ -8,7 +8,9 @@ use http::StatusCode;
 use super::{
     diagnose::{Change, Observed},
     proofs::{Content, Proof, Span},
-    prove::{self, Baseline, Found, Ruling},
+    prove::{
+        Baseline, Found, Ruling, {self},
+    },
     store::Repeat,
     ticket::Attempt,
     upkeep::Ledger,
@@ -25,7 +27,9 @@ use crate::{
         coverage::WatchId,
         key::Reach,
         request::{Access, Evidence, Subject},
-        verify::{self, SpotCheck},
+        verify::{
+            SpotCheck, {self},
+        },
     },
 };
 

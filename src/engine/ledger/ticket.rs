@@ -6,13 +6,15 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{diagnose::Withheld, prove::Baseline, store::Repeat};
-use crate::api::{media::Media, reply::Reply};
-use crate::engine::{
-    answer::Head,
-    key::Reach,
-    reason::Reason,
-    request::{Fingerprint, Subject, Tolerance},
-    verify::{Cadence, WriteGroup},
+use crate::{
+    api::{media::Media, reply::Reply},
+    engine::{
+        answer::Head,
+        key::Reach,
+        reason::Reason,
+        request::{Fingerprint, Subject, Tolerance},
+        verify::{Cadence, WriteGroup},
+    },
 };
 
 /// A forward. Until it comes back, a write suspends its object's proofs. Dropping it means

@@ -3,23 +3,29 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    conditions::{self, Circumstances},
+    conditions::{
+        Circumstances, {self},
+    },
     object::Known,
     prove::Baseline,
     store::{Detail, Entry, Repeat},
     ticket::{Attempt, Expected, Forward, Ticket},
     upkeep::Ledger,
 };
-use crate::api::{ResourceVersion, body::Target, route::Verb};
-use crate::engine::{
-    answer::Answer,
-    coverage::WatchId,
-    effect::CallId,
-    key::ObjectKey,
-    lag::Wait,
-    reason::Reason,
-    request::{Access, Candidate, Request, Subject},
-    verify::{self, Cadence, WriteGroup},
+use crate::{
+    api::{ResourceVersion, body::Target, route::Verb},
+    engine::{
+        answer::Answer,
+        coverage::WatchId,
+        effect::CallId,
+        key::ObjectKey,
+        lag::Wait,
+        reason::Reason,
+        request::{Access, Candidate, Request, Subject},
+        verify::{
+            Cadence, WriteGroup, {self},
+        },
+    },
 };
 
 pub enum Verdict {

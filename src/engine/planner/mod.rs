@@ -23,7 +23,7 @@ use super::{
     key::Kinds,
     ledger::{Ledger, Void},
     reason::Reason,
-    savings::Right,
+    right::Right,
     settings::Settings,
 };
 

@@ -7,12 +7,14 @@ use super::{
     slot::{Context, End, Slot},
     target::Target,
 };
-use crate::api::{route::Verb, rules_review::Attributes};
-use crate::engine::{
-    coverage::{Need, Scope, WatchId},
-    effect::{Notice, WatchEnding, WatchState},
-    key::ResourceKey,
-    reason::Reason,
+use crate::{
+    api::{route::Verb, rules_review::Attributes},
+    engine::{
+        coverage::{Need, Scope, WatchId},
+        effect::{Notice, WatchEnding, WatchState},
+        key::ResourceKey,
+        reason::Reason,
+    },
 };
 
 /// More needs than this come again with their requests.

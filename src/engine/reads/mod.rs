@@ -24,9 +24,8 @@ mod lists;
 mod observe;
 mod shown;
 
-use http::{HeaderName, Method, header};
-
 pub use documents::{Documents, Endpoint, SentDocument};
+use http::{HeaderName, Method, header};
 pub use lists::{Lists, SentList, is_replayable};
 pub use shown::{ShownChanges, ShownList, ShownReply, list_id};
 

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use crate::api::{
-    ResourceVersion, Unreadable,
-    event::{Decoder, EventKind, Frame},
-    media::Encoding,
-    object::Origin,
+use crate::{
+    api::{
+        ResourceVersion, Unreadable,
+        event::{Decoder, EventKind, Frame},
+        media::Encoding,
+        object::Origin,
+    },
+    engine::verify,
 };
-use crate::engine::verify;
 
 /// Only one event in this long is read to see whether the version moves.
 const SAMPLING: Duration = Duration::from_millis(100);

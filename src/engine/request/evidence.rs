@@ -3,14 +3,16 @@
 use http::StatusCode;
 
 use super::subject::{Access, Subject};
-use crate::api::{
-    ResourceVersion,
-    list::{ListReader, Listed},
-    object::{Object, Revision, Shown},
-    reply::Reply,
-    route::Verb,
+use crate::{
+    api::{
+        ResourceVersion,
+        list::{ListReader, Listed},
+        object::{Object, Revision, Shown},
+        reply::Reply,
+        route::Verb,
+    },
+    engine::{key::ObjectKey, reason::Reason},
 };
-use crate::engine::{key::ObjectKey, reason::Reason};
 
 pub enum Evidence<'a> {
     /// The request was turned away before it got to the object.

@@ -7,8 +7,12 @@ use http::{HeaderName, header};
 
 use super::{incoming::Incoming, subject::Access};
 use crate::api::{
-    body::{self, Target},
-    media::{self, Media},
+    body::{
+        Target, {self},
+    },
+    media::{
+        Media, {self},
+    },
     object::{Difference, Form, Origin},
     route::Verb,
 };

@@ -5,10 +5,9 @@ mod fingerprint;
 mod incoming;
 mod subject;
 
-use http::header;
-
 pub use evidence::Evidence;
 pub use fingerprint::{Candidate, Fingerprint, Tolerance, fingerprint};
+use http::header;
 pub use incoming::{Caller, Incoming};
 pub use subject::{Access, Subject};
 

@@ -3,7 +3,6 @@
 mod idle;
 mod leases;
 mod model;
-mod purity;
 mod reads;
 mod renewals;
 mod review;

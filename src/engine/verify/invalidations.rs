@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use crate::api::resource::Resource;
-use crate::engine::{
-    deadlines::Deadlines,
-    key::{Kinds, Reach},
+use crate::{
+    api::resource::Resource,
+    engine::{
+        deadlines::Deadlines,
+        key::{Kinds, Reach},
+    },
 };
 
 /// For everything, a resource or a namespace: the time from which a request must have been sent

@@ -15,7 +15,9 @@ use http::StatusCode;
 
 use super::lead;
 use crate::{
-    api::rules_review::{self, Attributes, Rules},
+    api::rules_review::{
+        Attributes, Rules, {self},
+    },
     engine::{
         deadlines::Deadlines,
         effect::{CallId, Effect, News, Outbox},

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::api::json::{self, Members};
+use crate::api::json::{
+    Members, {self},
+};
 
 /// A key, and its value.
 pub type Member<'a> = (&'a [u8], &'a [u8]);

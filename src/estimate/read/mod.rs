@@ -20,11 +20,12 @@ mod window;
 mod wrapper;
 mod yaml;
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 pub use event::{Event, Refusal, Stage};
 pub use timestamp::Timestamp;
-
 use window::Window;
 use wrapper::Finder;
 

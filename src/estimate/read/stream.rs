@@ -7,7 +7,9 @@ use super::{
     window::{LONGEST_RECORD, Window},
     wrapper::{Finder, Place, Walked},
 };
-use crate::api::json::{self, Scanner};
+use crate::api::json::{
+    Scanner, {self},
+};
 
 /// An object that is longer than the window is opened, and what it holds is read in turn. Finding
 /// that out takes a look at the whole window, so it is done only this often for each window's worth.

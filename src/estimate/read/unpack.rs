@@ -2,7 +2,9 @@
 
 use std::{
     cell::Cell,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     rc::Rc,
 };
 

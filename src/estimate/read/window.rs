@@ -1,6 +1,8 @@
 //! Looking ahead in a stream, in a fixed amount of memory.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 /// A request and its reply can each be 3 MiB.
 pub const LONGEST_RECORD: usize = 8 << 20;

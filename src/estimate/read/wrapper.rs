@@ -1,7 +1,8 @@
 //! Descending through arrays, objects and strings until something is an event.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use std::io::Read;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
     Event, Timestamp, gke, kubernetes,

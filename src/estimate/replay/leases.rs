@@ -6,7 +6,9 @@ use http::{Method, StatusCode};
 use super::{
     Replay, Step,
     cluster::{Place, State},
-    wire::{self, Kind},
+    wire::{
+        Kind, {self},
+    },
 };
 use crate::{
     api::{

@@ -13,11 +13,10 @@ mod wire;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use http::{HeaderMap, StatusCode};
-
 use cluster::Cluster;
 pub use cluster::Own;
+use foldhash::HashMap;
+use http::{HeaderMap, StatusCode};
 use watches::Watches;
 
 use super::{history::Passage, read::Timestamp, request::Request, rights::Rights};

@@ -5,7 +5,9 @@ use bytes::Bytes;
 use super::{
     Replay, Step,
     cluster::{Place, State},
-    wire::{self, Kind},
+    wire::{
+        Kind, {self},
+    },
 };
 use crate::{
     api::route::Verb,

@@ -13,7 +13,9 @@ use http::StatusCode;
 
 use super::{
     Replay, Step,
-    wire::{self, Kind},
+    wire::{
+        Kind, {self},
+    },
 };
 use crate::{
     api::route::{Query, Route},

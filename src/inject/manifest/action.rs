@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::workloads::{Object, withholds_token};
-use crate::inject::pod::{self, Injector, LABEL, Refusal, Surroundings, TokenMounts};
+use crate::inject::pod::{
+    Injector, LABEL, Refusal, Surroundings, TokenMounts, {self},
+};
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {

@@ -9,16 +9,16 @@ mod workloads;
 
 use std::ops::Range;
 
+pub use action::{Action, take_out};
+use encoding::Encoding;
 use serde_json::Value;
+use workloads::Object;
+pub use workloads::{account_of, withholds_token};
 
 use super::{
     pod::Refusal,
     yaml::{Document, Rewritten, line_starts},
 };
-pub use action::{Action, take_out};
-use encoding::Encoding;
-use workloads::Object;
-pub use workloads::{account_of, withholds_token};
 
 /// The file cannot be read as manifests.
 #[derive(Debug)]

@@ -20,19 +20,19 @@ mod wiring;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use crate::pki::SHARED_DIR;
 pub use choice::{LABEL, stray_label, wants_sidecar};
 use fields::containers_mut;
 pub use fields::{containers, list, name};
 use record::Record;
 pub use refusal::Refusal;
+use serde_json::Value;
 use settings::Settings;
 pub use settings::{CheckedFlags, ProxyCommand};
 pub use surroundings::{Surroundings, TokenMounts};
 use targets::Targets;
 pub use wiring::is_overridden;
+
+use crate::pki::SHARED_DIR;
 
 /// The first with native sidecars. An older one would wait for ever for the sidecar to end.
 pub const OLDEST_MINOR_VERSION: u32 = 29;

@@ -7,12 +7,10 @@ use rustls::{
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
+use tower::BoxError;
 
 use super::SelfManaged;
-use crate::{
-    listener::BoxError,
-    pki::{FileError, Issued},
-};
+use crate::pki::{FileError, Issued};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 

@@ -7,9 +7,13 @@ mod self_managed;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+pub use certificate::{CertificateFiles, ServedCertificate, Source};
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
+pub use review::NOT_INJECTED;
+use review::Review;
+pub use self_managed::SelfManaged;
 
 use super::{
     pod::{Injector, Surroundings, TokenMounts},
@@ -20,10 +24,6 @@ use crate::{
     throttle::Throttle,
     upstream::Api,
 };
-pub use certificate::{CertificateFiles, ServedCertificate, Source};
-pub use review::NOT_INJECTED;
-use review::Review;
-pub use self_managed::SelfManaged;
 
 /// The apiserver accepts objects of up to 3 MiB, and a review can hold two.
 const MAX_REVIEW_BYTES: usize = 7 << 20;

@@ -3,7 +3,9 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use crate::inject::pod::{self, Injector, Refusal, Surroundings};
+use crate::inject::pod::{
+    Injector, Refusal, Surroundings, {self},
+};
 
 /// How the warning to a pod's creator begins.
 pub const NOT_INJECTED: &str = "kube-hush was not injected: ";

@@ -10,9 +10,9 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{Method, Uri};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
+use tower::BoxError;
 
 use crate::{
-    listener::BoxError,
     pki::{Authority, Term},
     upstream::Api,
 };

@@ -8,7 +8,9 @@ use std::{collections::HashMap, ops::Range, rc::Rc};
 use serde_json::{Map, Value};
 
 use super::{
-    layout::{self, indent_to, line_end, starts_line},
+    layout::{
+        indent_to, line_end, starts_line, {self},
+    },
     origins::origins,
     render::{Shape, indented},
     tree::{Entry, Kind, Node},

@@ -11,10 +11,9 @@ mod tree;
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
 pub use layout::line_starts;
 use render::Shape;
+use serde_json::Value;
 use tree::Node;
 pub use tree::SyntaxError;
 

@@ -3,7 +3,9 @@
 use std::{collections::HashMap, ops::Range, rc::Rc};
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, Span, StructureStyle};
+use serde_saphyr::granit_parser::{
+    Event, Parser, ScalarStyle, Span, StructureStyle, {self},
+};
 
 use super::{layout, scalar};
 

@@ -18,12 +18,15 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use certificates::Certificates;
+use grant::Grant;
 use http::{HeaderMap, HeaderValue, StatusCode, header::AUTHORIZATION, request::Parts};
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use tokio::task::JoinHandle;
-
+use source::{Renewer, Source};
+use token_file::TokenFile;
 pub use token_file::bearer_token;
+use tokio::task::JoinHandle;
 
 use super::{
     Cluster, ConfigError, SendError,
@@ -33,10 +36,6 @@ use super::{
     tls::{Identity, Tls},
 };
 use crate::{pki::HandedOut, throttle::Throttle};
-use certificates::Certificates;
-use grant::Grant;
-use source::{Renewer, Source};
-use token_file::TokenFile;
 
 /// How often a grant may be replaced because the apiserver refused it.
 const REFUSAL_RETRY: Duration = Duration::from_secs(10);

@@ -1,7 +1,9 @@
 //! An exec plugin. No message quotes its arguments or its output, which may hold secrets.
 
 use std::{
-    io::{self, ErrorKind, IsTerminal},
+    io::{
+        ErrorKind, IsTerminal, {self},
+    },
     process::Stdio,
 };
 

@@ -8,11 +8,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde_saphyr::DuplicateKeyPolicy;
-
 pub use pem::Pem;
 use schema::{Document, Named};
 pub use schema::{Exec, Provider, Server, Text, User};
+use serde_saphyr::DuplicateKeyPolicy;
 
 use super::error::first_line;
 

@@ -5,9 +5,8 @@ mod trust;
 
 use std::sync::Arc;
 
-use rustls::{AlertDescription, CertificateError, ClientConfig, Error, sign::SingleCertAndKey};
-
 pub use client_certificate::Pair;
+use rustls::{AlertDescription, CertificateError, ClientConfig, Error, sign::SingleCertAndKey};
 pub use trust::Trust;
 
 use super::{error::ConfigError, principal::Principal};

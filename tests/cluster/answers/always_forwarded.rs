@@ -1,9 +1,8 @@
 use http_body_util::BodyExt;
 use serde_json::json;
-
-use crate::testbed::fixture::{config_map, deployment, object};
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Fixture};
+use testbed::fixture::{config_map, deployment, object};
+use testbed::server::respond;
+use testbed::{Call, Fixture};
 
 async fn assert_never_saved(t: &Fixture, calls: &[Call]) {
     let proxy = t.proxy(&["--cache-reads"]).await;

@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
-
-use crate::testbed::fixture::{api_root, deployment, object};
-use crate::testbed::{Call, Crd, Fixture, eventually, next_second};
+use testbed::fixture::{api_root, deployment, object};
+use testbed::{Call, Crd, Fixture, eventually, next_second};
 
 /// A new proxy answers `call` by the fifth send, and as the apiserver does.
 async fn assert_soon_saved(t: &Fixture, call: &Call) {

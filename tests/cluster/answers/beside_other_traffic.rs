@@ -1,9 +1,8 @@
 //! What else a reconcile sends must not keep its no-ops from being saved.
 
 use serde_json::{Value, json};
-
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, Fixture, Proxy, eventually};
+use testbed::fixture::object;
+use testbed::{Call, Fixture, Proxy, eventually};
 
 /// Repeats a reconcile until `count` of its calls are local three times in a row.
 async fn settle(proxy: &Proxy, calls: &[Call], count: usize) {

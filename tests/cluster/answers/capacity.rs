@@ -1,8 +1,9 @@
 //! Past a limit, savings fall in proportion.
 
+use testbed::fixture::config_map;
+use testbed::{Call, Fixture};
+
 use crate::faults::support::{forwards_for, logged, wait_for_log, wait_for_running};
-use crate::testbed::fixture::config_map;
-use crate::testbed::{Call, Fixture};
 
 #[tokio::test]
 async fn a_cycle_over_twice_what_fits_is_still_over_a_third_local() {

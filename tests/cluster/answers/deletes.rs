@@ -1,6 +1,5 @@
 use serde_json::json;
-
-use crate::testbed::{Call, Crd, Fixture, eventually};
+use testbed::{Call, Crd, Fixture, eventually};
 
 async fn assert_soon_saved(t: &Fixture, delete: &Call) {
     let proxy = t.proxy(&[]).await;

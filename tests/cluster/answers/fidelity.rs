@@ -1,9 +1,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-
-use crate::testbed::fixture::{deployment, object};
-use crate::testbed::{Call, Crd, Fixture, Reply, eventually, next_second};
+use testbed::fixture::{deployment, object};
+use testbed::{Call, Crd, Fixture, Reply, eventually, next_second};
 
 #[tokio::test]
 async fn an_answer_has_a_fresh_date() {

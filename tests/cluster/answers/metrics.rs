@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-
-use crate::testbed::fixture::{deployment, object};
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Crd, Fixture, Metrics, Proxy, Record};
+use testbed::fixture::{deployment, object};
+use testbed::server::respond;
+use testbed::{Call, Crd, Fixture, Metrics, Proxy, Record};
 
 /// Requests by verb, group and resource.
 type Counts = BTreeMap<[String; 3], usize>;

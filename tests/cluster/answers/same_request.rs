@@ -1,7 +1,6 @@
 use http::Method;
 use serde_json::json;
-
-use crate::testbed::{Call, Crd, Fixture, assert_same_reply};
+use testbed::{Call, Crd, Fixture, assert_same_reply};
 
 const APPLY: &str = "application/apply-patch+yaml";
 

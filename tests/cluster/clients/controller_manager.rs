@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Call, ControlPlane, Fixture, Process, Tool, eventually};
 
 use super::{client_command, writes_to};
 use crate::telemetry::line;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Call, ControlPlane, Fixture, Process, Tool, eventually};
 
 const FLAGS: &[&str] = &[
     "--controllers=deployment,replicaset",

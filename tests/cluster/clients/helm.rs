@@ -1,6 +1,7 @@
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Fixture, Process, Tool, eventually};
+
 use super::{client_command, writes_to};
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Fixture, Process, Tool, eventually};
 
 #[tokio::test]
 async fn a_repeated_upgrade_is_saved_and_a_real_one_arrives() {

@@ -1,8 +1,9 @@
 use std::sync::{Arc, Mutex};
 
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Finished, Fixture, Process, Proxy, TcpRelay, Tool, eventually_some};
+
 use super::{client_command, writes_to};
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Finished, Fixture, Process, Proxy, TcpRelay, Tool, eventually_some};
 use crate::writes::relayed_proxy;
 
 async fn kubectl(t: &Fixture, proxy: &Proxy, line: &str) -> Finished {

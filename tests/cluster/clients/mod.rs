@@ -7,7 +7,7 @@ mod python;
 
 use std::process::Command;
 
-use crate::testbed::{Fixture, Proxy, Tool};
+use testbed::{Fixture, Proxy, Tool};
 
 /// Keeps the tool's caches in the test's directory.
 async fn client_command(tool: Tool, t: &Fixture, proxy: &Proxy) -> Command {

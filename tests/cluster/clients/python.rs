@@ -1,6 +1,7 @@
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Process, Tool};
+
 use super::client_command;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Process, Tool};
 use crate::writes::relayed_proxy;
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 mod operator;
 mod watches;
 
-use crate::testbed::Proxy;
+use testbed::Proxy;
 
 async fn absorbed(proxy: &Proxy) -> usize {
     proxy

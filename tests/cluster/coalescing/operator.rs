@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use testbed::{operator::create_websites, *};
 use tokio::time::{Instant, sleep_until};
-
-use crate::testbed::{operator::create_websites, *};
 
 const EDITS: usize = 100;
 const PACE: Duration = Duration::from_millis(40);

@@ -1,9 +1,9 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use testbed::{fixture::object, server::respond, *};
 
 use super::absorbed;
-use crate::testbed::{fixture::object, server::respond, *};
 
 /// No test outlasts this window, so only a flush lets a held event out.
 const HOLDING: &[&str] = &["--coalesce", "configmaps=1h"];

@@ -6,8 +6,8 @@ mod side;
 
 use script::{Script, Step};
 use side::Side;
+use testbed::Fixture;
 
-use crate::testbed::Fixture;
 use crate::writes::relayed_proxy;
 
 const STEPS: usize = 600;

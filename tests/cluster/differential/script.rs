@@ -1,6 +1,6 @@
 //! An endless seeded sequence of an operator's requests and other people's edits.
 
-use crate::testbed::specimen::Kind;
+use testbed::specimen::Kind;
 
 pub const KINDS: [Kind; 3] = [Kind::ConfigMap, Kind::Deployment, Kind::Widget];
 

@@ -1,11 +1,11 @@
 //! One namespace and its operator, whose replies are put in a form that both sides share.
 
 use serde_json::{Value, json};
+use testbed::specimen::{Kind, Specimen};
+use testbed::wire::PROTOBUF;
+use testbed::{Call, Client, Fixture, Reply, Stream, assert_same_reply};
 
 use super::script::{Action, Change, Edit, KINDS, Request};
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::PROTOBUF;
-use crate::testbed::{Call, Client, Fixture, Reply, Stream, assert_same_reply};
 
 pub struct Side<'a> {
     t: &'a Fixture,

@@ -1,10 +1,10 @@
 //! An answer is in a form that its request accepts.
 
 use serde_json::json;
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::wire::{self, GZIP_SIZE, JSON, METADATA, PROTOBUF, PROTOBUF_METADATA, YAML};
+use testbed::{Call, Fixture, assert_same_reply};
 
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::wire::{self, GZIP_SIZE, JSON, METADATA, PROTOBUF, PROTOBUF_METADATA, YAML};
-use crate::testbed::{Call, Fixture, assert_same_reply};
 use crate::writes::relayed_proxy;
 
 #[tokio::test]

@@ -2,11 +2,11 @@
 //! the relay does, from the apiserver's objects.
 
 use serde_json::{Value, json};
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::wire::{JSON, gzip};
+use testbed::{Call, Fixture, Proxy, Relay};
 
 use super::stand_in;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::wire::{JSON, gzip};
-use crate::testbed::{Call, Fixture, Proxy, Relay};
 use crate::writes::relayed_proxy;
 
 const QUERY: &str = "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan\

@@ -11,8 +11,7 @@ use futures_util::stream;
 use http::Response;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-
-use crate::testbed::{Call, Relay};
+use testbed::{Call, Relay};
 
 /// Marks the request that [`stand_in`] answers.
 const STAND_IN: &str = "x-stand-in";

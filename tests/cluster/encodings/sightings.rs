@@ -1,10 +1,10 @@
 //! Every form in which the operator can learn of drift before the proxy's own watch does.
 
 use serde_json::json;
+use testbed::specimen::{Kind, Specimen};
+use testbed::wire::*;
+use testbed::{Call, Proxy, assert_same_reply};
 
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::*;
-use crate::testbed::{Call, Proxy, assert_same_reply};
 use crate::writes::relayed_proxy;
 
 /// Shows in every form of an event, as a label.

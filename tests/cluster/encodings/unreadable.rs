@@ -1,9 +1,10 @@
 //! What the proxy cannot read reaches the operator unchanged, and costs that resource's proofs.
 
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::wire::{JSON, PROTOBUF, TABLE, YAML, gzip};
+use testbed::{Call, Reply};
+
 use super::stand_in;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::wire::{JSON, PROTOBUF, TABLE, YAML, gzip};
-use crate::testbed::{Call, Reply};
 use crate::writes::relayed_proxy;
 
 #[tokio::test]

@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use testbed::relay::Relay;
+use testbed::server::{Outcome, respond};
+use testbed::{Call, Crd, Fixture, Proxy, Reply, eventually, eventually_some, within};
 use tokio::sync::watch;
-
-use crate::testbed::relay::Relay;
-use crate::testbed::server::{Outcome, respond};
-use crate::testbed::{Call, Crd, Fixture, Proxy, Reply, eventually, eventually_some, within};
 
 pub const MIB: usize = 1 << 20;
 

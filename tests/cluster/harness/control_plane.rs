@@ -1,6 +1,5 @@
 use serde_json::json;
-
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Protocol, eventually};
+use testbed::{Call, ControlPlane, Crd, Fixture, Protocol, eventually};
 
 #[tokio::test]
 async fn the_audit_log_has_each_request_once_its_reply_has_arrived() {

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-
-use crate::testbed::install::Installer;
-use crate::testbed::server::{Outcome, listen, respond};
-use crate::testbed::{Process, scratch_dir};
+use testbed::install::Installer;
+use testbed::server::{Outcome, listen, respond};
+use testbed::{Process, scratch_dir};
 
 /// Serves an envtest release of 1.99.1 for every platform. `tamper` alters it after the checksum.
 async fn serve_release(tamper: bool) -> String {

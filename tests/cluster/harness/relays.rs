@@ -1,8 +1,7 @@
 use std::time::Duration;
 
+use testbed::{Call, Client, Fixture, TcpRelay};
 use tokio::time::timeout;
-
-use crate::testbed::{Call, Client, Fixture, TcpRelay};
 
 const A_WHILE: Duration = Duration::from_millis(200);
 

@@ -1,9 +1,9 @@
 //! The webhook's Helm chart.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 async fn template(namespace: &str, values: &str) -> Finished {
     let mut helm = Tool::Helm.command().await;

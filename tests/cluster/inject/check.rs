@@ -1,9 +1,9 @@
 //! `kube-hush check`, as far as it needs no running pod.
 
 use serde_json::{Value, json};
+use testbed::{fixture::object, *};
 
 use super::support::*;
-use crate::testbed::{fixture::object, *};
 
 async fn assert_found(test: &Fixture, arguments: &str, problem: &str, remedy: &str) {
     let finished = in_cluster(test, &format!("check {arguments} --json")).await;

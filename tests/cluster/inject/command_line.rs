@@ -1,9 +1,9 @@
 //! `inject` and `uninject` as people run them.
 
 use serde_json::json;
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 const OPERATOR: &str = include_str!("fixtures/operator.yaml");
 /// `OPERATOR` as release 0.1 injected it. Never regenerate it.

@@ -1,9 +1,9 @@
 //! A pod that the apiserver admits without the sidecar is admitted with it, or left as it was.
 
 use serde_json::{Value, json};
+use testbed::{fixture::object, *};
 
 use super::support::*;
-use crate::testbed::{fixture::object, *};
 
 fn sized(cpu: &str, memory: &str) -> Value {
     let resources = json!({"requests": {"cpu": cpu, "memory": memory}, "limits": {"cpu": "200m", "memory": "128Mi"}});

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use testbed::*;
+
 use super::support::*;
-use crate::testbed::*;
 
 /// The plugin's messages can reach only a terminal.
 const IN_A_TERMINAL: &str = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)";

@@ -1,9 +1,9 @@
 //! The files under `manifests/` and `certs/` agree with the patch and with each other.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 #[tokio::test]
 async fn the_example_by_hand_is_what_inject_makes() {

@@ -5,8 +5,7 @@ use std::process::Command;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
-
-use crate::testbed::*;
+use testbed::*;
 
 pub const IMAGE: &str = "kube-hush:0.1.0";
 pub const CONFIGURATIONS: &str =

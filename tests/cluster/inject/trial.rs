@@ -1,9 +1,9 @@
 //! `kube-hush try`, beside whoever deploys the workload.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 const TRY: &str = "try deployment/operator --timeout 0";
 

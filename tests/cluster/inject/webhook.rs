@@ -1,9 +1,9 @@
 //! The webhook, as the apiserver calls it.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 #[tokio::test]
 async fn only_labelled_pods_are_injected_and_only_once() {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::support::*;
-use crate::testbed::*;
 
 const OFTEN: &str = "--check-interval=100ms";
 

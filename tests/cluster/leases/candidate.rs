@@ -4,10 +4,10 @@
 use bytes::Bytes;
 use http::Method;
 use serde_json::{Value, json};
+use testbed::wire::{JSON, edit_field, fields, varint};
+use testbed::{Call, Client, Fixture, Reply, eventually};
 
 use super::{MARK, collection, path};
-use crate::testbed::wire::{JSON, edit_field, fields, varint};
-use crate::testbed::{Call, Client, Fixture, Reply, eventually};
 
 /// The envelope's object, and the object's spec.
 const PAYLOAD: u8 = 2;

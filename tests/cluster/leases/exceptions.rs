@@ -1,11 +1,11 @@
 //! When a Lease is left as it is.
 
 use serde_json::json;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Call, Fixture, eventually};
 
 use super::candidate::{Candidate, Spec};
 use super::{FORMS, SECONDS, STRETCH, STRETCHED, leader, stored};
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Call, Fixture, eventually};
 
 const ROUNDS: usize = 5;
 

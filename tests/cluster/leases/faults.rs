@@ -1,12 +1,12 @@
 //! A holder whose apiserver fails.
 
 use http::Method;
+use testbed::server::respond;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Fixture, Signal, eventually};
 
 use super::candidate::{Candidate, Spec};
 use super::{SECONDS, STRETCH, stored, stored_seconds};
-use crate::testbed::server::respond;
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Fixture, Signal, eventually};
 
 #[tokio::test]
 async fn no_renewal_is_answered_without_a_health_check_that_passes() {

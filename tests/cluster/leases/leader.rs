@@ -1,13 +1,13 @@
 //! What the holder of a Lease is shown, and what is stored for it.
 
 use serde_json::json;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Call, Fixture, eventually, eventually_some};
 
 use super::candidate::{Candidate, Spec};
 use super::{
     FORMS, MARK, SECONDS, STRETCH, STRETCHED, collection, leader, path, stored, stored_seconds,
 };
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Call, Fixture, eventually, eventually_some};
 
 /// The status codes of the PUTs that have reached the apiserver, hand-backs included.
 fn updates(t: &Fixture) -> Vec<u16> {

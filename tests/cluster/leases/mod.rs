@@ -6,11 +6,10 @@ mod faults;
 mod leader;
 mod standby;
 
-use serde_json::Value;
-
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Fixture, Proxy};
 use candidate::Candidate;
+use serde_json::Value;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Fixture, Proxy};
 
 const FORMS: [&str; 2] = [JSON, PROTOBUF];
 const MARK: &str = "kube-hush/stretched";

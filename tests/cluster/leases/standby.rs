@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
+use testbed::server::respond;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Call, Fixture, eventually};
 
 use super::candidate::{Candidate, Spec};
 use super::{FORMS, SECONDS, STRETCH, STRETCHED, path, stored};
-use crate::testbed::server::respond;
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Call, Fixture, eventually};
 
 #[tokio::test]
 async fn its_reads_are_replayed_until_the_lease_changes() {

@@ -1,6 +1,6 @@
-use crate::testbed::fixture::object;
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::{Call, Fixture, ProxyBuilder};
+use testbed::fixture::object;
+use testbed::specimen::{Kind, Specimen};
+use testbed::{Call, Fixture, ProxyBuilder};
 
 #[tokio::test]
 async fn excluded_resources_are_forwarded_and_not_watched() {

@@ -1,11 +1,11 @@
 use serde_json::json;
-
-use crate::faults::support::{Gate, logged, send_later};
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::{JSON, METADATA, PROTOBUF};
-use crate::testbed::{
+use testbed::specimen::{Kind, Specimen};
+use testbed::wire::{JSON, METADATA, PROTOBUF};
+use testbed::{
     Call, Fixture, Proxy, ProxyBuilder, Relay, Reply, assert_same_reply, eventually, next_second,
 };
+
+use crate::faults::support::{Gate, logged, send_later};
 use crate::writes::relayed_proxy;
 use crate::writes::ways::WAYS;
 

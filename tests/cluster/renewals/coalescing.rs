@@ -1,9 +1,10 @@
 //! Renewals of a watch that `--coalesce` thins.
 
+use testbed::server::respond;
+use testbed::wire::{JSON, gzip};
+
 use super::socket::{WebSocket, upgrading};
 use super::*;
-use crate::testbed::server::respond;
-use crate::testbed::wire::{JSON, gzip};
 
 /// No test outlasts this window, so only a flush lets a held event out.
 const HOLDING: &str = "--coalesce=configmaps=1h";

@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use testbed::server::respond;
+use testbed::{Crd, Signal, TcpRelay};
 
 use super::*;
-use crate::testbed::server::respond;
-use crate::testbed::{Crd, Signal, TcpRelay};
 
 #[tokio::test]
 async fn a_version_that_is_too_old_gets_its_410_every_time() {

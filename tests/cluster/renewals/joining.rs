@@ -6,10 +6,10 @@ use futures_util::{StreamExt, future::join_all, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use serde_json::json;
+use testbed::wire::{JSON, PROTOBUF, PROTOBUF_METADATA};
+use testbed::{Protocol, Relay};
 
 use super::*;
-use crate::testbed::wire::{JSON, PROTOBUF, PROTOBUF_METADATA};
-use crate::testbed::{Protocol, Relay};
 
 const PROTOCOLS: [Protocol; 2] = [Protocol::Http1, Protocol::Http2];
 

@@ -12,8 +12,7 @@ mod websockets;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-
-use crate::testbed::{Call, Client, Fixture, Proxy, Record, Stream, eventually};
+use testbed::{Call, Client, Fixture, Proxy, Record, Stream, eventually};
 
 /// Longer than any test, and well within the default `--max-age`.
 const LONG: u32 = 600;

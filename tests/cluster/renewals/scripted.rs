@@ -6,12 +6,12 @@ use futures_util::stream;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
+use testbed::server::respond;
+use testbed::wire::{JSON, gzip};
+use testbed::{Relay, within};
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::testbed::server::respond;
-use crate::testbed::wire::{JSON, gzip};
-use crate::testbed::{Relay, within};
 
 const ERROR: &str = "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"code\":410}}\n";
 

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use testbed::{Call, Client, within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::versions_of;
-use crate::testbed::{Call, Client, within};
 
 pub const TEXT: u8 = 1;
 pub const BINARY: u8 = 2;

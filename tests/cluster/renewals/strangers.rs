@@ -1,10 +1,10 @@
 //! Watches that must not join the stream that waits.
 
 use serde_json::json;
+use testbed::wire::{METADATA, PROTOBUF, TABLE};
+use testbed::{ProxyBuilder, eventually};
 
 use super::*;
-use crate::testbed::wire::{METADATA, PROTOBUF, TABLE};
-use crate::testbed::{ProxyBuilder, eventually};
 
 #[tokio::test]
 async fn a_watch_for_other_events_or_another_form_never_joins() {

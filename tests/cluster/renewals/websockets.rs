@@ -4,12 +4,12 @@ use http::Request;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use testbed::server::read_call;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Protocol, Relay, Server, assert_same_reply};
 
 use super::socket::{BINARY, CLOSE, TEXT, WebSocket, upgrading};
 use super::*;
-use crate::testbed::server::read_call;
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Protocol, Relay, Server, assert_same_reply};
 
 /// The proxy speaks it, and then it is a tunnel in each encoding.
 const WAYS: [(&str, &str, u8); 3] = [

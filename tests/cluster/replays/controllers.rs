@@ -1,11 +1,10 @@
 //! Controllers that read live because they distrust their caches, under the preset.
 
 use serde_json::json;
-
-use crate::testbed::crd::DEFINITIONS;
-use crate::testbed::fixture::object;
-use crate::testbed::hanging::{Hang, HangingWatches};
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Process, Proxy, Tool, eventually, within};
+use testbed::crd::DEFINITIONS;
+use testbed::fixture::object;
+use testbed::hanging::{Hang, HangingWatches};
+use testbed::{Call, ControlPlane, Crd, Fixture, Process, Proxy, Tool, eventually, within};
 
 /// On the shared control plane these controllers would act on other tests' objects.
 #[tokio::test]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use testbed::crd::DEFINITIONS;
+use testbed::{Call, Crd, Fixture, Proxy};
+
 use super::{assert_replayed, hashed_schema};
-use crate::testbed::crd::DEFINITIONS;
-use crate::testbed::{Call, Crd, Fixture, Proxy};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const FLAGS: &[&str] = &["--max-stale", "5m"];

@@ -1,9 +1,9 @@
 //! What turns each replay on and off, and how it is counted.
 
 use serde_json::Value;
+use testbed::{Call, Crd, Fixture, Process, Proxy, eventually, kube_hush};
 
 use super::{assert_replayed, config_maps, hashed_schema};
-use crate::testbed::{Call, Crd, Fixture, Process, Proxy, eventually, kube_hush};
 
 /// One request for each way of being saved, with its class.
 async fn habits(t: &Fixture) -> [(&'static str, Call); 5] {

@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Config, ResourceExt};
+use testbed::{ControlPlane, Fixture, eventually, within};
 
 use super::config_maps;
-use crate::testbed::{ControlPlane, Fixture, eventually, within};
 
 #[tokio::test]
 async fn an_informer_recovers_when_the_replayed_version_is_too_old_to_watch_from() {

@@ -1,11 +1,11 @@
 //! `--cache-lists`.
 
 use serde_json::json;
+use testbed::fixture::config_map;
+use testbed::wire::{GZIP_SIZE, METADATA_LIST, PROTOBUF, PROTOBUF_METADATA_LIST, TABLE};
+use testbed::{Call, Crd, Fixture, Proxy, eventually};
 
 use super::{assert_replayed, config_maps, names};
-use crate::testbed::fixture::config_map;
-use crate::testbed::wire::{GZIP_SIZE, METADATA_LIST, PROTOBUF, PROTOBUF_METADATA_LIST, TABLE};
-use crate::testbed::{Call, Crd, Fixture, Proxy, eventually};
 use crate::writes::relayed_proxy;
 
 const FLAGS: &[&str] = &["--cache-lists"];

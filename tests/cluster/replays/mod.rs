@@ -8,7 +8,7 @@ mod lists;
 mod observe;
 mod unwatched;
 
-use crate::testbed::{Call, Fixture, Proxy, Reply, assert_same_reply, eventually_some};
+use testbed::{Call, Fixture, Proxy, Reply, assert_same_reply, eventually_some};
 
 /// Asserts that repeats of `call` come to stay away from the apiserver, and get its last reply byte
 /// for byte. A new reply would differ, since a list's version moves with the whole cluster.

@@ -1,9 +1,10 @@
 //! Observe mode compares the lists and documents that it would have replayed.
 
+use testbed::server::respond;
+use testbed::wire::JSON;
+use testbed::{Call, Proxy, eventually};
+
 use super::config_maps;
-use crate::testbed::server::respond;
-use crate::testbed::wire::JSON;
-use crate::testbed::{Call, Proxy, eventually};
 use crate::writes::relayed_proxy;
 
 const FLAGS: &[&str] = &["--preset=quiet", "--mode=observe"];

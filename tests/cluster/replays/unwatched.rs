@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::json;
+use testbed::{Call, Fixture};
 
 use super::{assert_replayed, config_maps, names};
-use crate::testbed::{Call, Fixture};
 use crate::writes::relayed_proxy;
 
 async fn without_watch() -> Fixture {

@@ -1,9 +1,8 @@
 //! Only the holder of the proxy's token gets local answers or the proxy's rights.
 
 use serde_json::json;
-
-use crate::testbed::control_plane::OPERATORS_GROUP;
-use crate::testbed::{Call, Client, Fixture, Protocol, Proxy, ProxyBuilder};
+use testbed::control_plane::OPERATORS_GROUP;
+use testbed::{Call, Client, Fixture, Protocol, Proxy, ProxyBuilder};
 
 /// A proxy for each way to authenticate upstream, and the requests that each answers locally.
 /// A client certificate is the easy one to lend by mistake, since it belongs to the connection.

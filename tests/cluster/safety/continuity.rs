@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
+use testbed::fixture::config_map;
+use testbed::{Call, Fixture, Proxy, Signal, TcpRelay, eventually};
 use tokio::time::sleep;
 
 use super::lagging::Lagging;
 use crate::faults::support::{Gate, drift, refusal, send_later, stored_value};
-use crate::testbed::fixture::config_map;
-use crate::testbed::{Call, Fixture, Proxy, Signal, TcpRelay, eventually};
 
 fn is_own_watch(call: &Call) -> bool {
     call.is_own() && call.is_watch()

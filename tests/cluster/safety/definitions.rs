@@ -1,9 +1,9 @@
 //! A CRD decides what a no-op is, and what each of its API versions shows.
 
 use serde_json::{Value, json};
+use testbed::{Call, Crd, Fixture, eventually};
 
 use super::lagging::Lagging;
-use crate::testbed::{Call, Crd, Fixture, eventually};
 
 fn set_schema(version: &mut Value, part: &str, fields: &[&str]) {
     let text = |name: &&str| (name.to_string(), json!({"type": "string"}));

@@ -1,9 +1,8 @@
 //! Changes by others that only the proxy's own watch reports.
 
 use serde_json::{Value, json};
-
-use crate::testbed::fixture::{config_map, deployment, object};
-use crate::testbed::{Call, Crd, Fixture, Proxy, eventually};
+use testbed::fixture::{config_map, deployment, object};
+use testbed::{Call, Crd, Fixture, Proxy, eventually};
 
 /// Makes `call` local, lets somebody else send `changes`, and gives the very next repeat's reply,
 /// which must be the apiserver's.

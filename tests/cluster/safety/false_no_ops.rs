@@ -1,10 +1,10 @@
 //! Repeats that look like no-ops and are not.
 
 use serde_json::json;
+use testbed::fixture::{config_map, object};
+use testbed::{Call, Crd, Fixture, assert_same_reply, next_second};
 
 use super::lagging::Lagging;
-use crate::testbed::fixture::{config_map, object};
-use crate::testbed::{Call, Crd, Fixture, assert_same_reply, next_second};
 
 #[tokio::test]
 async fn an_apply_that_changes_the_object_again_on_its_second_try() {

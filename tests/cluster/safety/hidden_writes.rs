@@ -1,9 +1,8 @@
 //! Writes that reach further than their path or their reply suggests.
 
 use serde_json::{Value, json};
-
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, Crd, Fixture};
+use testbed::fixture::object;
+use testbed::{Call, Crd, Fixture};
 
 #[tokio::test]
 async fn a_status_in_a_patch_of_the_main_resource_is_not_assumed_ignored() {

@@ -1,9 +1,8 @@
 //! The proxy becomes somebody else upstream, who may not do what the proofs are about.
 
 use serde_json::{Value, json};
-
-use crate::testbed::control_plane::OPERATORS_GROUP;
-use crate::testbed::{Fixture, ProxyBuilder};
+use testbed::control_plane::OPERATORS_GROUP;
+use testbed::{Fixture, ProxyBuilder};
 
 async fn assert_proofs_end_with(t: &Fixture, user: Value, change: impl FnOnce()) {
     let proxy = ProxyBuilder::new(&t.kubeconfig().with_user(user))

@@ -1,6 +1,6 @@
 //! A proxy whose own watch lags for as long as a test likes.
 
-use crate::testbed::{Call, Fixture, Proxy, Relay};
+use testbed::{Call, Fixture, Proxy, Relay};
 
 pub struct Lagging {
     pub t: Fixture,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use serde_json::json;
+use testbed::fixture::{config_map, deployment, object};
+use testbed::server::respond;
+use testbed::{Call, within};
 use tokio::sync::Notify;
 
 use super::lagging::Lagging;
-use crate::testbed::fixture::{config_map, deployment, object};
-use crate::testbed::server::respond;
-use crate::testbed::{Call, within};
 
 #[tokio::test]
 async fn the_last_write_of_a_a_b_a() {

@@ -1,8 +1,7 @@
 //! The operator's watch and the proxy's run out of step by themselves, with no relay between.
 
 use serde_json::json;
-
-use crate::testbed::{Call, Fixture, Protocol};
+use testbed::{Call, Fixture, Protocol};
 
 const ROUNDS: usize = 150;
 

@@ -1,9 +1,8 @@
 //! etcd goes back to an older copy.
 
 use serde_json::json;
-
-use crate::testbed::fixture::config_map;
-use crate::testbed::{Call, ControlPlane, Fixture};
+use testbed::fixture::config_map;
+use testbed::{Call, ControlPlane, Fixture};
 
 #[tokio::test]
 async fn a_create_is_not_lost_to_a_version_from_before_the_restore() {

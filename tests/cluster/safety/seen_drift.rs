@@ -1,10 +1,10 @@
 //! Changes by others that the operator sees while the proxy's own watch has not.
 
 use serde_json::json;
+use testbed::fixture::{config_map, deployment};
+use testbed::{Call, Fixture};
 
 use super::lagging::Lagging;
-use crate::testbed::fixture::{config_map, deployment};
-use crate::testbed::{Call, Fixture};
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";

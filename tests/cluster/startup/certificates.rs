@@ -1,8 +1,7 @@
 use std::path::Path;
 
 use http::Version;
-
-use crate::testbed::{Authority, Call, Client, Fixture, Process, Protocol, Proxy, Tool};
+use testbed::{Authority, Call, Client, Fixture, Process, Protocol, Proxy, Tool};
 
 /// Fetches the serving certificate, and verifies it as strictly as Python does from 3.13 on.
 async fn assert_strictly_valid(t: &Fixture, proxy: &Proxy, ca: &Path) {

@@ -10,8 +10,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyUsagePurpose,
 };
 use serde_json::{Value, json};
-
-use crate::testbed::{Call, Client, Fixture, Process, Proxy, ProxyBuilder, Tool};
+use testbed::{Call, Client, Fixture, Process, Proxy, ProxyBuilder, Tool};
 
 const HOUR: i64 = 3600;
 const YEAR: i64 = 365 * 24 * HOUR;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
-
-use super::run::{LINGER, start_script};
-use crate::testbed::{
+use testbed::{
     Authority, Call, Client, Fixture, Kubeconfig, Port, Process, ProxyBuilder, Signal, eventually,
     kube_hush, next_second, within,
 };
+
+use super::run::{LINGER, start_script};
 
 fn lives(process: &Process) -> usize {
     process.stderr().matches("listening").count()

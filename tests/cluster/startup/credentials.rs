@@ -1,10 +1,7 @@
 use http::Version;
 use serde_json::{Value, json};
-
-use crate::testbed::control_plane::OPERATORS_GROUP;
-use crate::testbed::{
-    Authority, Call, Fixture, Kubeconfig, Protocol, ProxyBuilder, Relay, eventually,
-};
+use testbed::control_plane::OPERATORS_GROUP;
+use testbed::{Authority, Call, Fixture, Kubeconfig, Protocol, ProxyBuilder, Relay, eventually};
 
 /// The apiserver must see `t.user`, both on forwarded requests and on the proxy's watch.
 async fn assert_saves_with(t: &Fixture, upstream: &Kubeconfig) {

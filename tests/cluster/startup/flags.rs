@@ -1,6 +1,6 @@
 use std::net::TcpListener;
 
-use crate::testbed::{Call, Fixture, Kubeconfig, Port, Process, ProxyBuilder, kube_hush};
+use testbed::{Call, Fixture, Kubeconfig, Port, Process, ProxyBuilder, kube_hush};
 
 #[tokio::test]
 async fn a_bad_value_is_refused_by_name() {

@@ -2,9 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::testbed::{
-    Call, Client, Fixture, Kubeconfig, Process, Signal, Tool, eventually, kube_hush,
-};
+use testbed::{Call, Client, Fixture, Kubeconfig, Process, Signal, Tool, eventually, kube_hush};
 
 /// Keeps a script alive until a signal or the file `stop` arrives.
 pub const LINGER: &str = "echo ready; until [ -e stop ]; do sleep 0.02; done";

@@ -3,8 +3,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use serde_json::json;
-
-use crate::testbed::{Call, Fixture, Kubeconfig, Process, ProxyBuilder, Tool};
+use testbed::{Call, Fixture, Kubeconfig, Process, ProxyBuilder, Tool};
 
 fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777

@@ -6,10 +6,9 @@ use std::process::Command;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
-
-use crate::testbed::port::Port;
-use crate::testbed::proxy::kube_hush_path;
-use crate::testbed::{
+use testbed::port::Port;
+use testbed::proxy::kube_hush_path;
+use testbed::{
     Call, Client, Fixture, Kubeconfig, Process, Protocol, ProxyBuilder, Tool, eventually,
 };
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::testbed::{
+use testbed::{
     Call, Fixture, Process, Proxy, ProxyBuilder, Tool, eventually, proxy::kube_hush_path,
 };
 

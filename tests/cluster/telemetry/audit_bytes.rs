@@ -5,8 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
-
-use crate::testbed::{
+use testbed::{
     audit::EKS_POLICY,
     fixture::{deployment, object},
     *,

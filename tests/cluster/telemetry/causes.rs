@@ -2,12 +2,12 @@
 
 use http::Method;
 use serde_json::json;
-
-use super::{line, report_json, report_text};
-use crate::testbed::{
+use testbed::{
     fixture::{config_map, object},
     *,
 };
+
+use super::{line, report_json, report_text};
 
 /// Sends `call` until the proxy watches its object.
 async fn start_watching(proxy: &Proxy, call: &Call) {

@@ -1,8 +1,7 @@
 //! The Grafana dashboard, against a real Prometheus.
 
 use serde_json::{Value, json};
-
-use crate::testbed::*;
+use testbed::*;
 
 fn dashboard() -> Value {
     serde_json::from_str(include_str!("../../../grafana/kube-hush.json")).unwrap()

@@ -4,8 +4,7 @@ use std::{fs, io::Write};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
-
-use crate::testbed::{estimate::estimate, *};
+use testbed::{estimate::estimate, *};
 
 /// The real records of 40 deletes of what is absent.
 async fn deletes(t: &Fixture) -> Vec<String> {

@@ -1,12 +1,12 @@
 //! What the report says of the traffic that is not writes, and of requests that fail.
 
 use serde_json::{Value, json};
-
-use super::{line, report_json, report_text};
-use crate::testbed::{
+use testbed::{
     fixture::{config_map, object},
     *,
 };
+
+use super::{line, report_json, report_text};
 
 async fn repeat(proxy: &Proxy, call: &Call, times: usize) -> Reply {
     for _ in 1..times {

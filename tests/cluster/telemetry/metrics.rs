@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::testbed::{server::respond, *};
+use testbed::{server::respond, *};
 
 const ERRORS: &str = "kube_hush_upstream_errors_total";
 

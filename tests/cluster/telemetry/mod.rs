@@ -11,8 +11,7 @@ mod report;
 mod rights;
 
 use serde_json::Value;
-
-use crate::testbed::{Finished, Process, Proxy, kube_hush};
+use testbed::{Finished, Process, Proxy, kube_hush};
 
 async fn run_report(url: &str, flags: &[&str]) -> Finished {
     Process::run(kube_hush().args(["report", "--url", url]).args(flags)).await

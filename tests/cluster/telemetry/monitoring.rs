@@ -1,8 +1,7 @@
 //! The PodMonitor and the alerts of `manifests/monitoring`.
 
 use serde_json::Value;
-
-use crate::testbed::*;
+use testbed::*;
 
 const RULES: &str = include_str!("../../../manifests/monitoring/alerts.yaml");
 

@@ -1,9 +1,9 @@
 //! The report's figures, its command, and who may see it.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::{report_json, report_text, run_report};
-use crate::testbed::*;
 
 #[tokio::test]
 async fn the_figures_are_net_and_agree_with_the_audit_log() {

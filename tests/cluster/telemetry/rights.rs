@@ -1,9 +1,9 @@
 //! What the report says of missing rights, and that it mends them.
 
 use serde_json::{Value, json};
+use testbed::*;
 
 use super::{line, report_text, run_report};
-use crate::testbed::*;
 
 /// Its user may write and read ConfigMaps and Namespaces, and watch neither.
 async fn unable_to_watch(user: impl AsyncFnOnce(&Fixture) -> User) -> Fixture {

@@ -7,12 +7,12 @@ use base64::engine::general_purpose::STANDARD;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use testbed::fixture::{config_map, object};
+use testbed::webhook::Webhook;
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Call, Client, Fixture, Proxy, eventually};
 
 use super::support::*;
-use crate::testbed::fixture::{config_map, object};
-use crate::testbed::webhook::Webhook;
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Call, Client, Fixture, Proxy, eventually};
 
 fn labelling_webhook(t: &Fixture) -> Webhook {
     Webhook::start(t, |object| {

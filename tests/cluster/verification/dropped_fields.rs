@@ -2,10 +2,9 @@
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-
-use crate::testbed::relay::edit_json;
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::{Call, Fixture, Relay};
+use testbed::relay::edit_json;
+use testbed::specimen::{Kind, Specimen};
+use testbed::{Call, Fixture, Relay};
 
 const WITHOUT_MANAGED_FIELDS: &str = "application/json;drop=metadata.managedFields";
 

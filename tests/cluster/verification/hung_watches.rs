@@ -1,10 +1,10 @@
 //! Watches that deliver nothing more, while pings, `/healthz` and all other requests work.
 
 use futures_util::future::join_all;
+use testbed::hanging::{Hang, HangingWatches};
+use testbed::{Call, Fixture, Proxy, Relay, TcpRelay, eventually_some};
 
 use super::support::*;
-use crate::testbed::hanging::{Hang, HangingWatches};
-use crate::testbed::{Call, Fixture, Proxy, Relay, TcpRelay, eventually_some};
 
 const HANGS: [Hang; 2] = [Hang::BetweenEvents, Hang::WithinEvent];
 

@@ -2,9 +2,9 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
+use testbed::{Call, Fixture, TcpRelay};
 
 use super::support::{apply_secret, drift, prove};
-use crate::testbed::{Call, Fixture, TcpRelay};
 
 const ROUNDS: usize = 300;
 /// A loaded machine can hold an event back for longer than any wait. The benchmark has the real rate.

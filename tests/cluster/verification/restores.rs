@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use testbed::{Call, ControlPlane, Fixture, Proxy};
 
 use super::support::*;
-use crate::testbed::{Call, ControlPlane, Fixture, Proxy};
 
 /// An operator with three Secrets, of which the snapshot has two with an older password.
 struct Operator {

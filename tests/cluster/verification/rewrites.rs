@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
+use testbed::client::Socket;
+use testbed::encryption::EncryptionConfig;
+use testbed::fixture::{deployment, object};
+use testbed::wait::PATIENCE;
+use testbed::wire::PROTOBUF;
+use testbed::{Call, ControlPlane, Crd, Fixture, Proxy, TcpRelay, eventually, within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::support::{INTERVAL, RollingCluster, SHORT_INTERVAL, let_the_interval_pass, prove};
-use crate::testbed::client::Socket;
-use crate::testbed::encryption::EncryptionConfig;
-use crate::testbed::fixture::{deployment, object};
-use crate::testbed::wait::PATIENCE;
-use crate::testbed::wire::PROTOBUF;
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Proxy, TcpRelay, eventually, within};
 
 /// The ways in which migrators write an object back unchanged.
 #[derive(Clone, Copy, Debug)]

@@ -5,9 +5,9 @@
 use futures_util::future::join_all;
 use http::StatusCode;
 use serde_json::{Value, json};
+use testbed::{Call, Client, Fixture, Proxy, eventually};
 
 use super::support::*;
-use crate::testbed::{Call, Client, Fixture, Proxy, eventually};
 
 const READ: &[&str] = &["get", "list", "watch"];
 const WRITE: &[&str] = &["create", "patch", "delete"];

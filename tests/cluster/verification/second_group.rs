@@ -2,9 +2,8 @@
 //! own write through one group can tell it of a change in the other.
 
 use serde_json::json;
-
-use crate::testbed::relay::edit_json;
-use crate::testbed::{Call, Crd, Fixture, Proxy, Relay};
+use testbed::relay::edit_json;
+use testbed::{Call, Crd, Fixture, Proxy, Relay};
 
 /// Widgets under their own group and, as by an aggregated API, under a second.
 struct TwoGroups {

@@ -6,11 +6,10 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use testbed::encryption::EncryptionConfig;
+use testbed::fixture::object;
+use testbed::{Call, ControlPlane, Fixture, Peer, Proxy, Stream, eventually};
 use tokio::sync::OnceCell;
-
-use crate::testbed::encryption::EncryptionConfig;
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, ControlPlane, Fixture, Peer, Proxy, Stream, eventually};
 
 /// Shorter than any pause that would by itself get a request forwarded.
 pub const INTERVAL: Duration = Duration::from_secs(3);

@@ -1,11 +1,11 @@
 //! A status that keeps changing causes no forwards, and shows in the answers.
 
 use serde_json::json;
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::wire::{JSON, METADATA, PROTOBUF, PROTOBUF_METADATA, TABLE};
+use testbed::{Call, Crd, Fixture, Reply, assert_same_reply, eventually};
 
 use super::relayed_proxy;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::wire::{JSON, METADATA, PROTOBUF, PROTOBUF_METADATA, TABLE};
-use crate::testbed::{Call, Crd, Fixture, Reply, assert_same_reply, eventually};
 
 /// The requests that outlast a change of status, for replies in one encoding.
 fn tolerant_requests(o: &Specimen, encoding: &str) -> Vec<Call> {

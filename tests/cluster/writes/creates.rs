@@ -3,13 +3,13 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use testbed::fixture::object;
+use testbed::server::{read_call, respond};
+use testbed::specimen::{Kind, Specimen};
+use testbed::wire::{JSON, PROTOBUF};
+use testbed::{Call, Fixture, Protocol, Server, eventually};
 
 use super::relayed_proxy;
-use crate::testbed::fixture::object;
-use crate::testbed::server::{read_call, respond};
-use crate::testbed::specimen::{Kind, Specimen};
-use crate::testbed::wire::{JSON, PROTOBUF};
-use crate::testbed::{Call, Fixture, Protocol, Server, eventually};
 
 #[tokio::test]
 async fn a_create_that_succeeded_is_repeated_as_a_409() {

@@ -1,8 +1,9 @@
 //! A dry run is replayed, and never taken for the object's state.
 
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Call, Fixture};
+
 use super::relayed_proxy;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Call, Fixture};
 
 #[tokio::test]
 async fn a_dry_run_before_each_apply_is_saved_with_it() {

@@ -7,7 +7,7 @@ mod patches;
 mod updates;
 pub mod ways;
 
-use crate::testbed::{Fixture, Proxy, Relay};
+use testbed::{Fixture, Proxy, Relay};
 
 /// A proxy behind a relay that can hold its own watches back.
 pub async fn relayed_proxy(flags: &[&str]) -> (Fixture, Relay, Proxy) {

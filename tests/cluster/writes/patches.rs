@@ -1,10 +1,10 @@
 //! Patches that look like no-ops and are not.
 
 use serde_json::json;
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Call, Fixture};
 
 use super::relayed_proxy;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Call, Fixture};
 
 #[tokio::test]
 async fn a_patch_that_appends_is_forwarded_every_time() {

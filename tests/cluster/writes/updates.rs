@@ -1,10 +1,10 @@
 //! PUT and its resourceVersion.
 
 use serde_json::json;
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::{Call, Fixture, next_second};
 
 use super::relayed_proxy;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::{Call, Fixture, next_second};
 
 #[tokio::test]
 async fn reading_and_putting_back_costs_only_the_read() {

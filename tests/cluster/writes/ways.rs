@@ -3,11 +3,11 @@
 
 use http::Method;
 use serde_json::json;
+use testbed::specimen::{DESIRED, Kind, Specimen};
+use testbed::wire::{METADATA, PROTOBUF, PROTOBUF_METADATA, YAML};
+use testbed::{Call, Fixture, assert_same_reply};
 
 use super::relayed_proxy;
-use crate::testbed::specimen::{DESIRED, Kind, Specimen};
-use crate::testbed::wire::{METADATA, PROTOBUF, PROTOBUF_METADATA, YAML};
-use crate::testbed::{Call, Fixture, assert_same_reply};
 
 const DRIFTED: u32 = 7;
 

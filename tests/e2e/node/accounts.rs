@@ -1,10 +1,10 @@
 //! The operator keeps all that its service account gave it.
 
 use serde_json::{Value, json};
+use testbed::{Tool, fixture::object};
 
 use super::space::Space;
 use super::workloads::*;
-use crate::testbed::{Tool, fixture::object};
 
 /// With a volume of its own in place of the automatic one, and a fourth file in that.
 fn with_account(workload: Value, mode: u32) -> Value {
@@ -104,7 +104,7 @@ async fn python_clients(namespace: &str) -> Value {
 #[tokio::test]
 async fn clients_carry_on_across_a_rotation_and_a_restart_with_tokens_that_the_cluster_accepts() {
     let mut space = Space::new("rotation", json!({})).await;
-    let ca = crate::testbed::Authority::new("the platform's CA");
+    let ca = testbed::Authority::new("the platform's CA");
     let secret = object(
         "v1",
         "Secret",

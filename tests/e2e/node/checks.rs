@@ -1,11 +1,11 @@
 //! What `kube-hush check` finds in running pods.
 
 use serde_json::json;
+use testbed::fixture::object;
 
 use super::machine::NEWER_IMAGE;
 use super::space::Space;
 use super::workloads::*;
-use crate::testbed::fixture::object;
 
 async fn until_found(space: &Space, arguments: &str, problem: &str) {
     let script = format!(

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use testbed::install::run_to_end;
+use testbed::{Process, Tool, tools::isolated_command};
 use tokio::sync::{OnceCell, RwLock};
 
 use crate::operator::Operator;
-use crate::testbed::install::run_to_end;
-use crate::testbed::{Process, Tool, tools::isolated_command};
 
 pub const IMAGE: &str = "localhost/kube-hush:1";
 /// The same image, as an upgrade would name it.
@@ -69,7 +69,7 @@ impl Node {
         command.arg(verb).arg(&self.dir);
         command.env(
             "KUBE_HUSH_TEST_KUBERNETES",
-            crate::testbed::tools::kubernetes_version(),
+            testbed::tools::kubernetes_version(),
         );
         command
     }

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testbed::{Finished, Process, scratch_dir};
 use tokio::sync::RwLockReadGuard;
 
 use super::machine::{KUBELET, Node};
 use super::workloads::grant_operator;
-use crate::testbed::{Finished, Process, scratch_dir};
 
 /// The kubelet starts a pod in seconds, but four tests share two cores with it.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -1,10 +1,10 @@
 //! What the tests on the node deploy.
 
 use serde_json::{Value, json};
+use testbed::fixture::object;
 
 use super::machine::OPERATOR_IMAGE;
 use crate::operator::Operator;
-use crate::testbed::fixture::object;
 
 pub const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

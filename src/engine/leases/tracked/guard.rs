@@ -9,7 +9,9 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::{
     Tracked,
-    stretch::{self, HandBackState},
+    stretch::{
+        HandBackState, {self},
+    },
 };
 use crate::{
     api::{

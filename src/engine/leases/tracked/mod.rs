@@ -10,9 +10,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, header};
-
 pub use guard::claim;
+use http::{Method, header};
 use replies::Purpose;
 pub use replies::SentLease;
 use stretch::{HandBackState, Stretch};

@@ -6,7 +6,9 @@ use http::Method;
 
 use super::{
     Rig, note,
-    wire::{self, DEFINITIONS, Sent},
+    wire::{
+        DEFINITIONS, Sent, {self},
+    },
 };
 use crate::engine::{Caller, News, Ticket, Verdict};
 

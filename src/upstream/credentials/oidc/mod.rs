@@ -5,15 +5,15 @@ mod store;
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use issuer::{Issuer, Tokens};
 use parking_lot::Mutex;
+use store::Store;
 
 use super::grant::{Grant, bearer, renewal_time};
 use crate::upstream::{
     kubeconfig::{Provider, User},
     principal::claims,
 };
-use issuer::{Issuer, Tokens};
-use store::Store;
 
 pub struct Oidc {
     provider: Provider,

@@ -1,8 +1,12 @@
 //! The tokens in the user's kubeconfig, which kubectl reads and writes too.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     os::unix::fs::{MetadataExt, fchown},
     path::PathBuf,
 };

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
+use testbed::{Call, ControlPlane, Crd, Fixture, PlaneOptions, Proxy, TcpRelay, eventually};
 use tokio::time::sleep;
 
 use crate::faults::support::{
     apply_widget, assert_no_complaints, assert_ready, drift, forwards_for, logged, own_failure,
     refusal, stored_value, wait_for_log, wait_for_running,
 };
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, PlaneOptions, Proxy, TcpRelay, eventually};
 
 /// However long a restart takes, the proxy sits out the silence.
 const PATIENT: &[&str] = &["--link-timeout", "1h"];

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use testbed::fixture::config_map;
+use testbed::{Call, Fixture, Proxy, eventually};
 
 use crate::faults::support::{
     assert_no_complaints, complaints, forwards_for, logged, wait_for_log, wait_for_running,
 };
-use crate::testbed::fixture::config_map;
-use crate::testbed::{Call, Fixture, Proxy, eventually};
 
 async fn unprivileged() -> Fixture {
     let mut t = Fixture::new().await;

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
+use testbed::server::respond;
+use testbed::{Call, Fixture, Relay, TcpRelay, eventually};
 
 use crate::faults::support::{
     Gate, assert_no_complaints, assert_ready, complaints, drift, refusal, stored_value,
     wait_for_log, wait_for_running,
 };
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Fixture, Relay, TcpRelay, eventually};
 
 fn is_own_watch(call: &Call) -> bool {
     call.is_own() && call.is_watch()

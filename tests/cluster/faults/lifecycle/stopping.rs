@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use testbed::{Call, Crd, Fixture, Proxy, eventually};
 use tokio::time::sleep;
 
 use crate::faults::support::{
     apply_widget, assert_no_complaints, drift, stored_value, watch_count,
 };
-use crate::testbed::{Call, Crd, Fixture, Proxy, eventually};
 
 /// Longer than the first steps of any backoff.
 const A_WHILE: Duration = Duration::from_secs(3);

@@ -4,12 +4,12 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use testbed::raw::read_until_closed;
+use testbed::server::respond;
+use testbed::{Call, Fixture, Protocol, assert_same_reply};
 use tokio::io::AsyncWriteExt;
 
 use crate::faults::support::{MIB, forwards_for};
-use crate::testbed::raw::read_until_closed;
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Fixture, Protocol, assert_same_reply};
 
 const APPLY: &str = "application/apply-patch+yaml";
 

@@ -6,10 +6,10 @@ use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
+use testbed::crowd::{Crowd, Gateway, KINDS};
+use testbed::{Call, Fixture, Protocol, ProxyBuilder};
 
 use crate::faults::support::{MIB, drift, forwards_for};
-use crate::testbed::crowd::{Crowd, Gateway, KINDS};
-use crate::testbed::{Call, Fixture, Protocol, ProxyBuilder};
 
 #[tokio::test]
 async fn a_full_ledger_and_200_large_requests_stay_under_96_mib() {

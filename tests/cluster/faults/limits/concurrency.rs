@@ -8,12 +8,12 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::json;
+use testbed::fixture::object;
+use testbed::{Call, ControlPlane, Crd, Fixture, Protocol, Proxy, TcpRelay, eventually};
 
 use crate::faults::support::{
     Gate, apply_widget, forwards_for, logged, wait_for_running, watch_count,
 };
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, ControlPlane, Crd, Fixture, Protocol, Proxy, TcpRelay, eventually};
 
 const KINDS: usize = 100;
 

@@ -10,10 +10,9 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use testbed::server::Outcome;
+use testbed::{Authority, Kubeconfig, Protocol, Proxy, ProxyBuilder, Server, within};
 use tokio::sync::oneshot;
-
-use crate::testbed::server::Outcome;
-use crate::testbed::{Authority, Kubeconfig, Protocol, Proxy, ProxyBuilder, Server, within};
 
 const PROTOCOLS: [Protocol; 2] = [Protocol::Http1, Protocol::Http2];
 

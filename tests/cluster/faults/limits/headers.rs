@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use testbed::client::Socket;
+use testbed::raw::{read_head, read_until_closed};
+use testbed::{Call, Client, Fixture, Protocol, within};
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 
 use crate::faults::support::{assert_ready, logged};
-use crate::testbed::client::Socket;
-use crate::testbed::raw::{read_head, read_until_closed};
-use crate::testbed::{Call, Client, Fixture, Protocol, within};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const FLAGS: [&str; 2] = ["--header-timeout", "3s"];

@@ -1,13 +1,13 @@
 //! Long URLs and many headers, of which the apiserver takes more than HTTP libraries do by default.
 
 use serde_json::{Value, json};
+use testbed::oracle::assert_same_reply;
+use testbed::raw::{read_head, read_until_closed};
+use testbed::server::respond;
+use testbed::{Call, Fixture, Protocol, Proxy, Relay, within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::faults::support::{logged, wait_for_log};
-use crate::testbed::oracle::assert_same_reply;
-use crate::testbed::raw::{read_head, read_until_closed};
-use crate::testbed::server::respond;
-use crate::testbed::{Call, Fixture, Protocol, Proxy, Relay, within};
 
 const PROTOCOLS: [Protocol; 2] = [Protocol::Http1, Protocol::Http2];
 const LONGEST_URL: usize = 65_534;

@@ -5,12 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures_util::{StreamExt, stream};
 use serde_json::json;
+use testbed::server::{Server, read_call, respond};
+use testbed::{Authority, Call, Crd, Fixture, Kubeconfig, Protocol, ProxyBuilder, eventually};
 
 use crate::faults::support::{MIB, apply_widget, drift, send_later, stored_value};
-use crate::testbed::server::{Server, read_call, respond};
-use crate::testbed::{
-    Authority, Call, Crd, Fixture, Kubeconfig, Protocol, ProxyBuilder, eventually,
-};
 
 #[tokio::test]
 async fn the_ledger_evicts_the_least_recently_used_and_that_only_causes_forwards() {

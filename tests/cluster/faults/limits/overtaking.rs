@@ -2,11 +2,10 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
+use testbed::crowd::Gateway;
+use testbed::fixture::{config_map, object};
+use testbed::{Call, Client, ControlPlane, Fixture, Protocol, Reply, Stream, eventually};
 use tokio::task::JoinHandle;
-
-use crate::testbed::crowd::Gateway;
-use crate::testbed::fixture::{config_map, object};
-use crate::testbed::{Call, Client, ControlPlane, Fixture, Protocol, Reply, Stream, eventually};
 
 const LARGE: usize = 30;
 const FLOW_CONTROL: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";

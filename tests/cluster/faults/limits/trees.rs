@@ -1,9 +1,9 @@
 //! Bodies whose parse trees would be many times their size.
 
 use serde_json::json;
+use testbed::{Call, Crd, Fixture, Proxy};
 
 use crate::faults::support::{MIB, apply_widget};
-use crate::testbed::{Call, Crd, Fixture, Proxy};
 
 /// Runs `traffic`, which may add no more than a few copies of its bodies to the peak.
 async fn assert_bounded(proxy: &Proxy, traffic: impl Future) {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use futures_util::future::join_all;
 use serde_json::json;
+use testbed::fixture::object;
+use testbed::{Call, ControlPlane, Fixture, Protocol, TcpRelay, eventually};
 
 use crate::faults::support::{MIB, assert_no_complaints};
-use crate::testbed::fixture::object;
-use crate::testbed::{Call, ControlPlane, Fixture, Protocol, TcpRelay, eventually};
 
 #[tokio::test]
 async fn goaways_fail_no_request() {

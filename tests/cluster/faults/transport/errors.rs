@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use testbed::fixture::config_map;
+use testbed::server::{Server, read_call, respond};
+use testbed::{
+    Authority, Call, Client, Fixture, Kubeconfig, Protocol, ProxyBuilder, Relay, TcpRelay,
+};
 
 use crate::faults::support::{
     Gate, assert_hung_up, assert_ready, complaints, logged, own_failure, refusal, send_later,
     stored_value, wait_for_log, wait_until_open,
-};
-use crate::testbed::fixture::config_map;
-use crate::testbed::server::{Server, read_call, respond};
-use crate::testbed::{
-    Authority, Call, Client, Fixture, Kubeconfig, Protocol, ProxyBuilder, Relay, TcpRelay,
 };
 
 #[tokio::test]

@@ -3,8 +3,9 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use testbed::{Call, Client, Fixture, Protocol, ProxyBuilder, Signal, TcpRelay, eventually};
+
 use crate::faults::support::{Gate, drift, send_later, stored_value, wait_for_log};
-use crate::testbed::{Call, Client, Fixture, Protocol, ProxyBuilder, Signal, TcpRelay, eventually};
 
 #[tokio::test]
 async fn sigterm_finishes_the_requests_in_flight_and_ends_watches() {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
+use testbed::{Authority, Call, Fixture, Protocol, ProxyBuilder, eventually};
 
 use crate::faults::support::{logged, own_failure, wait_for_log};
-use crate::testbed::{Authority, Call, Fixture, Protocol, ProxyBuilder, eventually};
 
 /// Writes a file as the kubelet does: into a new directory, to which `..data` is then switched.
 fn project(volume: &Path, name: &str, content: &str) -> PathBuf {

@@ -1,11 +1,11 @@
 //! Unusual requests, and unusual ways to the apiserver.
 
 use serde_json::json;
+use testbed::fixture::object;
+use testbed::forward_proxy::ForwardProxy;
+use testbed::{Call, Fixture, ProxyBuilder, TcpRelay};
 
 use crate::faults::support::{own_failure, refusal};
-use crate::testbed::fixture::object;
-use crate::testbed::forward_proxy::ForwardProxy;
-use crate::testbed::{Call, Fixture, ProxyBuilder, TcpRelay};
 
 /// Savings show that forwards and the proxy's own requests both find their way.
 async fn assert_works(t: &Fixture, builder: ProxyBuilder) {

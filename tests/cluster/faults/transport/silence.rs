@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use testbed::{Call, Fixture, Protocol, TcpRelay, eventually};
 use tokio::time::sleep;
 
 use crate::faults::support::{
     Gate, assert_hung_up, assert_no_complaints, assert_ready, drift, logged, own_failure,
     send_later, stored_value, wait_for_log, wait_for_running, wait_until_open,
 };
-use crate::testbed::{Call, Fixture, Protocol, TcpRelay, eventually};
 
 /// A pong gets two fifths of it, which a loaded machine must be able to meet.
 const LINK_TIMEOUT: [&str; 2] = ["--link-timeout", "6s"];

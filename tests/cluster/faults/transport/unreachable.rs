@@ -11,14 +11,14 @@ use http::Response;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
+use testbed::fixture::config_map;
+use testbed::{
+    Call, Client, Fixture, Process, Protocol, Proxy, ProxyBuilder, Relay, TcpRelay, Tool,
+    eventually, kube_hush, within,
+};
 
 use crate::faults::support::{
     Gate, assert_ready, logged, own_failure, stored_value, wait_until_open,
-};
-use crate::testbed::fixture::config_map;
-use crate::testbed::{
-    Call, Client, Fixture, Process, Protocol, Proxy, ProxyBuilder, Relay, TcpRelay, Tool,
-    eventually, kube_hush, within,
 };
 
 /// A proxy that has served a request, and the link behind it.

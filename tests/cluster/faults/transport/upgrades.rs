@@ -6,15 +6,14 @@ use http::Request;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-use crate::testbed::client::Socket;
-use crate::testbed::fixture::object;
-use crate::testbed::raw::{read_head, read_until_closed};
-use crate::testbed::server::{Outcome, respond};
-use crate::testbed::{
+use testbed::client::Socket;
+use testbed::fixture::object;
+use testbed::raw::{read_head, read_until_closed};
+use testbed::server::{Outcome, respond};
+use testbed::{
     Authority, Call, Fixture, Kubeconfig, Protocol, Proxy, ProxyBuilder, Server, within,
 };
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const UPGRADES: [(&str, &str); 2] = [("GET", "websocket"), ("POST", "SPDY/3.1")];
 

@@ -2,9 +2,9 @@ use std::env::join_paths;
 use std::fs;
 
 use serde_json::json;
+use testbed::Fixture;
 
 use super::{Comparison, changed};
-use crate::testbed::Fixture;
 
 #[tokio::test]
 async fn an_empty_field_is_unset() {

@@ -8,8 +8,7 @@ mod tls;
 use std::ffi::OsStr;
 
 use serde_json::{Value, json};
-
-use crate::testbed::{Call, Client, Fixture, Kubeconfig, Process, ProxyBuilder, Tool, eventually};
+use testbed::{Call, Client, Fixture, Kubeconfig, Process, ProxyBuilder, Tool, eventually};
 
 const REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 

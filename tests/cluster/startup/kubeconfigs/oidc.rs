@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use testbed::server::{read_call, respond};
+use testbed::{Authority, Call, Fixture, Kubeconfig, Protocol, ProxyBuilder, Server};
 
 use super::{Comparison, by_kubectl, by_proxy};
-use crate::testbed::server::{read_call, respond};
-use crate::testbed::{Authority, Call, Fixture, Kubeconfig, Protocol, ProxyBuilder, Server};
 
 #[derive(Default)]
 struct State {

@@ -1,10 +1,10 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testbed::control_plane::OPERATORS_GROUP;
+use testbed::{Call, Fixture, Kubeconfig, ProxyBuilder};
 
 use super::{Comparison, by_kubectl, by_proxy};
-use crate::testbed::control_plane::OPERATORS_GROUP;
-use crate::testbed::{Call, Fixture, Kubeconfig, ProxyBuilder};
 
 const API: &str = "client.authentication.k8s.io/v1beta1";
 

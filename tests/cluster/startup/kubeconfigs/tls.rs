@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::json;
+use testbed::{
+    Authority, ControlPlane, Fixture, Process, Tool, forward_proxy::ForwardProxy, identity,
+    scratch_dir, server,
+};
 use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Comparison, changed};
-use crate::testbed::{
-    Authority, ControlPlane, Fixture, Process, Tool, forward_proxy::ForwardProxy, identity,
-    scratch_dir, server,
-};
 
 async fn openssl(dir: &Path, line: &str) {
     let mut command = Tool::Openssl.command().await;

@@ -1,0 +1,104 @@
+//! Telling the person on call what the engine has noticed. Watches fail together, so each sort of
+//! line comes once a minute at most.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::{
+    engine::{Mismatch, Notice, Usage},
+    sidecar::telemetry::Telemetry,
+    throttle::Throttle,
+};
+
+#[derive(Default)]
+pub struct Notices {
+    mismatch: Throttle,
+    dropped: Throttle,
+    failing: Throttle,
+    unwatchable: Throttle,
+    no_room: Throttle,
+    paused: Throttle,
+    evictions: Losses,
+    has_forgotten_requests: AtomicBool,
+}
+
+/// A count that is logged when it has risen.
+#[derive(Default)]
+struct Losses {
+    logged: AtomicU64,
+    throttle: Throttle,
+}
+
+/// Logs a line, unless its throttle holds it back.
+macro_rules! throttled {
+    ($throttle:expr, $level:ident, $($line:tt)*) => {
+        if let Some(suppressed) = $throttle.admit() {
+            tracing::$level!(suppressed, $($line)*);
+        }
+    };
+}
+
+impl Notices {
+    pub fn tell(&self, notice: Notice, telemetry: &Telemetry) {
+        match notice {
+            Notice::Mismatch(Mismatch { object, difference }) => {
+                telemetry.mismatched(object.resource());
+                throttled!(self.mismatch, warn, resource = ?object.resource().to_string(), namespace = ?object.namespace(), name = ?object.name(), difference, "a local answer would have differed from the apiserver's");
+            }
+            Notice::StreamEnded(ending) => telemetry.watch_ended(ending),
+            Notice::ProofsDropped { resource, cause } => {
+                throttled!(self.dropped, info, resource = ?resource.to_string(), "dropping a watch's proofs: {cause}");
+            }
+            Notice::CannotWatch { resource, error } => {
+                throttled!(self.failing, warn, resource = ?resource.to_string(), %error, "cannot start a watch, so its requests are forwarded");
+            }
+            Notice::Unwatchable { resource, error } => {
+                throttled!(self.unwatchable, info, resource = ?resource.to_string(), %error, "a resource cannot be watched, so its requests are forwarded");
+            }
+            Notice::Forbidden {
+                resource,
+                namespace,
+                verb,
+            } => {
+                let verb = verb.as_str();
+                tracing::warn!(resource = ?resource.to_string(), ?namespace, "cannot watch a resource, since RBAC does not allow the verb {verb} on it. Its requests are forwarded, but for those that --max-stale answers");
+            }
+            Notice::NoRoomToWatch { resource } => {
+                throttled!(self.no_room, warn, resource = ?resource.to_string(), "--max-watches leaves no room for a watch, so its requests are forwarded");
+            }
+            Notice::Unhealthy(error) => {
+                tracing::warn!(%error, "forwarding requests: the apiserver fails its health check")
+            }
+            Notice::HealthyAgain => tracing::info!("the apiserver is healthy again"),
+            Notice::Paused(length) => {
+                throttled!(
+                    self.paused,
+                    info,
+                    ?length,
+                    "the process was paused, so each watch is checked before it is relied on"
+                );
+            }
+        }
+    }
+
+    pub fn tell_of_losses(&self, usage: Usage) {
+        if let Some(objects) = self.evictions.since_last_line(usage.evictions) {
+            tracing::warn!(
+                objects,
+                "--max-memory leaves no room for some objects, so their requests are forwarded"
+            );
+        }
+        // It is the steady state of an operator that sends many writes only once.
+        if usage.forgotten_requests > 0 && !self.has_forgotten_requests.swap(true, Relaxed) {
+            tracing::info!(
+                "--max-memory leaves no room to remember every request, so a repeat may be recognised one send later"
+            );
+        }
+    }
+}
+
+impl Losses {
+    fn since_last_line(&self, total: u64) -> Option<u64> {
+        let is_due = total > self.logged.load(Relaxed) && self.throttle.admit().is_some();
+        is_due.then(|| total - self.logged.swap(total, Relaxed))
+    }
+}
