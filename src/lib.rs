@@ -5,6 +5,7 @@
 
 mod api;
 mod cli;
+mod client;
 mod cluster;
 mod engine;
 mod estimate;

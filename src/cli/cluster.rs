@@ -7,8 +7,9 @@ use tower::BoxError;
 
 use crate::{
     api::resource::is_dns_name,
+    client::Api,
     cluster::{Selection, Workload},
-    upstream::{Api, Cluster},
+    upstream::Cluster,
 };
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ use tower::BoxError;
 
 use super::{logging::LogFlags, sidecar::SidecarFlags, values};
 use crate::{
+    client::Api,
     inject::webhook::{CertificateFiles, SelfManaged, ServedCertificate, Source, Webhook},
     listener::{
         Limits, {self},
@@ -16,7 +17,7 @@ use crate::{
     pki,
     sidecar::supervisor::Recovery,
     throttle::Throttle,
-    upstream::{Api, Cluster},
+    upstream::Cluster,
 };
 
 const LIMITS: Limits = Limits {

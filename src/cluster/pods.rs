@@ -6,8 +6,8 @@ use tower::BoxError;
 use super::selection::{Selection, Workload};
 use crate::{
     api::account::ServiceAccount,
+    client::Api,
     inject::pod::{METRICS_PORT, SIDECAR, containers, list},
-    upstream::Api,
 };
 
 /// The kubelet's reasons for a container that is on its way.

@@ -11,7 +11,7 @@ use tokio_tungstenite::{
 };
 use tower::BoxError;
 
-use crate::{terminal::printable, upstream::Api};
+use crate::{client::Api, terminal::printable};
 
 /// Each message starts with one of these, and each of them first says its port.
 const DATA: u8 = 0;

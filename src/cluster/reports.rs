@@ -9,9 +9,9 @@ use tower::BoxError;
 
 use super::{Selection, fetch, pods::Pod, port_forward};
 use crate::{
+    client::Api,
     report::{PricedReport, Report},
     terminal::{dollars, percent, printable, table},
-    upstream::Api,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tower::BoxError;
 
-use crate::{api::resource::is_dns_name, upstream::Api};
+use crate::{api::resource::is_dns_name, client::Api};
 
 /// Each kind's own name first.
 const KINDS: [&[&str]; 6] = [

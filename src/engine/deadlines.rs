@@ -4,20 +4,20 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::key::{Kinds, Reach};
+use super::key::{Kinds, ScopeHash};
 
 /// Past this many, one deadline covers everything.
 const MAX_DEADLINES: usize = 4096;
 
 #[derive(Default)]
 pub struct Deadlines {
-    by_reach: HashMap<Reach, Instant>,
+    by_reach: HashMap<ScopeHash, Instant>,
     /// Most questions are about a later time, and so need no hashing.
     latest: Option<Instant>,
 }
 
 impl Deadlines {
-    pub fn extend(&mut self, reach: Reach, until: Instant) {
+    pub fn extend(&mut self, reach: ScopeHash, until: Instant) {
         let is_full = self.by_reach.len() >= MAX_DEADLINES;
         let reach = if is_full { Kinds::All.reach() } else { reach };
         let deadline = self.by_reach.entry(reach).or_insert(until);
@@ -26,7 +26,7 @@ impl Deadlines {
     }
 
     /// Whether `time` is before the deadline of any of `reaches`, which must include that of all.
-    pub fn is_ahead<I: IntoIterator<Item = Reach>>(
+    pub fn is_ahead<I: IntoIterator<Item = ScopeHash>>(
         &self,
         reaches: impl FnOnce() -> I,
         time: Instant,

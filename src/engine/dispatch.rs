@@ -14,13 +14,13 @@ use super::{
     offer::Offer,
     reason::Reason,
     request::{Caller, Incoming},
-    verdict::{Forwarded, Riders, Ticket, Verdict},
+    verdict::{Decision, Forwarded, InFlight, Riders},
     verify::Asked,
 };
 use crate::api::{id::Id, route::Verb};
 
 impl Engine {
-    pub(super) fn decide(&mut self, incoming: Incoming<'_>, wait: Wait, now: Instant) -> Verdict {
+    pub(super) fn decide(&mut self, incoming: Incoming<'_>, wait: Wait, now: Instant) -> Decision {
         let (route, mut riders) = (incoming.route, Riders::default());
         let permission = self.policy.permits(&incoming);
         if permission.is_ok() && route.verb == Verb::Watch {
@@ -30,7 +30,7 @@ impl Engine {
                 self.planner.outbox(),
                 now,
             ) {
-                Some(Ok(join)) => return Verdict::Join(join),
+                Some(Ok(join)) => return Decision::Join(join),
                 Some(Err(opening)) => {
                     riders.reason = opening.is_observed.then_some(Reason::Observed);
                     riders.opening = Some(opening.into());
@@ -48,16 +48,16 @@ impl Engine {
             self.planner.tick(&mut self.ledger, now);
         }
         match verdict {
-            ledger::Verdict::Answer(proven) => match proven.watch {
-                Some(watch) if wait == Wait::NotYet => Verdict::Hold(Hold {
+            ledger::Decision::Answer(proven) => match proven.watch {
+                Some(watch) if wait == Wait::NotYet => Decision::Hold(Hold {
                     latency: proven.latency,
                     watch,
                     health_check: None,
                     answer: Some((proven.answer, self.inputs)),
                 }),
-                _ => Verdict::Answer(proven.answer),
+                _ => Decision::Answer(proven.answer),
             },
-            ledger::Verdict::Forward(ledger) => {
+            ledger::Decision::Forward(ledger) => {
                 riders.endpoint = self.documents.endpoint(route);
                 if Class::of(route, incoming.path) == Class::Leases
                     && self.ledger.shown.follows(route.resource)
@@ -69,7 +69,7 @@ impl Engine {
                 // A write in flight suspends the answers that are being held.
                 self.inputs += 1;
                 let asked = Asked::of(&incoming);
-                Verdict::Forward(Ticket {
+                Decision::Forward(InFlight {
                     ledger,
                     sent: now,
                     asked,
@@ -87,7 +87,7 @@ impl Engine {
         wait: Wait,
         riders: &mut Riders,
         now: Instant,
-    ) -> Result<(), Box<Verdict>> {
+    ) -> Result<(), Box<Decision>> {
         let (ledger, reason) = (&mut self.ledger, &mut riders.reason);
         riders.lease = accept(
             self.leases.offer(incoming, permission, wait, ledger, now),
@@ -107,7 +107,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn wants_body(&self, ticket: &Ticket, code: StatusCode) -> bool {
+    pub(super) fn wants_body(&self, ticket: &InFlight, code: StatusCode) -> bool {
         let Riders {
             document,
             list,
@@ -125,12 +125,12 @@ impl Engine {
 
     pub(super) fn conclude(
         &mut self,
-        Ticket {
+        InFlight {
             ledger,
             asked,
             riders,
             ..
-        }: Ticket,
+        }: InFlight,
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Forwarded> {
@@ -213,11 +213,14 @@ impl Engine {
     }
 }
 
-fn accept<T>(offer: Offer<T>, reason: &mut Option<Reason>) -> Result<Option<Box<T>>, Box<Verdict>> {
+fn accept<T>(
+    offer: Offer<T>,
+    reason: &mut Option<Reason>,
+) -> Result<Option<Box<T>>, Box<Decision>> {
     match offer {
         Offer::None => Ok(None),
-        Offer::Answer(answer) => Err(Verdict::Answer(answer).into()),
-        Offer::Hold(hold) => Err(Verdict::Hold(hold).into()),
+        Offer::Answer(answer) => Err(Decision::Answer(answer).into()),
+        Offer::Hold(hold) => Err(Decision::Hold(hold).into()),
         Offer::Forward(own, rider) => {
             *reason = Some(own);
             Ok(rider.map(Box::new))

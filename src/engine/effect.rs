@@ -10,33 +10,33 @@ use crate::api::{media, route::Verb};
 
 /// One of the proxy's own requests, or a stream that watches can join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CallId(pub u64);
+pub struct RequestId(pub u64);
 
 /// A connection that streams share. Only equality matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LinkId(pub usize);
+pub struct ConnectionId(pub usize);
 
 #[derive(Debug)]
 pub enum Effect {
-    /// Send this with the proxy's credentials, and report its [`News`] in order.
-    Call(Call),
+    /// Send this with the proxy's credentials, and report its [`OwnReply`] in order.
+    Send(OwnRequest),
     /// No more news of this call is wanted. Each call ends this way, and so does each stream
     /// that watches can join.
-    Cancel(CallId),
+    Cancel(RequestId),
     /// Try it once, with the proxy's credentials, and tell [`super::Engine::tried_hand_back`].
     HandBack(Box<HandBack>),
     Tell(Notice),
 }
 
 #[derive(Debug)]
-pub struct Call {
-    pub id: CallId,
+pub struct OwnRequest {
+    pub id: RequestId,
     pub target: String,
     pub accept: &'static str,
     /// JSON to POST. Without it, the call is a GET.
     pub body: Option<Bytes>,
     /// It is about the connection that this other call is on, and has to use it.
-    pub beside: Option<CallId>,
+    pub beside: Option<RequestId>,
 }
 
 /// The effects that wait for the driver.
@@ -47,14 +47,19 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn next_call(&mut self) -> CallId {
+    pub fn next_call(&mut self) -> RequestId {
         self.calls += 1;
-        CallId(self.calls)
+        RequestId(self.calls)
     }
 
-    pub fn get(&mut self, target: String, accept: &'static str, beside: Option<CallId>) -> CallId {
+    pub fn get(
+        &mut self,
+        target: String,
+        accept: &'static str,
+        beside: Option<RequestId>,
+    ) -> RequestId {
         let id = self.next_call();
-        self.effects.push(Effect::Call(Call {
+        self.effects.push(Effect::Send(OwnRequest {
             id,
             target,
             accept,
@@ -64,9 +69,9 @@ impl Outbox {
         id
     }
 
-    pub fn post(&mut self, target: String, body: String) -> CallId {
+    pub fn post(&mut self, target: String, body: String) -> RequestId {
         let id = self.next_call();
-        self.effects.push(Effect::Call(Call {
+        self.effects.push(Effect::Send(OwnRequest {
             id,
             target,
             accept: media::JSON,
@@ -77,7 +82,7 @@ impl Outbox {
     }
 }
 
-impl Call {
+impl OwnRequest {
     pub fn method(&self) -> Method {
         match self.body {
             Some(_) => Method::POST,
@@ -94,22 +99,22 @@ pub fn hides_health(code: u16) -> bool {
     matches!(code, 403 | 404)
 }
 
-pub enum News<'a> {
+pub enum OwnReply<'a> {
     /// `link` is `None` on HTTP/1.1.
     Head {
         code: StatusCode,
         headers: &'a HeaderMap,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
     },
     Data(&'a [u8]),
     End,
-    Failed(CallError),
+    Failed(OwnRequestError),
     /// The connection that the call is on, or was meant for, takes no more requests.
-    LinkClosing,
+    ConnectionClosing,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum CallError {
+pub enum OwnRequestError {
     /// The apiserver did not get it.
     #[error("{0}")]
     Unreachable(String),
@@ -133,7 +138,7 @@ pub enum CallError {
     Unserved,
 }
 
-impl CallError {
+impl OwnRequestError {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(code.as_u16()),
@@ -153,11 +158,11 @@ pub enum Notice {
     },
     CannotWatch {
         resource: ResourceKey,
-        error: CallError,
+        error: OwnRequestError,
     },
     Unwatchable {
         resource: ResourceKey,
-        error: CallError,
+        error: OwnRequestError,
     },
     Forbidden {
         resource: ResourceKey,
@@ -167,7 +172,7 @@ pub enum Notice {
     NoRoomToWatch {
         resource: ResourceKey,
     },
-    Unhealthy(CallError),
+    Unhealthy(OwnRequestError),
     HealthyAgain,
     Paused(Duration),
 }

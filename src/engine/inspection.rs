@@ -5,7 +5,7 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    effect::CallId,
+    effect::RequestId,
     key::ResourceKey,
     ledger::{Ledger, Listing},
     reads::ShownList,
@@ -26,7 +26,7 @@ use crate::api::{
 pub struct Inspection {
     resource: ResourceKey,
     /// The stream that it is, if watches can join it.
-    pub(super) stream: Option<CallId>,
+    pub(super) stream: Option<RequestId>,
     wrapping: Wrapping,
     /// Once the stream is unreadable, each further piece makes the ledger forget the resource.
     reader: Result<Reader, Unreadable>,
@@ -178,7 +178,7 @@ impl Inspection {
         !matches!(self.wrapping, Wrapping::None) || self.reader.is_err()
     }
 
-    pub fn stream(&self) -> Option<CallId> {
+    pub fn stream(&self) -> Option<RequestId> {
         self.stream
     }
 }

@@ -23,7 +23,7 @@ pub enum Kinds {
 /// A hash that stands for an object, a label or some [`Kinds`]. It is fast, and names can be
 /// picked to collide, so use it only where a collision costs a forward. Elsewhere use an `Id`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Reach(u64);
+pub struct ScopeHash(u64);
 
 impl ResourceKey {
     pub fn new(resource: Resource<'_>) -> Self {
@@ -125,16 +125,16 @@ impl Kinds {
         }
     }
 
-    pub fn reach(&self) -> Reach {
+    pub fn reach(&self) -> ScopeHash {
         match self {
-            Self::One(key) => Reach::of(key.resource()),
-            Self::Custom => Reach(1),
-            Self::All => Reach(0),
+            Self::One(key) => ScopeHash::of(key.resource()),
+            Self::Custom => ScopeHash(1),
+            Self::All => ScopeHash(0),
         }
     }
 }
 
-impl Reach {
+impl ScopeHash {
     pub fn of(name: impl std::hash::Hash) -> Self {
         Self(foldhash::quality::FixedState::default().hash_one(name))
     }

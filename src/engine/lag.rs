@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{answer::Answer, effect::CallId};
+use super::{answer::Answer, effect::RequestId};
 
 /// However slow the apiserver was, as behind a webhook.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
@@ -27,13 +27,13 @@ pub struct Hold {
     /// within this time.
     pub health_check: Option<Duration>,
     /// The own watch, whose connection is to be pinged.
-    pub watch: CallId,
+    pub watch: RequestId,
     /// The answer, and how many inputs the engine had had. If it has had no more, that stands.
     pub(super) answer: Option<(Answer, u64)>,
 }
 
 impl Hold {
-    pub(super) fn for_health_check(watch: CallId, limit: Duration) -> Self {
+    pub(super) fn for_health_check(watch: RequestId, limit: Duration) -> Self {
         Self {
             latency: Duration::ZERO,
             health_check: Some(limit),
@@ -57,7 +57,7 @@ pub enum Waited {
 pub enum Wait {
     NotYet,
     /// For this watch. It says nothing about one that has taken over since.
-    Drained(CallId),
+    Drained(RequestId),
     Failed,
 }
 

@@ -9,7 +9,7 @@
 //!    outcome to [`Engine::reply`], and each piece of a streamed reply to [`Engine::inspect`],
 //!    **before** the caller gets it. If it is to be held, it waits, and asks [`Engine::release`].
 //! 2. After every call it carries out [`Engine::effects`], and reports what becomes of the engine's
-//!    own requests to [`Engine::news`].
+//!    own requests to [`Engine::own_reply`].
 //! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] and
 //!    [`Engine::lost_connections`] before anything else.
 //! 4. It calls [`Engine::stop`] when it is told to exit, and again after its last request.
@@ -57,12 +57,13 @@ pub use answer::Answer;
 pub use cache::{Cache, Weighed};
 pub use class::Class;
 pub use effect::{
-    Call, CallError, CallId, Effect, HEALTH_PATH, LinkId, News, Notice, WatchEnding, WatchState,
+    ConnectionId, Effect, HEALTH_PATH, Notice, OwnReply, OwnRequest, OwnRequestError, RequestId,
+    WatchEnding, WatchState,
 };
 use http::{HeaderMap, StatusCode};
 pub use inspection::Inspection;
 use key::Kinds;
-pub use key::{Reach, ResourceKey};
+pub use key::{ResourceKey, ScopeHash};
 use lag::Wait;
 pub use lag::{Hold, Waited};
 use leases::Leases;
@@ -74,11 +75,11 @@ pub use reads::is_replayable;
 use reads::{Documents, Lists};
 pub use reason::Reason;
 use renewals::Renewals;
-pub use renewals::{Join, Opening};
+pub use renewals::{Join, NewStream};
 pub use request::{Caller, Incoming, Policy};
-pub use right::Right;
+pub use right::MissingRight;
 pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
-pub use verdict::{Forwarded, Ticket, Verdict};
+pub use verdict::{Decision, Forwarded, InFlight};
 
 use crate::api::route::Route;
 
@@ -118,17 +119,17 @@ impl Engine {
     }
 
     /// Whether the request should wait for a hand-back of its Lease that is in flight.
-    pub fn must_wait(&self, incoming: &Incoming<'_>) -> bool {
-        self.leases.must_wait(incoming)
+    pub fn awaits_hand_back(&self, incoming: &Incoming<'_>) -> bool {
+        self.leases.awaits_hand_back(incoming)
     }
 
     /// Whether a GET of the same path has to pass through the engine before this request does.
-    pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
-        self.leases.needs_read(incoming, now)
+    pub fn needs_lease_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
+        self.leases.needs_lease_read(incoming, now)
             && self.policy.permits(incoming) != Err(Reason::Excluded)
     }
 
-    pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Verdict {
+    pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Decision {
         self.run(now, |engine| engine.decide(incoming, Wait::NotYet, now))
     }
 
@@ -139,7 +140,7 @@ impl Engine {
         incoming: Incoming<'_>,
         waited: Waited,
         now: Instant,
-    ) -> Verdict {
+    ) -> Decision {
         self.run(now, |engine| {
             if waited == Waited::Lagging {
                 return engine.decide(incoming, Wait::Failed, now);
@@ -148,20 +149,20 @@ impl Engine {
                 && inputs == engine.inputs
                 && incoming.caller == Caller::Own
             {
-                return Verdict::Answer(answer);
+                return Decision::Answer(answer);
             }
             engine.decide(incoming, Wait::Drained(hold.watch), now)
         })
     }
 
     /// Whether the reply's body has to be read before it is relayed. Ask once its head is there.
-    pub fn needs_reply(&self, ticket: &Ticket, code: StatusCode) -> bool {
+    pub fn needs_reply(&self, ticket: &InFlight, code: StatusCode) -> bool {
         self.wants_body(ticket, code)
     }
 
     pub fn reply(
         &mut self,
-        ticket: Ticket,
+        ticket: InFlight,
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Forwarded> {
@@ -186,12 +187,12 @@ impl Engine {
     /// Makes the inspected watch a stream that later ones can join. Call it before the first piece.
     pub fn open_stream(
         &mut self,
-        opening: &Opening,
+        opening: &NewStream,
         inspection: &mut Inspection,
         headers: &HeaderMap,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
         now: Instant,
-    ) -> CallId {
+    ) -> RequestId {
         self.step(now, |engine| {
             let outbox = engine.planner.outbox();
             let stream = engine.renewals.open(opening, headers, link, outbox, now);
@@ -201,14 +202,14 @@ impl Engine {
     }
 
     /// The stream's reader has gone. Keep inspecting it, until it is joined or cancelled.
-    pub fn park(&mut self, stream: CallId, now: Instant) {
+    pub fn park(&mut self, stream: RequestId, now: Instant) {
         self.step(now, |engine| {
             engine.renewals.park(stream, engine.planner.outbox(), now)
         });
     }
 
     /// No more of the stream will be inspected.
-    pub fn stream_closed(&mut self, stream: CallId, now: Instant) {
+    pub fn stream_closed(&mut self, stream: RequestId, now: Instant) {
         self.step(now, |engine| {
             engine.renewals.closed(stream, engine.planner.outbox(), now)
         });
@@ -235,14 +236,14 @@ impl Engine {
     }
 
     /// The memory that is kept of the call's reply so far.
-    pub fn held_by(&self, call: CallId) -> usize {
-        self.planner.held_by(call) + self.ledger.verifier.rights.held_by(call)
+    pub fn bytes_buffered_for(&self, call: RequestId) -> usize {
+        self.planner.bytes_buffered_for(call) + self.ledger.verifier.rights.bytes_buffered_for(call)
     }
 
-    pub fn news(&mut self, call: CallId, news: News<'_>, now: Instant) {
+    pub fn own_reply(&mut self, call: RequestId, news: OwnReply<'_>, now: Instant) {
         self.step(now, |engine| {
             let rights = &mut engine.ledger.verifier.rights;
-            if matches!(news, News::Head { code, .. } if code == StatusCode::UNAUTHORIZED) {
+            if matches!(news, OwnReply::Head { code, .. } if code == StatusCode::UNAUTHORIZED) {
                 rights.doubt(None, now);
             }
             if rights.has_made(call) {
@@ -328,7 +329,7 @@ impl Engine {
     }
 
     /// The watches that requests have needed, and that RBAC refuses.
-    pub fn missing_rights(&self) -> Vec<Right> {
+    pub fn missing_rights(&self) -> Vec<MissingRight> {
         self.planner.missing_rights()
     }
 

@@ -6,14 +6,14 @@ use crate::api::resource::Resource;
 
 /// `list` and `watch` on one resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Right {
+pub struct MissingRight {
     /// Empty for the whole cluster.
     pub namespace: String,
     pub group: String,
     pub resource: String,
 }
 
-impl Right {
+impl MissingRight {
     pub fn new(resource: Resource<'_>, namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),

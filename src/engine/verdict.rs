@@ -13,24 +13,24 @@ use super::{
     },
     reads::{Endpoint, SentDocument, SentList},
     reason::Reason,
-    renewals::{Join, Opening},
+    renewals::{Join, NewStream},
     verify::Asked,
 };
 use crate::api::id::Id;
 
-pub enum Verdict {
+pub enum Decision {
     Answer(Answer),
     /// Wait for the own watch, and then ask [`super::Engine::release`].
     Hold(Hold),
     /// Serve it from a stream that is open. Tell [`super::Engine::park`] when it has ended.
     Join(Join),
-    Forward(Ticket),
+    Forward(InFlight),
 }
 
 /// A forward. Dropping it means "outcome unknown".
 #[must_use]
-pub struct Ticket {
-    pub(super) ledger: ledger::Ticket,
+pub struct InFlight {
+    pub(super) ledger: ledger::InFlight,
     pub(super) sent: Instant,
     pub(super) asked: Asked,
     pub(super) riders: Riders,
@@ -44,7 +44,7 @@ pub(super) struct Riders {
     pub document: Option<Box<SentDocument>>,
     pub list: Option<Box<SentList>>,
     pub lease: Option<Box<SentLease>>,
-    pub opening: Option<Box<Opening>>,
+    pub opening: Option<Box<NewStream>>,
     /// The Lease that it is about, if it matters that its reply shows a new holder.
     pub shown_lease: Option<Id>,
     /// Its resource, if it matters that this is served.
@@ -52,7 +52,7 @@ pub(super) struct Riders {
     pub is_write: bool,
 }
 
-impl Ticket {
+impl InFlight {
     /// For [`super::Engine::begin_inspection`].
     pub fn sent(&self) -> Instant {
         self.sent
@@ -77,5 +77,5 @@ pub struct Forwarded {
     /// The body to relay in place of the reply's.
     pub body: Option<Bytes>,
     /// For [`super::Engine::open_stream`], if the apiserver has accepted a watch that starts one.
-    pub opening: Option<Box<Opening>>,
+    pub opening: Option<Box<NewStream>>,
 }

@@ -3,7 +3,7 @@
 use tower::BoxError;
 
 use super::pod::{Surroundings, TokenMounts};
-use crate::{api::resource::is_dns_name, upstream::Api};
+use crate::{api::resource::is_dns_name, client::Api};
 
 /// With the first failure to read a list, if there was one.
 pub async fn survey(

@@ -28,7 +28,7 @@ use super::{
         Intercepted, Oversized, {self},
     },
 };
-use crate::memory::Sipped;
+use crate::memory::CappedIo;
 
 /// Bounds a request's headers, and what is buffered for a slow reader.
 pub(super) const MAX_BUFFER: usize = 128 * 1024;
@@ -140,8 +140,8 @@ impl Connection {
         S: Service<Request<Incoming>, Response = Response<B>, Error = h2::Error> + Unpin,
         B: http_body::Body<Error = BoxError> + 'static,
     {
-        // In this order, since `Intercepted` goes by hyper's flushes and `Sipped` adds its own.
-        let mut stream = Intercepted::new(Sipped(stream), self.activity.clone());
+        // In this order, since `Intercepted` goes by hyper's flushes and `CappedIo` adds its own.
+        let mut stream = Intercepted::new(CappedIo(stream), self.activity.clone());
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_buf_size(MAX_BUFFER);
         // With room for more headers hyper allocates it anew for each request, so a connection

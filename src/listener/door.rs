@@ -12,11 +12,11 @@ const BIND_RETRY: Duration = Duration::from_millis(50);
 
 /// Whether a listener takes new connections. Those that it has are not affected.
 #[derive(Clone, Default)]
-pub struct Door {
+pub struct AcceptGate {
     is_shut: watch::Sender<bool>,
 }
 
-impl Door {
+impl AcceptGate {
     pub fn shut(&self) {
         self.is_shut.send_replace(true);
     }

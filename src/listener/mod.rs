@@ -14,7 +14,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use activity::Activity;
 use bytes::Bytes;
 pub use connection::MAX_HEADERS;
-pub use door::Door;
+pub use door::AcceptGate;
 pub use hangup::{Hangup, Severed};
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -63,8 +63,8 @@ pub trait Handler: Send + Sync + 'static {
     ) -> impl Future<Output = Response<Self::Body>> + Send;
 
     /// What the handler shuts to have new connections refused. By default it stays open.
-    fn door(&self) -> Door {
-        Door::default()
+    fn door(&self) -> AcceptGate {
+        AcceptGate::default()
     }
 }
 

@@ -6,13 +6,13 @@
 //! goes on at its floor: slower, or unexamined.
 //!
 //! **No deadlock.** Nothing waits for the budget, since a charge is granted or refused at once. The
-//! only wait is in [`Pace`], where a stream waits for its own reader to take its own last piece,
+//! only wait is in [`Backpressure`], where a stream waits for its own reader to take its own last piece,
 //! as it would without a proxy. So no request waits for another, and there is no cycle.
 
+mod backpressure;
 mod budget;
-mod pace;
-mod sip;
+mod capped_io;
 
+pub use backpressure::Backpressure;
 pub use budget::{Charge, SMALL, Use, room_for_a_step};
-pub use pace::Pace;
-pub use sip::Sipped;
+pub use capped_io::CappedIo;

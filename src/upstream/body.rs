@@ -12,16 +12,16 @@ use hyper::body::Incoming;
 
 use super::{
     error::BodyError,
-    link::{Link, Place},
+    link::{H2Connection, Place},
 };
-use crate::memory::Pace;
+use crate::memory::Backpressure;
 
 /// A request's body: what has been read of it, and the rest if it was too large to hold.
 #[derive(Default)]
 pub struct Payload {
     pub start: Bytes,
     pub rest: Option<Incoming>,
-    pace: Pace,
+    pace: Backpressure,
 }
 
 impl Payload {
@@ -29,7 +29,7 @@ impl Payload {
         Self {
             start,
             rest,
-            pace: Pace::default(),
+            pace: Backpressure::default(),
         }
     }
 
@@ -86,7 +86,7 @@ pub enum ReplyBody {
 
 impl ReplyBody {
     /// The shared connection that it arrives on.
-    pub fn link(&self) -> Option<&Arc<Link>> {
+    pub fn link(&self) -> Option<&Arc<H2Connection>> {
         match self {
             Self::Http1(_) => None,
             Self::Http2(_, place) => Some(place.link()),

@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
 use super::{Payload, ReplyBody, SendError, dial::Stream, failure::Failure, losses::Losses};
-use crate::{listener::MAX_HEADERS, memory::Sipped};
+use crate::{listener::MAX_HEADERS, memory::CappedIo};
 
 /// Well under a server's own idle timeout: a request that crosses its close has an unknown outcome.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(20);
@@ -57,7 +57,7 @@ impl Connection {
             .max_buf_size(MAX_BUFFER)
             // Each warning is a header.
             .max_headers(MAX_HEADERS)
-            .handshake(TokioIo::new(Sipped(stream)));
+            .handshake(TokioIo::new(CappedIo(stream)));
         let (sender, connection) = handshake.await.map_err(SendError::not_sent)?;
         let losses = losses.clone();
         tokio::spawn(async move {

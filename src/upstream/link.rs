@@ -32,7 +32,7 @@ const MAX_STREAMS: usize = 1000;
 /// The least that the protocol lets a receiver ask for.
 const SMALLEST_FRAME: u32 = 16 * 1024;
 
-pub struct Link {
+pub struct H2Connection {
     sender: SendRequest<Bytes>,
     pub pings: Pings,
     /// Shared with the task that drives the connection, which must not keep it open.
@@ -54,12 +54,12 @@ struct State {
 
 /// One stream's place on a link.
 pub struct Place {
-    link: Arc<Link>,
+    link: Arc<H2Connection>,
     /// For its window.
     pub(super) charge: Option<Charge>,
 }
 
-impl Link {
+impl H2Connection {
     pub(super) async fn open(
         stream: Stream,
         dialer: &Dialer,
@@ -182,7 +182,7 @@ impl State {
 }
 
 impl Place {
-    pub(super) fn link(&self) -> &Arc<Link> {
+    pub(super) fn link(&self) -> &Arc<H2Connection> {
         &self.link
     }
 }

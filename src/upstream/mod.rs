@@ -1,7 +1,6 @@
 //! Reaching the apiserver: credentials, connections, forwarding and tunnels.
 
 mod alarm;
-mod api;
 mod body;
 mod cluster;
 mod credentials;
@@ -28,7 +27,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use api::{Answer, Api, Refused};
 pub use body::{Payload, ReplyBody};
 use bytes::Bytes;
 pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
@@ -40,7 +38,7 @@ use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts, uri,
 };
 pub use lane::Expected;
-pub use link::Link;
+pub use link::H2Connection;
 use losses::Losses;
 use pool::Pool;
 pub use tunnel::splice;
@@ -151,7 +149,7 @@ impl Upstream {
         &self,
         target: &str,
         accept: &'static str,
-        link: Option<&Arc<Link>>,
+        link: Option<&Arc<H2Connection>>,
     ) -> Result<Response<ReplyBody>, SendError> {
         let request = self
             .own_request(Method::GET, target, own_headers(accept))

@@ -19,7 +19,7 @@ use super::{
     failure::Failure,
     http1, http2,
     lane::{Expected, Lane},
-    link::{Link, Place},
+    link::{H2Connection, Place},
 };
 
 /// A server that keeps sending requests away must not keep the caller waiting for ever.
@@ -36,7 +36,7 @@ pub struct Pool {
     dialer: Arc<Dialer>,
     identity: Identity,
     spare_streams: usize,
-    links: Mutex<Vec<Arc<Link>>>,
+    links: Mutex<Vec<Arc<H2Connection>>>,
     idle: http1::Idle,
     /// HTTP/1.1 needs a connection for each request, so those are dialled side by side.
     speaks_http1: AtomicBool,
@@ -98,7 +98,7 @@ impl Pool {
     /// Uses the link's spare stream, or any other connection once that link is closing.
     pub async fn send_over(
         &self,
-        link: &Arc<Link>,
+        link: &Arc<H2Connection>,
         request: impl Fn() -> Request<()>,
     ) -> Result<Response<ReplyBody>, SendError> {
         if self.dialer.credentials.speaks_for_us(link.generation) {
@@ -204,7 +204,7 @@ impl Pool {
                 .await
                 .map(Carrier::Http1);
         }
-        let link = Link::open(stream, &self.dialer, generation, lane).await?;
+        let link = H2Connection::open(stream, &self.dialer, generation, lane).await?;
         self.links.lock().push(link.clone());
         Ok(Carrier::Http2(link.place()))
     }

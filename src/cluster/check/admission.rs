@@ -6,6 +6,7 @@ use tower::BoxError;
 
 use super::{findings::Notes, subjects::Subject};
 use crate::{
+    client::{Answer, Api, Refused},
     inject::{
         manifest::{account_of, withholds_token},
         pod::{
@@ -14,7 +15,6 @@ use crate::{
         survey::survey,
         webhook::NOT_INJECTED,
     },
-    upstream::{Answer, Api, Refused},
 };
 
 pub async fn dry_run(api: &Api, namespace: &str, pod: &Value) -> Result<Answer, BoxError> {

@@ -15,13 +15,13 @@ use tower::BoxError;
 
 use super::{Selection, pods::sidecar_of};
 use crate::{
+    client::Api,
     inject::{
         pod::{
             Injector, LABEL, OLDEST_MINOR_VERSION, Refusal, {self},
         },
         survey::minor_version,
     },
-    upstream::Api,
 };
 
 pub async fn check(

@@ -12,8 +12,8 @@ use crate::{
         account::ServiceAccount,
         resource::{Resource, ResourcePattern},
     },
+    client::Api,
     inject::{manifest::account_of, pod::list},
-    upstream::Api,
 };
 
 const WRITES: [&str; 4] = ["create", "update", "patch", "delete"];

@@ -6,12 +6,12 @@ use tower::BoxError;
 
 use super::{findings::Notes, rights::goes_by_age, subjects::Subject};
 use crate::{
+    client::{Api, Refused},
     cluster::{
         pods::{Pod, text},
         reports::report_of,
     },
     report::Report,
-    upstream::{Api, Refused},
 };
 
 /// An operator asks the apiserver something within moments of its start.

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use tower::BoxError;
 
 use crate::{
+    client::Api,
     cluster::{
         Selection, Workload,
         pods::{Pod, sidecar_of, text},
     },
     inject::pod::{LABEL, list, stray_label, wants_sidecar},
-    upstream::Api,
 };
 
 /// These are found even while they have no pod.

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::{admission::dry_run, findings::Notes};
 use crate::{
+    client::{Answer, Api},
     cluster::pods::{sidecar_of, text},
     inject::{
         pod::{LABEL, list},
         webhook::NOT_INJECTED,
     },
-    upstream::{Answer, Api},
 };
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";

@@ -12,13 +12,13 @@ use super::{
     check::{Subject, admission},
 };
 use crate::{
+    client::{Api, Refused},
     inject::{
         manifest::take_out,
         pod::{
             Injector, {self},
         },
     },
-    upstream::{Api, Refused},
 };
 
 /// Its controller keeps writing its status meanwhile.

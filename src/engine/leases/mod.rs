@@ -85,7 +85,7 @@ impl Leases {
     }
 
     /// Whether the write would race a hand-back, and should wait for its outcome.
-    pub fn must_wait(&self, incoming: &Incoming<'_>) -> bool {
+    pub fn awaits_hand_back(&self, incoming: &Incoming<'_>) -> bool {
         let is_any = self.tracked.values().any(Tracked::is_being_handed_back);
         if !is_any || !incoming.route.verb.is_write() {
             return false;
@@ -95,7 +95,7 @@ impl Leases {
     }
 
     /// Rules 5 and 6 need the record that a write would replace. A restart forgets that.
-    pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
+    pub fn needs_lease_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
         let Some(key) = self.key(incoming).filter(|_| !self.settings.observe_only) else {
             return false;
         };

@@ -9,7 +9,7 @@ use super::{continuity::Watch, store::Entry, upkeep::Ledger};
 use crate::{
     api::{ResourceVersion, reply::Reply, route::Verb},
     engine::{
-        key::{ObjectKey, Reach},
+        key::{ObjectKey, ScopeHash},
         request::{Evidence, Subject},
     },
 };
@@ -34,13 +34,13 @@ impl Ledger {
             Evidence::Object(object, revision) => {
                 let version = Some(revision.version);
                 if let Some(uid) = object.uid() {
-                    self.doubt_under_other_groups(key, Reach::uid(&uid), |_, alias, _| {
+                    self.doubt_under_other_groups(key, ScopeHash::uid(&uid), |_, alias, _| {
                         alias.known.newest() != version
                     });
                 }
                 self.doubt_under_other_groups(
                     key,
-                    Reach::namesakes(key),
+                    ScopeHash::namesakes(key),
                     |alias_key, alias, progress| {
                         // An absent object has no uid, and Calico shows another under each group.
                         let may_be_created =
@@ -60,7 +60,7 @@ impl Ledger {
             // These are not told by the reply, or the request does not name them.
             _ if key.name().is_empty() => {
                 if write.verb == Verb::DeleteCollection {
-                    let namespace = Reach::namespace(key.namespace());
+                    let namespace = ScopeHash::namespace(key.namespace());
                     self.verifier.invalidations.invalidate(namespace, now);
                 }
             }
@@ -73,9 +73,9 @@ impl Ledger {
     }
 
     fn doubt_all_aliases(&mut self, written: &ObjectKey, uid: Option<&str>) {
-        self.doubt_under_other_groups(written, Reach::namesakes(written), |_, _, _| true);
+        self.doubt_under_other_groups(written, ScopeHash::namesakes(written), |_, _, _| true);
         if let Some(uid) = uid {
-            self.doubt_under_other_groups(written, Reach::uid(uid), |_, _, _| true);
+            self.doubt_under_other_groups(written, ScopeHash::uid(uid), |_, _, _| true);
         }
     }
 
@@ -83,7 +83,7 @@ impl Ledger {
     fn doubt_under_other_groups(
         &mut self,
         written: &ObjectKey,
-        tag: Reach,
+        tag: ScopeHash,
         may_have_changed: impl Fn(&ObjectKey, &Entry, Option<ResourceVersion>) -> bool,
     ) {
         let mut aliases = Vec::new();

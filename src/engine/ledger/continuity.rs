@@ -22,7 +22,7 @@ use crate::{
     api::ResourceVersion,
     engine::{
         coverage::Coverage,
-        effect::CallId,
+        effect::RequestId,
         lag::{Backlog, HoldTime},
         reason::Reason,
         settings::Settings,
@@ -64,7 +64,7 @@ pub struct Watch {
     pub coverage: Coverage,
     pub demand: Demand,
     /// The call that delivers its events.
-    pub stream: CallId,
+    pub stream: RequestId,
     pub backlog: Backlog,
     pub hold_time: HoldTime,
     opened: Instant,
@@ -86,7 +86,7 @@ pub struct Watch {
 impl Watch {
     pub fn open(
         coverage: Coverage,
-        stream: CallId,
+        stream: RequestId,
         from: ResourceVersion,
         settings: &Settings,
         now: Instant,

@@ -15,7 +15,7 @@ use crate::{
     },
     engine::{
         cache::Weighed,
-        key::{Kinds, Reach},
+        key::{Kinds, ScopeHash},
         request::{Access, Evidence, Subject},
     },
 };
@@ -29,7 +29,7 @@ impl Weighed for Digest {
 impl Ledger {
     /// No watch of the resource may start, since it could still get the old definition.
     pub fn is_being_redefined(&self, resource: Resource<'_>, now: Instant) -> bool {
-        self.changing.is_ahead(|| Reach::around(resource), now)
+        self.changing.is_ahead(|| ScopeHash::around(resource), now)
     }
 
     /// A CRD that is seen for the first time may be one that has just changed.

@@ -25,7 +25,7 @@ use crate::{
     },
     engine::{
         coverage::WatchId,
-        key::Reach,
+        key::ScopeHash,
         request::{Access, Evidence, Subject},
         verify::{
             SpotCheck, {self},
@@ -269,7 +269,7 @@ impl Ledger {
     /// admission or storage, or a watch that has hung.
     pub(super) fn surprised(&mut self, resource: Resource<'_>, now: Instant) {
         let invalidations = &mut self.verifier.invalidations;
-        invalidations.invalidate(Reach::of(resource), now);
+        invalidations.invalidate(ScopeHash::of(resource), now);
         for watch in self.watches.values_mut() {
             if watch.coverage.resource.resource() == resource {
                 watch.demand.wants_survey = true;

@@ -8,7 +8,7 @@ use super::{
     diagnose::Change,
     judge::{Exchange, Judgement},
     store::{Detail, LANDING_TIME, Repeat},
-    ticket::{Attempt, Forward, Ticket},
+    ticket::{Attempt, Forward, InFlight},
     upkeep::Ledger,
     view::Source,
 };
@@ -47,7 +47,7 @@ pub struct Finished {
 impl Ledger {
     /// Whether the reply's body has to be read before it is relayed. Ask once its headers have
     /// arrived: an object that is tracked only later is proven by a later reply.
-    pub fn needs_reply(&self, ticket: &Ticket) -> bool {
+    pub fn needs_reply(&self, ticket: &InFlight) -> bool {
         let Some(Forward {
             subject: Some(subject),
             attempt,
@@ -75,7 +75,7 @@ impl Ledger {
 
     pub fn finish(
         &mut self,
-        mut ticket: Ticket,
+        mut ticket: InFlight,
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Finished> {

@@ -12,7 +12,7 @@ use crate::{
         selector::{Labels, Selector},
     },
     engine::{
-        key::{ObjectKey, Reach, ResourceKey},
+        key::{ObjectKey, ResourceKey, ScopeHash},
         request::{Access, Evidence, Subject},
     },
 };
@@ -49,7 +49,7 @@ pub struct ListSighting {
 
 #[derive(Default)]
 pub struct Sightings {
-    followed: HashSet<Reach>,
+    followed: HashSet<ScopeHash>,
     waiting: Vec<Sighting>,
     /// The last version at which each list was seen with each set of names.
     rosters: HashMap<Id, ResourceVersion>,
@@ -98,11 +98,11 @@ impl Sighting {
 impl Sightings {
     /// For a resource that the cluster serves, so these are few.
     pub fn follow(&mut self, resource: Resource<'_>) {
-        self.followed.insert(Reach::of(resource));
+        self.followed.insert(ScopeHash::of(resource));
     }
 
     pub fn follows(&self, resource: Resource<'_>) -> bool {
-        !self.followed.is_empty() && self.followed.contains(&Reach::of(resource))
+        !self.followed.is_empty() && self.followed.contains(&ScopeHash::of(resource))
     }
 
     pub fn take(&mut self) -> Vec<Sighting> {

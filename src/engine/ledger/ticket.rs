@@ -10,7 +10,7 @@ use crate::{
     api::{media::Media, reply::Reply},
     engine::{
         answer::Head,
-        key::Reach,
+        key::ScopeHash,
         reason::Reason,
         request::{Fingerprint, Subject, Tolerance},
         verify::{Cadence, WriteGroup},
@@ -20,7 +20,7 @@ use crate::{
 /// A forward. Until it comes back, a write suspends its object's proofs. Dropping it means
 /// "outcome unknown".
 #[must_use]
-pub struct Ticket {
+pub struct InFlight {
     pub(super) forward: Option<Box<Forward>>,
     pub(super) abandoned: Abandoned,
 }
@@ -72,7 +72,7 @@ impl Expected {
 }
 
 impl Forward {
-    pub fn writes(&self) -> impl Iterator<Item = Reach> {
+    pub fn writes(&self) -> impl Iterator<Item = ScopeHash> {
         self.subject
             .iter()
             .chain(&self.side_effect)
@@ -80,7 +80,7 @@ impl Forward {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for InFlight {
     fn drop(&mut self) {
         if let Some(forward) = self.forward.take() {
             self.abandoned.lock().push(*forward);

@@ -16,7 +16,7 @@ use crate::{
         cache::Cache,
         coverage::WatchId,
         deadlines::Deadlines,
-        key::{Kinds, ObjectKey, Reach},
+        key::{Kinds, ObjectKey, ScopeHash},
         reads::ShownChanges,
         request::Fingerprint,
         settings::Settings,
@@ -38,7 +38,7 @@ pub struct Ledger {
     pub(super) watches: BTreeMap<WatchId, Watch>,
     pub(super) lists: Lists,
     /// Those of CRDs, since one that is applied on every pass must not void its kind each time.
-    pub(super) generations: Cache<Reach, Digest>,
+    pub(super) generations: Cache<ScopeHash, Digest>,
     /// The kinds whose CRD may still be changing.
     pub(super) changing: Deadlines,
     pub(super) observer: Observer,

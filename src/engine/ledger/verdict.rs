@@ -9,7 +9,7 @@ use super::{
     object::Known,
     prove::Baseline,
     store::{Detail, Entry, Repeat},
-    ticket::{Attempt, Expected, Forward, Ticket},
+    ticket::{Attempt, Expected, Forward, InFlight},
     upkeep::Ledger,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     engine::{
         answer::Answer,
         coverage::WatchId,
-        effect::CallId,
+        effect::RequestId,
         key::ObjectKey,
         lag::Wait,
         reason::Reason,
@@ -28,9 +28,9 @@ use crate::{
     },
 };
 
-pub enum Verdict {
+pub enum Decision {
     Answer(Proven),
-    Forward(Ticket),
+    Forward(InFlight),
 }
 
 pub struct Proven {
@@ -38,7 +38,7 @@ pub struct Proven {
     /// How long to hold it.
     pub latency: Duration,
     /// The own watch that it rests on. There is none only under `--max-stale`.
-    pub watch: Option<CallId>,
+    pub watch: Option<RequestId>,
 }
 
 /// What a request's proof is good for.
@@ -50,7 +50,7 @@ struct Checked {
 
 impl Ledger {
     /// The flag says that the watch that the request rests on needs a check.
-    pub fn decide(&mut self, request: Request<'_>, wait: Wait, now: Instant) -> (Verdict, bool) {
+    pub fn decide(&mut self, request: Request<'_>, wait: Wait, now: Instant) -> (Decision, bool) {
         let candidate = request
             .candidate
             .and_then(|it| conditions::same_caller(&it).map(|()| it));
@@ -65,7 +65,7 @@ impl Ledger {
                         outcome: Ok(proven),
                         ..
                     }) if !self.settings.observe_only => {
-                        return (Verdict::Answer(proven), needs_check);
+                        return (Decision::Answer(proven), needs_check);
                     }
                     checked => self.attempt(&subject.key, &candidate, checked, now),
                 }
@@ -93,7 +93,10 @@ impl Ledger {
             self.observer.write_began(reach, withheld);
         }
         let (forward, abandoned) = (Some(forward.into()), self.abandoned.clone());
-        (Verdict::Forward(Ticket { forward, abandoned }), needs_check)
+        (
+            Decision::Forward(InFlight { forward, abandoned }),
+            needs_check,
+        )
     }
 
     /// `None` when the request has no proof.

@@ -14,8 +14,8 @@ use crate::{
     },
     engine::{
         coverage::{Coverage, Start, WatchId},
-        effect::CallId,
-        key::{ObjectKey, Reach, ResourceKey},
+        effect::RequestId,
+        key::{ObjectKey, ResourceKey, ScopeHash},
         reason::Reason,
     },
 };
@@ -42,7 +42,7 @@ impl Ledger {
         &mut self,
         id: WatchId,
         coverage: Coverage,
-        stream: CallId,
+        stream: RequestId,
         from: ResourceVersion,
         start: Start,
         now: Instant,
@@ -91,7 +91,7 @@ impl Ledger {
     /// its apiserver was replaced, perhaps by one with a new key.
     pub fn watch_ended(&mut self, id: WatchId, now: Instant) -> Option<ResourceVersion> {
         let watch = self.watches.get_mut(&id)?;
-        let resource = Reach::of(watch.coverage.resource.resource());
+        let resource = ScopeHash::of(watch.coverage.resource.resource());
         self.verifier.invalidations.invalidate(resource, now);
         watch.closed()
     }
@@ -241,7 +241,7 @@ impl Ledger {
         key: &ObjectKey,
         version: Option<ResourceVersion>,
         now: Instant,
-    ) -> Option<CallId> {
+    ) -> Option<RequestId> {
         let mut watches = self.watches_over(key).map(|(_, watch)| watch);
         let watch = watches.find(|watch| {
             watch.vouches(now).is_ok()

@@ -19,7 +19,7 @@ use crate::{
     },
     engine::{
         coverage::WatchId,
-        effect::{CallError, CallId, Effect, LinkId, News, Notice, Outbox},
+        effect::{ConnectionId, Effect, Notice, Outbox, OwnReply, OwnRequestError, RequestId},
         key::ResourceKey,
         ledger::{Ledger, Survey},
     },
@@ -52,19 +52,19 @@ pub enum Step {
     Listed {
         version: ResourceVersion,
         sent: Instant,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
     },
     /// A survey, and the token of its next page.
     Paged(Survey, String),
     Surveyed,
     Opened {
         encoding: Encoding,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
     },
     Closed,
     Healthy,
-    LinkClosing,
-    Failed(CallError),
+    ConnectionClosing,
+    Failed(OwnRequestError),
 }
 
 impl Step {
@@ -77,17 +77,17 @@ impl Step {
     }
 }
 
-struct Call {
+struct PendingRequest {
     watch: (WatchId, ResourceKey),
     purpose: Purpose,
     sent: Instant,
     deadline: Instant,
-    link: Option<LinkId>,
+    link: Option<ConnectionId>,
 }
 
 #[derive(Default)]
 pub struct Calls {
-    open: BTreeMap<CallId, Call>,
+    open: BTreeMap<RequestId, PendingRequest>,
     pub outbox: Outbox,
 }
 
@@ -97,14 +97,14 @@ impl Calls {
         watch: (WatchId, ResourceKey),
         purpose: Purpose,
         (target, accept): (String, &'static str),
-        beside: Option<CallId>,
+        beside: Option<RequestId>,
         now: Instant,
-    ) -> CallId {
+    ) -> RequestId {
         let call = self.outbox.get(target, accept, beside);
         let (sent, deadline) = (now, now + TIMEOUT);
         self.open.insert(
             call,
-            Call {
+            PendingRequest {
                 watch,
                 purpose,
                 sent,
@@ -115,13 +115,13 @@ impl Calls {
         call
     }
 
-    pub fn cancel(&mut self, id: CallId) {
+    pub fn cancel(&mut self, id: RequestId) {
         self.outbox
             .effects
             .extend(self.open.remove(&id).map(|_| Effect::Cancel(id)));
     }
 
-    pub fn is_open(&self, id: CallId) -> bool {
+    pub fn is_open(&self, id: RequestId) -> bool {
         self.open.contains_key(&id)
     }
 
@@ -129,7 +129,7 @@ impl Calls {
         self.outbox.effects.push(Effect::Tell(notice));
     }
 
-    pub fn held_by(&self, id: CallId) -> usize {
+    pub fn bytes_buffered_for(&self, id: RequestId) -> usize {
         self.open.get(&id).map_or(0, |call| match &call.purpose {
             Purpose::Discovery(body) => body.capacity(),
             Purpose::List { reader, .. } => reader.held(),
@@ -139,13 +139,13 @@ impl Calls {
     }
 
     /// The calls that have run out of time, with the failure that this stands for.
-    pub fn overdue(&self, now: Instant) -> Vec<(CallId, CallError)> {
+    pub fn overdue(&self, now: Instant) -> Vec<(RequestId, OwnRequestError)> {
         let overdue = self.open.iter().filter(|(_, call)| call.deadline <= now);
-        let failure = |call: &Call| match call.purpose {
+        let failure = |call: &PendingRequest| match call.purpose {
             Purpose::Watch {
                 decoder: Some(_), ..
-            } => CallError::Silent,
-            _ => CallError::Incomplete,
+            } => OwnRequestError::Silent,
+            _ => OwnRequestError::Incomplete,
         };
         overdue.map(|(id, call)| (*id, failure(call))).collect()
     }
@@ -153,42 +153,42 @@ impl Calls {
     /// Gives the watch that the call was made for, if the news means something for it.
     pub fn take(
         &mut self,
-        id: CallId,
-        news: News<'_>,
+        id: RequestId,
+        news: OwnReply<'_>,
         ledger: &mut Ledger,
         now: Instant,
     ) -> Option<(WatchId, Step)> {
         let call = self.open.get_mut(&id)?;
         let step = match news {
-            News::Head {
+            OwnReply::Head {
                 code,
                 headers,
                 link,
             } => call.head(code, headers, link, now),
-            News::Data(chunk) => call.read(chunk, ledger, now).map(|()| None),
-            News::End => call.end(ledger, now).map(Some),
-            News::Failed(error) => Err(error),
-            News::LinkClosing => Ok(Some(Step::LinkClosing)),
+            OwnReply::Data(chunk) => call.read(chunk, ledger, now).map(|()| None),
+            OwnReply::End => call.end(ledger, now).map(Some),
+            OwnReply::Failed(error) => Err(error),
+            OwnReply::ConnectionClosing => Ok(Some(Step::ConnectionClosing)),
         };
         let (step, watch) = (
             step.unwrap_or_else(|error| Some(Step::Failed(error)))?,
             call.watch.0,
         );
-        if !matches!(step, Step::Opened { .. } | Step::LinkClosing) {
+        if !matches!(step, Step::Opened { .. } | Step::ConnectionClosing) {
             self.cancel(id);
         }
         Some((watch, step))
     }
 }
 
-impl Call {
+impl PendingRequest {
     fn head(
         &mut self,
         code: StatusCode,
         headers: &HeaderMap,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
         now: Instant,
-    ) -> Result<Option<Step>, CallError> {
+    ) -> Result<Option<Step>, OwnRequestError> {
         (self.link, self.deadline) = (link, now + TIMEOUT);
         if code != StatusCode::OK {
             return Err(self.refusal(code, headers));
@@ -201,7 +201,7 @@ impl Call {
                 overdue,
             } => {
                 let framing = Framing::of(headers).filter(|framing| !framing.gzip);
-                let encoding = framing.ok_or(CallError::Unwatchable)?.encoding;
+                let encoding = framing.ok_or(OwnRequestError::Unwatchable)?.encoding;
                 (*decoder, self.deadline) = (Some(Decoder::new(encoding, *origin)), *overdue);
                 Ok(Some(Step::Opened { encoding, link }))
             }
@@ -209,7 +209,7 @@ impl Call {
         }
     }
 
-    fn refusal(&self, code: StatusCode, headers: &HeaderMap) -> CallError {
+    fn refusal(&self, code: StatusCode, headers: &HeaderMap) -> OwnRequestError {
         let seconds = headers
             .get(header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.parse().ok());
@@ -220,14 +220,19 @@ impl Call {
             Purpose::List { .. } => Verb::List,
             Purpose::Watch { .. } => Verb::Watch,
         };
-        CallError::Refused {
+        OwnRequestError::Refused {
             verb,
             code,
             retry_after,
         }
     }
 
-    fn read(&mut self, chunk: &[u8], ledger: &mut Ledger, now: Instant) -> Result<(), CallError> {
+    fn read(
+        &mut self,
+        chunk: &[u8],
+        ledger: &mut Ledger,
+        now: Instant,
+    ) -> Result<(), OwnRequestError> {
         match &mut self.purpose {
             Purpose::Discovery(body) if body.len() + chunk.len() <= MAX_OBJECT => {
                 body.extend_from_slice(chunk);
@@ -246,17 +251,17 @@ impl Call {
                     }
                     Listed::End(last) => *end = Some(last),
                 });
-                read.map_err(|Unreadable| CallError::Unwatchable)
+                read.map_err(|Unreadable| OwnRequestError::Unwatchable)
             }
             Purpose::Watch {
                 decoder: Some(decoder),
                 ..
             } => {
-                let ((id, resource), mut error) = (&self.watch, CallError::Incomplete);
+                let ((id, resource), mut error) = (&self.watch, OwnRequestError::Incomplete);
                 let read = decoder.feed(chunk, |frame| {
                     let event = frame.event()?;
                     if event.kind == EventKind::Error {
-                        error = CallError::Ended;
+                        error = OwnRequestError::Ended;
                         return Err(Unreadable);
                     }
                     ledger.watch_delivered(*id, resource, &event, now)
@@ -267,18 +272,18 @@ impl Call {
                 }
                 read.map_err(|Unreadable| error)
             }
-            _ => Err(CallError::Incomplete),
+            _ => Err(OwnRequestError::Incomplete),
         }
     }
 
-    fn end(&mut self, ledger: &mut Ledger, now: Instant) -> Result<Step, CallError> {
+    fn end(&mut self, ledger: &mut Ledger, now: Instant) -> Result<Step, OwnRequestError> {
         match &mut self.purpose {
             Purpose::Discovery(body) => Resources::read(body)
                 .map(Step::Discovered)
-                .map_err(|Unreadable| CallError::Incomplete),
+                .map_err(|Unreadable| OwnRequestError::Incomplete),
             Purpose::List { survey, end, .. } => {
-                let end = end.take().ok_or(CallError::Unwatchable)?;
-                let version = end.version.ok_or(CallError::Unwatchable)?;
+                let end = end.take().ok_or(OwnRequestError::Unwatchable)?;
+                let version = end.version.ok_or(OwnRequestError::Unwatchable)?;
                 let Some(survey) = survey.take() else {
                     return Ok(Step::Listed {
                         version,

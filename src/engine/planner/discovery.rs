@@ -8,21 +8,21 @@ use std::collections::BTreeMap;
 use super::{calls::Calls, target::Target};
 use crate::{
     api::discovery::Resources,
-    engine::effect::{CallError, CallId},
+    engine::effect::{OwnRequestError, RequestId},
 };
 
 /// Whether a kind has a status subresource, or why it can't be watched.
-pub type Finding = Result<bool, CallError>;
+pub type Finding = Result<bool, OwnRequestError>;
 
 enum Document {
-    Asked(CallId),
+    Asked(RequestId),
     Known(Resources),
 }
 
 pub enum Lookup {
     Found(Finding),
     /// Another watch is asking.
-    Wait(CallId),
+    Wait(RequestId),
     Ask,
 }
 
@@ -35,14 +35,14 @@ impl Discovery {
             Some(Document::Asked(call)) if calls.is_open(*call) => Lookup::Wait(*call),
             Some(Document::Known(resources)) => match find(target, Some(resources)) {
                 // The apiserver may have been upgraded.
-                Err(CallError::Unserved) => Lookup::Ask,
+                Err(OwnRequestError::Unserved) => Lookup::Ask,
                 finding => Lookup::Found(finding),
             },
             Some(Document::Asked(_)) | None => Lookup::Ask,
         }
     }
 
-    pub fn asked(&mut self, target: &Target, call: CallId) {
+    pub fn asked(&mut self, target: &Target, call: RequestId) {
         self.keep(target, Document::Asked(call));
     }
 
@@ -68,10 +68,10 @@ fn find(target: &Target, resources: Option<&Resources>) -> Finding {
         return Ok(false);
     };
     let plural = target.resource.resource().plural;
-    match resources.verbs(plural).ok_or(CallError::Unserved)? {
+    match resources.verbs(plural).ok_or(OwnRequestError::Unserved)? {
         verbs if verbs.iter().any(|verb| verb == "watch") => {
             Ok(resources.verbs(&format!("{plural}/status")).is_some())
         }
-        _ => Err(CallError::Unwatchable),
+        _ => Err(OwnRequestError::Unwatchable),
     }
 }

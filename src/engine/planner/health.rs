@@ -8,20 +8,20 @@ use super::{
     slot::{Context, Slot},
 };
 use crate::engine::{
-    effect::{CallId, HEALTH_PATH, LinkId, Notice, hides_health},
+    effect::{ConnectionId, HEALTH_PATH, Notice, RequestId, hides_health},
     ledger::Check,
 };
 
 struct Probe {
-    link: Option<LinkId>,
+    link: Option<ConnectionId>,
     sent: Instant,
     /// The streams that were on the connection then.
-    streams: Vec<CallId>,
+    streams: Vec<RequestId>,
 }
 
 #[derive(Default)]
 pub struct Health {
-    probes: BTreeMap<CallId, Probe>,
+    probes: BTreeMap<RequestId, Probe>,
     is_failing: bool,
 }
 
@@ -64,20 +64,22 @@ impl Health {
         }
     }
 
-    pub fn has_made(&self, call: CallId) -> bool {
+    pub fn has_made(&self, call: RequestId) -> bool {
         self.probes.contains_key(&call)
     }
 
     pub fn take<'a>(
         &mut self,
-        call: CallId,
+        call: RequestId,
         step: Step,
         slots: impl Iterator<Item = &'a Slot>,
         cx: &mut Context<'_>,
     ) {
         cx.calls.cancel(call);
-        let (Some(probe), false) = (self.probes.remove(&call), matches!(step, Step::LinkClosing))
-        else {
+        let (Some(probe), false) = (
+            self.probes.remove(&call),
+            matches!(step, Step::ConnectionClosing),
+        ) else {
             return;
         };
         let failure = match step {

@@ -19,11 +19,11 @@ use table::Table;
 
 use super::{
     coverage::Need,
-    effect::{CallId, News, Notice, Outbox, WatchState},
+    effect::{Notice, Outbox, OwnReply, RequestId, WatchState},
     key::Kinds,
     ledger::{Ledger, Void},
     reason::Reason,
-    right::Right,
+    right::MissingRight,
     settings::Settings,
 };
 
@@ -60,7 +60,7 @@ impl Planner {
 
     pub fn tick(&mut self, ledger: &mut Ledger, now: Instant) {
         for (call, error) in self.calls.overdue(now) {
-            self.take(call, News::Failed(error), ledger, now);
+            self.take(call, OwnReply::Failed(error), ledger, now);
         }
         self.act(ledger, now, |table, health, cx| {
             table.tick(cx);
@@ -68,7 +68,7 @@ impl Planner {
         });
     }
 
-    pub fn take(&mut self, call: CallId, news: News<'_>, ledger: &mut Ledger, now: Instant) {
+    pub fn take(&mut self, call: RequestId, news: OwnReply<'_>, ledger: &mut Ledger, now: Instant) {
         let Some((id, step)) = self.calls.take(call, news, ledger, now) else {
             return;
         };
@@ -108,8 +108,8 @@ impl Planner {
         self.calls.tell(notice);
     }
 
-    pub fn held_by(&self, call: CallId) -> usize {
-        self.calls.held_by(call)
+    pub fn bytes_buffered_for(&self, call: RequestId) -> usize {
+        self.calls.bytes_buffered_for(call)
     }
 
     pub fn outbox(&mut self) -> &mut Outbox {
@@ -128,10 +128,13 @@ impl Planner {
         }
     }
 
-    pub fn missing_rights(&self) -> Vec<Right> {
+    pub fn missing_rights(&self) -> Vec<MissingRight> {
         let refusals = self.table.refusals.iter();
-        let rights = refusals
-            .flat_map(|(key, refusals)| refusals.wanted().map(|it| Right::new(key.resource(), it)));
+        let rights = refusals.flat_map(|(key, refusals)| {
+            refusals
+                .wanted()
+                .map(|it| MissingRight::new(key.resource(), it))
+        });
         rights.collect()
     }
 

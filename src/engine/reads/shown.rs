@@ -27,7 +27,7 @@ use crate::{
     },
     engine::{
         cache::{Cache, Weighed},
-        key::{ObjectKey, Reach},
+        key::{ObjectKey, ScopeHash},
         request::{Access, Evidence, Subject},
     },
 };
@@ -374,6 +374,6 @@ impl ShownChanges {
     }
 
     fn counter(&mut self, resource: Resource<'_>) -> &mut u64 {
-        &mut self.counters[Reach::of(resource).index_below(COUNTERS)]
+        &mut self.counters[ScopeHash::of(resource).index_below(COUNTERS)]
     }
 }

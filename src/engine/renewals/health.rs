@@ -3,7 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::effect::{CallId, Effect, HEALTH_PATH, LinkId, News, Outbox, hides_health};
+use crate::engine::effect::{
+    ConnectionId, Effect, HEALTH_PATH, Outbox, OwnReply, RequestId, hides_health,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A failed check ends the watch that called for it, and clients list everything again after a
@@ -11,7 +13,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub const AFTER_JOIN: Duration = Duration::from_secs(3);
 
 /// `None` stands for all HTTP/1.1 connections.
-pub type Link = Option<LinkId>;
+pub type Connection = Option<ConnectionId>;
 
 pub enum Finding {
     Healthy,
@@ -23,8 +25,8 @@ pub enum Finding {
 /// A check costs a request, so there is one for each interval at most, and only after a join.
 pub struct Health {
     /// The connections that have had a join since their last check, and when, in that order.
-    waiting: Vec<(Link, Instant)>,
-    probe: Option<(CallId, Link)>,
+    waiting: Vec<(Connection, Instant)>,
+    probe: Option<(RequestId, Connection)>,
     last: Instant,
     /// How many checks in a row have failed.
     failures: u32,
@@ -40,7 +42,7 @@ impl Health {
         }
     }
 
-    pub fn joined(&mut self, link: Link, now: Instant) {
+    pub fn joined(&mut self, link: Connection, now: Instant) {
         if self.waiting.iter().all(|(own, _)| *own != link) {
             self.waiting.push((link, now));
         }
@@ -56,11 +58,11 @@ impl Health {
     /// `stream_on` finds a stream of a connection. Returns a connection whose check has timed out.
     pub fn tick(
         &mut self,
-        stream_on: impl Fn(Link) -> Option<CallId>,
+        stream_on: impl Fn(Connection) -> Option<RequestId>,
         interval: Duration,
         outbox: &mut Outbox,
         now: Instant,
-    ) -> Option<Link> {
+    ) -> Option<Connection> {
         if let Some((call, link)) = self.probe.take_if(|_| now - self.last > TIMEOUT) {
             outbox.effects.push(Effect::Cancel(call));
             self.failures = self.failures.saturating_add(1);
@@ -80,19 +82,23 @@ impl Health {
         None
     }
 
-    pub fn has_made(&self, call: CallId) -> bool {
+    pub fn has_made(&self, call: RequestId) -> bool {
         self.probe.is_some_and(|(own, _)| own == call)
     }
 
     /// The first news of a check settles it.
-    pub fn take(&mut self, news: &News<'_>, outbox: &mut Outbox) -> Option<(Link, Finding)> {
+    pub fn take(
+        &mut self,
+        news: &OwnReply<'_>,
+        outbox: &mut Outbox,
+    ) -> Option<(Connection, Finding)> {
         let (call, link) = self.probe.take()?;
         outbox.effects.push(Effect::Cancel(call));
         let finding = match news {
-            News::Head { code, .. } if code.is_success() || hides_health(code.as_u16()) => {
+            OwnReply::Head { code, .. } if code.is_success() || hides_health(code.as_u16()) => {
                 Finding::Healthy
             }
-            News::LinkClosing => Finding::Closing,
+            OwnReply::ConnectionClosing => Finding::Closing,
             _ => Finding::Failing,
         };
         self.failures = match finding {

@@ -28,14 +28,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use health::{AFTER_JOIN, Finding, Health, Link};
+use health::{AFTER_JOIN, Connection, Finding, Health};
 use http::{HeaderMap, StatusCode};
 pub use log::Log;
 use request::Asked;
 
 use super::{
     answer::{Answer, Head},
-    effect::{CallId, Effect, News, Outbox},
+    effect::{Effect, Outbox, OwnReply, RequestId},
     key::ObjectKey,
     request::{Fingerprint, Incoming},
     settings::Settings,
@@ -61,7 +61,7 @@ struct Stream {
     sent: Instant,
     head: Arc<Head>,
     log: Log,
-    link: Link,
+    link: Connection,
     /// No watch that would last beyond this joins it.
     until: Instant,
     heard: Instant,
@@ -95,14 +95,14 @@ impl Stream {
 
 /// A watch that a stream serves.
 pub struct Join {
-    pub stream: CallId,
+    pub stream: RequestId,
     /// The events that it has missed. The stream goes on with the first byte after them.
     pub backlog: Answer,
     pub lasts: Duration,
 }
 
 /// A forwarded watch that starts a stream.
-pub struct Opening {
+pub struct NewStream {
     asked: Asked,
     sent: Instant,
     verified: Instant,
@@ -117,14 +117,14 @@ pub struct Opening {
 
 pub struct Renewals {
     settings: Settings,
-    streams: BTreeMap<CallId, Stream>,
+    streams: BTreeMap<RequestId, Stream>,
     health: Health,
     /// How often the proxy's identity has changed.
     identities: u64,
     rng: fastrand::Rng,
 }
 
-impl Opening {
+impl NewStream {
     /// When the driver must end the caller's watch, since the apiserver no longer will.
     pub fn lasts(&self) -> Option<Duration> {
         self.query.as_ref().map(|_| self.asked.lasts)
@@ -149,7 +149,7 @@ impl Renewals {
         verifier: &mut Verifier,
         outbox: &mut Outbox,
         now: Instant,
-    ) -> Option<Result<Join, Opening>> {
+    ) -> Option<Result<Join, NewStream>> {
         let Settings {
             max_age,
             observe_only,
@@ -177,7 +177,7 @@ impl Renewals {
             }
             None => {}
         }
-        Some(Err(Opening {
+        Some(Err(NewStream {
             query: (!observe_only).then(|| asked.upstream_query(incoming, max_age)),
             asked,
             sent,
@@ -229,12 +229,12 @@ impl Renewals {
     /// The apiserver has accepted the watch.
     pub fn open(
         &mut self,
-        opening: &Opening,
+        opening: &NewStream,
         headers: &HeaderMap,
-        link: Link,
+        link: Connection,
         outbox: &mut Outbox,
         now: Instant,
-    ) -> CallId {
+    ) -> RequestId {
         let (id, limit) = (outbox.next_call(), self.log_limit());
         self.streams
             .values_mut()
@@ -258,14 +258,14 @@ impl Renewals {
     }
 
     /// For bytes that have just arrived.
-    pub fn log(&mut self, id: CallId, now: Instant) -> Option<&mut Log> {
+    pub fn log(&mut self, id: RequestId, now: Instant) -> Option<&mut Log> {
         let stream = self.streams.get_mut(&id)?;
         stream.heard = now;
         Some(&mut stream.log)
     }
 
     /// Its reader has hung up, or has had its time.
-    pub fn park(&mut self, id: CallId, outbox: &mut Outbox, now: Instant) {
+    pub fn park(&mut self, id: RequestId, outbox: &mut Outbox, now: Instant) {
         match self.streams.get_mut(&id) {
             Some(stream) if now < stream.until => stream.parked = Some(now),
             _ => return self.end(id, outbox),
@@ -281,7 +281,7 @@ impl Renewals {
     }
 
     /// The upstream watch is over.
-    pub fn closed(&mut self, id: CallId, outbox: &mut Outbox, now: Instant) {
+    pub fn closed(&mut self, id: RequestId, outbox: &mut Outbox, now: Instant) {
         match self.settings.observe_only {
             true => self.park(id, outbox, now),
             false => self.end(id, outbox),
@@ -314,11 +314,11 @@ impl Renewals {
         }
     }
 
-    pub fn has_made(&self, call: CallId) -> bool {
+    pub fn has_made(&self, call: RequestId) -> bool {
         self.health.has_made(call)
     }
 
-    pub fn take(&mut self, news: &News<'_>, outbox: &mut Outbox, now: Instant) {
+    pub fn take(&mut self, news: &OwnReply<'_>, outbox: &mut Outbox, now: Instant) {
         match self.health.take(news, outbox) {
             Some((link, Finding::Failing)) => self.end_where(outbox, |it| it.link == link),
             Some((link, Finding::Closing)) => {
@@ -338,7 +338,7 @@ impl Renewals {
         LONGEST_LOG.min(self.settings.max_bytes / SHARE / (self.streams.len() + 1))
     }
 
-    fn end(&mut self, id: CallId, outbox: &mut Outbox) {
+    fn end(&mut self, id: RequestId, outbox: &mut Outbox) {
         outbox
             .effects
             .extend(self.streams.remove(&id).map(|_| Effect::Cancel(id)));

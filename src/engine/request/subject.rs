@@ -11,7 +11,7 @@ use crate::{
         resource::Resource,
         route::{Route, Verb},
     },
-    engine::key::{Kinds, ObjectKey, Reach},
+    engine::key::{Kinds, ObjectKey, ScopeHash},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,15 +112,15 @@ impl Subject {
     }
 
     /// What may be out of date for as long as the request can still land.
-    pub fn writes(&self) -> impl Iterator<Item = Reach> + use<> {
+    pub fn writes(&self) -> impl Iterator<Item = ScopeHash> + use<> {
         let resource = self.key.resource();
         let own = match self.access {
-            Access::Write | Access::BlindWrite => Some(Reach::of(&self.key)),
-            Access::WriteAny => Some(Reach::of(resource)),
+            Access::Write | Access::BlindWrite => Some(ScopeHash::of(&self.key)),
+            Access::WriteAny => Some(ScopeHash::of(resource)),
             Access::StatusCodeOnly | Access::Read | Access::DryRun | Access::Generate => None,
         };
         let defined = own.and_then(|_| self.defines()).map(|kinds| kinds.reach());
-        let within = self.is_write().then(|| Reach::within(resource));
+        let within = self.is_write().then(|| ScopeHash::within(resource));
         [own, defined, within].into_iter().flatten()
     }
 

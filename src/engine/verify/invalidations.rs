@@ -6,7 +6,7 @@ use crate::{
     api::resource::Resource,
     engine::{
         deadlines::Deadlines,
-        key::{Kinds, Reach},
+        key::{Kinds, ScopeHash},
     },
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub struct Invalidations(Deadlines);
 
 impl Invalidations {
-    pub fn invalidate(&mut self, reach: Reach, sent_before: Instant) {
+    pub fn invalidate(&mut self, reach: ScopeHash, sent_before: Instant) {
         self.0.extend(reach, sent_before);
     }
 
@@ -25,7 +25,7 @@ impl Invalidations {
     }
 
     pub fn cover(&self, resource: Resource<'_>, namespace: &str, sent: Instant) -> bool {
-        let reaches = || Reach::around(resource).chain([Reach::namespace(namespace)]);
+        let reaches = || ScopeHash::around(resource).chain([ScopeHash::namespace(namespace)]);
         self.0.is_ahead(reaches, sent)
     }
 

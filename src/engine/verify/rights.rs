@@ -20,8 +20,8 @@ use crate::{
     },
     engine::{
         deadlines::Deadlines,
-        effect::{CallId, Effect, News, Outbox},
-        key::{Kinds, Reach},
+        effect::{Effect, Outbox, OwnReply, RequestId},
+        key::{Kinds, ScopeHash},
     },
 };
 
@@ -43,7 +43,7 @@ pub struct Rights {
     rules_bytes: usize,
     /// Replies and reviews that were sent before these times show nothing.
     doubts: Deadlines,
-    calls: BTreeMap<CallId, Call>,
+    calls: BTreeMap<RequestId, PendingRequest>,
     /// A review is due, and should not wait for the next tick.
     is_urgent: bool,
 }
@@ -64,7 +64,7 @@ struct Review {
     sent: Instant,
 }
 
-struct Call {
+struct PendingRequest {
     namespace: Box<str>,
     sent: Instant,
     body: Vec<u8>,
@@ -136,7 +136,7 @@ impl Rights {
 
     /// Rights may have changed in a namespace, or with `None` anywhere.
     pub fn doubt(&mut self, namespace: Option<&str>, sent_before: Instant) {
-        let reach = namespace.map_or(Kinds::All.reach(), Reach::namespace);
+        let reach = namespace.map_or(Kinds::All.reach(), ScopeHash::namespace);
         self.doubts.extend(reach, sent_before);
     }
 
@@ -218,7 +218,7 @@ impl Rights {
             namespace.due = None;
             namespace.last_attempt = Some(now);
             namespace.has_failed = false;
-            let call = Call {
+            let call = PendingRequest {
                 namespace: name.clone(),
                 sent: now,
                 body: Vec::new(),
@@ -228,47 +228,47 @@ impl Rights {
         }
     }
 
-    pub fn has_made(&self, call: CallId) -> bool {
+    pub fn has_made(&self, call: RequestId) -> bool {
         self.calls.contains_key(&call)
     }
 
-    pub fn held_by(&self, call: CallId) -> usize {
+    pub fn bytes_buffered_for(&self, call: RequestId) -> usize {
         self.calls.get(&call).map_or(0, |call| call.body.capacity())
     }
 
-    pub fn take(&mut self, id: CallId, news: News<'_>, outbox: &mut Outbox) {
+    pub fn take(&mut self, id: RequestId, news: OwnReply<'_>, outbox: &mut Outbox) {
         let Some(call) = self.calls.get_mut(&id) else {
             return;
         };
         match news {
-            News::Head { code, .. } if code.is_success() => {}
+            OwnReply::Head { code, .. } if code.is_success() => {}
             // The cluster has no reviews for this identity, and asking sooner would not help.
-            News::Head {
+            OwnReply::Head {
                 code: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND,
                 ..
             } => drop(self.end(id, outbox)),
-            News::Data(chunk) if call.body.len() + chunk.len() <= LONGEST_REPLY => {
+            OwnReply::Data(chunk) if call.body.len() + chunk.len() <= LONGEST_REPLY => {
                 call.body.extend_from_slice(chunk)
             }
-            News::Data(_) => drop(self.end(id, outbox)),
-            News::End => {
+            OwnReply::Data(_) => drop(self.end(id, outbox)),
+            OwnReply::End => {
                 if let Some(call) = self.end(id, outbox) {
                     self.keep(&call);
                 }
             }
-            News::Head { .. } | News::Failed(_) => self.fail(id, outbox),
-            News::LinkClosing => {}
+            OwnReply::Head { .. } | OwnReply::Failed(_) => self.fail(id, outbox),
+            OwnReply::ConnectionClosing => {}
         }
     }
 
-    fn end(&mut self, id: CallId, outbox: &mut Outbox) -> Option<Call> {
+    fn end(&mut self, id: RequestId, outbox: &mut Outbox) -> Option<PendingRequest> {
         outbox.effects.push(Effect::Cancel(id));
         // Others may be waiting for its place.
         self.is_urgent |= self.calls.len() >= MOST_AT_ONCE;
         self.calls.remove(&id)
     }
 
-    fn fail(&mut self, id: CallId, outbox: &mut Outbox) {
+    fn fail(&mut self, id: RequestId, outbox: &mut Outbox) {
         if let Some(call) = self.end(id, outbox)
             && let Some(namespace) = self.namespaces.get_mut(&call.namespace)
         {
@@ -276,7 +276,7 @@ impl Rights {
         }
     }
 
-    fn keep(&mut self, call: &Call) {
+    fn keep(&mut self, call: &PendingRequest) {
         let Some(namespace) = self.namespaces.get_mut(&call.namespace) else {
             return;
         };
@@ -327,5 +327,8 @@ impl Rights {
 }
 
 fn is_in_doubt(doubts: &Deadlines, namespace: &str, sent: Instant) -> bool {
-    doubts.is_ahead(|| [Kinds::All.reach(), Reach::namespace(namespace)], sent)
+    doubts.is_ahead(
+        || [Kinds::All.reach(), ScopeHash::namespace(namespace)],
+        sent,
+    )
 }

@@ -23,7 +23,7 @@ use crate::{
     api::{id::Id, object::Object, reply::Reply, resource::Resource},
     engine::{
         cache::{Cache, Weighed},
-        key::Reach,
+        key::ScopeHash,
         request::{Access, Caller, Evidence, Incoming, Subject},
     },
 };
@@ -83,7 +83,7 @@ impl Weighed for Id {
 /// What is kept of a forward, in case it is refused.
 pub struct Asked {
     id: Id,
-    resource: Reach,
+    resource: ScopeHash,
     caller: Caller,
     is_plain_write: bool,
 }
@@ -93,7 +93,7 @@ impl Asked {
         let route = incoming.route;
         Self {
             id: Id::of((incoming.caller == Caller::Own, route.verb, incoming.path)),
-            resource: Reach::of(route.resource),
+            resource: ScopeHash::of(route.resource),
             caller: incoming.caller,
             is_plain_write: route.verb.is_write() && route.is_resource() && route.is_plain(),
         }
@@ -241,7 +241,7 @@ impl Verifier {
             (Governs::Rights, _) => self.rights.doubt(governed, in_force_by),
             (_, Some(namespace)) => self
                 .invalidations
-                .invalidate(Reach::namespace(namespace), in_force_by),
+                .invalidate(ScopeHash::namespace(namespace), in_force_by),
             (_, None) => self.invalidations.invalidate_all(in_force_by),
         }
     }

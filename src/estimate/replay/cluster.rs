@@ -13,7 +13,7 @@ use crate::{
         resource::Resource,
         route::{Route, Verb, decode_path},
     },
-    engine::{Call, CallId, Effect, LinkId, News},
+    engine::{ConnectionId, Effect, OwnReply, OwnRequest, RequestId},
     estimate::{
         history::{Marks, hash},
         rights::Rights,
@@ -70,7 +70,7 @@ pub struct Cluster<'r> {
     pub version: u64,
     objects: LruCache<u64, Stored>,
     /// The engine's watches, and whether each gets whole objects.
-    watches: BTreeMap<CallId, (Address, bool)>,
+    watches: BTreeMap<RequestId, (Address, bool)>,
     pub own: Own,
     /// How many rules reviews each namespace has had. They are not among `own`.
     pub reviews: HashMap<u64, u64>,
@@ -151,7 +151,7 @@ impl<'r> Cluster<'r> {
     }
 
     /// The body of the reply to one of the engine's requests, which is `None` for a watch.
-    fn answer(&mut self, get: &Call) -> Result<Option<String>, StatusCode> {
+    fn answer(&mut self, get: &OwnRequest) -> Result<Option<String>, StatusCode> {
         if let Some(review) = &get.body {
             *self.reviews.entry(hash(review)).or_default() += 1;
             return Ok(Some(wire::review(!self.has_refused_a_watch)));
@@ -239,7 +239,7 @@ impl Replay<'_> {
         };
         let watches = self.cluster.watches.iter();
         let watches = watches.filter(|(_, (scope, _))| scope.covers(&stored.address));
-        let event = |(call, (_, is_whole)): (&CallId, &(_, bool))| {
+        let event = |(call, (_, is_whole)): (&RequestId, &(_, bool))| {
             let object = wire::object(&stored.names, &stored.state, *is_whole);
             (
                 *call,
@@ -247,7 +247,7 @@ impl Replay<'_> {
             )
         };
         for (call, event) in watches.map(event).collect::<Vec<_>>() {
-            self.enter(|engine, now| engine.news(call, News::Data(event.as_bytes()), now));
+            self.enter(|engine, now| engine.own_reply(call, OwnReply::Data(event.as_bytes()), now));
         }
     }
 
@@ -256,7 +256,9 @@ impl Replay<'_> {
         self.cluster.version += 1;
         let bookmark = wire::bookmark(self.cluster.version);
         for call in self.cluster.watches.keys().copied().collect::<Vec<_>>() {
-            self.enter(|engine, now| engine.news(call, News::Data(bookmark.as_bytes()), now));
+            self.enter(|engine, now| {
+                engine.own_reply(call, OwnReply::Data(bookmark.as_bytes()), now)
+            });
         }
     }
 
@@ -267,7 +269,7 @@ impl Replay<'_> {
         {
             for effect in effects {
                 match effect {
-                    Effect::Call(get) => self.serve(&get),
+                    Effect::Send(get) => self.serve(&get),
                     Effect::Cancel(call) => {
                         self.cluster.watches.remove(&call);
                         self.watches.ended(call);
@@ -279,19 +281,19 @@ impl Replay<'_> {
         }
     }
 
-    fn serve(&mut self, get: &Call) {
+    fn serve(&mut self, get: &OwnRequest) {
         let (answer, headers) = (self.cluster.answer(get), self.headers.clone());
-        let head = News::Head {
+        let head = OwnReply::Head {
             code: answer.as_ref().err().copied().unwrap_or(StatusCode::OK),
             headers: headers.of(wire::Kind::Json),
-            link: Some(LinkId(0)),
+            link: Some(ConnectionId(0)),
         };
         let body = answer
             .iter()
             .flatten()
-            .flat_map(|it| [News::Data(it.as_bytes()), News::End]);
+            .flat_map(|it| [OwnReply::Data(it.as_bytes()), OwnReply::End]);
         for news in [head].into_iter().chain(body) {
-            self.enter(|engine, now| engine.news(get.id, news, now));
+            self.enter(|engine, now| engine.own_reply(get.id, news, now));
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         protobuf::{Envelope, field, put, put_number},
         route::{Route, Verb, decode_path},
     },
-    engine::{HandBack, Incoming, QUIET_STRETCH, Verdict},
+    engine::{Decision, HandBack, Incoming, QUIET_STRETCH},
     estimate::request::Outcome,
 };
 
@@ -71,7 +71,7 @@ impl Replay<'_> {
         };
         let headers = self.headers.clone();
         let incoming = step.incoming(headers.of(Kind::Protobuf), &body);
-        if self.enter(|engine, now| engine.needs_read(&incoming, now)) {
+        if self.enter(|engine, now| engine.needs_lease_read(&incoming, now)) {
             self.read_before(
                 incoming,
                 encode(place, state.version, &Spec { renewed: 1, ..spec }),
@@ -134,7 +134,7 @@ impl Replay<'_> {
             body: Some(&body),
             ..write
         };
-        if let Verdict::Forward(ticket) = self.enter(|engine, now| engine.request(read, now)) {
+        if let Decision::Forward(ticket) = self.enter(|engine, now| engine.request(read, now)) {
             self.cluster.own.add_one();
             self.reply(ticket, StatusCode::OK, Kind::Protobuf, |_| stored);
         }

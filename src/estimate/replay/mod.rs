@@ -22,7 +22,9 @@ use watches::Watches;
 use super::{history::Passage, read::Timestamp, request::Request, rights::Rights};
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{Caller, Class, Engine, Incoming, Outcome, Policy, Settings, Ticket, Verdict, Waited},
+    engine::{
+        Caller, Class, Decision, Engine, InFlight, Incoming, Outcome, Policy, Settings, Waited,
+    },
 };
 
 /// The engine's timers are seconds to hours long, and a real tick would take most of the time.
@@ -158,9 +160,9 @@ impl<'r> Replay<'r> {
     }
 
     /// The imagined apiserver's watches never lag, so a held answer is released at once.
-    fn request(&mut self, incoming: Incoming<'_>) -> Verdict {
+    fn request(&mut self, incoming: Incoming<'_>) -> Decision {
         let verdict = self.enter(|engine, now| engine.request(incoming, now));
-        let Verdict::Hold(hold) = verdict else {
+        let Decision::Hold(hold) = verdict else {
             return verdict;
         };
         self.enter(|engine, now| engine.release(hold, incoming, Waited::Drained, now))
@@ -169,7 +171,7 @@ impl<'r> Replay<'r> {
     /// Gives a forward its reply.
     fn reply(
         &mut self,
-        ticket: Ticket,
+        ticket: InFlight,
         code: StatusCode,
         kind: wire::Kind,
         body: impl FnOnce(&mut Self) -> Vec<u8>,

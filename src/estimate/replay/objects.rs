@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::route::Verb,
-    engine::{Class, Ticket, Verdict},
+    engine::{Class, Decision, InFlight},
     estimate::{history::Marks, request::Outcome},
 };
 
@@ -145,13 +145,13 @@ impl Replay<'_> {
         kind: Kind,
         body: &Bytes,
         is_change: bool,
-    ) -> Result<Ticket, bool> {
+    ) -> Result<InFlight, bool> {
         let headers = self.headers.clone();
         let incoming = step.incoming(headers.of(kind), body);
         match self.request(incoming) {
-            Verdict::Forward(ticket) => Ok(ticket),
-            Verdict::Answer(answer) => Err(answer.head.code == step.code() && !is_change),
-            Verdict::Hold(_) | Verdict::Join(_) => Err(false),
+            Decision::Forward(ticket) => Ok(ticket),
+            Decision::Answer(answer) => Err(answer.head.code == step.code() && !is_change),
+            Decision::Hold(_) | Decision::Join(_) => Err(false),
         }
     }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::route::{Query, Route},
-    engine::{CallId, Engine, Inspection, LinkId, Outcome as Ended, Verdict},
+    engine::{ConnectionId, Decision, Engine, Inspection, Outcome as Ended, RequestId},
     estimate::{history::hash, request::Outcome},
 };
 
@@ -33,16 +33,16 @@ pub struct Watches {
     /// By what they select.
     known: HashMap<u64, Watch>,
     /// When each stream loses its reader.
-    ends: BinaryHeap<Reverse<(Instant, CallId)>>,
+    ends: BinaryHeap<Reverse<(Instant, RequestId)>>,
     /// The open streams that have asked for bookmarks.
-    bookmarked: BTreeMap<CallId, Inspection>,
+    bookmarked: BTreeMap<RequestId, Inspection>,
 }
 
 #[derive(Default)]
 struct Watch {
     /// Stands for the version that it names.
     lists: u64,
-    readers: Vec<CallId>,
+    readers: Vec<RequestId>,
 }
 
 impl Watches {
@@ -51,13 +51,13 @@ impl Watches {
         let Some(watch) = self.known.get_mut(&key(route)) else {
             return;
         };
-        let is_open = |stream: &CallId| self.ends.iter().any(|Reverse((_, own))| own == stream);
+        let is_open = |stream: &RequestId| self.ends.iter().any(|Reverse((_, own))| own == stream);
         watch.readers.retain(is_open);
         let is_informer = route.query.get("resourceVersion").is_some();
         watch.lists += u64::from(watch.readers.is_empty() || is_informer);
     }
 
-    pub fn ended(&mut self, stream: CallId) {
+    pub fn ended(&mut self, stream: RequestId) {
         self.bookmarked.remove(&stream);
     }
 
@@ -65,7 +65,7 @@ impl Watches {
         self.bookmarked.is_empty() && self.ends.is_empty()
     }
 
-    pub fn next_end(&mut self, now: Instant) -> Option<(Instant, CallId)> {
+    pub fn next_end(&mut self, now: Instant) -> Option<(Instant, RequestId)> {
         self.ends
             .peek()
             .filter(|Reverse((at, _))| *at <= now + LATE)?;
@@ -118,9 +118,9 @@ impl Replay<'_> {
         let headers = headers.of(Kind::Json);
         let (stream, is_joined) =
             match self.enter(|engine, now| engine.request(step.incoming(headers, &body), now)) {
-                Verdict::Join(join) => (Some(join.stream), true),
-                Verdict::Answer(_) | Verdict::Hold(_) => (None, false),
-                Verdict::Forward(ticket) => {
+                Decision::Join(join) => (Some(join.stream), true),
+                Decision::Answer(_) | Decision::Hold(_) => (None, false),
+                Decision::Forward(ticket) => {
                     let bookmark = wire::bookmark(lists + 1);
                     let open = |engine: &mut Engine, now| {
                         let opening = engine
@@ -143,7 +143,7 @@ impl Replay<'_> {
                             &opening,
                             &mut inspection,
                             headers,
-                            Some(LinkId(1)),
+                            Some(ConnectionId(1)),
                             now,
                         );
                         engine.inspect(&mut inspection, bookmark.as_bytes(), now);

@@ -20,9 +20,9 @@ use super::{
     survey::survey,
 };
 use crate::{
+    client::Api,
     listener::{Handler, Peer},
     throttle::Throttle,
-    upstream::Api,
 };
 
 /// The apiserver accepts objects of up to 3 MiB, and a review can hold two.

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tower::BoxError;
 
 use crate::{
+    client::Api,
     pki::{Authority, Term},
-    upstream::Api,
 };
 
 const CA_CERT: &str = "ca.crt";

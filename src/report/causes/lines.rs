@@ -8,8 +8,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{target::Cause, wording::Facts};
-use crate::engine::Right;
-use crate::{api::resource::Resource, engine::Reason};
+use crate::{
+    api::resource::Resource,
+    engine::{MissingRight, Reason},
+};
 
 const LINES: usize = 20;
 
@@ -20,7 +22,7 @@ pub struct Causes {
     pub sampled: bool,
     /// What the proxy would have to be allowed to list and watch.
     #[serde(default)]
-    pub missing_rights: BTreeSet<Right>,
+    pub missing_rights: BTreeSet<MissingRight>,
 }
 
 /// The requests of one verb on one resource that were forwarded for the same cause.
@@ -53,7 +55,7 @@ impl Causes {
             for line in patterns(&facts) {
                 if line.cause == Reason::WatchForbidden.label() {
                     let route = facts.target.route();
-                    missing_rights.insert(Right::new(route.resource, route.namespace));
+                    missing_rights.insert(MissingRight::new(route.resource, route.namespace));
                 }
                 lines.push(line);
             }
@@ -71,7 +73,7 @@ impl Causes {
         for line in lines.filter(|line| line.cause == Reason::WatchForbidden.label()) {
             let name = line.resource.split('/').next().unwrap_or_default();
             let (plural, group) = name.split_once('.').unwrap_or((name, ""));
-            let right = Right::new(Resource { group, plural }, &line.namespace);
+            let right = MissingRight::new(Resource { group, plural }, &line.namespace);
             self.missing_rights.insert(right);
         }
     }

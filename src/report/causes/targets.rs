@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{media::Media, resource::Resource, route::Verb},
-    engine::{Cache, Caller, Change, Incoming, Reach, Reason, Right},
+    engine::{Cache, Caller, Change, Incoming, MissingRight, Reason, ScopeHash},
     report::{Exchange, Remedies},
 };
 
@@ -32,7 +32,7 @@ pub struct Targets {
     pub(super) targets: Cache<u64, Target>,
     pub(super) histories: Cache<u64, History>,
     /// The resources that the operator has tried to watch, and whether it was allowed to.
-    watched: HashMap<Reach, bool>,
+    watched: HashMap<ScopeHash, bool>,
     /// The bytes that could be compared at that time.
     credit: (f64, Instant),
 }
@@ -92,14 +92,14 @@ impl Targets {
     }
 
     /// `refused` are the watches that RBAC has refused the proxy.
-    pub fn causes(&self, refused: Vec<Right>) -> Causes {
+    pub fn causes(&self, refused: Vec<MissingRight>) -> Causes {
         let facts = self.targets.iter().map(|(key, target)| {
             let route = target.route();
-            let is_own = |right: &Right| right.covers(route.resource, route.namespace);
+            let is_own = |right: &MissingRight| right.covers(route.resource, route.namespace);
             Facts {
                 target,
                 history: self.histories.peek(key),
-                is_watched: self.watched.get(&Reach::of(route.resource)) == Some(&true),
+                is_watched: self.watched.get(&ScopeHash::of(route.resource)) == Some(&true),
                 is_unwatchable: self.is_refused(route.resource) || refused.iter().any(is_own),
             }
         });
@@ -111,12 +111,12 @@ impl Targets {
     fn note_watch(&mut self, resource: Resource<'_>, code: StatusCode) {
         let is_allowed = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         if (is_allowed || code == StatusCode::FORBIDDEN) && self.watched.len() < MAX_WATCHED {
-            *self.watched.entry(Reach::of(resource)).or_default() |= is_allowed;
+            *self.watched.entry(ScopeHash::of(resource)).or_default() |= is_allowed;
         }
     }
 
     fn is_refused(&self, resource: Resource<'_>) -> bool {
-        self.watched.get(&Reach::of(resource)) == Some(&false)
+        self.watched.get(&ScopeHash::of(resource)) == Some(&false)
     }
 
     fn cause(

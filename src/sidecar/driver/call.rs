@@ -12,47 +12,49 @@ use http_body_util::BodyExt;
 
 use super::client::Client;
 use crate::{
-    engine::{Call, CallError, LinkId, News},
+    engine::{ConnectionId, OwnReply, OwnRequest, OwnRequestError},
     memory::{Charge, Use},
-    upstream::{BodyError, Link},
+    upstream::{BodyError, H2Connection},
 };
 
 /// The connection that a call's reply arrives on, once it does.
-pub type Carrier = Arc<OnceLock<Arc<Link>>>;
+pub type Carrier = Arc<OnceLock<Arc<H2Connection>>>;
 
-pub fn link_id(link: &Arc<Link>) -> LinkId {
-    LinkId(Arc::as_ptr(link).addr())
+pub fn link_id(link: &Arc<H2Connection>) -> ConnectionId {
+    ConnectionId(Arc::as_ptr(link).addr())
 }
 
 /// `tell` gives the memory that the engine then keeps of the reply.
 pub async fn make(
     client: &Client,
-    call: &Call,
-    beside: Option<Arc<Link>>,
+    call: &OwnRequest,
+    beside: Option<Arc<H2Connection>>,
     carrier: &Carrier,
-    tell: impl Fn(News<'_>) -> usize,
+    tell: impl Fn(OwnReply<'_>) -> usize,
 ) {
-    let report = |news: News<'_>| _ = tell(news);
+    let report = |news: OwnReply<'_>| _ = tell(news);
     let sent = match &call.body {
         Some(body) => client.post(&call.target, body.clone()).await,
         None => client.get(&call.target, call.accept, beside.as_ref()).await,
     };
     let (head, mut body) = match sent {
         _ if beside.is_some_and(|link| link.bypassed.is_cancelled()) => {
-            return report(News::LinkClosing);
+            return report(OwnReply::ConnectionClosing);
         }
         Ok(reply) => reply.into_parts(),
         Err(error) if !error.was_sent() => {
-            return report(News::Failed(CallError::Unreachable(error.to_string())));
+            return report(OwnReply::Failed(OwnRequestError::Unreachable(
+                error.to_string(),
+            )));
         }
-        Err(error) => return report(News::Failed(CallError::Cut(error.to_string()))),
+        Err(error) => return report(OwnReply::Failed(OwnRequestError::Cut(error.to_string()))),
     };
     let link = body.link().map(|link| carrier.get_or_init(|| link.clone()));
     let id = link.map(link_id);
     if head.status == StatusCode::FORBIDDEN {
         client.learn_account(&mut body).await;
     }
-    report(News::Head {
+    report(OwnReply::Head {
         code: head.status,
         headers: &head.headers,
         link: id,
@@ -70,7 +72,7 @@ pub async fn make(
             biased;
             frame = body.frame() => frame,
             () = &mut closing => {
-                report(News::LinkClosing);
+                report(OwnReply::ConnectionClosing);
                 continue;
             }
         };
@@ -78,15 +80,19 @@ pub async fn make(
             Some(Ok(data)) => {
                 length += data.len();
                 // Waiting for room would leave the watch behind while it still vouches.
-                if !charge.cover(tell(News::Data(&data))) {
-                    return report(News::Failed(CallError::Incomplete));
+                if !charge.cover(tell(OwnReply::Data(&data))) {
+                    return report(OwnReply::Failed(OwnRequestError::Incomplete));
                 }
             }
-            Some(Err(BodyError::Silent)) => return report(News::Failed(CallError::Silent)),
-            Some(Err(error)) => return report(News::Failed(CallError::Cut(error.to_string()))),
+            Some(Err(BodyError::Silent)) => {
+                return report(OwnReply::Failed(OwnRequestError::Silent));
+            }
+            Some(Err(error)) => {
+                return report(OwnReply::Failed(OwnRequestError::Cut(error.to_string())));
+            }
             None => {
                 client.count_reply(&call.method(), &call.target, length);
-                return report(News::End);
+                return report(OwnReply::End);
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::{
     },
     engine::HEALTH_PATH,
     sidecar::telemetry::Telemetry,
-    upstream::{Link, ReplyBody, SendError, Upstream},
+    upstream::{H2Connection, ReplyBody, SendError, Upstream},
 };
 
 const LONGEST_REFUSAL: usize = 8 * 1024;
@@ -31,7 +31,7 @@ impl Client {
         &self,
         target: &str,
         accept: &'static str,
-        link: Option<&Arc<Link>>,
+        link: Option<&Arc<H2Connection>>,
     ) -> Result<Response<ReplyBody>, SendError> {
         let sent = self.upstream.get(target, accept, link).await;
         self.count(&Method::GET, target, sent.as_ref().err());
@@ -65,7 +65,7 @@ impl Client {
     }
 
     /// The check before the local renewal of a Lease. It is counted apart from other own requests.
-    pub(super) async fn is_healthy(&self, link: Option<&Arc<Link>>) -> bool {
+    pub(super) async fn is_healthy(&self, link: Option<&Arc<H2Connection>>) -> bool {
         self.telemetry.lease_checked();
         let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", link).await else {
             return false;

@@ -20,9 +20,9 @@ use super::{
     notices::Notices,
 };
 use crate::{
-    engine::{Call, CallId, Effect, Engine, HandBack, Hold, News, TICK, Waited},
+    engine::{Effect, Engine, HandBack, Hold, OwnReply, OwnRequest, RequestId, TICK, Waited},
     throttle::Throttle,
-    upstream::Link,
+    upstream::H2Connection,
 };
 
 const HAND_BACK_WAIT: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ pub struct Driver {
     engine: Arc<Mutex<Engine>>,
     client: Client,
     clock: Clock,
-    calls: Mutex<HashMap<CallId, (Running, Carrier)>>,
+    calls: Mutex<HashMap<RequestId, (Running, Carrier)>>,
     /// Wakes those who wait for a try at a hand-back to end.
     handed_back: Notify,
     hand_back_warnings: Throttle,
@@ -69,7 +69,7 @@ impl Driver {
         drop(engine);
         for effect in effects {
             match effect {
-                Effect::Call(call) => self.spawn(call),
+                Effect::Send(call) => self.spawn(call),
                 Effect::Cancel(call) => match self.calls.lock().remove(&call) {
                     Some((Running::Own(task), _)) => task.abort(),
                     Some((Running::Stream(stop), _)) => stop.cancel(),
@@ -106,7 +106,12 @@ impl Driver {
     }
 
     /// Lets the engine end a stream, and check on its connection.
-    pub fn adopt(&self, stream: CallId, stop: CancellationToken, link: Option<Arc<Link>>) {
+    pub fn adopt(
+        &self,
+        stream: RequestId,
+        stop: CancellationToken,
+        link: Option<Arc<H2Connection>>,
+    ) {
         let carrier = link.map_or_else(OnceLock::new, OnceLock::from);
         self.calls
             .lock()
@@ -138,7 +143,7 @@ impl Driver {
         });
     }
 
-    fn spawn(self: &Arc<Self>, call: Call) {
+    fn spawn(self: &Arc<Self>, call: OwnRequest) {
         let mut calls = self.calls.lock();
         let beside = call
             .beside
@@ -146,10 +151,10 @@ impl Driver {
         let (id, driver, carrier) = (call.id, self.clone(), Carrier::default());
         let shared = carrier.clone();
         let task = tokio::spawn(async move {
-            let report = |news: News<'_>| {
+            let report = |news: OwnReply<'_>| {
                 driver.enter(|engine, now| {
-                    engine.news(id, news, now);
-                    engine.held_by(id)
+                    engine.own_reply(id, news, now);
+                    engine.bytes_buffered_for(id)
                 })
             };
             call::make(&driver.client, &call, beside, &shared, report).await;

@@ -15,8 +15,8 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use super::{coalesce::Coalesced, inspect::Inspector, renew::Turn};
 use crate::{
     engine::Inspection,
-    memory::Pace,
-    upstream::{BodyError, Link, ReplyBody},
+    memory::Backpressure,
+    upstream::{BodyError, H2Connection, ReplyBody},
 };
 
 /// How long a watch that is to stop waits for more of an unfinished event.
@@ -36,7 +36,7 @@ pub struct Relay {
     /// What has been read, and inspected, but not passed on.
     start: Bytes,
     rest: ReplyBody,
-    pace: Pace,
+    pace: Backpressure,
     pub inspector: Option<Inspector>,
     stop: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     /// Runs while it is to stop, and waits for the rest of an event.
@@ -48,7 +48,7 @@ impl Relay {
         Self {
             start,
             rest,
-            pace: Pace::default(),
+            pace: Backpressure::default(),
             inspector: None,
             stop: None,
             stall: None,
@@ -67,7 +67,7 @@ impl Relay {
         Some(())
     }
 
-    pub fn link(&self) -> Option<Arc<Link>> {
+    pub fn link(&self) -> Option<Arc<H2Connection>> {
         self.rest.link().cloned()
     }
 

@@ -20,7 +20,7 @@ use crate::{
         reply::Reply,
         route::{Route, Verb},
     },
-    engine::{Forwarded, Incoming, Opening, Outcome, Reason, Ticket},
+    engine::{Forwarded, InFlight, Incoming, NewStream, Outcome, Reason},
     memory,
     report::{Exchange, Replied},
     sidecar::{driver::link_id, telemetry::UpstreamError},
@@ -33,7 +33,7 @@ use crate::{
 pub struct Forward<'a> {
     proxy: &'a Proxy,
     request: Incoming<'a>,
-    ticket: Option<Ticket>,
+    ticket: Option<InFlight>,
     /// By the engine's clock.
     sent: Instant,
     started: Instant,
@@ -42,7 +42,12 @@ pub struct Forward<'a> {
 }
 
 impl<'a> Forward<'a> {
-    pub fn new(proxy: &'a Proxy, request: Incoming<'a>, ticket: Ticket, started: Instant) -> Self {
+    pub fn new(
+        proxy: &'a Proxy,
+        request: Incoming<'a>,
+        ticket: InFlight,
+        started: Instant,
+    ) -> Self {
         Self {
             proxy,
             request,
@@ -161,7 +166,7 @@ impl<'a> Forward<'a> {
     fn inspector(
         &self,
         reply: &response::Parts,
-        opening: Option<&Opening>,
+        opening: Option<&NewStream>,
         body: Option<&ReplyBody>,
     ) -> Option<Inspector> {
         if !matches!(self.request.route.verb, Verb::List | Verb::Watch) {

@@ -14,7 +14,7 @@ use crate::{
         body::MAX_BODY,
         route::{Route, Verb, decode_path},
     },
-    engine::{Incoming, Verdict},
+    engine::{Decision, Incoming},
     listener::Hangup,
     report::{Exchange, Replied},
     upstream::{Payload, is_upgrade},
@@ -75,10 +75,10 @@ impl Proxy {
             let verdict = self.engine.enter(|engine, now| {
                 // A hand-back may have begun during the hold, which then counts for nothing.
                 let held = held_answer.take();
-                if !has_waited && engine.must_wait(&request) {
+                if !has_waited && engine.awaits_hand_back(&request) {
                     return Err(First::HandBack);
                 }
-                if !has_read && engine.needs_read(&request, now) {
+                if !has_read && engine.needs_lease_read(&request, now) {
                     return Err(First::Read);
                 }
                 Ok(match held {
@@ -87,14 +87,14 @@ impl Proxy {
                 })
             });
             let local = match verdict {
-                Ok(Verdict::Answer(answer)) => local::answer(&answer),
-                Ok(Verdict::Hold(hold)) => {
+                Ok(Decision::Answer(answer)) => local::answer(&answer),
+                Ok(Decision::Hold(hold)) => {
                     let waited = self.engine.wait(&hold).await;
                     held_answer = Some((hold, waited));
                     continue;
                 }
-                Ok(Verdict::Join(join)) => self.streams.join(&join),
-                Ok(Verdict::Forward(ticket)) => {
+                Ok(Decision::Join(join)) => self.streams.join(&join),
+                Ok(Decision::Forward(ticket)) => {
                     let mut forward = Forward::new(self, request, ticket, started);
                     forward.is_over_budget = is_over_budget;
                     let payload = Payload::new(start.clone(), rest);

@@ -15,7 +15,7 @@ use tower::BoxError;
 use super::{body::Body, local};
 use crate::{
     api::{media, route::Route},
-    listener::{Door, Hangup, Severed},
+    listener::{AcceptGate, Hangup, Severed},
     sidecar::{
         driver::Driver,
         telemetry::{Telemetry, UpstreamError},
@@ -45,7 +45,7 @@ pub struct Outage {
     upstream: Arc<Upstream>,
     engine: Arc<Driver>,
     apiserver: watch::Sender<Apiserver>,
-    door: Door,
+    door: AcceptGate,
 }
 
 impl Outage {
@@ -54,11 +54,11 @@ impl Outage {
             upstream,
             engine,
             apiserver: watch::Sender::new(Apiserver::Reachable),
-            door: Door::default(),
+            door: AcceptGate::default(),
         }
     }
 
-    pub(super) fn door(&self) -> Door {
+    pub(super) fn door(&self) -> AcceptGate {
         self.door.clone()
     }
 

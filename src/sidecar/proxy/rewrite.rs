@@ -7,7 +7,7 @@ use crate::{
         media::{Encoding, Media},
         websocket,
     },
-    engine::Ticket,
+    engine::InFlight,
 };
 
 const OF_WEBSOCKETS: [HeaderName; 6] = [
@@ -21,7 +21,7 @@ const OF_WEBSOCKETS: [HeaderName; 6] = [
 
 /// A watch that is thinned, or that starts a stream, is asked for in a form that can be cut into
 /// events: uncompressed, and without WebSocket. `None` for a request that goes as it came.
-pub fn for_upstream(request: &Parts, ticket: &Ticket, is_thinned: bool) -> Option<Box<Parts>> {
+pub fn for_upstream(request: &Parts, ticket: &InFlight, is_thinned: bool) -> Option<Box<Parts>> {
     let must_be_plain = is_thinned || ticket.query().is_some();
     let mut head = (must_be_plain || ticket.body().is_some()).then(|| Box::new(request.clone()))?;
     if let Some(body) = ticket.body() {

@@ -9,7 +9,7 @@ use tower::BoxError;
 
 use super::{Proxy, body::Body, outage};
 use crate::{
-    listener::{Door, Handler, Peer},
+    listener::{AcceptGate, Handler, Peer},
     upstream::BodyError,
 };
 
@@ -25,7 +25,7 @@ impl Handler for Proxy {
         reply.map(|body| body.map_err(outage::break_off as _))
     }
 
-    fn door(&self) -> Door {
+    fn door(&self) -> AcceptGate {
         self.outage.door()
     }
 }

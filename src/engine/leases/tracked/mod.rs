@@ -101,7 +101,7 @@ pub struct Tracked {
     imagined: Option<Instant>,
 }
 
-enum Decision {
+enum Handling {
     Answer(Answer),
     Hold(Hold),
     Forward(Reason),
@@ -109,7 +109,7 @@ enum Decision {
     Edited(Reason, Bytes, Purpose),
 }
 
-const UNTOUCHED: Decision = Decision::Forward(Reason::AlwaysForwarded);
+const UNTOUCHED: Handling = Handling::Forward(Reason::AlwaysForwarded);
 
 impl Tracked {
     pub fn offer(
@@ -134,14 +134,14 @@ impl Tracked {
             None => self.read(form, ledger, cx),
         };
         let (reason, body, purpose) = match decision {
-            Decision::Answer(answer) => return Offer::Answer(answer),
-            Decision::Hold(hold) => {
+            Handling::Answer(answer) => return Offer::Answer(answer),
+            Handling::Hold(hold) => {
                 self.last_write = Some(cx.now);
                 self.follows_write = follows_write;
                 return Offer::Hold(hold);
             }
-            Decision::Forward(reason) => (reason, None, Purpose::Plain),
-            Decision::Edited(reason, body, purpose) => (reason, Some(body), purpose),
+            Handling::Forward(reason) => (reason, None, Purpose::Plain),
+            Handling::Edited(reason, body, purpose) => (reason, Some(body), purpose),
         };
         if is_write {
             self.last_write = Some(cx.now);
@@ -195,7 +195,7 @@ impl Tracked {
     }
 
     /// Only a stretched Lease is read locally. Any other may be a heartbeat or a lock.
-    fn read(&mut self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Decision {
+    fn read(&mut self, form: Id, ledger: &mut Ledger, cx: &Context<'_>) -> Handling {
         let Some(record) = &self.record else {
             return UNTOUCHED;
         };
@@ -208,15 +208,15 @@ impl Tracked {
             return UNTOUCHED;
         }
         if let Err(reason) = self.stands(record, form, ledger, cx) {
-            return Decision::Forward(reason);
+            return Handling::Forward(reason);
         }
         if ledger
             .shown
             .outdate(record.sent, Some(ShownChanges::id_of(cx.key)))
         {
-            return Decision::Forward(Reason::Outdated);
+            return Handling::Forward(Reason::Outdated);
         }
-        Decision::Answer(self.disguise(record).unwrap_or_else(|| record.answer()))
+        Handling::Answer(self.disguise(record).unwrap_or_else(|| record.answer()))
     }
 
     fn write(
@@ -226,12 +226,12 @@ impl Tracked {
         incoming: &Incoming<'_>,
         ledger: &mut Ledger,
         cx: &Context<'_>,
-    ) -> Decision {
+    ) -> Handling {
         let Some(record) = &self.record else {
             return UNTOUCHED;
         };
         let edited = |edit: Edit<'_>, purpose| match edit_body(edit, &lease, incoming) {
-            Some(body) => Decision::Edited(Reason::AlwaysForwarded, body, purpose),
+            Some(body) => Handling::Edited(Reason::AlwaysForwarded, body, purpose),
             None => UNTOUCHED,
         };
         let (stored, stretch) = (&record.lease, self.stretch.as_ref());
@@ -290,7 +290,7 @@ impl Tracked {
         lease: &Lease,
         ledger: &mut Ledger,
         cx: &Context<'_>,
-    ) -> Option<Decision> {
+    ) -> Option<Handling> {
         let record = self.record.as_ref()?;
         let stretch = self.own_stretch(&record.lease)?;
         let gap = self.since_success(cx.now);
@@ -312,12 +312,12 @@ impl Tracked {
         match (watch, cx.wait) {
             (Some(watch), Wait::NotYet) => {
                 let limit = (lease.duration() / HEALTH_CHECK_SHARE).min(LONGEST_HEALTH_CHECK);
-                return Some(Decision::Hold(Hold::for_health_check(watch, limit)));
+                return Some(Handling::Hold(Hold::for_health_check(watch, limit)));
             }
             (Some(watch), Wait::Drained(checked)) if watch == checked => {}
             _ => {
                 self.note_failed_check(lease, cx);
-                return Some(Decision::Forward(Reason::Unhealthy));
+                return Some(Handling::Forward(Reason::Unhealthy));
             }
         }
         let answer = record.show_as(lease.seconds, &lease.renewed)?;
@@ -326,7 +326,7 @@ impl Tracked {
         stretch.renewals.last = lease.clone();
         (self.last_success, self.last_write) = (Some(cx.now), Some(cx.now));
         self.failed_checks = None;
-        Some(Decision::Answer(answer))
+        Some(Handling::Answer(answer))
     }
 
     /// Where checks never pass, as when a gateway hides `/healthz`, a stretch would only cost.
@@ -345,7 +345,7 @@ impl Tracked {
         incoming: &Incoming<'_>,
         ledger: &mut Ledger,
         cx: &Context<'_>,
-    ) -> Decision {
+    ) -> Handling {
         // A retry has the `renewTime` of its first try, so that hand-back could undo this stretch.
         if self.is_being_handed_back() {
             return UNTOUCHED;
@@ -366,10 +366,10 @@ impl Tracked {
             return UNTOUCHED;
         };
         if self.failed_checks.is_some_and(|(_, until)| cx.now < until) {
-            return Decision::Forward(Reason::Unhealthy);
+            return Handling::Forward(Reason::Unhealthy);
         }
         if let Err(reason) = ledger.vouches_since(cx.key, cx.now, cx.now) {
-            return Decision::Forward(reason);
+            return Handling::Forward(reason);
         }
         if cx.settings.observe_only {
             return self.imagine(ledger, cx);
@@ -386,16 +386,16 @@ impl Tracked {
             return UNTOUCHED;
         };
         self.stretch = Some(stretch);
-        Decision::Edited(Reason::Stretched, body, Purpose::Stretch(length))
+        Handling::Edited(Reason::Stretched, body, Purpose::Stretch(length))
     }
 
     /// `Observed` for all but one request in each stretch that there would be.
-    fn imagine(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Decision {
+    fn imagine(&mut self, ledger: &mut Ledger, cx: &Context<'_>) -> Handling {
         if let Err(reason) = ledger.vouches_since(cx.key, cx.now, cx.now) {
-            return Decision::Forward(reason);
+            return Handling::Forward(reason);
         }
         if self.imagined > Some(cx.now) {
-            return Decision::Forward(Reason::Observed);
+            return Handling::Forward(Reason::Observed);
         }
         let seconds = self.record.as_ref().map_or(0, |it| it.lease.seconds);
         let plan = stretch::plan(seconds, cx.settings.stretch_leases.unwrap_or_default());

@@ -14,7 +14,7 @@ use crate::{
     },
     engine::{
         answer::Answer,
-        key::{ObjectKey, Reach},
+        key::{ObjectKey, ScopeHash},
         ledger::{object::Known, proofs::Span},
         request::Subject,
     },
@@ -64,11 +64,11 @@ impl Observer {
     }
 
     /// `own` is what was withheld for this write itself.
-    pub fn write_began(&self, reach: Reach, own: Option<&Withheld>) {
+    pub fn write_began(&self, reach: ScopeHash, own: Option<&Withheld>) {
         let reached = self
             .in_flight
             .iter()
-            .filter(|(key, _)| Reach::over(key).any(|it| it == reach));
+            .filter(|(key, _)| ScopeHash::over(key).any(|it| it == reach));
         for flag in reached.filter_map(|(_, flag)| flag.upgrade()) {
             flag.fetch_or(
                 own.is_none_or(|own| !Arc::ptr_eq(&own.is_overlapped, &flag)),

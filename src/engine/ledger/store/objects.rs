@@ -10,13 +10,13 @@ use crate::{
     engine::{
         cache::{Cache, Dropped, Weighed},
         coverage::WatchId,
-        key::{Kinds, ObjectKey, Reach},
+        key::{Kinds, ObjectKey, ScopeHash},
         ledger::{diagnose::Diagnosis, object::Known, proofs::ALLOCATION},
     },
 };
 
 /// A row of the index, in a tree that is two thirds full.
-const ROW: usize = 3 * size_of::<(Reach, ObjectKey)>() / 2;
+const ROW: usize = 3 * size_of::<(ScopeHash, ObjectKey)>() / 2;
 /// Every object has a row under the first of these, and one under the second or under each label.
 /// It also has one under its name, and one under its uid.
 const ANY: &str = "";
@@ -37,16 +37,16 @@ pub struct Entry {
     /// Those of the newest version.
     labels: Option<Labels>,
     /// Stands for the uid of the newest version that was shown.
-    uid: Option<Reach>,
+    uid: Option<ScopeHash>,
     /// Its key, its labels and their rows.
     names_weight: usize,
 }
 
 pub struct Objects {
     entries: Cache<ObjectKey, Entry>,
-    index: BTreeSet<(Reach, ObjectKey)>,
+    index: BTreeSet<(ScopeHash, ObjectKey)>,
     /// Lets traffic on other resources pass without being read.
-    per_resource: HashMap<Reach, usize>,
+    per_resource: HashMap<ScopeHash, usize>,
     last_id: u64,
 }
 
@@ -88,7 +88,7 @@ impl Objects {
     }
 
     pub fn tracks(&self, resource: Resource<'_>) -> bool {
-        self.per_resource.contains_key(&Reach::of(resource))
+        self.per_resource.contains_key(&ScopeHash::of(resource))
     }
 
     pub fn get(&self, key: &str) -> Option<&Entry> {
@@ -107,7 +107,7 @@ impl Objects {
         self.last_id += 1;
         *self
             .per_resource
-            .entry(Reach::of(key.resource()))
+            .entry(ScopeHash::of(key.resource()))
             .or_default() += 1;
         self.index.extend(rows(key, None));
         let (misses, last_list, diagnosis, labels) = Default::default();
@@ -152,7 +152,7 @@ impl Objects {
     }
 
     pub fn set_uid(&mut self, key: &str, uid: &str) {
-        let uid = Reach::uid(uid);
+        let uid = ScopeHash::uid(uid);
         let old = match self.change(key, |entry| entry.uid.replace(uid)) {
             Some(old) if old != Some(uid) => old,
             _ => return,
@@ -168,13 +168,17 @@ impl Objects {
 
     /// The rows share the key that is stored.
     fn stored_key(&self, key: &str) -> Option<ObjectKey> {
-        let (_, key) = self.index.get(&(Reach::of(ANY), key.into()))?;
+        let (_, key) = self.index.get(&(ScopeHash::of(ANY), key.into()))?;
         Some(key.clone())
     }
 
     /// Those outside `group` that have a uid, or a namespace and name. The group's own are not
     /// visited, since an aggregated API may give all its objects one uid.
-    pub fn with_tag_outside(&self, tag: Reach, group: &str) -> impl Iterator<Item = &ObjectKey> {
+    pub fn with_tag_outside(
+        &self,
+        tag: ScopeHash,
+        group: &str,
+    ) -> impl Iterator<Item = &ObjectKey> {
         let row = |key: &str| (tag, ObjectKey::from(key));
         // A key begins with its group and a slash, and `0` is the character after that.
         let before = self.index.range(row("")..row(&format!("{group}/")));
@@ -241,7 +245,7 @@ impl Objects {
         resource: Resource<'_>,
         namespace: &str,
     ) -> impl Iterator<Item = &ObjectKey> + use<'_> {
-        let (tag, prefix) = (Reach::of(tag), ObjectKey::prefix(resource, namespace));
+        let (tag, prefix) = (ScopeHash::of(tag), ObjectKey::prefix(resource, namespace));
         let rows = self.index.range((tag, prefix.clone())..);
         rows.take_while(move |(own, key)| *own == tag && key.as_str().starts_with(prefix.as_str()))
             .map(|(_, key)| key)
@@ -253,7 +257,7 @@ impl Objects {
             if let Some(uid) = entry.uid {
                 self.index.remove(&(uid, key.clone()));
             }
-            let resource = Reach::of(key.resource());
+            let resource = ScopeHash::of(key.resource());
             match self.per_resource.get_mut(&resource) {
                 Some(count) if *count > 1 => *count -= 1,
                 _ => drop(self.per_resource.remove(&resource)),
@@ -262,18 +266,18 @@ impl Objects {
     }
 }
 
-fn rows(key: &ObjectKey, labels: Option<&Labels>) -> impl Iterator<Item = (Reach, ObjectKey)> {
+fn rows(key: &ObjectKey, labels: Option<&Labels>) -> impl Iterator<Item = (ScopeHash, ObjectKey)> {
     label_rows(key, labels)
-        .chain([Reach::of(ANY), Reach::namesakes(key)].map(|tag| (tag, key.clone())))
+        .chain([ScopeHash::of(ANY), ScopeHash::namesakes(key)].map(|tag| (tag, key.clone())))
 }
 
 fn label_rows(
     key: &ObjectKey,
     labels: Option<&Labels>,
-) -> impl Iterator<Item = (Reach, ObjectKey)> {
+) -> impl Iterator<Item = (ScopeHash, ObjectKey)> {
     let unknown = labels.is_none().then_some(UNKNOWN_LABELS);
     let tags = labels.into_iter().flat_map(Labels::pairs).chain(unknown);
-    tags.map(|tag| (Reach::of(tag), key.clone()))
+    tags.map(|tag| (ScopeHash::of(tag), key.clone()))
 }
 
 fn names_weight(key: &ObjectKey, labels: Option<&Labels>) -> usize {

@@ -7,7 +7,7 @@ use super::{
     setbacks::{SHORTEST_WAIT, Setbacks},
 };
 use crate::engine::{
-    effect::{CallError, Notice, WatchEnding},
+    effect::{Notice, OwnRequestError, WatchEnding},
     ledger::Void,
 };
 
@@ -57,7 +57,12 @@ impl Slot {
         );
     }
 
-    pub fn start_over(&mut self, cause: &str, error: Option<&CallError>, cx: &mut Context<'_>) {
+    pub fn start_over(
+        &mut self,
+        cause: &str,
+        error: Option<&OwnRequestError>,
+        cx: &mut Context<'_>,
+    ) {
         let (resource, cause) = (self.target.resource.clone(), cause.to_owned());
         cx.calls.tell(Notice::ProofsDropped { resource, cause });
         self.forget_old_setbacks(cx);
@@ -66,10 +71,10 @@ impl Slot {
         self.wait(error, cx);
     }
 
-    pub(super) fn fail(&mut self, error: CallError, cx: &mut Context<'_>) {
+    pub(super) fn fail(&mut self, error: OwnRequestError, cx: &mut Context<'_>) {
         let resource = self.target.resource.clone();
-        let is_gone = matches!(error, CallError::Unserved) || error.code() == Some(404);
-        let is_unwatchable = matches!(error, CallError::Unwatchable)
+        let is_gone = matches!(error, OwnRequestError::Unserved) || error.code() == Some(404);
+        let is_unwatchable = matches!(error, OwnRequestError::Unwatchable)
             || matches!(error.code(), Some(400 | 405 | 406 | 422 | 501));
         let is_forbidden = error.code() == Some(403);
         self.setbacks.refusals += u32::from(is_forbidden);
@@ -80,7 +85,7 @@ impl Slot {
                 cx.calls.tell(Notice::Unwatchable { resource, error });
                 self.stop(End::Unwatchable, cx);
             }
-            CallError::Refused { verb, .. }
+            OwnRequestError::Refused { verb, .. }
                 if is_forbidden
                     && (!self.has_run || self.setbacks.refusals > FORGIVEN_REFUSALS) =>
             {
@@ -96,10 +101,10 @@ impl Slot {
         }
     }
 
-    pub(super) fn wait(&mut self, error: Option<&CallError>, cx: &mut Context<'_>) {
+    pub(super) fn wait(&mut self, error: Option<&OwnRequestError>, cx: &mut Context<'_>) {
         let spread = cx.now + cx.spread.mul_f64(cx.rng.f64());
         let until = spread + self.setbacks.wait_after(error, cx.rng);
-        let earliest = if matches!(error, Some(CallError::Unreachable(_))) {
+        let earliest = if matches!(error, Some(OwnRequestError::Unreachable(_))) {
             spread + SHORTEST_WAIT
         } else {
             until

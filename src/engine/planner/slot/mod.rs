@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use setbacks::{Pace, Setbacks};
+use setbacks::{Pacing, Setbacks};
 
 use super::{
     calls::{Calls, Purpose, Step},
@@ -19,7 +19,7 @@ use crate::{
     api::{ResourceVersion, list::ListReader, route::Verb},
     engine::{
         coverage::{Need, Start, WatchId},
-        effect::{CallError, CallId, LinkId, Notice, WatchEnding, WatchState},
+        effect::{ConnectionId, Notice, OwnRequestError, RequestId, WatchEnding, WatchState},
         ledger::{Check, Ledger, Survey},
         settings::Settings,
     },
@@ -44,14 +44,14 @@ enum Phase {
     },
     /// The list comes first, since it is what RBAC refuses. Next: discovery, or at once a stream if
     /// it resumes one, whose version the list's must not be below.
-    Listing(CallId, Option<ResourceVersion>),
+    Listing(RequestId, Option<ResourceVersion>),
     /// Next: a stream from the listed version.
-    Discovering(CallId, Listed),
+    Discovering(RequestId, Listed),
     /// The same, by another watch's call. From its list to its stream a watch always hangs on a
     /// call, which a restart of the apiserver would cut. So if this one fails, it lists again.
-    Sharing(CallId, Listed),
-    Opening {
-        call: CallId,
+    Sharing(RequestId, Listed),
+    NewStream {
+        call: RequestId,
         from: ResourceVersion,
         start: Start,
         due: Instant,
@@ -65,17 +65,17 @@ enum Phase {
 struct Listed {
     version: ResourceVersion,
     sent: Instant,
-    link: Option<LinkId>,
+    link: Option<ConnectionId>,
 }
 
 pub struct Stream {
-    pub call: CallId,
-    pub link: Option<LinkId>,
+    pub call: RequestId,
+    pub link: Option<ConnectionId>,
     opened: Instant,
     /// `None` once its successor has been started.
     renew_at: Option<Instant>,
     is_link_closing: bool,
-    survey: Option<CallId>,
+    survey: Option<RequestId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -110,7 +110,7 @@ pub struct Slot {
     last_needed: Instant,
     phase: Phase,
     setbacks: Setbacks,
-    surveys: Pace,
+    surveys: Pacing,
 }
 
 impl Slot {
@@ -129,7 +129,7 @@ impl Slot {
                 resume: None,
             },
             setbacks: Setbacks::new(cx.rng),
-            surveys: Pace::default(),
+            surveys: Pacing::default(),
             renews: None,
         }
     }
@@ -222,7 +222,7 @@ impl Slot {
         Some(heir)
     }
 
-    pub fn take(&mut self, call: CallId, step: Step, cx: &mut Context<'_>) {
+    pub fn take(&mut self, call: RequestId, step: Step, cx: &mut Context<'_>) {
         match (&mut self.phase, step) {
             (&mut Phase::Discovering(_, listed), Step::Discovered(resources)) => self.discovered(
                 cx.discovery.answered(&self.target, Some(resources)),
@@ -258,7 +258,7 @@ impl Slot {
                 ),
             },
             (
-                &mut Phase::Opening {
+                &mut Phase::NewStream {
                     from, start, due, ..
                 },
                 Step::Opened { encoding, link },
@@ -286,13 +286,13 @@ impl Slot {
                 self.has_run = true;
             }
             // Health checks can no longer reach the apiserver behind the stream, so it moves.
-            (Phase::Streaming(stream), Step::LinkClosing) if stream.call == call => {
+            (Phase::Streaming(stream), Step::ConnectionClosing) if stream.call == call => {
                 stream.renew_at = stream
                     .renew_at
                     .min(Some(cx.now + cx.spread.mul_f64(cx.rng.f64())));
                 stream.is_link_closing = true;
             }
-            (Phase::Streaming(stream), Step::Closed | Step::Failed(CallError::Cut(_)))
+            (Phase::Streaming(stream), Step::Closed | Step::Failed(OwnRequestError::Cut(_)))
                 if stream.call == call =>
             {
                 self.closed(cx)
@@ -311,7 +311,7 @@ impl Slot {
             // It is tried once. An apiserver that is unreachable even briefly may come back changed.
             (
                 Phase::Listing(_, Some(_))
-                | Phase::Opening {
+                | Phase::NewStream {
                     start: Start::Resumed,
                     ..
                 },
@@ -325,7 +325,7 @@ impl Slot {
     }
 
     /// The apiserver has replied to `call`, which this watch may have been waiting for.
-    pub fn share(&mut self, call: CallId, cx: &mut Context<'_>) {
+    pub fn share(&mut self, call: RequestId, cx: &mut Context<'_>) {
         if let Phase::Sharing(shared, listed) = self.phase
             && shared == call
         {
@@ -361,7 +361,7 @@ impl Slot {
     }
 
     /// A list of one, so that its cost does not follow the cluster.
-    fn ask_version(&self, cx: &mut Context<'_>) -> CallId {
+    fn ask_version(&self, cx: &mut Context<'_>) -> RequestId {
         self.call(self.listing(None), self.target.list(1, None), cx)
     }
 
@@ -386,7 +386,7 @@ impl Slot {
         &mut self,
         from: ResourceVersion,
         start: Start,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
         cx: &mut Context<'_>,
     ) {
         let seconds = cx.rng.u64(link.map_or(SECONDS_ON_HTTP1, |_| SECONDS));
@@ -401,7 +401,7 @@ impl Slot {
             self.target.watch(from, seconds),
             cx,
         );
-        self.phase = Phase::Opening {
+        self.phase = Phase::NewStream {
             call,
             from,
             start,
@@ -414,7 +414,7 @@ impl Slot {
         purpose: Purpose,
         request: (String, &'static str),
         cx: &mut Context<'_>,
-    ) -> CallId {
+    ) -> RequestId {
         cx.calls.start(
             (self.id, self.target.resource.clone()),
             purpose,
@@ -428,9 +428,9 @@ impl Slot {
     fn enter(&mut self, phase: Phase, cx: &mut Context<'_>) {
         let calls = match std::mem::replace(&mut self.phase, phase) {
             Phase::Waiting { .. } | Phase::Sharing(..) | Phase::Ended(_) => [None, None],
-            Phase::Listing(call, _) | Phase::Discovering(call, _) | Phase::Opening { call, .. } => {
-                [Some(call), None]
-            }
+            Phase::Listing(call, _)
+            | Phase::Discovering(call, _)
+            | Phase::NewStream { call, .. } => [Some(call), None],
             Phase::Streaming(stream) => {
                 self.state = WatchState::Down;
                 [Some(stream.call), stream.survey]

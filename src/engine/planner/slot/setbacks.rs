@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use crate::engine::effect::CallError;
+use crate::engine::effect::OwnRequestError;
 
 pub const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -38,10 +38,14 @@ impl Setbacks {
         }
     }
 
-    pub fn wait_after(&mut self, error: Option<&CallError>, rng: &mut fastrand::Rng) -> Duration {
+    pub fn wait_after(
+        &mut self,
+        error: Option<&OwnRequestError>,
+        rng: &mut fastrand::Rng,
+    ) -> Duration {
         let (backoff, asked) = match error {
-            Some(CallError::Unreachable(_)) => (&mut self.unreachable, None),
-            Some(CallError::Refused { retry_after, .. }) => (&mut self.failed, *retry_after),
+            Some(OwnRequestError::Unreachable(_)) => (&mut self.unreachable, None),
+            Some(OwnRequestError::Refused { retry_after, .. }) => (&mut self.failed, *retry_after),
             _ => (&mut self.failed, None),
         };
         let asked = asked.map(|asked| asked.mul_f64(1.0 + rng.f64() / 4.0));
@@ -51,12 +55,12 @@ impl Setbacks {
 
 /// Spaces out the surveys of a watch that keeps falling behind, as under an overloaded apiserver.
 #[derive(Default)]
-pub struct Pace {
+pub struct Pacing {
     last: Option<Instant>,
     wait: Duration,
 }
 
-impl Pace {
+impl Pacing {
     pub fn admit(&mut self, now: Instant) -> bool {
         self.wait = match self.last.map(|last| now - last) {
             Some(since) if since < self.wait => return false,

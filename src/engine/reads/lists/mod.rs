@@ -18,7 +18,7 @@ use crate::{
         answer::Answer,
         cache::{Cache, Dropped, Weighed},
         coverage::Need,
-        key::{Kinds, ObjectKey, Reach, ResourceKey},
+        key::{Kinds, ObjectKey, ResourceKey, ScopeHash},
         ledger::{Ledger, Sighting},
         offer::Offer,
         reason::Reason,
@@ -73,7 +73,7 @@ pub struct SentList {
 pub struct Lists {
     settings: Settings,
     entries: Cache<Fingerprint, Entry>,
-    resources: HashMap<Reach, Followed>,
+    resources: HashMap<ScopeHash, Followed>,
 }
 
 impl Weighed for Entry {
@@ -162,7 +162,7 @@ impl Lists {
     ) {
         let (scope, resource) = (&forward.scope, forward.scope.resource());
         // The replay would have come before a write that has passed through since.
-        let followed = self.resources.get(&Reach::of(resource));
+        let followed = self.resources.get(&ScopeHash::of(resource));
         let is_overtaken = ledger.is_being_written(resource, now)
             || followed.is_none_or(|it| it.doubted >= forward.sent);
         if is_overtaken && !matches!(code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
@@ -194,7 +194,7 @@ impl Lists {
             ..
         } = forward;
         ledger.sightings.follow(scope.resource());
-        let followed = self.resources.entry(Reach::of(scope.resource()));
+        let followed = self.resources.entry(ScopeHash::of(scope.resource()));
         followed.or_insert_with(|| Followed::since(now));
         if self.entries.peek(&key).is_some_and(|it| it.sent > sent) {
             return;
@@ -228,7 +228,7 @@ impl Lists {
         let (scope, origin) = (&forward.scope, Origin::new(&forward.api_version, ""));
         let contents = Contents::read(scope, forward.selector.clone(), origin, reply);
         let contents = contents.ok_or(Reason::List)?;
-        let followed = self.resources.get(&Reach::of(scope.resource()));
+        let followed = self.resources.get(&ScopeHash::of(scope.resource()));
         let followed = followed
             .filter(|it| it.allows(contents.version, forward.sent))
             .ok_or(Reason::Changed)?;
@@ -267,7 +267,7 @@ impl Lists {
     }
 
     pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
-        let Some(followed) = self.resources.get_mut(&Reach::of(sighting.resource())) else {
+        let Some(followed) = self.resources.get_mut(&ScopeHash::of(sighting.resource())) else {
             return;
         };
         match (sighting.version(), followed.newest) {
@@ -345,7 +345,7 @@ impl Lists {
     }
 
     fn unlist(&mut self, key: &Fingerprint, scope: &ObjectKey) {
-        if let Some(followed) = self.resources.get_mut(&Reach::of(scope.resource()))
+        if let Some(followed) = self.resources.get_mut(&ScopeHash::of(scope.resource()))
             && let Some(keys) = followed.replays.get_mut(scope.namespace())
         {
             keys.retain(|own| own != key);
@@ -356,7 +356,7 @@ impl Lists {
     }
 
     fn neighbours(&mut self, scope: &ObjectKey) -> Option<&mut Vec<Fingerprint>> {
-        let followed = self.resources.get_mut(&Reach::of(scope.resource()))?;
+        let followed = self.resources.get_mut(&ScopeHash::of(scope.resource()))?;
         Some(
             followed
                 .replays

@@ -14,8 +14,8 @@ use crate::{
         rules_review,
     },
     engine::{
-        Call, CallError, CallId, Effect, Engine, HandBack, Incoming, LinkId, News, Outcome, Policy,
-        Reason, Settings, Ticket, Verdict, Waited, tests::review,
+        ConnectionId, Decision, Effect, Engine, HandBack, InFlight, Incoming, Outcome, OwnReply,
+        OwnRequest, OwnRequestError, Policy, Reason, RequestId, Settings, Waited, tests::review,
     },
 };
 
@@ -25,9 +25,9 @@ pub struct Sidecar {
     identity: u64,
     pub may_watch: bool,
     /// The engine's own requests that wait for a reply.
-    calls: Vec<Call>,
+    calls: Vec<OwnRequest>,
     /// Its open watches, and the version that each has reached.
-    watches: Vec<(CallId, u64)>,
+    watches: Vec<(RequestId, u64)>,
     /// The highest version that one of them has delivered.
     heard: u64,
     pub hand_backs: Vec<HandBack>,
@@ -38,7 +38,7 @@ pub struct Sidecar {
 }
 
 /// The request as it goes upstream.
-pub struct Forward(pub Ticket, pub Request);
+pub struct Forward(pub InFlight, pub Request);
 
 pub fn stretching(length: Duration) -> Settings {
     Settings {
@@ -69,7 +69,7 @@ impl Sidecar {
         let result = input(&mut self.engine, self.clock);
         for effect in self.engine.effects() {
             match effect {
-                Effect::Call(call) => self.calls.push(call),
+                Effect::Send(call) => self.calls.push(call),
                 Effect::Cancel(id) => {
                     self.calls.retain(|call| call.id != id);
                     self.watches.retain(|(call, _)| *call != id);
@@ -99,15 +99,17 @@ impl Sidecar {
         });
     }
 
-    pub fn needs_read(&self, request: &Request, now: Instant) -> bool {
-        arrive(request, |incoming| self.engine.needs_read(&incoming, now))
+    pub fn needs_lease_read(&self, request: &Request, now: Instant) -> bool {
+        arrive(request, |incoming| {
+            self.engine.needs_lease_read(&incoming, now)
+        })
     }
 
     pub fn request(&mut self, request: &Request, now: Instant) -> Result<Response, Box<Forward>> {
         let mut verdict = arrive(request, |incoming| {
             self.enter(now, |engine, now| engine.request(incoming, now))
         });
-        if let Verdict::Hold(hold) = verdict {
+        if let Decision::Hold(hold) = verdict {
             self.health_checks += 1;
             let waited = if self.is_healthy {
                 Waited::Drained
@@ -121,7 +123,7 @@ impl Sidecar {
             });
         }
         match verdict {
-            Verdict::Answer(answer) => {
+            Decision::Answer(answer) => {
                 let response = Response {
                     code: answer.head.code.as_u16(),
                     body: parse(&answer.body()),
@@ -133,18 +135,18 @@ impl Sidecar {
                 }
                 Ok(response)
             }
-            Verdict::Forward(ticket) => {
+            Decision::Forward(ticket) => {
                 let mut request = request.clone();
                 request.body = ticket.body().map_or(request.body, |body| parse(body));
                 Err(Forward(ticket, request).into())
             }
-            Verdict::Join(_) => unreachable!("it is no watch"),
-            Verdict::Hold(_) => unreachable!("it is held only once"),
+            Decision::Join(_) => unreachable!("it is no watch"),
+            Decision::Hold(_) => unreachable!("it is held only once"),
         }
     }
 
     /// Returns what the caller gets.
-    pub fn reply(&mut self, ticket: Ticket, mut response: Response, now: Instant) -> Response {
+    pub fn reply(&mut self, ticket: InFlight, mut response: Response, now: Instant) -> Response {
         let (headers, body) = (HeaderMap::new(), response.body.to_string());
         let code = StatusCode::from_u16(response.code).unwrap();
         let reply = Reply::new(code, &headers, Some(body.as_bytes()));
@@ -170,21 +172,25 @@ impl Sidecar {
             *reached += 1;
             self.heard = self.heard.max(*reached);
             let event = format!("{}\n", json!({"type": kind, "object": metadata(lease)}));
-            self.tell(call, News::Data(event.as_bytes()), now);
+            self.tell(call, OwnReply::Data(event.as_bytes()), now);
         }
     }
 
     pub fn cut_watches(&mut self, now: Instant) {
         for (call, _) in std::mem::take(&mut self.watches) {
-            self.tell(call, News::Failed(CallError::Cut("cut".into())), now);
+            self.tell(
+                call,
+                OwnReply::Failed(OwnRequestError::Cut("cut".into())),
+                now,
+            );
         }
     }
 
     fn answer(
         &mut self,
-        Call {
+        OwnRequest {
             id: call, target, ..
-        }: &Call,
+        }: &OwnRequest,
         server: &Server,
         now: Instant,
     ) {
@@ -198,10 +204,10 @@ impl Sidecar {
             let from = route.query.get("resourceVersion").unwrap();
             self.watches.push((*call, from.parse().unwrap()));
         }
-        let head = News::Head {
+        let head = OwnReply::Head {
             code,
             headers: &HeaderMap::new(),
-            link: Some(LinkId(0)),
+            link: Some(ConnectionId(0)),
         };
         self.tell(*call, head, now);
         let body = match route.verb {
@@ -216,12 +222,12 @@ impl Sidecar {
             }
             _ => json!({"resources": [{"name": "leases", "verbs": ["watch"]}]}),
         };
-        self.tell(*call, News::Data(body.to_string().as_bytes()), now);
-        self.tell(*call, News::End, now);
+        self.tell(*call, OwnReply::Data(body.to_string().as_bytes()), now);
+        self.tell(*call, OwnReply::End, now);
     }
 
-    fn tell(&mut self, call: CallId, news: News<'_>, now: Instant) {
-        self.enter(now, |engine, now| engine.news(call, news, now));
+    fn tell(&mut self, call: RequestId, news: OwnReply<'_>, now: Instant) {
+        self.enter(now, |engine, now| engine.own_reply(call, news, now));
     }
 }
 

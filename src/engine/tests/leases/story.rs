@@ -109,7 +109,7 @@ impl Story {
     }
 
     pub fn send(&mut self, request: &Request) -> Response {
-        if self.sidecar.needs_read(request, self.now) {
+        if self.sidecar.needs_lease_read(request, self.now) {
             self.send(&request.read_before());
         }
         match self.sidecar.request(request, self.now) {

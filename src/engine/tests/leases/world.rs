@@ -17,7 +17,7 @@ use super::{
     server::{Request, Response, Server, holder, seconds, version},
     sidecar::{Forward, Sidecar, stretching},
 };
-use crate::engine::{Caller, Engine, HandBack, TICK, Ticket};
+use crate::engine::{Caller, Engine, HandBack, InFlight, TICK};
 
 /// A client hangs up after this long.
 pub const TIMEOUT: Duration = Duration::from_secs(9);
@@ -43,7 +43,7 @@ struct Flight {
     request: Request,
     /// The write that it is the sidecar's read for.
     before: Option<Request>,
-    ticket: Option<Ticket>,
+    ticket: Option<InFlight>,
     /// The try that it is a step of, and whether its sidecar still runs.
     hand_back: Option<(HandBack, bool)>,
     stage: Stage,
@@ -370,7 +370,9 @@ impl World {
         let mut sidecar = self.pods[pod].sidecar.as_mut();
         sidecar.iter_mut().for_each(|it| it.is_healthy = is_healthy);
         flight.stage = match (std::mem::replace(&mut flight.stage, Stage::Lost), sidecar) {
-            (Stage::Sent { has_read: false }, Some(it)) if it.needs_read(&flight.request, now) => {
+            (Stage::Sent { has_read: false }, Some(it))
+                if it.needs_lease_read(&flight.request, now) =>
+            {
                 let read = flight.request.read_before();
                 flight.before = Some(std::mem::replace(&mut flight.request, read));
                 Stage::Sent { has_read: true }

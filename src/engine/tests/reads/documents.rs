@@ -6,7 +6,7 @@ use http::{HeaderMap, Method, header};
 
 use super::*;
 use crate::engine::{
-    Ticket, Verdict,
+    Decision, InFlight,
     tests::rig::{DEFINITIONS, Sent, event},
 };
 
@@ -54,7 +54,7 @@ impl Page {
 
 struct Flight {
     page: Page,
-    ticket: Ticket,
+    ticket: InFlight,
     sent: Instant,
     identity: u64,
     edition: u32,
@@ -101,9 +101,9 @@ impl Catalog {
     /// Returns whether it was replayed. If not, the apiserver has made its reply.
     fn start(&mut self, page: Page, sent: &Sent, caller: Caller) -> bool {
         let answer = match self.rig.ask(sent, caller) {
-            Verdict::Answer(answer) => answer,
-            Verdict::Join(_) | Verdict::Hold(_) => unreachable!("no watch has a part in it"),
-            Verdict::Forward(ticket) => {
+            Decision::Answer(answer) => answer,
+            Decision::Join(_) | Decision::Hold(_) => unreachable!("no watch has a part in it"),
+            Decision::Forward(ticket) => {
                 let (sent, identity, edition) = (self.rig.now, self.rig.identity, self.edition);
                 self.flights.push(Flight {
                     page,
@@ -172,10 +172,10 @@ impl Catalog {
         assert!(!self.send(page, &sent, Caller::Own));
     }
 
-    fn start_on(&mut self, collection: &str, method: Method) -> Ticket {
+    fn start_on(&mut self, collection: &str, method: Method) -> InFlight {
         let sent = Sent::new(method, format!("{collection}/a.b"), "json", "{}".into());
         match self.rig.ask(&sent, Caller::Other) {
-            Verdict::Forward(ticket) => ticket,
+            Decision::Forward(ticket) => ticket,
             _ => panic!("another caller was answered"),
         }
     }
@@ -224,7 +224,7 @@ fn by_default_only_an_immutable_url_is_replayed_and_only_until_max_age() {
 fn a_hash_in_the_url_is_not_enough() {
     let mut rig = Rig::new(BUILT_IN, settings());
     for _ in 0..3 {
-        let Verdict::Forward(ticket) = rig.ask(&Page::Schema.request(), Caller::Own) else {
+        let Decision::Forward(ticket) = rig.ask(&Page::Schema.request(), Caller::Own) else {
             panic!("it was answered");
         };
         rig.deliver(ticket, 200, &HeaderMap::new(), "{}");
@@ -308,7 +308,7 @@ fn a_create_that_conflicts_or_may_have_landed_voids_the_404_of_its_kind() {
     for (code, is_void) in [(409, true), (504, true), (404, false)] {
         let mut catalog = Catalog::new(settings());
         assert!(!catalog.send(Page::Widget, &delete, Caller::Own));
-        let Verdict::Forward(ticket) = catalog.rig.ask(&create, Caller::Own) else {
+        let Decision::Forward(ticket) = catalog.rig.ask(&create, Caller::Own) else {
             panic!("it was answered");
         };
         catalog.rig.deliver(ticket, code, &HeaderMap::new(), "{}");

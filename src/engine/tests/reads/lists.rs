@@ -3,7 +3,7 @@
 use http::header;
 
 use super::*;
-use crate::engine::Verdict;
+use crate::engine::Decision;
 
 const ALL: Selection = Selection::All;
 const MINE: Selection = Selection::Labelled(true);
@@ -62,7 +62,7 @@ fn only_the_same_request_of_the_same_caller_is_answered() {
         let mut sent = list(ALL).send(rig.group);
         sent.headers.insert(name, value.parse().unwrap());
         assert!(
-            matches!(rig.ask(&sent, Caller::Own), Verdict::Forward(_)),
+            matches!(rig.ask(&sent, Caller::Own), Decision::Forward(_)),
             "{value}"
         );
     }
@@ -82,7 +82,7 @@ fn a_list_that_cannot_be_replayed_costs_no_watch() {
         let items = [(0, rig.server.get(0))].into_iter();
         let body = View::default().list(rig.server.version, items, next_page);
         for _ in 0..5 {
-            let Verdict::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
+            let Decision::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
                 panic!("{query} was answered");
             };
             rig.deliver(ticket, 200, &Default::default(), &body);
@@ -262,7 +262,7 @@ fn a_list_behind_a_hung_watch_lasts_no_longer_than_the_verify_interval() {
         rig.list(list(ALL));
     });
     learn(&mut rig, |rig| rig.list(list(ALL)));
-    let Verdict::Answer(answer) = rig.ask(&list(ALL).send(rig.group), Caller::Own) else {
+    let Decision::Answer(answer) = rig.ask(&list(ALL).send(rig.group), Caller::Own) else {
         panic!("it was forwarded");
     };
     assert!(!String::from_utf8_lossy(&answer.body()).contains("n0"));

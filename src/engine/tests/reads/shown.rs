@@ -4,7 +4,7 @@ use http::{HeaderMap, Method};
 
 use super::*;
 use crate::engine::{
-    Verdict,
+    Decision,
     tests::rig::{Sent, event},
 };
 
@@ -93,7 +93,7 @@ fn relay_pod(rig: &mut Rig, kind: &str, version: u32) {
 
 fn exchange(rig: &mut Rig, method: Method, path: &str, (code, body): (u16, &str)) {
     let sent = Sent::new(method, path.into(), "json", pod(0));
-    let Verdict::Forward(ticket) = rig.ask(&sent, Caller::Other) else {
+    let Decision::Forward(ticket) = rig.ask(&sent, Caller::Other) else {
         panic!("another caller was answered");
     };
     rig.deliver(ticket, code, &HeaderMap::new(), body);

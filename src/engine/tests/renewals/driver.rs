@@ -18,8 +18,8 @@ use crate::{
         rules_review,
     },
     engine::{
-        CallId, Caller, Effect, Engine, Incoming, Inspection, Join, LinkId, News, Outcome, Policy,
-        Reason, Settings, Ticket, Verdict, tests::review,
+        Caller, ConnectionId, Decision, Effect, Engine, InFlight, Incoming, Inspection, Join,
+        Outcome, OwnReply, Policy, Reason, RequestId, Settings, tests::review,
     },
 };
 
@@ -33,15 +33,15 @@ pub struct Driver {
     pub server: Server,
     pub now: Instant,
     /// The connection that the next forward takes.
-    pub link: Option<LinkId>,
+    pub link: Option<ConnectionId>,
     /// Each client's latest watch, by its number.
     pub clients: BTreeMap<usize, Client>,
     pub feeds: Vec<Feed>,
     pub flights: Vec<Flight>,
     /// The health checks that have not been answered.
-    pub checks: Vec<(CallId, Option<LinkId>)>,
+    pub checks: Vec<(RequestId, Option<ConnectionId>)>,
     /// The rules reviews that have not been answered.
-    reviews: Vec<CallId>,
+    reviews: Vec<RequestId>,
     /// Since when the operator may start no watch. One that is open outlives the right.
     pub revoked: Option<Instant>,
     pub counts: BTreeMap<&'static str, usize>,
@@ -51,7 +51,7 @@ pub struct Driver {
 /// A forward that has no reply yet.
 pub struct Flight {
     pub client: usize,
-    ticket: Ticket,
+    ticket: InFlight,
     identity: u64,
     sent: Instant,
 }
@@ -80,7 +80,7 @@ impl Driver {
             settings,
             server: Server::new(),
             now,
-            link: Some(LinkId(1)),
+            link: Some(ConnectionId(1)),
             clients: BTreeMap::new(),
             feeds: Vec::new(),
             flights: Vec::new(),
@@ -114,7 +114,7 @@ impl Driver {
         self.feeds.iter().position(is_read)
     }
 
-    fn kept(&self, stream: CallId) -> Option<usize> {
+    fn kept(&self, stream: RequestId) -> Option<usize> {
         let is_it = |feed: &Feed| feed.is_kept && feed.inspection.stream() == Some(stream);
         self.feeds.iter().position(is_it)
     }
@@ -124,11 +124,11 @@ impl Driver {
         let result = input(&mut self.engine, &mut self.feeds, self.now);
         for effect in self.engine.effects() {
             match effect {
-                Effect::Call(call) if call.target == rules_review::PATH => {
+                Effect::Send(call) if call.target == rules_review::PATH => {
                     self.reviews.push(call.id);
                     self.note("review");
                 }
-                Effect::Call(call) => {
+                Effect::Send(call) => {
                     assert_eq!(call.target, "/healthz");
                     let feed = self.kept(call.beside.unwrap()).expect("an open stream");
                     self.checks.push((call.id, self.feeds[feed].watch.link));
@@ -162,9 +162,9 @@ impl Driver {
             caller: ask.caller,
         };
         match self.enter(|engine, _, now| engine.request(incoming, now)) {
-            Verdict::Answer(_) | Verdict::Hold(_) => unreachable!("a watch has no whole answer"),
-            Verdict::Join(join) => self.join(client, ask, &join),
-            Verdict::Forward(ticket) => {
+            Decision::Answer(_) | Decision::Hold(_) => unreachable!("a watch has no whole answer"),
+            Decision::Join(join) => self.join(client, ask, &join),
+            Decision::Forward(ticket) => {
                 let (identity, sent) = (self.identity, self.now);
                 self.flights.push(Flight {
                     client,
@@ -375,13 +375,13 @@ impl Driver {
         let verbs = review::operator_verbs(self.revoked.is_none());
         let (body, headers) = (review::allowing(&verbs).to_string(), &HeaderMap::new());
         for call in self.reviews.clone() {
-            let head = News::Head {
+            let head = OwnReply::Head {
                 code: StatusCode::CREATED,
                 headers,
                 link: None,
             };
-            for news in [head, News::Data(body.as_bytes()), News::End] {
-                self.enter(|engine, _, now| engine.news(call, news, now));
+            for news in [head, OwnReply::Data(body.as_bytes()), OwnReply::End] {
+                self.enter(|engine, _, now| engine.own_reply(call, news, now));
             }
         }
     }
@@ -392,15 +392,15 @@ impl Driver {
             return;
         };
         let headers = &HeaderMap::new();
-        let news = code.map_or(News::LinkClosing, |code| {
+        let news = code.map_or(OwnReply::ConnectionClosing, |code| {
             let code = StatusCode::from_u16(code).unwrap();
-            News::Head {
+            OwnReply::Head {
                 code,
                 headers,
                 link,
             }
         });
-        self.enter(|engine, _, now| engine.news(call, news, now));
+        self.enter(|engine, _, now| engine.own_reply(call, news, now));
         let is_failure = code.is_some_and(|code| code >= 500);
         for feed in self
             .feeds

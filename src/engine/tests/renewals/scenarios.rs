@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{client::Ask, driver::Driver, server::Question};
 use crate::{
     api::media::Encoding,
-    engine::{Caller, LinkId, Settings},
+    engine::{Caller, ConnectionId, Settings},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -202,7 +202,7 @@ fn a_stream_waits_half_a_minute_for_its_client() {
 
 #[test]
 fn a_long_silence_without_pings_is_not_trusted() {
-    for (link, forwards) in [(Some(LinkId(1)), 1), (None, 2)] {
+    for (link, forwards) in [(Some(ConnectionId(1)), 1), (None, 2)] {
         let mut d = driver();
         d.link = link;
         d.idle(4 * TIMEOUT, 200);
@@ -213,7 +213,7 @@ fn a_long_silence_without_pings_is_not_trusted() {
 #[test]
 fn a_failed_check_ends_only_the_streams_of_its_connection() {
     let mut d = Driver::being_checked();
-    d.link = Some(LinkId(2));
+    d.link = Some(ConnectionId(2));
     d.watch(1, from(10));
     d.answer_check(Some(500));
     assert!(!d.is_watching(0) && d.is_watching(1));

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     api::{media::Encoding, protobuf::put},
-    engine::LinkId,
+    engine::ConnectionId,
 };
 
 /// All that decides which bytes a watch gets.
@@ -37,7 +37,7 @@ pub struct Server {
 /// The apiserver's end of a watch.
 pub struct Watch {
     pub question: Question,
-    pub link: Option<LinkId>,
+    pub link: Option<ConnectionId>,
     pub deadline: Instant,
     /// On its way to the proxy.
     pub unsent: Vec<u8>,
@@ -143,7 +143,7 @@ impl Server {
         &self,
         question: Question,
         from: Option<u64>,
-        link: Option<LinkId>,
+        link: Option<ConnectionId>,
         deadline: Instant,
     ) -> Watch {
         let mut watch = Watch {

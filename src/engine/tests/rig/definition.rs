@@ -10,7 +10,7 @@ use super::{
         DEFINITIONS, Sent, {self},
     },
 };
-use crate::engine::{Caller, News, Ticket, Verdict};
+use crate::engine::{Caller, Decision, InFlight, OwnReply};
 
 const IN_FORCE_AFTER: Duration = Duration::from_millis(500);
 const WATCHES_END_AFTER: Duration = Duration::from_secs(3);
@@ -25,7 +25,7 @@ pub struct Definition {
     /// The same for a proxy that has no watch for a change to end.
     pub shown: u64,
     /// The operator's write, and whether it has landed.
-    write: Option<(Ticket, bool)>,
+    write: Option<(InFlight, bool)>,
 }
 
 impl Definition {
@@ -60,7 +60,7 @@ impl Rig {
                 let path = format!("{DEFINITIONS}/things.{}", self.group);
                 let sent = Sent::new(Method::PATCH, path, "merge-patch+json", "{}".into());
                 // Another caller's writes are never answered, which keeps the CRD itself out of the model.
-                if let Verdict::Forward(ticket) = self.ask(&sent, Caller::Other) {
+                if let Decision::Forward(ticket) = self.ask(&sent, Caller::Other) {
                     self.definition.write = Some((ticket, false));
                 }
             }
@@ -118,7 +118,7 @@ impl Rig {
                 call.stream()
                     .is_some_and(|stream| stream.generation < generation)
             }) {
-                self.befall(old, News::End);
+                self.befall(old, OwnReply::End);
             }
             (self.definition.changed, self.definition.known) = (None, generation);
         }

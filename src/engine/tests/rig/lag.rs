@@ -1,7 +1,7 @@
 //! Answers that wait for the own watch, and watches that are behind or have hung.
 
 use super::{Call, Rig, note, server::Moment};
-use crate::engine::{CallId, Caller, Hold, Verdict, Waited};
+use crate::engine::{Caller, Decision, Hold, RequestId, Waited};
 
 pub struct Held {
     pub call: Call,
@@ -26,7 +26,7 @@ impl Rig {
         let verdict = self.present(&call.send(self.group), caller, |engine, incoming, now| {
             engine.release(hold, incoming, waited, now)
         });
-        assert!(!matches!(verdict, Verdict::Hold(_)), "it is held twice");
+        assert!(!matches!(verdict, Decision::Hold(_)), "it is held twice");
         let is_local = self.carry_out(verdict, call, caller, arrived);
         assert!(
             !is_local || waited == Waited::Drained,
@@ -36,7 +36,7 @@ impl Rig {
     }
 
     /// A pong overtakes an event that the apiserver has sent only a part of, and all behind that.
-    fn drain(&mut self, watch: CallId) {
+    fn drain(&mut self, watch: RequestId) {
         while let Some(index) = self.own.iter().position(|call| call.id == watch)
             && self.own[index]
                 .stream()

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::route::Route,
-    engine::{Caller, Reason, Ticket, Verdict},
+    engine::{Caller, Decision, InFlight, Reason},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,7 +35,7 @@ pub enum Selection {
 
 #[derive(Default)]
 pub struct Lists {
-    pub flights: Vec<(Ticket, Made)>,
+    pub flights: Vec<(InFlight, Made)>,
     /// Those whose replies have passed through.
     pub(super) made: Vec<Made>,
     /// When a write's reply or a 410 last passed through.
@@ -94,13 +94,13 @@ impl Rig {
     /// Returns whether it was replayed. If not, it is the last of the lists in flight.
     pub fn start_list(&mut self, call: ListCall, caller: Caller) -> bool {
         match self.ask(&call.send(self.group), caller) {
-            Verdict::Answer(answer) => {
+            Decision::Answer(answer) => {
                 note!(self, "{call:?} is answered with {:?}", answer.body());
                 self.check_replay(call, caller, &answer);
                 true
             }
-            Verdict::Join(_) | Verdict::Hold(_) => unreachable!("it is no watch and no proof"),
-            Verdict::Forward(ticket) => {
+            Decision::Join(_) | Decision::Hold(_) => unreachable!("it is no watch and no proof"),
+            Decision::Forward(ticket) => {
                 note!(self, "{call:?} is forwarded");
                 let circumstances = Circumstances {
                     sent: self.now,

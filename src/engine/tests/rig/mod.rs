@@ -160,7 +160,7 @@ impl Rig {
         for effect in self.engine.effects() {
             note!(self, "    {effect:?}");
             match effect {
-                Effect::Call(call) => self.accept(call),
+                Effect::Send(call) => self.accept(call),
                 Effect::Cancel(id) => self.own.retain(|call| call.id != id),
                 Effect::HandBack(_) => unreachable!("there is no Lease"),
                 Effect::Tell(notice) => {

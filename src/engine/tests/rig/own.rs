@@ -14,14 +14,14 @@ use crate::{
         route::{Route, Verb},
         rules_review,
     },
-    engine::{Call, CallError, CallId, LinkId, News},
+    engine::{ConnectionId, OwnReply, OwnRequest, OwnRequestError, RequestId},
 };
 
 /// A stream may start from a list that is this old without catching up.
 const FRESH: Duration = Duration::from_secs(2);
 
 pub struct OwnCall {
-    pub id: CallId,
+    pub id: RequestId,
     sent: Instant,
     request: Request,
     /// Once it has been executed.
@@ -114,9 +114,9 @@ impl OwnCall {
 impl Rig {
     pub(super) fn accept(
         &mut self,
-        Call {
+        OwnRequest {
             id, target, accept, ..
-        }: Call,
+        }: OwnRequest,
     ) {
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let route = Route::parse(&Method::GET, path, query);
@@ -264,18 +264,18 @@ impl Rig {
         }
         note!(self, "{id:?} gets {code} {body}");
         let (code, headers) = (StatusCode::from_u16(code).unwrap(), &HeaderMap::new());
-        let link = (!self.speaks_http1).then_some(LinkId(id.0 as usize % 2));
+        let link = (!self.speaks_http1).then_some(ConnectionId(id.0 as usize % 2));
         self.tell(
             id,
-            News::Head {
+            OwnReply::Head {
                 code,
                 headers,
                 link,
             },
         );
         if owed.is_none() {
-            self.tell(id, News::Data(body.as_bytes()));
-            self.tell(id, News::End);
+            self.tell(id, OwnReply::Data(body.as_bytes()));
+            self.tell(id, OwnReply::End);
         }
     }
 
@@ -310,7 +310,7 @@ impl Rig {
             stream.is_mid_event = true;
             let id = *id;
             note!(self, "{id:?} has a backlog");
-            self.tell(id, News::Data(b"{"));
+            self.tell(id, OwnReply::Data(b"{"));
         }
     }
 
@@ -356,7 +356,7 @@ impl Rig {
             .or_default()
             .knowledge
             .saw(after.since);
-        self.tell(id, News::Data(&event.as_bytes()[arrived..]));
+        self.tell(id, OwnReply::Data(&event.as_bytes()[arrived..]));
         true
     }
 
@@ -385,7 +385,10 @@ impl Rig {
             );
             stream.version = version;
             note!(self, "{id:?} shows a bookmark at {version}");
-            self.tell(id, News::Data(wire::event("BOOKMARK", &object).as_bytes()));
+            self.tell(
+                id,
+                OwnReply::Data(wire::event("BOOKMARK", &object).as_bytes()),
+            );
         }
     }
 
@@ -404,35 +407,35 @@ impl Rig {
             note!(self, "{id:?} gets a 410");
             self.tell(
                 id,
-                News::Data(wire::event("ERROR", r#"{"code":410}"#).as_bytes()),
+                OwnReply::Data(wire::event("ERROR", r#"{"code":410}"#).as_bytes()),
             );
         }
     }
 
     pub fn cut(&mut self, index: usize) {
-        self.befall(index, News::Failed(CallError::Cut("cut".into())));
+        self.befall(index, OwnReply::Failed(OwnRequestError::Cut("cut".into())));
     }
 
     pub fn cut_own_calls(&mut self) {
         let ids: Vec<_> = self.own.iter().map(|call| call.id).collect();
         ids.into_iter()
-            .for_each(|id| self.tell(id, News::Failed(CallError::Cut("cut".into()))));
+            .for_each(|id| self.tell(id, OwnReply::Failed(OwnRequestError::Cut("cut".into()))));
     }
 
     pub fn send_goaway(&mut self, index: usize) {
         if self.own.get(index).is_some_and(OwnCall::is_open) {
-            self.befall(index, News::LinkClosing);
+            self.befall(index, OwnReply::ConnectionClosing);
         }
     }
 
-    pub fn befall(&mut self, index: usize, news: News<'_>) {
+    pub fn befall(&mut self, index: usize, news: OwnReply<'_>) {
         if let Some(id) = self.own.get(index).map(|call| call.id) {
             note!(self, "{id:?} is ended or turned away");
             self.tell(id, news);
         }
     }
 
-    fn tell(&mut self, id: CallId, news: News<'_>) {
-        self.enter(|engine, now| engine.news(id, news, now));
+    fn tell(&mut self, id: RequestId, news: OwnReply<'_>) {
+        self.enter(|engine, now| engine.own_reply(id, news, now));
     }
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{Caller, Engine, Incoming, Outcome, Reason, Ticket, Verdict, Waited},
+    engine::{Caller, Decision, Engine, InFlight, Incoming, Outcome, Reason, Waited},
 };
 
 /// The apiserver gives up on a request after this long.
@@ -22,7 +22,7 @@ pub struct Flight {
     caller: Caller,
     circumstances: Circumstances,
     /// `None` once the proxy has given up on it, at that time. It can still land.
-    ticket: Result<Ticket, Instant>,
+    ticket: Result<InFlight, Instant>,
     /// How far every own watch of the object had come when it was sent.
     watched: Moment,
     /// The reply, and the moment that it was made.
@@ -30,7 +30,7 @@ pub struct Flight {
 }
 
 impl Rig {
-    pub fn ask(&mut self, sent: &Sent, caller: Caller) -> Verdict {
+    pub fn ask(&mut self, sent: &Sent, caller: Caller) -> Decision {
         self.present(sent, caller, Engine::request)
     }
 
@@ -38,8 +38,8 @@ impl Rig {
         &mut self,
         sent: &Sent,
         caller: Caller,
-        input: impl FnOnce(&mut Engine, Incoming<'_>, Instant) -> Verdict,
-    ) -> Verdict {
+        input: impl FnOnce(&mut Engine, Incoming<'_>, Instant) -> Decision,
+    ) -> Decision {
         let incoming = Incoming {
             method: &sent.method,
             path: &sent.path,
@@ -51,13 +51,13 @@ impl Rig {
         self.enter(|engine, now| input(engine, incoming, now))
     }
 
-    pub(super) fn deliver_reply(&mut self, ticket: Ticket, code: u16, body: &str) -> Reason {
+    pub(super) fn deliver_reply(&mut self, ticket: InFlight, code: u16, body: &str) -> Reason {
         self.deliver(ticket, code, &HeaderMap::new(), body)
     }
 
     pub fn deliver(
         &mut self,
-        ticket: Ticket,
+        ticket: InFlight,
         code: u16,
         headers: &HeaderMap,
         body: &str,
@@ -102,13 +102,13 @@ impl Rig {
     /// Returns whether it was answered locally.
     pub(super) fn carry_out(
         &mut self,
-        verdict: Verdict,
+        verdict: Decision,
         call: Call,
         caller: Caller,
         arrived: Moment,
     ) -> bool {
         match verdict {
-            Verdict::Hold(hold) => {
+            Decision::Hold(hold) => {
                 note!(self, "{call:?} is held");
                 self.held.push(Held {
                     call,
@@ -118,13 +118,13 @@ impl Rig {
                 });
                 false
             }
-            Verdict::Answer(answer) => {
+            Decision::Answer(answer) => {
                 note!(self, "{call:?} is answered with {:?}", answer.body());
                 self.check_answer(call, caller, arrived, &answer);
                 true
             }
-            Verdict::Join(_) => unreachable!("it is no watch"),
-            Verdict::Forward(ticket) => {
+            Decision::Join(_) => unreachable!("it is no watch"),
+            Decision::Forward(ticket) => {
                 note!(self, "{call:?} is forwarded");
                 let streams = self.own.iter().filter_map(|own| own.stream_over(call.name));
                 let watched = streams

@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 
 use super::*;
-use crate::engine::{News, WatchState};
+use crate::engine::{OwnReply, WatchState};
 
 /// Other objects change, and then object 0 drifts.
 fn pile_up(rig: &mut Rig) {
@@ -108,7 +108,7 @@ fn a_stream_whose_successor_has_died_starts_over() {
     let (code, headers, link) = (StatusCode::NOT_FOUND, &HeaderMap::new(), None);
     rig.befall(
         1,
-        News::Head {
+        OwnReply::Head {
             code,
             headers,
             link,

@@ -1,7 +1,7 @@
 //! A local answer waits for the own watch.
 
 use super::*;
-use crate::engine::{Caller, News, Waited};
+use crate::engine::{Caller, OwnReply, Waited};
 
 #[test]
 fn a_repair_that_comes_before_the_event_is_forwarded_after_the_ping() {
@@ -59,7 +59,7 @@ fn nothing_is_answered_just_after_a_burst() {
         r#"{{"metadata":{{{metadata}}},"padding":"{}"}}"#,
         "x".repeat(100_000)
     );
-    rig.befall(0, News::Data(event("BOOKMARK", &object).as_bytes()));
+    rig.befall(0, OwnReply::Data(event("BOOKMARK", &object).as_bytes()));
     assert_eq!(rig.send(apply(0)), Some(Reason::Lagging));
     rig.pass(SECOND / 2);
     assert_eq!(rig.send(apply(0)), LOCAL);

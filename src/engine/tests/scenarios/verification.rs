@@ -4,7 +4,7 @@ use http::{HeaderMap, Method, StatusCode};
 
 use super::*;
 use crate::engine::{
-    Caller, News, Verdict,
+    Caller, Decision, OwnReply,
     tests::rig::{Sent, View},
 };
 
@@ -264,7 +264,7 @@ fn a_review_that_gets_a_401_is_not_repeated_at_once() {
         let (code, headers) = (StatusCode::UNAUTHORIZED, &HeaderMap::new());
         rig.befall(
             1,
-            News::Head {
+            OwnReply::Head {
                 code,
                 headers,
                 link: None,
@@ -280,7 +280,7 @@ fn a_reply_that_may_be_a_stream_is_never_read_first() {
     let path = "/apis/other.example/v1/namespaces/a/machines/b/console";
     for method in [Method::POST, Method::PUT] {
         let sent = Sent::new(method, path.into(), "octet-stream", "hello".into());
-        let Verdict::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
+        let Decision::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
             panic!("it was answered");
         };
         for code in [StatusCode::OK, StatusCode::BAD_REQUEST] {

@@ -10,7 +10,7 @@ use http_body::{Body, Frame};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::stream::Thinner;
-use crate::memory::{Charge, Pace, Use};
+use crate::memory::{Backpressure, Charge, Use};
 
 type Polled<E> = Option<Result<Frame<Bytes>, E>>;
 
@@ -18,7 +18,7 @@ pub struct Coalesced<B: Body> {
     inner: B,
     thinner: Thinner,
     charge: Charge,
-    pace: Pace,
+    pace: Backpressure,
     timer: Pin<Box<Sleep>>,
     /// What ended the inner body. It follows the last events.
     ending: Option<Polled<B::Error>>,
@@ -36,7 +36,7 @@ impl<B: Body<Data = Bytes> + Unpin> Coalesced<B> {
             inner,
             thinner,
             charge: Charge::new(Use::Item),
-            pace: Pace::default(),
+            pace: Backpressure::default(),
             timer,
             ending: None,
             count_absorbed,

@@ -16,13 +16,13 @@ use super::{
     local,
 };
 use crate::{
-    engine::{CallId, Join},
+    engine::{Join, RequestId},
     sidecar::driver::Driver,
 };
 
 /// An upstream watch that outlasts its readers.
 struct Feed {
-    stream: CallId,
+    stream: RequestId,
     relay: Relay,
     /// Ends the relay, between two events.
     stop: CancellationToken,
@@ -32,7 +32,7 @@ pub struct Streams {
     engine: Arc<Driver>,
     shutdown: CancellationToken,
     /// Those without a reader, each with the task that keeps reading it.
-    parked: Mutex<HashMap<CallId, (Feed, AbortHandle)>>,
+    parked: Mutex<HashMap<RequestId, (Feed, AbortHandle)>>,
 }
 
 impl Streams {
@@ -47,7 +47,7 @@ impl Streams {
     /// The body of the watch that has started the stream.
     pub(super) fn begin(
         self: &Arc<Self>,
-        stream: CallId,
+        stream: RequestId,
         mut relay: Relay,
         lasts: Duration,
     ) -> Body {
@@ -102,7 +102,7 @@ impl Streams {
     }
 
     /// The apiserver drops a watcher that is not read. The engine logs what passes.
-    async fn keep_reading(&self, stream: CallId) {
+    async fn keep_reading(&self, stream: RequestId) {
         let next = |cx: &mut std::task::Context<'_>| match self.parked.lock().get_mut(&stream) {
             Some((feed, _)) => feed.relay.poll(cx),
             None => Poll::Ready(None),

@@ -15,9 +15,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 /// Never quite fills the buffer that hyper starts with.
 const LONGEST_READ: u64 = 8 * 1024 - 1;
 
-pub struct Sipped<S>(pub S);
+pub struct CappedIo<S>(pub S);
 
-impl<S: AsyncRead + Unpin> AsyncRead for Sipped<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for CappedIo<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -27,7 +27,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Sipped<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Sipped<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for CappedIo<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -17,7 +17,7 @@ use super::budget::{Charge, SMALL, Use, tie};
 const UNMARKED: usize = SMALL / 4;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct Backpressure {
     /// What has passed since the last marker.
     unmarked: usize,
     /// Made only once a stream has turned out large.
@@ -36,7 +36,7 @@ struct Marker {
     _charge: Charge,
 }
 
-impl Pace {
+impl Backpressure {
     /// Whether to take another piece: at the budget, only once the earlier ones are written.
     pub fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(markers) = &self.markers else {

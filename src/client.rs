@@ -8,8 +8,11 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tower::BoxError;
 
-use super::{Cluster, Expected, Payload, ReplyBody, Sender, USER_AGENT, Upstream};
-use crate::{api::media, terminal::printable};
+use crate::{
+    api::media,
+    terminal::printable,
+    upstream::{Cluster, Expected, Payload, ReplyBody, Sender, USER_AGENT, Upstream},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(45);
 const LARGEST_REPLY: usize = 64 << 20;
