@@ -1,15 +1,14 @@
-//! Showing a relayed list or watch to the ledger, piece by piece, before the operator gets each.
+//! Reading a relayed list or watch piece by piece, so that each is taken in before the operator gets it.
 
 use std::time::Instant;
 
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    effect::RequestId,
-    key::ResourceKey,
-    ledger::{Ledger, Listing},
-    reads::ShownList,
-    renewals::Log,
+    intake::{self, objects::Seen},
+    store::{RelayedList, ShownList, Store},
+    types::{RequestId, ResourceKey},
+    watch_reuse::EventLog,
 };
 use crate::api::{
     Unreadable,
@@ -18,22 +17,16 @@ use crate::api::{
     list::{ListEnd, ListReader, Listed},
     media::{Encoding, Framing, accepts},
     object::Origin,
-    resource::Resource,
     route::{Route, Verb},
     websocket::Messages,
 };
 
+/// The reading of one list or watch.
 pub struct Inspection {
-    resource: ResourceKey,
     /// The stream that it is, if watches can join it.
     pub(super) stream: Option<RequestId>,
     wrapping: Wrapping,
-    /// Once the stream is unreadable, each further piece makes the ledger forget the resource.
-    reader: Result<Reader, Unreadable>,
-    /// A watch that begins with every object stands in for a list, up to its first bookmark.
-    listing: Option<Listing>,
-    /// Only for a list, and under a flag that answers reads.
-    shown: Option<ShownList>,
+    content: Content,
 }
 
 /// What has to be taken off the relayed bytes before they can be read.
@@ -43,15 +36,26 @@ enum Wrapping {
     WebSocket(Messages),
 }
 
+struct Content {
+    resource: ResourceKey,
+    reader: Reader,
+    /// A watch that begins with every object counts as a list, up to its first bookmark.
+    list: Option<RelayedList>,
+    /// Only for a list, and under a flag that answers reads.
+    shown: Option<ShownList>,
+}
+
 enum Reader {
     List(ListReader),
     Watch(Decoder),
+    /// Each further piece may say anything, and so makes the store forget the resource.
+    Unreadable,
 }
 
 impl Inspection {
-    /// `None` when the reply can tell the ledger nothing more.
+    /// For a reply whose head has come. `None` when its body can tell the engine nothing.
     pub(super) fn begin(
-        ledger: &mut Ledger,
+        store: &mut Store,
         route: &Route<'_>,
         request: &HeaderMap,
         sent: Instant,
@@ -60,89 +64,76 @@ impl Inspection {
         now: Instant,
     ) -> Option<Self> {
         let is_list = route.verb == Verb::List;
-        let is_followed = ledger.shown.follows(route.resource);
-        let is_wanted = is_followed || ledger.cares_about(route.resource);
-        if route.verb != Verb::Watch && !(is_list && is_wanted) {
+        // A watch outlasts the answer to this question, so it is asked again for each piece.
+        let is_wanted_list = is_list && intake::needs_to_read(store, route.resource);
+        if route.verb != Verb::Watch && !is_wanted_list {
             return None;
         }
-        let framing = match code {
-            StatusCode::OK => Framing::of(headers),
-            StatusCode::SWITCHING_PROTOCOLS => Some(Framing {
-                encoding: asked_encoding(request),
-                gzip: false,
-            }),
+        let (wrapping, encoding) = match code {
+            StatusCode::OK => match Framing::of(headers) {
+                Some(framing) if framing.gzip => {
+                    (Wrapping::Gzip(Inflater::default()), Some(framing.encoding))
+                }
+                Some(framing) => (Wrapping::None, Some(framing.encoding)),
+                None => (Wrapping::None, None),
+            },
+            StatusCode::SWITCHING_PROTOCOLS => {
+                let encoding = asked_encoding(request);
+                (Wrapping::WebSocket(Messages::new(encoding)), Some(encoding))
+            }
             // A watch that is refused its version needs a new list, and not the same one again.
             StatusCode::GONE => {
-                ledger.sightings.unknown(route.resource);
+                store.observations.unknown(route.resource);
                 return None;
             }
             StatusCode::NOT_FOUND => {
-                ledger.found_unserved(route.resource, now);
+                intake::unserved(store, route.resource, now);
                 return None;
             }
             _ => return None,
         };
-        Some(Self {
+        let begins_with_list = is_list || route.query.is_set("sendInitialEvents");
+        let is_shown = is_list && store.shown.follows(route.resource);
+        let content = Content {
             resource: ResourceKey::new(route.resource),
+            reader: Reader::new(route, request, encoding),
+            list: begins_with_list.then(|| intake::lists::begin(store, route, sent)),
+            shown: is_shown.then(|| ShownList::new(route)),
+        };
+        Some(Self {
             stream: None,
-            wrapping: match framing {
-                Some(Framing { encoding, .. }) if code == StatusCode::SWITCHING_PROTOCOLS => {
-                    Wrapping::WebSocket(Messages::new(encoding))
-                }
-                Some(Framing { gzip: true, .. }) => Wrapping::Gzip(Inflater::default()),
-                _ => Wrapping::None,
-            },
-            reader: framing
-                .ok_or(Unreadable)
-                .and_then(|framing| Reader::new(route, request, framing.encoding)),
-            listing: (is_list || route.query.is_set("sendInitialEvents"))
-                .then(|| ledger.begin_list(route, sent)),
-            shown: (is_list && is_followed).then(|| ShownList::new(route)),
+            wrapping,
+            content,
         })
     }
 
+    /// Takes in the next piece. `log` is that of its stream.
     pub(super) fn inspect(
         &mut self,
-        ledger: &mut Ledger,
-        mut log: Option<&mut Log>,
+        store: &mut Store,
+        mut log: Option<&mut EventLog>,
         chunk: &[u8],
         now: Instant,
     ) {
-        let resource = self.resource.resource();
-        let read = self
-            .reader
-            .as_mut()
-            .map_err(|error| *error)
-            .and_then(|reader| {
-                let mut read = |plain: &[u8]| {
-                    reader.read(
-                        plain,
-                        ledger,
-                        resource,
-                        (&mut self.listing, &mut self.shown),
-                        log.as_deref_mut(),
-                        now,
-                    )
-                };
-                match &mut self.wrapping {
-                    Wrapping::None => read(chunk),
-                    Wrapping::Gzip(inflater) => inflater.feed(chunk, read),
-                    Wrapping::WebSocket(messages) => messages.feed(chunk, read),
-                }
-            });
-        if let Err(error) = read {
-            (self.reader, self.wrapping, self.listing) = (Err(error), Wrapping::None, None);
-            log.map(Log::spoil);
-            ledger.forget(resource, now);
+        let mut read = |plain: &[u8]| self.content.read(plain, store, log.as_deref_mut(), now);
+        let outcome = match &mut self.wrapping {
+            Wrapping::None => read(chunk),
+            Wrapping::Gzip(inflater) => inflater.feed(chunk, read),
+            Wrapping::WebSocket(messages) => messages.feed(chunk, read),
+        };
+        // A wrapping may keep a piece back, so that an unreadable reply gives no error.
+        if outcome.is_err() || matches!(self.content.reader, Reader::Unreadable) {
+            self.give_up();
+            self.missed_something(store, log, now);
         }
     }
 
     /// The memory that it keeps between two pieces.
     pub fn held(&self) -> usize {
-        let reader = match &self.reader {
-            Ok(Reader::List(reader)) => reader.held(),
-            Ok(Reader::Watch(decoder)) => decoder.held(),
-            Err(Unreadable) => 0,
+        let reader = match &self.content.reader {
+            Reader::List(reader) => reader.held(),
+            Reader::Watch(decoder) => decoder.held(),
+            Reader::Unreadable => 0,
         };
         match self.wrapping {
             Wrapping::Gzip(_) => reader + Inflater::HELD,
@@ -150,142 +141,163 @@ impl Inspection {
         }
     }
 
-    /// Lets go of a watch's unfinished event, or else of the whole stream.
-    pub(super) fn shed(&mut self, ledger: &mut Ledger, log: Option<&mut Log>, now: Instant) {
-        log.map(Log::spoil);
-        let has_skipped = match &mut self.reader {
-            Ok(Reader::Watch(decoder)) => decoder.skip(),
-            _ => false,
+    /// Frees memory: lets go of a watch's unfinished event, or else of the whole reply.
+    pub(super) fn shed(&mut self, store: &mut Store, log: Option<&mut EventLog>, now: Instant) {
+        let has_skipped_an_event = match &mut self.content.reader {
+            Reader::Watch(decoder) => decoder.skip(),
+            Reader::List(_) | Reader::Unreadable => false,
         };
-        if !has_skipped {
-            (self.reader, self.wrapping, self.listing) = (Err(Unreadable), Wrapping::None, None);
+        if !has_skipped_an_event {
+            self.give_up();
         }
-        ledger.forget(self.resource.resource(), now);
+        self.missed_something(store, log, now);
+    }
+
+    fn give_up(&mut self) {
+        self.wrapping = Wrapping::None;
+        self.content.reader = Reader::Unreadable;
+        self.content.list = None;
+    }
+
+    fn missed_something(&self, store: &mut Store, log: Option<&mut EventLog>, now: Instant) {
+        if let Some(log) = log {
+            log.mark_broken();
+        }
+        intake::unreadable(store, self.content.resource.resource(), now);
     }
 
     /// The relayed bytes since the end of the last event, if it can tell where that is.
     pub fn unfinished(&self) -> Option<&[u8]> {
-        match (&self.wrapping, &self.reader) {
-            (Wrapping::None, Ok(Reader::Watch(decoder))) if !decoder.is_skipping() => {
+        match (&self.wrapping, &self.content.reader) {
+            (Wrapping::None, Reader::Watch(decoder)) if !decoder.is_skipping() => {
                 Some(decoder.partial())
             }
             _ => None,
         }
     }
 
-    /// Whether it never will be able to tell where in the relayed bytes an event ends.
+    /// Whether it will never be able to tell where in the relayed bytes an event ends.
     pub fn is_opaque(&self) -> bool {
-        !matches!(self.wrapping, Wrapping::None) || self.reader.is_err()
+        !matches!(self.wrapping, Wrapping::None)
+            || matches!(self.content.reader, Reader::Unreadable)
     }
 
+    /// The stream that it is, if watches can join it.
     pub fn stream(&self) -> Option<RequestId> {
         self.stream
     }
 }
 
 impl Reader {
-    fn new(route: &Route<'_>, request: &HeaderMap, encoding: Encoding) -> Result<Self, Unreadable> {
+    fn new(route: &Route<'_>, request: &HeaderMap, encoding: Option<Encoding>) -> Self {
+        let Some(encoding) = encoding else {
+            return Self::Unreadable;
+        };
         let origin = Origin::of_request(route, request);
-        match route.verb {
-            Verb::List => ListReader::new(encoding, origin).map(Self::List),
-            _ => Ok(Self::Watch(Decoder::new(encoding, origin))),
+        if route.verb == Verb::Watch {
+            return Self::Watch(Decoder::new(encoding, origin));
         }
+        ListReader::new(encoding, origin).map_or(Self::Unreadable, Self::List)
     }
+}
 
+impl Content {
     fn read(
         &mut self,
         plain: &[u8],
-        ledger: &mut Ledger,
-        resource: Resource<'_>,
-        (listing, shown): (&mut Option<Listing>, &mut Option<ShownList>),
-        mut log: Option<&mut Log>,
+        store: &mut Store,
+        mut log: Option<&mut EventLog>,
         now: Instant,
     ) -> Result<(), Unreadable> {
-        match self {
-            Self::List(reader) => reader.feed(plain, &mut |listed| match listed {
+        let resource = self.resource.resource();
+        match &mut self.reader {
+            Reader::Unreadable => Err(Unreadable),
+            Reader::List(reader) => reader.feed(plain, &mut |listed| match listed {
                 Listed::Item(object) => {
-                    if let Some(list) = listing {
-                        ledger.saw_item(list, &object, now);
+                    if let Some(list) = &mut self.list {
+                        intake::lists::item(store, list, &object, now);
                     }
-                    if let Some(list) = shown {
-                        list.add(&object);
+                    if let Some(shown) = &mut self.shown {
+                        shown.add(&object);
                     }
                 }
                 Listed::End(end) => {
-                    if let Some(list) = listing.take() {
-                        ledger.end_list(list, &end, now);
+                    if let Some(list) = self.list.take() {
+                        intake::lists::end(store, list, &end, now);
                     }
-                    if let Some(list) = shown.take() {
-                        ledger.shown.list(resource, list, now);
+                    if let Some(shown) = self.shown.take() {
+                        store.shown.list(resource, shown, now);
                     }
                 }
             }),
-            Self::Watch(decoder) => {
-                // The operator may act on the skipped event as late as this piece.
+            Reader::Watch(decoder) => {
+                // The operator may act on a skipped event as late as this piece.
                 if decoder.is_skipping() {
-                    ledger.forget(resource, now);
+                    intake::unreadable(store, resource, now);
                 }
-                let is_wanted = listing.is_some()
-                    || ledger.cares_about(resource)
-                    || ledger.shown.follows(resource);
-                let mut read = |frame: Frame<'_>| match is_wanted {
-                    true => read_event(frame, ledger, resource, listing, now),
-                    false => Ok(()),
-                };
+                let is_wanted = self.list.is_some() || intake::needs_to_read(store, resource);
                 decoder.feed(plain, |frame| {
-                    log.iter_mut().for_each(|log| log.push(frame, now));
-                    read(frame)
+                    if let Some(log) = &mut log {
+                        log.push(frame, now);
+                    }
+                    if is_wanted {
+                        read_event(frame, store, &self.resource, &mut self.list, now)?;
+                    }
+                    Ok(())
                 })?;
-                decoder.unterminated().map_or(Ok(()), read)
+                // A client may act on a whole event before the newline that follows it has come.
+                if is_wanted && let Some(frame) = decoder.unterminated() {
+                    read_event(frame, store, &self.resource, &mut self.list, now)?;
+                }
+                Ok(())
             }
         }
     }
 }
 
-/// An upgrade's reply has no content type. A wrong guess makes the stream unreadable.
+/// An upgrade's reply has no content type. A wrong guess makes the watch unreadable.
 fn asked_encoding(request: &HeaderMap) -> Encoding {
-    match accepts(request, "protobuf") {
-        true => Encoding::Protobuf,
-        false => Encoding::Json,
+    if accepts(request, "protobuf") {
+        Encoding::Protobuf
+    } else {
+        Encoding::Json
     }
 }
 
 fn read_event(
     frame: Frame<'_>,
-    ledger: &mut Ledger,
-    resource: Resource<'_>,
-    listing: &mut Option<Listing>,
+    store: &mut Store,
+    resource: &ResourceKey,
+    initial_events: &mut Option<RelayedList>,
     now: Instant,
 ) -> Result<(), Unreadable> {
+    let resource = resource.resource();
     let event = frame.event()?;
     if event.kind == EventKind::Error {
-        ledger.sightings.unknown(resource);
+        store.observations.unknown(resource);
     }
     for object in event.shown()?.objects() {
-        ledger.shown.event(resource, &event, object, now);
-        match listing {
-            Some(list) if event.kind == EventKind::Added => ledger.saw_item(list, object, now),
-            _ => {
-                _ = ledger.saw(
-                    resource,
-                    object,
-                    event.kind == EventKind::Deleted,
-                    None,
-                    now,
-                )
-            }
+        store.shown.event(resource, &event, object, now);
+        if event.kind == EventKind::Added
+            && let Some(list) = initial_events
+        {
+            intake::lists::item(store, list, object, now);
+        } else {
+            let seen = Seen {
+                is_deleted: event.kind == EventKind::Deleted,
+                own_watch: None,
+            };
+            intake::objects::object(store, resource, object, seen, now);
         }
     }
-    if let Some(list) = listing.take_if(|_| event.kind == EventKind::Bookmark) {
-        let version = event.version().ok();
-        ledger.end_list(
-            list,
-            &ListEnd {
-                version,
-                ..ListEnd::default()
-            },
-            now,
-        );
+    if event.kind == EventKind::Bookmark
+        && let Some(list) = initial_events.take()
+    {
+        let end = ListEnd {
+            version: event.version().ok(),
+            ..ListEnd::default()
+        };
+        intake::lists::end(store, list, &end, now);
     }
     Ok(())
 }

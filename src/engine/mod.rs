@@ -1,20 +1,38 @@
-//! Every rule of the proxy, behind one door. It has no I/O, no clock and no tasks, so the proxy
-//! and the model test drive the very same code. [`ledger`] has the safety argument for writes, with
-//! [`lag`] and [`verify`] for what a watch shows late or never. [`renewals`], [`reads`] and
-//! [`leases`] each open with their own.
+//! Everything that the proxy decides. **To check that it is safe, read [`rules`].**
 //!
-//! A driver moves bytes and carries out effects:
+//! The engine has no I/O, no clock and no tasks. So the proxy, `estimate` and the model tests all
+//! drive the very same code.
 //!
-//! 1. It gives each request to [`Engine::request`]. If that is to be forwarded, it gives the
-//!    outcome to [`Engine::reply`], and each piece of a streamed reply to [`Engine::inspect`],
-//!    **before** the caller gets it. If it is to be held, it waits, and asks [`Engine::release`].
-//! 2. After every call it carries out [`Engine::effects`], and reports what becomes of the engine's
-//!    own requests to [`Engine::own_reply`].
-//! 3. It calls [`Engine::tick`] every [`TICK`], and [`Engine::identity`] and
+//! # Driving it
+//!
+//! 1. Give each request to [`Engine::request`]. If it is to be held, wait, and ask
+//!    [`Engine::release`]. If it is to be forwarded, give the outcome to [`Engine::reply`], and each
+//!    piece of a streamed reply to [`Engine::inspect`], **before** the caller gets it.
+//! 2. After every call, carry out [`Engine::effects`]. Give the replies to the engine's own requests
+//!    to [`Engine::own_reply`].
+//! 3. Call [`Engine::tick`] every [`TICK`], and [`Engine::identity`] and
 //!    [`Engine::lost_connections`] before anything else.
-//! 4. It calls [`Engine::stop`] when it is told to exit, and again after its last request.
+//! 4. Call [`Engine::stop`] when told to exit, and again after the last request.
 //!
-//! `now` never goes back, and keeps running while the process does not: that is how a pause shows.
+//! `now` never goes back, and keeps running while the process does not. That is how a pause shows.
+//!
+//! # Its parts
+//!
+//! Each imports only from those above it.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `types/` | Plain data |
+//! | `rules/` | Every decision on which safety rests |
+//! | `effect.rs`, `health.rs` | The engine's own requests |
+//! | `store/` | The tables that the savings share |
+//! | `intake/` | Carries what passes through to those tables |
+//! | `watches/` | Runs the own watches |
+//! | `objects/`, `reads/`, `watch_reuse/`, `leases/` | One saving each |
+//! | `inspection.rs`, `decision.rs`, `dispatch.rs` | Put a request and its reply before the savings |
+//!
+//! A new saving gets its conditions in `rules/`, its table in a folder beside the other four, and a
+//! `try_` and a `conclude_` step in `dispatch.rs`.
 
 // Pure code: `clippy.toml` lists the I/O, clocks and tasks that it may not use.
 #![cfg_attr(
@@ -26,114 +44,120 @@
     )
 )]
 
-mod answer;
-mod cache;
-mod class;
-mod coverage;
-mod deadlines;
+mod decision;
 mod dispatch;
 mod effect;
+mod health;
 mod inspection;
-mod key;
-mod lag;
+mod intake;
 mod leases;
-mod ledger;
-mod offer;
-mod planner;
+mod objects;
 mod reads;
-mod reason;
-mod renewals;
-mod request;
-mod right;
-mod settings;
+mod rules;
+mod store;
 #[cfg(test)]
 mod tests;
-mod verdict;
-mod verify;
+mod types;
+mod watch_reuse;
+mod watches;
 
 use std::time::{Duration, Instant};
 
-pub use answer::Answer;
-pub use cache::{Cache, Weighed};
-pub use class::Class;
+pub use decision::{Decision, Forwarded, Hold, InFlight, Waited};
+use effect::Outbox;
 pub use effect::{
-    ConnectionId, Effect, HEALTH_PATH, Notice, OwnReply, OwnRequest, OwnRequestError, RequestId,
-    WatchEnding, WatchState,
+    Effect, HEALTH_PATH, Mismatch, Notice, OwnReply, OwnRequest, OwnRequestError, WatchEnding,
+    WatchState,
 };
+use health::{CheckFor, HealthChecks};
 use http::{HeaderMap, StatusCode};
 pub use inspection::Inspection;
-use key::Kinds;
-pub use key::{ResourceKey, ScopeHash};
-use lag::Wait;
-pub use lag::{Hold, Waited};
 use leases::Leases;
-pub use leases::{HandBack, is_client_go, is_election, written};
-pub use ledger::{Change, Mismatch, Outcome, Usage, suspects};
-use ledger::{Ledger, PAUSE, Void};
-use planner::Planner;
-pub use reads::is_replayable;
+use objects::AbandonedForwards;
+pub use objects::Outcome;
 use reads::{Documents, Lists};
-pub use reason::Reason;
-use renewals::Renewals;
-pub use renewals::{Join, NewStream};
-pub use request::{Caller, Incoming, Policy};
-pub use right::MissingRight;
-pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
-pub use verdict::{Decision, Forwarded, InFlight};
+pub use rules::{
+    eligibility::Policy,
+    leases::{
+        election::{is_client_go, is_election},
+        hand_back::HandBack,
+        request::written,
+    },
+    reads::list::is_replayable,
+};
+use rules::{lag::Wait, sync::PAUSE};
+pub use store::{Cache, Change, Usage, Weighed, suspects};
+use store::{ResetCause, Store};
+pub use types::{
+    Answer, Caller, Class, ConnectionId, Incoming, MissingRight, QUIET_MAX_STALE, QUIET_STRETCH,
+    Reason, RequestId, ResourceKey, ScopeHash, Settings,
+};
+use types::{Identity, ResourceSet};
+use watch_reuse::Streams;
+pub use watch_reuse::{Join, NewStream};
+use watches::Watches;
 
 use crate::api::route::Route;
 
+/// How often [`Engine::tick`] is to be called.
 pub const TICK: Duration = Duration::from_millis(250);
 
+/// The state of all savings. The module's comment says in which order to call it.
 pub struct Engine {
     policy: Policy,
-    ledger: Ledger,
-    planner: Planner,
-    renewals: Renewals,
+    store: Store,
+    watches: Watches,
+    streams: Streams,
     documents: Documents,
     lists: Lists,
     leases: Leases,
-    identity: u64,
+    health_checks: HealthChecks,
+    outbox: Outbox,
+    abandoned: AbandonedForwards,
     lost_connections: u64,
-    /// Counts the inputs that can make a held answer wrong: all but those that are answered locally.
+    /// Counts the inputs that can make a held answer wrong: all but requests that are answered locally.
     inputs: u64,
     last_call: Instant,
 }
 
 impl Engine {
+    /// An engine that knows nothing yet, and so forwards everything.
     pub fn new(settings: Settings, policy: Policy, now: Instant) -> Self {
-        let mut ledger = Ledger::new(settings, policy.cache_reads, now);
+        let mut store = Store::new(settings, policy.cache_reads, now);
         Self {
             policy,
-            planner: Planner::new(settings),
-            renewals: Renewals::new(settings, now),
-            documents: Documents::new(settings, &mut ledger, now),
+            watches: Watches::new(settings.seed),
+            streams: Streams::new(settings, now),
+            documents: Documents::new(&mut store),
             lists: Lists::new(settings),
-            leases: Leases::new(settings, &mut ledger),
-            ledger,
-            identity: 0,
+            leases: Leases::new(&mut store),
+            store,
+            health_checks: HealthChecks::default(),
+            outbox: Outbox::default(),
+            abandoned: AbandonedForwards::default(),
             lost_connections: 0,
             inputs: 0,
             last_call: now,
         }
     }
 
-    /// Whether the request should wait for a hand-back of its Lease that is in flight.
+    /// Whether the request should first wait for a hand-back of its Lease that is in flight.
     pub fn awaits_hand_back(&self, incoming: &Incoming<'_>) -> bool {
         self.leases.awaits_hand_back(incoming)
     }
 
-    /// Whether a GET of the same path has to pass through the engine before this request does.
+    /// Whether a GET of the same Lease has to pass through the engine before this request does.
     pub fn needs_lease_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
-        self.leases.needs_lease_read(incoming, now)
+        self.leases.needs_read(incoming, now)
             && self.policy.permits(incoming) != Err(Reason::Excluded)
     }
 
+    /// Decides what to do with a request.
     pub fn request(&mut self, incoming: Incoming<'_>, now: Instant) -> Decision {
         self.run(now, |engine| engine.decide(incoming, Wait::NotYet, now))
     }
 
-    /// Judges a held request again. It is not held a second time.
+    /// Decides again about a request that was held. It is not held a second time.
     pub fn release(
         &mut self,
         hold: Hold,
@@ -145,31 +169,33 @@ impl Engine {
             if waited == Waited::Lagging {
                 return engine.decide(incoming, Wait::Failed, now);
             }
-            if let Some((answer, inputs)) = hold.answer
-                && inputs == engine.inputs
+            // If the engine has heard nothing during the wait, all conditions are as they were.
+            if let Some(held) = hold.held
+                && held.inputs == engine.inputs
                 && incoming.caller == Caller::Own
             {
-                return Decision::Answer(answer);
+                return Decision::Answer(held.answer);
             }
             engine.decide(incoming, Wait::Drained(hold.watch), now)
         })
     }
 
     /// Whether the reply's body has to be read before it is relayed. Ask once its head is there.
-    pub fn needs_reply(&self, ticket: &InFlight, code: StatusCode) -> bool {
-        self.wants_body(ticket, code)
+    pub fn needs_reply(&self, forward: &InFlight, code: StatusCode) -> bool {
+        self.needs_body(forward, code)
     }
 
+    /// Takes in the outcome of a forward.
     pub fn reply(
         &mut self,
-        ticket: InFlight,
+        forward: InFlight,
         outcome: Outcome<'_>,
         now: Instant,
     ) -> Option<Forwarded> {
-        self.step(now, |engine| engine.conclude(ticket, outcome, now))
+        self.take_input(now, |engine| engine.conclude(forward, outcome, now))
     }
 
-    /// For the reply to a list or a watch. `None` when its body is of no interest.
+    /// For the reply to a list or a watch, which was `sent` then. `None` when its body is of no interest.
     pub fn begin_inspection(
         &mut self,
         route: &Route<'_>,
@@ -179,108 +205,130 @@ impl Engine {
         headers: &HeaderMap,
         now: Instant,
     ) -> Option<Inspection> {
-        self.step(now, |engine| {
-            Inspection::begin(&mut engine.ledger, route, request, sent, code, headers, now)
+        self.take_input(now, |engine| {
+            Inspection::begin(&mut engine.store, route, request, sent, code, headers, now)
         })
     }
 
     /// Makes the inspected watch a stream that later ones can join. Call it before the first piece.
     pub fn open_stream(
         &mut self,
-        opening: &NewStream,
+        new: &NewStream,
         inspection: &mut Inspection,
         headers: &HeaderMap,
-        link: Option<ConnectionId>,
+        connection: Option<ConnectionId>,
         now: Instant,
     ) -> RequestId {
-        self.step(now, |engine| {
-            let outbox = engine.planner.outbox();
-            let stream = engine.renewals.open(opening, headers, link, outbox, now);
-            inspection.stream = Some(stream);
-            stream
+        self.take_input(now, |engine| {
+            let Self { store, outbox, .. } = engine;
+            let id = engine
+                .streams
+                .open(new, headers, connection, store, outbox, now);
+            inspection.stream = Some(id);
+            id
         })
     }
 
     /// The stream's reader has gone. Keep inspecting it, until it is joined or cancelled.
     pub fn park(&mut self, stream: RequestId, now: Instant) {
-        self.step(now, |engine| {
-            engine.renewals.park(stream, engine.planner.outbox(), now)
+        self.take_input(now, |engine| {
+            engine.streams.reader_left(stream, &mut engine.outbox, now);
         });
     }
 
     /// No more of the stream will be inspected.
     pub fn stream_closed(&mut self, stream: RequestId, now: Instant) {
-        self.step(now, |engine| {
-            engine.renewals.closed(stream, engine.planner.outbox(), now)
+        self.take_input(now, |engine| {
+            engine.streams.closed(stream, &mut engine.outbox, now);
         });
     }
 
+    /// Takes in the next piece of a list or a watch.
     pub fn inspect(&mut self, inspection: &mut Inspection, chunk: &[u8], now: Instant) {
-        self.step(now, |engine| {
-            let log = inspection
-                .stream
-                .and_then(|it| engine.renewals.log(it, now));
-            inspection.inspect(&mut engine.ledger, log, chunk, now)
+        self.take_input(now, |engine| {
+            let log = inspection.stream.and_then(|id| engine.streams.log(id, now));
+            inspection.inspect(&mut engine.store, log, chunk, now);
         });
     }
 
-    /// Makes it hold less, and nothing by the second call. What goes unread costs its resource's
-    /// proofs. Call it before the caller gets the last piece that was inspected.
+    /// Makes the inspection hold less memory, and none by the second call. What goes unread costs its
+    /// resource's proofs. Call it before the caller gets the last piece that was inspected.
     pub fn shed(&mut self, inspection: &mut Inspection, now: Instant) {
-        self.step(now, |engine| {
-            let log = inspection
-                .stream
-                .and_then(|it| engine.renewals.log(it, now));
-            inspection.shed(&mut engine.ledger, log, now)
+        self.take_input(now, |engine| {
+            let log = inspection.stream.and_then(|id| engine.streams.log(id, now));
+            inspection.shed(&mut engine.store, log, now);
         });
     }
 
-    /// The memory that is kept of the call's reply so far.
-    pub fn bytes_buffered_for(&self, call: RequestId) -> usize {
-        self.planner.bytes_buffered_for(call) + self.ledger.verifier.rights.bytes_buffered_for(call)
+    /// The memory that is kept of an own request's reply so far.
+    pub fn bytes_buffered_for(&self, id: RequestId) -> usize {
+        self.watches.bytes_buffered_for(id) + self.store.rights.bytes_buffered_for(id)
     }
 
-    pub fn own_reply(&mut self, call: RequestId, news: OwnReply<'_>, now: Instant) {
-        self.step(now, |engine| {
-            let rights = &mut engine.ledger.verifier.rights;
-            if matches!(news, OwnReply::Head { code, .. } if code == StatusCode::UNAUTHORIZED) {
-                rights.doubt(None, now);
-            }
-            if rights.has_made(call) {
-                rights.take(call, news, engine.planner.outbox());
-            } else if engine.renewals.has_made(call) {
-                engine.renewals.take(&news, engine.planner.outbox(), now);
-            } else {
-                engine.planner.take(call, news, &mut engine.ledger, now);
-            }
-        });
+    /// Takes in the next part of the reply to an own request.
+    pub fn own_reply(&mut self, id: RequestId, reply: OwnReply<'_>, now: Instant) {
+        self.take_input(now, |engine| engine.route_own_reply(id, reply, now));
     }
 
+    fn route_own_reply(&mut self, id: RequestId, reply: OwnReply<'_>, now: Instant) {
+        let Self { store, outbox, .. } = self;
+        // Own requests go out with the operator's credentials, so this is a sign of a dead token.
+        if matches!(reply, OwnReply::Head { code, .. } if code == StatusCode::UNAUTHORIZED) {
+            store.rights.doubt(None, now);
+        }
+        if store.rights.has_sent(id) {
+            return store.rights.take_reply(id, reply, outbox);
+        }
+        let Some((check, health)) = self.health_checks.take_reply(id, &reply, outbox) else {
+            return self.watches.take_reply(id, reply, store, outbox, now);
+        };
+        match check.owner {
+            CheckFor::OwnWatches => {
+                self.watches
+                    .health_check_ended(&check, health, store, outbox, now);
+            }
+            CheckFor::Streams => self
+                .streams
+                .health_check_ended(&check, &health, outbox, now),
+        }
+    }
+
+    /// Does all that time alone makes due.
     pub fn tick(&mut self, now: Instant) {
-        self.step(now, |engine| {
-            engine.ledger.expire(now);
-            engine.planner.tick(&mut engine.ledger, now);
-            let verifier = &mut engine.ledger.verifier;
-            engine.renewals.tick(verifier, engine.planner.outbox(), now);
-            verifier.rights.tick(engine.planner.outbox(), now);
-            engine.leases.tick(engine.planner.outbox(), now);
+        self.take_input(now, |engine| {
+            engine.store.expire(now);
+            for id in engine.health_checks.overdue(now) {
+                engine.route_own_reply(id, OwnReply::Failed(OwnRequestError::Incomplete), now);
+            }
+            engine.tick_watches(now);
+            let Self { store, outbox, .. } = engine;
+            engine
+                .streams
+                .tick(store, &mut engine.health_checks, outbox, now);
+            store.rights.tick(outbox, now);
+            engine.leases.tick(outbox, now);
             engine.documents.expire(now);
             engine.lists.expire(now);
-            engine.lend(now);
+            engine.share_memory(now);
         });
     }
 
-    /// The proxy is about to exit. Requests are still taken, and its effects must be carried out.
+    fn tick_watches(&mut self, now: Instant) {
+        let checks = &mut self.health_checks;
+        self.watches
+            .tick(&mut self.store, checks, &mut self.outbox, now);
+    }
+
+    /// The proxy is about to exit. Requests are still taken, and effects must still be carried out.
     pub fn stop(&mut self, now: Instant) {
-        self.step(now, |engine| {
-            engine.leases.stop(engine.planner.outbox(), now)
-        });
+        self.take_input(now, |engine| engine.leases.stop(&mut engine.outbox, now));
     }
 
-    /// `is_done` says that the Lease is rid of the stretch. If not, it is tried again.
+    /// A try at a hand-back has ended. `is_done` says that the Lease is rid of the stretch. If it is
+    /// not, the hand-back is tried again.
     pub fn tried_hand_back(&mut self, hand_back: &HandBack, is_done: bool, now: Instant) {
-        self.step(now, |engine| {
-            engine.leases.tried_hand_back(hand_back, is_done, now)
+        self.take_input(now, |engine| {
+            engine.leases.tried_hand_back(hand_back, is_done, now);
         });
     }
 
@@ -297,40 +345,49 @@ impl Engine {
 
     /// `identity` starts at 0, and changes whenever who the proxy is upstream may have.
     pub fn identity(&mut self, identity: u64, now: Instant) {
-        if std::mem::replace(&mut self.identity, identity) != identity {
-            self.step(now, |engine| {
-                engine.ledger.void(Kinds::All, Void::NewIdentity, now)
-            });
+        if self.store.identity == Identity(identity) {
+            return;
         }
+        self.store.identity = Identity(identity);
+        self.take_input(now, |engine| {
+            let store = &mut engine.store;
+            store.reset(ResourceSet::All, ResetCause::NewIdentity, now);
+        });
     }
 
     /// `count` starts at 0, and rises when an upstream connection is lost. Another apiserver may
     /// answer next, with another encryption key or release.
     pub fn lost_connections(&mut self, count: u64, now: Instant) {
-        if std::mem::replace(&mut self.lost_connections, count) != count {
-            self.step(now, |engine| {
-                engine.ledger.verifier.invalidations.invalidate_all(now)
-            });
+        if self.lost_connections == count {
+            return;
         }
+        self.lost_connections = count;
+        self.take_input(now, |engine| {
+            let invalidations = &mut engine.store.invalidations;
+            invalidations.invalidate(ScopeHash::EVERYTHING, now);
+        });
     }
 
+    /// What the driver has to do, in order.
     pub fn effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.planner.outbox().effects)
+        self.outbox.take()
     }
 
+    /// How full the engine's tables are.
     pub fn usage(&self) -> Usage {
-        let mut usage = self.ledger.usage();
+        let mut usage = self.store.usage();
         usage.evictions += self.documents.losses() + self.lists.losses();
         usage
     }
 
+    /// How many own watches are in this state.
     pub fn watches(&self, state: WatchState) -> usize {
-        self.planner.count(state)
+        self.watches.count(state)
     }
 
     /// The watches that requests have needed, and that RBAC refuses.
     pub fn missing_rights(&self) -> Vec<MissingRight> {
-        self.planner.missing_rights()
+        self.watches.missing_rights()
     }
 
     /// For a driver whose time is simulated: the silence until `now` was no pause.
@@ -338,61 +395,73 @@ impl Engine {
         self.last_call = now;
     }
 
-    /// For an input that may make a held answer wrong.
-    fn step<T>(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> T) -> T {
+    /// Like [`Self::run`], for an input that may make a held answer wrong.
+    fn take_input<T>(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> T) -> T {
         self.inputs += 1;
         self.run(now, input)
     }
 
-    /// Every input passes through here, so none can overtake a pause, a dropped ticket or a void.
+    /// Every input passes through here. So none can overtake a pause, a dropped forward or a reset,
+    /// and every saving has heard of an input by the time that the driver acts on it.
     fn run<T>(&mut self, now: Instant, input: impl FnOnce(&mut Self) -> T) -> T {
-        let silence = now - std::mem::replace(&mut self.last_call, now);
-        if silence > PAUSE {
-            self.inputs += 1;
-            self.ledger.paused(now);
-            self.planner.tell(Notice::Paused(silence));
-        }
-        self.ledger.finish_abandoned(now);
-        self.pass_on(now);
-        let bytes = |ledger: &Ledger| ledger.verifier.bytes() + ledger.shown.bytes();
-        let bytes_before = bytes(&self.ledger);
+        self.notice_pause(now);
+        objects::finish_abandoned(&mut self.store, &self.abandoned, now);
+        self.tell_savings(now);
+        let bytes_before = self.store.small_tables_bytes();
+
         let result = input(self);
-        self.pass_on(now);
-        if bytes(&self.ledger) > bytes_before {
-            self.ledger.trim(now);
+
+        self.tell_savings(now);
+        if self.store.small_tables_bytes() > bytes_before {
+            self.store.trim(now);
         }
-        if self.ledger.verifier.rights.is_urgent() {
-            self.ledger.verifier.rights.tick(self.planner.outbox(), now);
+        if self.store.rights.is_urgent() {
+            self.store.rights.tick(&mut self.outbox, now);
         }
-        for mismatch in self.ledger.take_mismatches() {
-            self.planner.tell(Notice::Mismatch(mismatch));
+        for mismatch in self.store.observer.take_mismatches() {
+            self.outbox.tell(Notice::Mismatch(mismatch));
         }
         result
     }
 
-    fn pass_on(&mut self, now: Instant) {
-        for (kinds, cause) in self.ledger.take_voids() {
-            self.planner.void(&kinds, cause, &mut self.ledger, now);
-            self.lists.void(&kinds, now);
-            if cause == Void::NewIdentity {
-                self.renewals.end_all(self.planner.outbox());
-                self.documents.clear(now);
-            }
-            if cause != Void::Redefined {
-                self.leases.end_answers();
-            }
-        }
-        for sighting in self.ledger.sightings.take() {
-            self.documents.saw(&sighting, now);
-            self.lists.saw(&sighting, now);
-            self.leases.saw(&sighting, now);
+    fn notice_pause(&mut self, now: Instant) {
+        let silence = now - self.last_call;
+        self.last_call = now;
+        if silence > PAUSE {
+            self.inputs += 1;
+            self.store.watches.paused(now);
+            self.outbox.tell(Notice::Paused(silence));
         }
     }
 
-    /// All savings share `--max-memory`, and the ledger gets what the others leave.
-    fn lend(&mut self, now: Instant) {
-        let replays = self.documents.bytes() + self.lists.bytes();
-        self.ledger
-            .lend(replays + self.renewals.bytes() + self.leases.bytes(), now);
+    /// Passes the store's resets and observations on to those that keep state outside it.
+    fn tell_savings(&mut self, now: Instant) {
+        for (resources, cause) in self.store.take_resets() {
+            let Self { store, outbox, .. } = self;
+            self.watches.reset(&resources, cause, store, outbox, now);
+            self.lists.reset(&resources);
+            if cause == ResetCause::NewIdentity {
+                self.streams.end_all(outbox);
+                self.documents.clear();
+            }
+            // What is kept of Leases was asked for as somebody else, or may be from before a restore.
+            if cause != ResetCause::Redefined {
+                self.leases.end_answers();
+            }
+        }
+        for observation in self.store.observations.take() {
+            self.documents.observe(&observation, &mut self.store, now);
+            self.lists.observe(&observation);
+            self.leases.observe(&observation);
+        }
+    }
+
+    /// All savings share `--max-memory`, and the tracked objects get what the others leave.
+    fn share_memory(&mut self, now: Instant) {
+        let bytes = self.documents.bytes()
+            + self.lists.bytes()
+            + self.streams.bytes()
+            + self.leases.bytes();
+        self.store.set_other_savings_bytes(bytes, now);
     }
 }

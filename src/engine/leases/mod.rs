@@ -1,83 +1,104 @@
-//! `--stretch-leases S`: one renewal of a Lease stands for all that its holder sends within S.
-//! D is the duration that the operator asks for, and S is at most eight times D.
+//! `--stretch-leases`: what is kept of each Lease. `rules/leases/` has the rules and the argument.
 //!
-//! 1. Only an [`election`] is stretched. A renewal is forwarded with the duration D + S and an
-//!    annotation that keeps D. The operator is shown neither.
-//! 2. For S after **sending** it, renewals are answered here, and reads show the last of them. A
-//!    renewal changes only `renewTime`, and names the current version. Replies keep the real one.
-//! 3. Each such answer waits for a health check, which covers etcd, on the connection of an own
-//!    watch of the Lease. If that fails or is slow, the renewal is forwarded as it is.
-//! 4. Any other write is forwarded and ends the answers. So does any sign of another writer.
-//! 5. When renewals stop, or the proxy does, answers end and the Lease is **handed back**: it gets
-//!    D and the last renewal's time, so that a successor need not wait for S. That is tried until
-//!    the stretch runs out. If the operator goes on, its write is moved to the new version.
-//! 6. A takeover of a stretched Lease that is still valid gets a 409. This **guard** holds for every
-//!    caller, and with `no-cache`: it saves nothing, and one takeover that slips by is enough.
+//! A request goes through the guard here, and then to [`requests`]. Its reply goes to [`replies`].
 //!
-//! # Why there is no second leader
-//!
-//! The leader last hears of success before send + S, and stops within D of that. A rival first sees
-//! the record after it was sent, and waits D + S from then. A hand-back is sent after the last
-//! answer, so a rival that sees it waits D from a later time than it would directly. It clears the
-//! holder only once D has passed since that answer, and a renewal has failed. No two clocks are compared.
-//!
-//! If someone deletes or seizes the Lease, the watch says so before the next answer. If the leader
-//! is cut off, or etcd is away for a restore, rule 3 fails at the renewal that would fail directly.
-//!
-//! Lists and watches show the stored record, with D + S. They miss the renewals that are answered
-//! here, so with D the Lease would look expired.
+//! Lists and watches show the stored record, with the stretched duration. They miss the renewals
+//! that are answered here, so with the original duration the Lease would look expired.
 
-mod election;
-mod hand_back;
+mod activity;
+mod forward;
 mod record;
+mod replies;
+mod requests;
+mod stretch;
 mod tracked;
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
-pub use election::{is_client_go, is_election};
-pub use hand_back::HandBack;
-use tracked::{Context, Tracked};
-pub use tracked::{SentLease, written};
+use forward::Purpose;
+pub use forward::SentLease;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use requests::{Context, Handling};
+use tracked::{GuardSettings, TrackedLease};
 
 use super::{
-    coverage::Need,
-    effect::{Effect, Outbox},
-    key::ObjectKey,
-    lag::Wait,
-    ledger::{Ledger, Sighting},
-    offer::Offer,
-    reason::Reason,
-    request::Incoming,
-    settings::Settings,
+    effect::Outbox,
+    rules::{
+        lag::Wait,
+        leases::{
+            guard::{self, Takeover},
+            hand_back::HandBack,
+            request,
+        },
+    },
+    store::Store,
+    types::{Answer, Head, Incoming, ObjectKey, Observation, Reason, RequestId, WatchNeed},
 };
 use crate::api::{
-    body::Target, media::Media, reply::Reply, resource::Resource, route::Verb,
-    rules_review::Attributes,
+    body::Target,
+    media::{JSON, Media},
+    reply::Reply,
+    resource::Resource,
+    route::Verb,
+    status,
 };
 
-/// An operator has one, or one for each of a few shards. The others are forwarded.
-const MAX_LEASES: usize = 64;
-/// With those that rule 6 needs. A standby reads the Leases of all other replicas.
+/// An operator has one Lease, or one for each of a few shards. Further ones are forwarded as they are.
+const MAX_STRETCHED: usize = 32;
+/// How many Leases are kept that neither a stretch nor the guard needs.
+const MAX_SPARE: usize = 64;
+/// With those that the guard needs. A standby reads the Leases of all other replicas.
 const MAX_GUARDED: usize = 1024;
 /// The apiserver's limit. It bounds what a caller without credentials can have kept here.
 const MAX_NAME: usize = 253;
 
+/// What to do with a request on a Lease.
+pub enum LeaseDecision {
+    /// A local renewal or read, or the guard's 409.
+    Answer(Answer),
+    /// Ask `/healthz` on this watch's connection, for at most this long, and then judge again.
+    CheckHealth {
+        watch: RequestId,
+        limit: Duration,
+    },
+    Forward(Reason, SentLease),
+}
+
+/// What comes of the reply to a forward.
+#[derive(Default)]
+pub struct LeaseReply {
+    /// The body to show in place of the reply's.
+    pub body: Option<Bytes>,
+    /// The watch that answers need.
+    pub need: Option<WatchNeed>,
+}
+
+/// The table of Leases.
 pub struct Leases {
-    settings: Settings,
-    tracked: BTreeMap<ObjectKey, Tracked>,
+    /// `--stretch-leases`. Without it, nothing is kept or decided here.
+    flag: Option<Duration>,
+    /// In observe mode nothing is refused, and so nothing is read first.
+    is_guarding: bool,
+    tracked: BTreeMap<ObjectKey, TrackedLease>,
     is_stopping: bool,
     /// A caller has listed or watched Leases.
     are_listed: bool,
 }
 
 impl Leases {
-    pub fn new(settings: Settings, ledger: &mut Ledger) -> Self {
-        if settings.stretch_leases.is_some() {
-            ledger.sightings.follow(Resource::LEASES);
+    /// An empty table. It asks the store for observations of Leases, if it needs them.
+    pub fn new(store: &mut Store) -> Self {
+        let flag = store.settings.stretch_leases;
+        if flag.is_some() {
+            store.observations.observe(Resource::LEASES);
         }
         Self {
-            settings,
+            flag,
+            is_guarding: store.settings.may_edit_requests(),
             tracked: BTreeMap::new(),
             is_stopping: false,
             are_listed: false,
@@ -86,177 +107,267 @@ impl Leases {
 
     /// Whether the write would race a hand-back, and should wait for its outcome.
     pub fn awaits_hand_back(&self, incoming: &Incoming<'_>) -> bool {
-        let is_any = self.tracked.values().any(Tracked::is_being_handed_back);
+        // Finding the key can take a parse.
+        let is_any = self
+            .tracked
+            .values()
+            .any(TrackedLease::is_being_handed_back);
         if !is_any || !incoming.route.verb.is_write() {
             return false;
         }
-        let tracked = self.key(incoming).and_then(|key| self.tracked.get(&key));
-        tracked.is_some_and(Tracked::is_being_handed_back)
+        let lease = self.key(incoming).and_then(|key| self.tracked.get(&key));
+        lease.is_some_and(TrackedLease::is_being_handed_back)
     }
 
-    /// Rules 5 and 6 need the record that a write would replace. A restart forgets that.
-    pub fn needs_lease_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
-        let Some(key) = self.key(incoming).filter(|_| !self.settings.observe_only) else {
+    /// Whether the Lease has to be read before this write can be judged.
+    pub fn needs_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
+        if !self.is_guarding {
+            return false;
+        }
+        let Some(key) = self.key(incoming) else {
             return false;
         };
-        let Some(claim) = tracked::claim(incoming) else {
+        let Some(claim) = request::claim(incoming) else {
             return false;
         };
-        let unknown = Tracked::default();
-        let tracked = self.tracked.get(&key).unwrap_or(&unknown);
-        tracked.may_conflict_with_hand_back(incoming)
-            || tracked.guard_needs_read(&claim, &self.settings, now)
+        let Some(lease) = self.tracked.get(&key) else {
+            return guard::needs_read(&claim, None);
+        };
+        lease.may_conflict_with_hand_back(incoming)
+            || guard::needs_read(
+                &claim,
+                lease.guard_facts(self.guard_settings(), now).as_ref(),
+            )
     }
 
-    /// A request that no saving may touch still ends the answers, and is still under rule 6.
-    pub fn offer(
+    /// `None` unless the request is on one Lease.
+    ///
+    /// A request that `permission` lets no saving touch is still guarded, and still ends the answers.
+    pub fn decide(
         &mut self,
         incoming: &Incoming<'_>,
         permission: Result<(), Reason>,
         wait: Wait,
-        ledger: &mut Ledger,
+        store: &mut Store,
         now: Instant,
-    ) -> Offer<SentLease> {
+    ) -> Option<LeaseDecision> {
+        let flag = self.flag?;
         let route = incoming.route;
-        self.are_listed |=
-            route.resource == Resource::LEASES && matches!(route.verb, Verb::List | Verb::Watch);
-        let Some(key) = self
-            .key(incoming)
-            .filter(|_| permission != Err(Reason::Excluded))
-        else {
-            return Offer::None;
-        };
+        if route.resource == Resource::LEASES && matches!(route.verb, Verb::List | Verb::Watch) {
+            self.are_listed = true;
+        }
+        if permission == Err(Reason::Excluded) {
+            return None;
+        }
+        let key = self.key(incoming)?;
         if key.name().is_empty() {
-            if incoming.route.verb.is_write() {
-                self.disturb(&key);
+            if route.verb.is_write() {
+                self.end_answers();
             }
-            return Offer::None;
+            return None;
         }
         if !self.tracked.contains_key(&key) {
-            self.make_room();
+            self.make_room(flag);
         }
-        let stretched = self
-            .tracked
-            .iter()
-            .filter(|(own, it)| **own != key && it.is_stretched());
-        let may_stretch = !self.is_stopping && stretched.count() < MAX_LEASES / 2;
-        let cx = Context {
+        if self.is_early_takeover(&key, incoming, now) {
+            return Some(LeaseDecision::Answer(refusal()));
+        }
+        let may_stretch = !self.is_stopping && self.others_stretched(&key) < MAX_STRETCHED;
+        let lease = self.tracked.entry(key.clone()).or_default();
+
+        let is_usable = route.verb.is_write() || request::shows_what_is_stored(incoming);
+        if permission.is_err() || !is_usable {
+            lease.activity.last_request = Some(now);
+            lease.activity.follows_write = false;
+            let sent = SentLease::begin(lease, &key, incoming, Purpose::Untouchable, now);
+            return Some(LeaseDecision::Forward(Reason::AlwaysForwarded, sent));
+        }
+        let mut cx = Context {
             key: &key,
-            request: Attributes::of(incoming.route, incoming.path),
-            settings: &self.settings,
+            incoming,
+            store,
+            flag,
             may_stretch,
             wait,
             now,
         };
-        let tracked = self.tracked.entry(key.clone()).or_default();
-        tracked.is_listed = self.are_listed;
-        match permission {
-            Ok(()) => tracked.offer(incoming, ledger, &cx),
-            Err(_) => tracked.overhear(incoming, &cx),
+        let (reason, body, purpose) = match requests::handle(lease, &mut cx) {
+            Handling::Answer(answer) => return Some(LeaseDecision::Answer(answer)),
+            Handling::CheckHealth { watch, limit } => {
+                return Some(LeaseDecision::CheckHealth { watch, limit });
+            }
+            Handling::Forward(reason) => (reason, None, Purpose::Plain),
+            Handling::Edit(reason, body, purpose) => (reason, Some(body), purpose),
+        };
+        let mut sent = SentLease::begin(lease, &key, incoming, purpose, now);
+        sent.body = body;
+        sent.wants_watch = reason == Reason::NoWatch;
+        Some(LeaseDecision::Forward(reason, sent))
+    }
+
+    fn is_early_takeover(&self, key: &ObjectKey, incoming: &Incoming<'_>, now: Instant) -> bool {
+        let settings = self.guard_settings();
+        let Some(lease) = self.tracked.get(key) else {
+            return false;
+        };
+        // Most writes are on a Lease that is not stretched, and need not be parsed.
+        if !self.is_guarding || !lease.may_be_guarded(settings.flag) {
+            return false;
+        }
+        match (request::claim(incoming), lease.guard_facts(settings, now)) {
+            (Some(claim), Some(facts)) => guard::judge(&claim, &facts) == Takeover::TooEarly,
+            _ => false,
         }
     }
 
-    /// Returns the body to show in place of the reply's, and the watch that answers need.
+    fn guard_settings(&self) -> GuardSettings {
+        GuardSettings {
+            flag: self.flag.unwrap_or_default(),
+            are_leases_listed: self.are_listed,
+        }
+    }
+
+    fn others_stretched(&self, key: &ObjectKey) -> usize {
+        let others = self.tracked.iter().filter(|(other, _)| *other != key);
+        others.filter(|(_, lease)| lease.is_stretched()).count()
+    }
+
+    /// Takes in the reply to a forward.
     pub fn replied(
         &mut self,
         forward: SentLease,
-        reply: Option<&Reply<'_>>,
+        reply: &Reply<'_>,
         outbox: &mut Outbox,
         now: Instant,
-    ) -> (Option<Bytes>, Option<Need>) {
-        let key = forward.key.clone();
-        let Some((tracked, reply)) = self.tracked.get_mut(&key).zip(reply) else {
-            return (None, None);
+    ) -> LeaseReply {
+        let Some(lease) = self.tracked.get_mut(&forward.key) else {
+            return LeaseReply::default();
         };
-        let is_needed = forward.wants_watch && reply.code.is_success();
-        let shown = tracked.replied(forward, reply, now);
+        let body = replies::take_in(lease, &forward, reply, now);
+        let mut need = None;
+        if forward.wants_watch && reply.code.is_success() {
+            need = Some(WatchNeed {
+                // Other Leases in the namespace change every few seconds.
+                is_watched_alone: true,
+                ..WatchNeed::in_any_form(forward.key.clone(), "v1")
+            });
+        }
+        // A hand-back may have been waiting for this write, which is in flight until it is dropped.
+        drop(forward);
         self.tick(outbox, now);
-        (shown, is_needed.then(|| Need::any(key, "v1", true)))
+        LeaseReply { body, need }
     }
 
-    pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
-        match sighting {
-            _ if sighting.resource() != Resource::LEASES => {}
-            Sighting::Object {
+    /// Takes in what has passed through.
+    pub fn observe(&mut self, observation: &Observation) {
+        if observation.resource() != Resource::LEASES {
+            return;
+        }
+        match observation {
+            Observation::Object {
                 key,
                 version: Some(version),
                 ..
-            } => _ = self.tracked.get_mut(key).map(|it| it.saw(*version, now)),
-            Sighting::Object { key, .. } | Sighting::Absent(key) => self.disturb(key),
+            } => {
+                if let Some(lease) = self.tracked.get_mut(key) {
+                    lease.freshness.saw(*version);
+                }
+            }
+            Observation::Object { key, .. } | Observation::Absent(key) => {
+                if key.name().is_empty() {
+                    self.end_answers();
+                } else if let Some(lease) = self.tracked.get_mut(key) {
+                    lease.disturb();
+                }
+            }
             // The own watch tells of one that a list lacks.
-            Sighting::List(_) => {}
-            Sighting::Unknown(_) => self.tracked.values_mut().for_each(Tracked::disturb),
+            Observation::List(_) => {}
+            Observation::Unknown(_) => self.end_answers(),
         }
     }
 
+    /// Starts the hand-backs that are due.
     pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
-        for (key, tracked) in &mut self.tracked {
-            if let Some(hand_back) = tracked.hand_back(key, self.is_stopping, now) {
-                outbox.effects.push(Effect::HandBack(hand_back.into()));
+        for (key, lease) in &mut self.tracked {
+            if let Some(hand_back) = lease.hand_back(key, self.is_stopping, now) {
+                outbox.hand_back(hand_back);
             }
         }
     }
 
+    /// A try at a hand-back has ended. `is_done` says that the Lease is rid of the stretch.
     pub fn tried_hand_back(&mut self, hand_back: &HandBack, is_done: bool, now: Instant) {
-        if let Some(tracked) = self.tracked.get_mut(&hand_back.key) {
-            tracked.tried_hand_back(is_done, now);
+        if let Some(lease) = self.tracked.get_mut(&hand_back.key) {
+            lease.tried_hand_back(is_done, now);
         }
     }
 
+    /// Whether a stretch of this proxy's may be stored.
     pub fn has_stretched(&self) -> bool {
-        self.tracked.values().any(Tracked::is_stretched)
+        self.tracked.values().any(TrackedLease::is_stretched)
     }
 
+    /// Whether the holder of a stretch is due to renew, and has not been seen to fail yet.
     pub fn expect_renewal(&self) -> bool {
-        self.tracked.values().any(Tracked::expects_renewal)
+        self.tracked.values().any(TrackedLease::expects_renewal)
     }
 
+    /// The proxy is about to exit, so all is handed back and nothing more is stretched.
     pub fn stop(&mut self, outbox: &mut Outbox, now: Instant) {
         self.is_stopping = true;
         self.tick(outbox, now);
     }
 
-    /// What was kept was asked for as somebody else, or may be from before a restore.
+    /// Nothing is answered on any Lease until a reply shows it again. The guard goes on.
     pub fn end_answers(&mut self) {
-        self.tracked.values_mut().for_each(Tracked::disturb);
+        for lease in self.tracked.values_mut() {
+            lease.disturb();
+        }
     }
 
+    /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.tracked.values().map(Tracked::bytes).sum()
+        self.tracked.values().map(TrackedLease::bytes).sum()
     }
 
-    /// The name is empty for a request that may be about any Lease of its namespace.
+    /// The Lease that a request is on. Its name is empty if that may be any of its namespace.
     fn key(&self, incoming: &Incoming<'_>) -> Option<ObjectKey> {
         let route = incoming.route;
-        let is_ours = self.settings.stretch_leases.is_some() && route.resource == Resource::LEASES;
+        if self.flag.is_none() || route.resource != Resource::LEASES {
+            return None;
+        }
         let created = match route.verb {
-            _ if !is_ours => return None,
             Verb::List | Verb::Watch => return None,
             Verb::Create => Target::read(incoming.body?, Media::of(incoming.headers)?).ok(),
             _ => None,
         };
         let name = created.as_ref().map_or(route.name, |target| &target.name);
-        let may_exist = name.len().max(route.namespace.len()) <= MAX_NAME;
-        may_exist.then(|| ObjectKey::new(route.resource, route.namespace, name))
+        if name.len() > MAX_NAME || route.namespace.len() > MAX_NAME {
+            return None;
+        }
+        Some(ObjectKey::new(route.resource, route.namespace, name))
     }
 
-    fn disturb(&mut self, key: &ObjectKey) {
-        let tracked = self.tracked.iter_mut();
-        let reached = tracked.filter(|(own, _)| key.name().is_empty() || *own == key);
-        reached.for_each(|(_, tracked)| tracked.disturb());
-    }
-
-    fn make_room(&mut self) {
+    /// Forgets the spare Lease that was asked for longest ago, if there are too many.
+    fn make_room(&mut self, flag: Duration) {
         let is_full = self.tracked.len() >= MAX_GUARDED;
-        let spare = self
-            .tracked
-            .iter()
-            .filter(|(_, it)| !it.is_stretched() && (is_full || !it.is_guarded(&self.settings)));
-        if spare.clone().count() >= MAX_LEASES {
-            let oldest = spare
-                .min_by_key(|(_, it)| it.last_request)
-                .map(|(key, _)| key.clone());
-            oldest.map(|key| self.tracked.remove(&key));
+        let spare = self.tracked.iter().filter(|(_, lease)| {
+            !lease.is_stretched() && (is_full || !lease.is_needed_by_guard(flag))
+        });
+        if spare.clone().count() < MAX_SPARE {
+            return;
+        }
+        if let Some((oldest, _)) = spare.min_by_key(|(_, lease)| lease.activity.last_request) {
+            let oldest = oldest.clone();
+            self.tracked.remove(&oldest);
         }
     }
+}
+
+/// The guard's reply, which clients take as any other lost race.
+fn refusal() -> Answer {
+    let json = (header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+    let head = Head::new(StatusCode::CONFLICT, &HeaderMap::from_iter([json]));
+    let cause = "the Lease is still valid by its own leaseDurationSeconds";
+    Answer::new(head.into(), status::failure(StatusCode::CONFLICT, cause))
 }

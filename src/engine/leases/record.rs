@@ -12,62 +12,93 @@ use crate::{
         media,
         reply::Reply,
     },
-    engine::answer::{Answer, Head},
+    engine::{
+        rules::freshness::Checkpoint,
+        types::{Answer, Head},
+    },
 };
 
+/// A hash of the headers by which a request chooses the form of its reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ReplyForm(Id);
+
+impl ReplyForm {
+    /// The form that a request asks for.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
+        Self(Id::of((accepted, media::gets_indented_json(headers))))
+    }
+}
+
+/// The request whose reply a record is made of.
+#[derive(Clone, Copy)]
+pub struct Asked {
+    /// `None` if no saving may touch the request. Its record serves the guard, and answers nothing.
+    pub form: Option<ReplyForm>,
+    pub sent: Instant,
+    /// Taken from the Lease's freshness when it was sent.
+    pub checkpoint: Checkpoint,
+}
+
+/// One reply that has shown the Lease.
 pub struct Record {
     pub lease: Lease,
-    answer: Answer,
-    /// Stands for the form of reply that was asked for.
-    pub form: Id,
-    /// When the request was sent that showed it.
-    pub sent: Instant,
-    /// When the reply to that came.
+    pub asked: Asked,
     pub received: Instant,
-    /// When a reply first showed this holder's this renewal.
+    /// Its `renewTime` is that of a stretch, even if someone has since changed its duration.
+    pub has_frozen_renew_time: bool,
+    /// When a reply first showed this renewal of this holder.
     first_seen: Instant,
+    answer: Answer,
 }
 
 impl Record {
+    /// `None` unless the reply is an uncompressed Lease with a version.
     pub fn read(
         reply: &Reply<'_>,
-        form: Id,
+        asked: Asked,
         earlier: Option<&Self>,
-        sent: Instant,
         now: Instant,
     ) -> Option<Self> {
-        let body = reply.body().filter(|body| Some(*body) == reply.raw)?;
+        let body = reply.body()?;
+        if Some(body) != reply.raw {
+            return None;
+        }
         let lease = Lease::read(body, reply.encoding()?).ok()?;
-        let is_same = |earlier: &&Self| {
-            let (old, new) = (&earlier.lease, &lease);
-            // Two encodings spell one time differently.
-            let is_respelled = old.encoding != new.encoding && old.version == new.version;
-            (&old.holder, old.seconds) == (&new.holder, new.seconds)
-                && (old.renewed == new.renewed || is_respelled)
-        };
-        let first_seen = earlier.filter(is_same).map_or(now, |it| it.first_seen);
+        lease.version?;
+        let mut first_seen = now;
+        let mut has_frozen_renew_time = lease.mark.is_some();
+        if let Some(earlier) = earlier
+            && has_same_renew_time(&earlier.lease, &lease)
+        {
+            has_frozen_renew_time |= earlier.has_frozen_renew_time;
+            if earlier.lease.holder == lease.holder && earlier.lease.seconds == lease.seconds {
+                first_seen = earlier.first_seen;
+            }
+        }
         let head = Arc::new(Head::new(StatusCode::OK, reply.headers));
         let mut answer = Answer::new(head, Bytes::copy_from_slice(body));
         answer.indent = reply.is_indented();
-        lease.version.map(|_| Self {
+        Some(Self {
             lease,
-            answer,
-            form,
-            sent,
+            asked,
             received: now,
+            has_frozen_renew_time,
             first_seen,
+            answer,
         })
     }
 
+    /// The reply as it came.
     pub fn answer(&self) -> Answer {
         Answer::new(self.answer.head.clone(), self.answer.stored.clone())
     }
 
-    /// The record without its mark, and with this duration and `renewTime`.
-    pub fn show_as(&self, seconds: u32, renewed: &[u8]) -> Option<Answer> {
+    /// The reply without the stretch's annotation, and with this duration and `renewTime`.
+    pub fn answer_with(&self, seconds: u32, renewed: &[u8]) -> Option<Answer> {
         let edit = Edit {
             seconds: Some(seconds),
-            renewed: Some(renewed).filter(|it| !it.is_empty()),
+            renewed: (!renewed.is_empty()).then_some(renewed),
             ..Edit::default()
         };
         let stored = edit.apply(&self.answer.stored, self.lease.encoding).ok()?;
@@ -77,27 +108,25 @@ impl Record {
         })
     }
 
-    /// Whether both show one holder's one renewal.
-    pub fn repeats(&self, earlier: &Self) -> bool {
+    /// Whether both show the same renewal of the same holder.
+    pub fn is_same_renewal_as(&self, earlier: &Self) -> bool {
         self.first_seen == earlier.first_seen
     }
 
-    /// Whether it may still be valid by its own duration.
-    pub fn is_valid(&self, now: Instant) -> bool {
-        now - self.first_seen < self.lease.duration()
+    /// Whether its own duration has passed since this renewal was first seen. That is how client-go
+    /// judges, and needs no other machine's clock.
+    pub fn has_run_out(&self, now: Instant) -> bool {
+        now - self.first_seen >= self.lease.duration()
     }
 
+    /// The memory that it takes beyond its own size.
     pub fn bytes(&self) -> usize {
         self.answer.bytes()
     }
 }
 
-/// No request asks for it, so a record in this form serves the guard and answers nothing.
-pub fn form_of_no_request() -> Id {
-    Id::of("no request")
-}
-
-pub fn form_of(headers: &HeaderMap) -> Id {
-    let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
-    Id::of((accepted, media::gets_indented_json(headers)))
+fn has_same_renew_time(old: &Lease, new: &Lease) -> bool {
+    // Two encodings spell one time differently.
+    let is_same_version_respelled = old.encoding != new.encoding && old.version == new.version;
+    old.renewed == new.renewed || is_same_version_respelled
 }

@@ -1,355 +1,287 @@
-//! The replies that no watch can vouch for: discovery, schemas, and 404s for whole kinds.
+//! The kept **documents**: discovery, schemas, and 404s for whole kinds.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashSet;
 use http::StatusCode;
 
-use super::{DEFINING, SHARE, observe, replay_key};
+use super::{SHARE, observe};
 use crate::{
     api::{
         id::Id,
-        media::has_cache_directive,
         reply::Reply,
         route::{Route, Verb},
         rules_review::Attributes,
     },
     engine::{
-        answer::Answer,
-        cache::{Cache, Weighed},
-        class::Class,
-        key::ObjectKey,
-        ledger::{Ledger, Sighting},
-        offer::Offer,
-        reason::Reason,
-        request::{Fingerprint, Incoming},
-        settings::Settings,
+        rules::{
+            fingerprint::Fingerprint,
+            reads::{
+                document::{self, DEFINING, DocumentKind, Endpoint, Facts, SETTLING},
+                replay_key,
+            },
+            verification,
+        },
+        store::{Cache, Store, Weighed},
+        types::{Answer, Identity, Incoming, ObjectKey, Observation, ScopeHash, Settings},
     },
 };
 
-/// Discovery follows a CRD or an APIService a moment late.
-const SETTLING: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Topic {
-    /// It is the same for as long as its URL is.
-    Immutable,
-    Discovery,
-    /// That this resource is not served.
-    Unserved(Endpoint),
-}
-
-/// A resource at one API version.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Endpoint {
-    id: Id,
-    is_built_in: bool,
-}
-
-struct Document {
+struct KeptDocument {
     answer: Answer,
-    topic: Topic,
+    kind: DocumentKind,
     subject: Id,
     sent: Instant,
     received: Instant,
 }
 
+impl Weighed for KeptDocument {
+    fn weight(&self) -> usize {
+        size_of::<Self>() + self.answer.bytes()
+    }
+}
+
+/// What is remembered of a request for a document while it is forwarded.
 pub struct SentDocument {
     key: Fingerprint,
-    topic: Topic,
-    /// What its own reply shows: the document, or the absence of an object or a kind.
+    kind: DocumentKind,
+    /// What its own reply shows the operator: the document, or the absence of an object or a kind.
     subject: Id,
     sent: Instant,
+    identity: Identity,
     /// A write to a CRD or an APIService could still land after it, with nothing more to show that.
     is_premature: bool,
     /// In observe mode, what was asked for and what would have been replayed.
     withheld: Option<(ObjectKey, Answer)>,
 }
 
-pub struct Documents {
-    settings: Settings,
-    kept: Cache<Fingerprint, Document>,
-    /// Only what was sent from this time on counts, unless it is immutable.
-    valid_from: Instant,
-    /// What was sent before then was sent as somebody else.
-    identity_from: Instant,
-    /// Those on which a request has succeeded, and none has since found them unserved.
-    served: HashSet<Endpoint>,
-}
-
-impl Endpoint {
-    fn of(route: &Route<'_>) -> Self {
-        Self {
-            id: Id::of((route.resource, route.version)),
-            is_built_in: route.resource.is_built_in(),
-        }
-    }
-}
-
-impl Weighed for Document {
-    fn weight(&self) -> usize {
-        size_of::<Self>() + self.answer.bytes()
-    }
-}
-
 impl SentDocument {
-    pub fn needs_reply(&self, code: StatusCode) -> bool {
-        match self.topic {
-            _ if self.withheld.is_some() => true,
-            Topic::Immutable => matches!(code.as_u16(), 200 | 304),
-            Topic::Discovery => matches!(code.as_u16(), 200 | 304 | 404),
-            Topic::Unserved(_) => code == StatusCode::NOT_FOUND,
-        }
-    }
-}
-
-impl Documents {
-    pub fn new(settings: Settings, ledger: &mut Ledger, now: Instant) -> Self {
-        if settings.max_stale.is_some() {
-            DEFINING
-                .into_iter()
-                .for_each(|it| ledger.sightings.follow(it));
-        }
-        Self {
-            settings,
-            kept: Cache::new(settings.max_bytes / SHARE),
-            valid_from: now,
-            identity_from: now,
-            served: HashSet::default(),
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.kept.bytes()
-    }
-
-    pub fn losses(&self) -> u64 {
-        self.kept.losses()
-    }
-
-    pub fn offer(
-        &mut self,
-        incoming: &Incoming<'_>,
-        ledger: &mut Ledger,
-        now: Instant,
-    ) -> Offer<SentDocument> {
-        let Some(mut forward) = self.forward(incoming, ledger, now) else {
-            return Offer::None;
-        };
-        self.kept.touch(&forward.key);
-        let request = Attributes::of(incoming.route, incoming.path);
-        let answer = self.kept.peek(&forward.key).filter(|document| {
-            self.holds(document, ledger, now)
-                && !forward.is_premature
-                && !ledger.is_being_written(incoming.route.resource, now)
-                && ledger.verifier.rights.hold(&request, document.sent, now)
-        });
-        match answer {
-            Some(document) if self.settings.observe_only => {
-                let route = incoming.route;
-                let name = if route.is_resource() {
-                    route.name
-                } else {
-                    incoming.path
-                };
-                let asked = ObjectKey::new(route.resource, route.namespace, name);
-                forward.withheld = Some((asked, document.answer.clone()));
-                Offer::Forward(Reason::Observed, Some(forward))
-            }
-            Some(document) => Offer::Answer(document.answer.clone()),
-            None => Offer::Forward(Reason::NonResource, Some(forward)),
-        }
-    }
-
-    /// What to remember of a request that is forwarded, if it is for a document.
-    pub fn forward(
-        &self,
-        incoming: &Incoming<'_>,
-        ledger: &Ledger,
-        now: Instant,
-    ) -> Option<SentDocument> {
-        let (route, topic) = (incoming.route, self.topic(incoming)?);
-        let is_written = |resource| ledger.is_being_written(resource, now);
+    /// For a request that comes now. `None` unless it is for a document that may be kept.
+    pub fn of(incoming: &Incoming<'_>, store: &Store, now: Instant) -> Option<Self> {
+        let route = incoming.route;
+        let kind = DocumentKind::of(incoming, &store.settings)?;
         let key = replay_key(incoming)?;
-        Some(SentDocument {
+        let subject = if !route.is_resource() {
+            Id::of(key)
+        } else if route.verb == Verb::List {
+            Id::of(route.resource)
+        } else {
+            ObjectKey::id_of(route.resource, route.namespace, route.name)
+        };
+        Some(Self {
             key,
-            topic,
-            subject: match route.verb {
-                _ if !route.is_resource() => Id::of(key),
-                Verb::List => Id::of(route.resource),
-                _ => Id::of((route.resource, route.namespace, route.name)),
-            },
+            kind,
+            subject,
             sent: now,
-            is_premature: topic != Topic::Immutable && DEFINING.into_iter().any(is_written),
+            identity: store.identity,
+            is_premature: kind != DocumentKind::Immutable && are_apis_being_written(store, now),
             withheld: None,
         })
     }
 
-    fn topic(&self, incoming: &Incoming<'_>) -> Option<Topic> {
+    /// In observe mode: the reply is to be compared with `answer`.
+    pub fn withhold(&mut self, incoming: &Incoming<'_>, answer: Answer) {
         let route = incoming.route;
-        match Class::of(route, incoming.path) {
-            Class::Immutable => Some(Topic::Immutable),
-            _ if self.settings.max_stale.is_none() => None,
-            Class::Discovery => Some(Topic::Discovery),
-            _ if !route.is_resource() || !route.subresource.is_empty() => None,
-            _ => {
-                let is_read = matches!(route.verb, Verb::Get | Verb::List);
-                let may_be_stale =
-                    route.verb == Verb::Delete || is_read && self.settings.stale_reads;
-                may_be_stale.then(|| Topic::Unserved(Endpoint::of(route)))
-            }
-        }
+        let name = if route.is_resource() {
+            route.name
+        } else {
+            incoming.path
+        };
+        let asked = ObjectKey::new(route.resource, route.namespace, name);
+        self.withheld = Some((asked, answer));
     }
 
-    fn holds(&self, document: &Document, ledger: &Ledger, now: Instant) -> bool {
-        let age = now - document.sent;
-        if age >= lifetime(document.topic, &self.settings) {
-            return false;
-        }
-        if document.topic == Topic::Immutable {
+    /// Whether the body of a reply with this status has to be read.
+    pub fn needs_body(&self, code: StatusCode) -> bool {
+        if self.withheld.is_some() {
             return true;
         }
-        // After a change of a CRD or an APIService the operator may be polling for its API, which
-        // takes 5 s with several apiservers and can take minutes. This makes it wait at most half
-        // as long again.
-        let since_change = ledger.shown.apis_changed().map(|at| document.sent - at);
-        document.sent >= self.valid_from
-            && !ledger.shown.outdate(document.sent, Some(document.subject))
-            && since_change.is_none_or(|waited| age < waited / 2)
+        match self.kind {
+            DocumentKind::Immutable => matches!(code.as_u16(), 200 | 304),
+            DocumentKind::Discovery => matches!(code.as_u16(), 200 | 304 | 404),
+            DocumentKind::Unserved(_) => code == StatusCode::NOT_FOUND,
+        }
+    }
+}
+
+/// The table of kept documents.
+pub struct Documents {
+    settings: Settings,
+    kept: Cache<Fingerprint, KeptDocument>,
+    /// The endpoints on which a request has succeeded, and none has since found them unserved.
+    served: HashSet<Endpoint>,
+}
+
+impl Documents {
+    /// An empty table. It asks the store for observations of CRDs and APIServices, if it needs them.
+    pub fn new(store: &mut Store) -> Self {
+        let settings = store.settings;
+        if settings.max_stale.is_some() {
+            for resource in DEFINING {
+                store.observations.observe(resource);
+            }
+        }
+        Self {
+            settings,
+            kept: Cache::new(settings.max_bytes / SHARE),
+            served: HashSet::default(),
+        }
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.kept.bytes()
+    }
+
+    /// How many documents have found no room, or had to make some.
+    pub fn losses(&self) -> u64 {
+        self.kept.losses()
+    }
+
+    /// The kept reply to `request`, if it may be replayed.
+    pub fn look_up(
+        &mut self,
+        request: &SentDocument,
+        incoming: &Incoming<'_>,
+        store: &mut Store,
+        now: Instant,
+    ) -> Option<Answer> {
+        let kept = self.kept.touch(&request.key)?;
+        let route = incoming.route;
+        let facts = Facts {
+            kind: kept.kind,
+            sent: kept.sent,
+            is_being_written: request.is_premature
+                || store.pending_writes.any_on(route.resource, now),
+            is_invalidated: store.invalidations.cover_discovery(kept.sent),
+            is_outdated: store.shown.outdate(kept.sent, kept.subject),
+            apis_changed: store.shown.apis_changed(),
+            now,
+        };
+        let is_allowed = || {
+            let attributes = Attributes::of(route, incoming.path);
+            store.rights.allow(&attributes, kept.sent, now)
+        };
+        document::may_replay(&facts, &self.settings, is_allowed).then(|| kept.answer.clone())
+    }
+
+    /// Takes in the reply to a request for a document, and keeps it if it may be replayed.
     pub fn replied(
         &mut self,
-        forward: SentDocument,
+        request: SentDocument,
         reply: &Reply<'_>,
-        ledger: &mut Ledger,
+        store: &mut Store,
         now: Instant,
     ) {
-        if forward.topic == Topic::Discovery
-            && reply.code != StatusCode::TOO_MANY_REQUESTS
-            && !reply.code.is_server_error()
-        {
-            ledger
-                .shown
-                .document(forward.subject, reply.body().or(reply.raw), now);
+        let is_discovery = request.kind == DocumentKind::Discovery;
+        if is_discovery && verification::is_conclusive(reply.code) {
+            let body = reply.body().or(reply.raw);
+            store.shown.document(request.subject, body, now);
         }
-        if let Some((asked, withheld)) = forward.withheld {
-            // The replay would have come before a change that has passed through since.
-            let is_overtaken = forward.sent < self.valid_from
-                || DEFINING
-                    .into_iter()
-                    .any(|it| ledger.is_being_written(it, now));
-            let is_same = || observe::has_same_body(&withheld, reply);
-            if let Some(difference) = observe::difference(withheld.head.code, reply.code, is_same) {
-                self.kept.remove(&forward.key);
-                if !is_overtaken {
-                    ledger.mismatched(asked, difference);
-                }
-            }
+        if request.withheld.is_some() {
+            return self.compare(request, reply, store, now);
+        }
+        if !request.kind.matches(reply) {
             return;
         }
-        let SentDocument {
-            key,
-            topic,
-            subject,
-            sent,
-            ..
-        } = forward;
-        let is_of_topic = match topic {
-            Topic::Immutable => has_cache_directive(reply.headers, "immutable"),
-            Topic::Discovery => true,
-            Topic::Unserved(_) => says_unserved(reply),
-        };
-        if !is_of_topic {
-            return;
-        }
-        if let Topic::Unserved(endpoint) = topic
+        if let DocumentKind::Unserved(endpoint) = request.kind
             && self.served.remove(&endpoint)
         {
-            self.came_or_went(endpoint, now);
+            invalidate(store, now + endpoint.settling());
         }
-        if let Some(old) = self.kept.peek(&key)
-            && topic == Topic::Discovery
+        if is_discovery
+            && let Some(old) = self.kept.peek(&request.key)
             && Some(&*old.answer.stored) != reply.raw
         {
-            // The others are likely to be wrong too. So may this one be, if the two overlapped.
-            self.void(if old.received < sent { sent } else { now });
+            // The other documents are likely to be wrong too. So may this one be, if the two overlapped.
+            let has_overlapped = old.received >= request.sent;
+            invalidate(store, if has_overlapped { now } else { request.sent });
         }
-        if let Some(answer) = Answer::replaying(reply)
-            && !forward.is_premature
-            && sent >= self.identity_from
-        {
-            let document = Document {
+        if request.is_premature || request.identity != store.identity {
+            return;
+        }
+        if let Some(answer) = Answer::replaying(reply) {
+            let kept = KeptDocument {
                 answer,
-                topic,
-                subject,
-                sent,
+                kind: request.kind,
+                subject: request.subject,
+                sent: request.sent,
                 received: now,
             };
-            self.kept.put(key, document);
+            self.kept.put(request.key, kept);
         }
     }
 
-    /// What to tell [`Self::note_served`] if the request succeeds.
+    /// In observe mode. An enforcing proxy would not have had this reply, so it is not kept.
+    fn compare(
+        &mut self,
+        request: SentDocument,
+        reply: &Reply<'_>,
+        store: &mut Store,
+        now: Instant,
+    ) {
+        let Some((asked, withheld)) = request.withheld else {
+            return;
+        };
+        let is_same = || observe::has_same_body(&withheld, reply);
+        let Some(difference) = observe::difference(withheld.head.code, reply.code, is_same) else {
+            return;
+        };
+        self.kept.remove(&request.key);
+        // The replay would have come before a change that has passed through since.
+        let is_overtaken =
+            store.invalidations.cover_discovery(request.sent) || are_apis_being_written(store, now);
+        if !is_overtaken {
+            store.observer.mismatched(asked, difference);
+        }
+    }
+
+    /// The endpoint of a request, if it matters whether that is served.
     pub fn endpoint(&self, route: &Route<'_>) -> Option<Endpoint> {
         (self.settings.max_stale.is_some() && route.is_resource()).then(|| Endpoint::of(route))
     }
 
-    /// The first success may be on a kind that is newer than the documents.
-    pub fn note_served(&mut self, endpoint: Endpoint, now: Instant) {
+    /// A request on the endpoint has succeeded. The first may be on a kind that is newer than the documents.
+    pub fn found_served(&mut self, endpoint: Endpoint, store: &mut Store, now: Instant) {
         if self.served.insert(endpoint) {
-            self.came_or_went(endpoint, now);
+            invalidate(store, now + endpoint.settling());
         }
     }
 
-    /// A write may have made an object of a kind that was not served.
-    pub fn doubt_unserved(&mut self, endpoint: Endpoint, now: Instant) {
+    /// A write with an unknown outcome may have made an object of a kind that was not served.
+    pub fn doubt_unserved(&self, endpoint: Endpoint, store: &mut Store, now: Instant) {
         if !self.served.contains(&endpoint) {
-            self.came_or_went(endpoint, now);
+            invalidate(store, now + endpoint.settling());
         }
     }
 
-    fn came_or_went(&mut self, endpoint: Endpoint, now: Instant) {
-        self.void(if endpoint.is_built_in {
-            now
-        } else {
-            now + SETTLING
-        });
-    }
-
-    pub fn saw(&mut self, sighting: &Sighting, now: Instant) {
-        if DEFINING.contains(&sighting.resource()) {
-            self.void(now + SETTLING);
+    /// Takes in what has passed through.
+    pub fn observe(&self, observation: &Observation, store: &mut Store, now: Instant) {
+        if DEFINING.contains(&observation.resource()) {
+            invalidate(store, now + SETTLING);
         }
     }
 
-    fn void(&mut self, sent_before: Instant) {
-        self.valid_from = self.valid_from.max(sent_before);
-    }
-
-    pub fn clear(&mut self, now: Instant) {
+    /// Drops all documents, immutable ones too, since they were asked for as somebody else.
+    pub fn clear(&mut self) {
         self.kept.trim(self.settings.max_bytes / SHARE, |_| true);
-        self.identity_from = now;
     }
 
-    /// One that has just run out is kept, to be compared with its successor.
+    /// Drops the old documents. One that has just run out stays, to be compared with its successor.
     pub fn expire(&mut self, now: Instant) {
         let settings = &self.settings;
-        let is_stale = |it: &Document| now - it.sent > 2 * lifetime(it.topic, settings);
-        self.kept.trim(settings.max_bytes / SHARE, is_stale);
+        let is_old = |kept: &KeptDocument| now - kept.sent > 2 * kept.kind.lifetime(settings);
+        self.kept.trim(settings.max_bytes / SHARE, is_old);
     }
 }
 
-fn lifetime(topic: Topic, settings: &Settings) -> Duration {
-    match topic {
-        Topic::Immutable => settings.max_age,
-        _ => settings.max_stale.unwrap_or_default().min(settings.max_age),
-    }
+fn invalidate(store: &mut Store, sent_before: Instant) {
+    store
+        .invalidations
+        .invalidate(ScopeHash::DISCOVERY, sent_before);
 }
 
-fn says_unserved(reply: &Reply<'_>) -> bool {
-    reply
-        .raw
-        .is_some_and(|body| body.trim_ascii() == b"404 page not found")
-        || reply.status().is_ok_and(|status| status.says_unserved())
+fn are_apis_being_written(store: &Store, now: Instant) -> bool {
+    let is_being_written = |resource| store.pending_writes.any_on(resource, now);
+    DEFINING.into_iter().any(is_being_written)
 }

@@ -2,7 +2,10 @@
 
 use http::StatusCode;
 
-use crate::{api::reply::Reply, engine::answer::Answer};
+use crate::{
+    api::reply::Reply,
+    engine::{rules::verification, types::Answer},
+};
 
 /// What differs, in words that hold none of the content. `is_same` compares the bodies.
 pub fn difference(
@@ -10,18 +13,23 @@ pub fn difference(
     real: StatusCode,
     is_same: impl FnOnce() -> bool,
 ) -> Option<String> {
-    // A busy or failing apiserver says nothing about the answer.
-    if real == StatusCode::TOO_MANY_REQUESTS || real.is_server_error() {
+    if !verification::is_conclusive(real) {
         return None;
     }
     if real != withheld {
-        let (real, withheld) = (real.as_u16(), withheld.as_u16());
-        return Some(format!("the status code was {real}, not {withheld}"));
+        let withheld = withheld.as_u16();
+        return Some(format!(
+            "the status code was {}, not {withheld}",
+            real.as_u16()
+        ));
     }
-    (!is_same()).then(|| "the reply's content".into())
+    if is_same() {
+        return None;
+    }
+    Some("the reply's content".into())
 }
 
-/// Two apiservers may compress one document differently.
+/// Whether two replies have the same content. Two apiservers may compress one document differently.
 pub fn has_same_body(withheld: &Answer, real: &Reply<'_>) -> bool {
     if real.raw.is_none_or(|raw| raw == withheld.stored) {
         return true;

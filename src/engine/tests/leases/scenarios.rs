@@ -167,7 +167,7 @@ fn a_hand_back_is_tried_until_the_stretch_runs_out() {
 #[test]
 fn a_hand_back_clears_the_holder_only_once_it_has_tried_in_vain_for_its_whole_duration() {
     for (silence, has_tried, left) in [
-        (LEASE - TICK * 2, true, "me"),
+        (LEASE - TICK, true, "me"),
         (LEASE + TICK, true, ""),
         (LEASE + TICK, false, "me"),
     ] {
@@ -178,7 +178,8 @@ fn a_hand_back_clears_the_holder_only_once_it_has_tried_in_vain_for_its_whole_du
             story.sidecar.is_healthy = false;
             drop(story.forward(&renewal));
         }
-        story.pass(silence - RETRY * 2);
+        // The duration counts from that try, as client-go's deadline does.
+        story.pass(silence - RETRY - TICK);
         story.fail_hand_backs();
         story.pass(RETRY + TICK);
         story.hand_backs();

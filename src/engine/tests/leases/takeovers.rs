@@ -1,5 +1,7 @@
 //! The guard: a rival that would take a Lease too early.
 
+use http::Method;
+
 use super::{
     LEASE, RETRY,
     server::{Request, Server, holder},
@@ -47,6 +49,7 @@ fn only_a_lease_that_a_proxy_has_stretched_is_guarded() {
 #[test]
 fn a_mark_that_a_client_without_the_sidecar_has_left_counts_for_nothing() {
     let mut story = Story::standby();
+    story.pass(RETRY);
     story.server.execute(&story.write_as("direct"));
     story.send(&Request::get());
     assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
@@ -265,6 +268,24 @@ fn a_takeover_without_a_version_is_refused_just_after_a_stretch_has_ended() {
     assert_eq!(outcome(&story.send(&takeover)), (409, true));
     story.pass(LEASE + TICK);
     assert_eq!(outcome(&story.send(&takeover)), (200, false));
+}
+
+#[test]
+fn a_takeover_waits_after_an_admin_edits_a_stretched_lease_and_leaves_its_renew_time() {
+    for new_holder in ["maintenance", "other"] {
+        let mut story = Story::standby();
+        story.pass(LEASE * 2);
+        let mut edited = story.server.stored().clone();
+        edited["spec"]["holderIdentity"] = new_holder.into();
+        edited["spec"]["leaseDurationSeconds"] = D.into();
+        story.server.execute(&Request::new(Method::PUT, edited));
+        story.pass(TICK);
+        story.send(&Request::get());
+
+        assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+        story.pass(LEASE + TICK);
+        assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
+    }
 }
 
 #[test]

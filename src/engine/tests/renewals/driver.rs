@@ -102,7 +102,7 @@ impl Driver {
 
     /// The memory that the logs take.
     pub fn held(&self) -> usize {
-        self.engine.renewals.bytes()
+        self.engine.streams.bytes()
     }
 
     pub fn is_watching(&self, client: usize) -> bool {

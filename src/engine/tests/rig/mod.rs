@@ -31,7 +31,7 @@ use server::Moment;
 pub use server::{HISTORIES, Op, Server};
 pub use wire::{Call, DEFINITIONS, Sent, View, event};
 
-use crate::engine::{Effect, Engine, Notice, Policy, Settings, ledger::PAUSE};
+use crate::engine::{Effect, Engine, Notice, Policy, Settings, rules::sync::PAUSE};
 
 pub const CUSTOM: &str = "example.com";
 pub const BUILT_IN: &str = "apps";

@@ -8,7 +8,7 @@ use super::{
     own::Stream,
     server::{Moment, namespace},
 };
-use crate::engine::{Answer, Caller, Notice, ledger::PAUSE};
+use crate::engine::{Answer, Caller, Notice, rules::sync::PAUSE};
 
 /// What an answer may rest on.
 struct Warrant {

@@ -1,0 +1,134 @@
+//! Which requests may ever be answered locally, whatever is known of their objects.
+
+use http::header;
+
+use super::{
+    fingerprint::Candidate,
+    request::{Access, Subject},
+};
+use crate::{
+    api::{
+        body::Target,
+        media::{Media, has_cache_directive},
+        resource::ResourcePattern,
+        route::{Route, Verb},
+        values,
+    },
+    engine::types::{Caller, Incoming, Reason},
+};
+
+/// The flags that say which requests may be saved.
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// `--cache-reads`.
+    pub cache_reads: bool,
+    /// `--exclude`.
+    pub exclude: Vec<ResourcePattern>,
+}
+
+impl Policy {
+    /// Whether a watch, a list, discovery or a Lease's request may be saved.
+    pub fn permits(&self, incoming: &Incoming<'_>) -> Result<(), Reason> {
+        if self.excludes(incoming) {
+            return Err(Reason::Excluded);
+        }
+        if has_cache_directive(incoming.headers, "no-cache") {
+            return Err(Reason::NoCache);
+        }
+        if incoming.caller != Caller::Own {
+            return Err(Reason::OtherCaller);
+        }
+        if incoming.body.is_none() {
+            return Err(Reason::Unexamined);
+        }
+        Ok(())
+    }
+
+    /// Whether a request on one object may make a proof, or be answered from one.
+    pub fn candidate<'a>(
+        &self,
+        incoming: Incoming<'a>,
+        access: Access,
+    ) -> Result<Candidate<'a>, Reason> {
+        if self.excludes(&incoming) {
+            return Err(Reason::Excluded);
+        }
+        self.can_be_a_no_op(incoming.route, access)?;
+        if !incoming.route.is_plain() || incoming.headers.contains_key(header::UPGRADE) {
+            return Err(Reason::AlwaysForwarded);
+        }
+        if has_cache_directive(incoming.headers, "no-cache") {
+            return Err(Reason::NoCache);
+        }
+        let Some(candidate) = Candidate::new(incoming, access) else {
+            return Err(Reason::Unexamined);
+        };
+        // Another caller may have other rights, and admission may treat it differently.
+        if incoming.caller != Caller::Own {
+            return Err(Reason::OtherCaller);
+        }
+        Ok(candidate)
+    }
+
+    fn can_be_a_no_op(&self, route: &Route<'_>, access: Access) -> Result<(), Reason> {
+        match access {
+            Access::Write | Access::BlindWrite | Access::DryRun => Ok(()),
+            Access::Read => {
+                // A read that names a version accepts a stale reply, which proves nothing.
+                let may_be_stale = route.query.get("resourceVersion").is_some();
+                if !self.cache_reads || !route.is_plain() || may_be_stale {
+                    return Err(Reason::Read);
+                }
+                Ok(())
+            }
+            // Its body, which has the name, could not be read.
+            Access::WriteAny if route.verb == Verb::Create => Err(Reason::Unexamined),
+            Access::StatusCodeOnly | Access::Generate | Access::WriteAny => {
+                Err(Reason::AlwaysForwarded)
+            }
+        }
+    }
+
+    fn excludes(&self, incoming: &Incoming<'_>) -> bool {
+        let resource = incoming.route.resource;
+        self.exclude.iter().any(|pattern| pattern.matches(resource))
+    }
+}
+
+/// The object that a request is about, or why no proof can be about the request.
+pub fn subject(incoming: &Incoming<'_>) -> Result<Subject, Reason> {
+    let route = incoming.route;
+    if !route.is_resource() {
+        return Err(Reason::NonResource);
+    }
+    match route.verb {
+        Verb::List => Err(Reason::List),
+        Verb::Watch => Err(Reason::Watch),
+        _ if route.resource.is_always_forwarded() => Err(Reason::AlwaysForwarded),
+        _ => Ok(Subject::of(incoming)),
+    }
+}
+
+/// Whether the request writes a Secret or a ConfigMap back as it is. Such a write is always forwarded.
+///
+/// That is how they are moved to a new encryption key, and one that is missed can't be read once
+/// the old key is gone. Nothing shows that a key has been reloaded.
+pub fn is_rewrite(candidate: &Candidate<'_>) -> bool {
+    let route = candidate.incoming.route;
+    let is_encrypted = route.resource.group.is_empty()
+        && matches!(route.resource.plural, "secrets" | "configmaps");
+    if !is_encrypted || route.query.is_dry_run() {
+        return false;
+    }
+    match route.verb {
+        Verb::Update => true,
+        // A JSON patch can test, copy or replace in ways that set nothing new.
+        Verb::Patch if candidate.media == Media::JsonPatch => true,
+        Verb::Patch => {
+            let target = Target::read(candidate.body, candidate.media);
+            let was_read_first = target.is_ok_and(|target| target.is_tied_to_a_version);
+            was_read_first || values::sets_any(candidate.body, candidate.media) != Ok(true)
+        }
+        _ => false,
+    }
+}

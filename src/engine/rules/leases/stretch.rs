@@ -1,0 +1,124 @@
+//! How far a Lease is stretched, and when a renewal or a read is answered meanwhile.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    api::lease::{Lease, Mark},
+    engine::{
+        rules::lag::Wait,
+        types::{Reason, RequestId},
+    },
+};
+
+/// No Lease is stretched by more than this many times its duration.
+const MOST_DURATIONS: u32 = 8;
+/// A health check may take this part of the Lease's duration. A slower one may have waited for
+/// etcd to come back from a restore.
+const HEALTH_CHECK_SHARE: u32 = 20;
+const LONGEST_HEALTH_CHECK: Duration = Duration::from_secs(5);
+/// An own watch that has not delivered the stretched renewal itself after this long has hung.
+pub const ECHO_TIME: Duration = Duration::from_secs(1);
+
+/// How one renewal is stretched.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    /// The original duration, and the one to store.
+    pub mark: Mark,
+    /// For how long after its sending it stands for further renewals.
+    pub length: Duration,
+}
+
+/// The stretch of a Lease of `seconds` under `--stretch-leases`. `None` if it would add nothing, or
+/// not fit the field.
+pub fn plan(seconds: u32, flag: Duration) -> Option<Plan> {
+    let length = flag.min(Duration::from_secs(seconds.into()) * MOST_DURATIONS);
+    let stretched = whole_seconds(length).checked_add(seconds.into())?;
+    let stretched = i32::try_from(stretched).ok()?.cast_unsigned();
+    if stretched <= seconds {
+        return None;
+    }
+    let mark = Mark {
+        from: seconds,
+        to: stretched,
+    };
+    Some(Plan { mark, length })
+}
+
+/// Rounded up, since the stored duration must cover all the time in which renewals are answered.
+pub fn whole_seconds(length: Duration) -> u64 {
+    length
+        .as_secs()
+        .saturating_add(u64::from(length.subsec_nanos() > 0))
+}
+
+/// Whether the reply to a stretched renewal allows local answers.
+///
+/// `is_undisturbed` says that no other write, and no sign of one, came while it was in flight.
+pub fn allows_answers(stored: &Lease, is_undisturbed: bool) -> bool {
+    // Admission may have removed the annotation. Without it, no rival's sidecar would guard the Lease.
+    is_undisturbed && stored.mark.is_some()
+}
+
+/// What is known of the last reply that showed the Lease.
+pub struct RecordFacts {
+    /// Whether an own watch of the Lease has been synced since that request was sent.
+    pub synced: Result<(), Reason>,
+    /// The request at hand asks for the reply in the same form.
+    pub is_same_form: bool,
+    /// A write has been sent since, or there has been a sign of one.
+    pub is_disturbed: bool,
+    /// A newer version has been seen.
+    pub has_newer: bool,
+    pub age: Duration,
+    pub lifetime: Duration,
+}
+
+/// Rule 4: `Ok` if that reply may stand for what is stored. `is_allowed` is asked last, since asking
+/// schedules a rules review.
+pub fn check_record(facts: &RecordFacts, is_allowed: impl FnOnce() -> bool) -> Result<(), Reason> {
+    facts.synced?;
+    if !facts.is_same_form || facts.is_disturbed || facts.has_newer {
+        return Err(Reason::Changed);
+    }
+    if facts.age >= facts.lifetime {
+        return Err(Reason::Expired);
+    }
+    if !is_allowed() {
+        return Err(Reason::Verifying);
+    }
+    Ok(())
+}
+
+/// Rule 2: whether a stretch still stands for a renewal that comes `now`.
+pub fn covers(answers_until: Option<Instant>, now: Instant) -> bool {
+    answers_until.is_some_and(|until| now < until)
+}
+
+/// What to do with a renewal that a stretch covers.
+pub enum CoveredRenewal {
+    /// Ask `/healthz` on this watch's connection, for at most this long, and then judge again.
+    CheckHealth {
+        watch: RequestId,
+        limit: Duration,
+    },
+    Answer,
+    Forward,
+}
+
+/// Rule 3. `watch` is an own watch of the Lease that is synced and has no backlog.
+///
+/// Directly, a success shows the leader that it could reach etcd after it sent the renewal. So must
+/// a local one, or a leader that is cut off would outlast a Lease that an admin deletes.
+pub fn covered_renewal(renewal: &Lease, watch: Option<RequestId>, wait: Wait) -> CoveredRenewal {
+    let Some(watch) = watch else {
+        return CoveredRenewal::Forward;
+    };
+    match wait {
+        Wait::NotYet => CoveredRenewal::CheckHealth {
+            watch,
+            limit: (renewal.duration() / HEALTH_CHECK_SHARE).min(LONGEST_HEALTH_CHECK),
+        },
+        Wait::Drained(checked) if checked == watch => CoveredRenewal::Answer,
+        Wait::Drained(_) | Wait::Failed => CoveredRenewal::Forward,
+    }
+}

@@ -1,0 +1,352 @@
+//! The last rules review of each namespace, and when to ask for the next.
+//!
+//! A reply shows that the cluster allows its own request. A rules review shows it for all requests
+//! in a namespace, at the cost of one. Only what is relied on is reviewed, so an operator that
+//! rests costs nothing.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use foldhash::{HashMap, HashSet};
+use http::StatusCode;
+
+use super::deadlines::Deadlines;
+use crate::{
+    api::rules_review::{self, Attributes, Rules},
+    engine::{
+        effect::{Outbox, OwnReply},
+        rules::verification::{self, RulesReview},
+        types::{RequestId, ScopeHash},
+    },
+};
+
+const MOST_AT_ONCE: usize = 8;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_REPLY: usize = 1 << 20;
+/// However many signs of a change there are, a namespace is reviewed no more often.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause after a review that failed in a way that may pass.
+const RETRY_PAUSE: Duration = Duration::from_secs(30);
+/// The memory of one namespace, with the longest name.
+const NAMESPACE_BYTES: usize = 2 * size_of::<(Box<str>, Namespace)>() + 63;
+
+/// What is known of the operator's rights.
+pub struct Rights {
+    interval: Duration,
+    budget: usize,
+    /// The empty name stands for cluster-wide rights.
+    namespaces: HashMap<Box<str>, Namespace>,
+    /// Most namespaces have the same rules, which they share.
+    distinct_rules: HashSet<Arc<Rules>>,
+    rules_bytes: usize,
+    /// Replies and reviews that were sent before these times show nothing.
+    doubts: Deadlines,
+    in_flight: BTreeMap<RequestId, PendingReview>,
+    /// A review is due, and should not wait for the next tick.
+    is_urgent: bool,
+}
+
+struct Namespace {
+    review: Option<RulesReview>,
+    /// When the earliest evidence that a request has relied on is about to run out.
+    due: Option<Instant>,
+    last_needed: Instant,
+    /// When the last review was sent.
+    last_attempt: Option<Instant>,
+    /// That review failed in a way that may pass. A 401 is also a sign, which must not hurry the next.
+    has_failed: bool,
+}
+
+struct PendingReview {
+    namespace: Box<str>,
+    sent: Instant,
+    body: Vec<u8>,
+}
+
+impl Rights {
+    pub(super) fn new(interval: Duration, budget: usize) -> Self {
+        Self {
+            interval,
+            budget,
+            namespaces: HashMap::default(),
+            distinct_rules: HashSet::default(),
+            rules_bytes: 0,
+            doubts: Deadlines::default(),
+            in_flight: BTreeMap::new(),
+            is_urgent: false,
+        }
+    }
+
+    /// Whether the cluster is known to have allowed `request` within the interval. It did allow the
+    /// one that was sent at `allowed`. Asking schedules a review before that evidence runs out.
+    pub fn allow(&mut self, request: &Attributes<'_>, allowed: Instant, now: Instant) -> bool {
+        self.allow_until(request, allowed, now) > Some(now)
+    }
+
+    /// The same, as the time at which the evidence runs out. `None` if there is none.
+    pub fn allow_until(
+        &mut self,
+        request: &Attributes<'_>,
+        allowed: Instant,
+        now: Instant,
+    ) -> Option<Instant> {
+        let namespace = request.namespace;
+        let review = self.review_since(namespace, allowed);
+        let evidence = verification::last_allowed(request, allowed, review)
+            .filter(|sent| !is_in_doubt(&self.doubts, namespace, *sent));
+        self.schedule_review(namespace, evidence, now);
+        Some(evidence? + self.interval)
+    }
+
+    /// Whether a review has allowed both `requests` since they were `refused`. If not, one is
+    /// scheduled within the interval.
+    pub fn are_granted(
+        &mut self,
+        requests: [Attributes<'_>; 2],
+        refused: Instant,
+        now: Instant,
+    ) -> bool {
+        let namespace = requests[0].namespace;
+        let mut last_refused = refused;
+        if let Some(review) = self.review_since(namespace, refused) {
+            if requests.iter().all(|request| review.rules.allow(request)) {
+                return true;
+            }
+            last_refused = review.sent;
+        }
+        if is_in_doubt(&self.doubts, namespace, last_refused) {
+            self.schedule_review(namespace, None, now);
+        } else {
+            self.schedule_review(namespace, Some(last_refused), now);
+        }
+        false
+    }
+
+    /// Rights may have changed in a namespace, or with `None` anywhere.
+    pub fn doubt(&mut self, namespace: Option<&str>, sent_before: Instant) {
+        let scope = namespace.map_or(ScopeHash::EVERYTHING, ScopeHash::namespace);
+        self.doubts.extend(scope, sent_before);
+    }
+
+    fn review_since(&self, namespace: &str, since: Instant) -> Option<&RulesReview> {
+        let review = self.namespaces.get(namespace)?.review.as_ref()?;
+        (review.sent > since).then_some(review)
+    }
+
+    /// `evidence` is the time of what a request relies on. Without any, the review is due now.
+    fn schedule_review(&mut self, name: &str, evidence: Option<Instant>, now: Instant) {
+        let due = match evidence {
+            Some(sent) => sent + verification::renewal_period(self.interval),
+            None => now,
+        };
+        if !self.namespaces.contains_key(name) && self.bytes() + NAMESPACE_BYTES <= self.budget {
+            let namespace = Namespace {
+                review: None,
+                due: None,
+                last_needed: now,
+                last_attempt: None,
+                has_failed: false,
+            };
+            self.namespaces.insert(name.into(), namespace);
+        }
+        // Without room for a review, each request is forwarded once in each interval.
+        let Some(namespace) = self.namespaces.get_mut(name) else {
+            return;
+        };
+        namespace.last_needed = now;
+        if namespace.due.is_none_or(|scheduled| due < scheduled) {
+            namespace.due = Some(due);
+            self.is_urgent |= due <= now;
+        }
+    }
+
+    /// Whether [`Self::tick`] should be called now, rather than at the next tick.
+    pub fn is_urgent(&self) -> bool {
+        self.is_urgent
+    }
+
+    /// Starts the reviews that are due.
+    pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
+        self.is_urgent = false;
+        self.fail_overdue(outbox, now);
+        let period = verification::renewal_period(self.interval);
+        for (name, namespace) in &mut self.namespaces {
+            if self.in_flight.len() >= MOST_AT_ONCE {
+                break;
+            }
+            if !namespace.is_ready_for_review(name, &self.doubts, period, now) {
+                continue;
+            }
+            if self
+                .in_flight
+                .values()
+                .any(|other| other.namespace == *name)
+            {
+                continue;
+            }
+            namespace.due = None;
+            namespace.last_attempt = Some(now);
+            namespace.has_failed = false;
+            let id = outbox.post(rules_review::PATH.into(), rules_review::request(name));
+            let review = PendingReview {
+                namespace: name.clone(),
+                sent: now,
+                body: Vec::new(),
+            };
+            self.in_flight.insert(id, review);
+        }
+    }
+
+    fn fail_overdue(&mut self, outbox: &mut Outbox, now: Instant) {
+        let overdue = self.in_flight.iter();
+        let overdue = overdue.filter(|(_, review)| now - review.sent > TIMEOUT);
+        let overdue: Vec<_> = overdue.map(|(id, _)| *id).collect();
+        for id in overdue {
+            self.fail(id, outbox);
+        }
+    }
+
+    /// Whether the request is a review.
+    pub fn has_sent(&self, id: RequestId) -> bool {
+        self.in_flight.contains_key(&id)
+    }
+
+    /// The memory of a review's reply so far.
+    pub fn bytes_buffered_for(&self, id: RequestId) -> usize {
+        let review = self.in_flight.get(&id);
+        review.map_or(0, |review| review.body.capacity())
+    }
+
+    /// Takes in the next part of a review's reply.
+    pub fn take_reply(&mut self, id: RequestId, reply: OwnReply<'_>, outbox: &mut Outbox) {
+        let Some(review) = self.in_flight.get_mut(&id) else {
+            return;
+        };
+        match reply {
+            OwnReply::Head { code, .. } if code.is_success() => {}
+            OwnReply::Data(chunk) if review.body.len() + chunk.len() <= LONGEST_REPLY => {
+                review.body.extend_from_slice(chunk);
+            }
+            // This identity gets no reviews, or none that fits. Asking sooner would not help.
+            OwnReply::Head {
+                code: StatusCode::FORBIDDEN | StatusCode::NOT_FOUND,
+                ..
+            }
+            | OwnReply::Data(_) => {
+                self.end(id, outbox);
+            }
+            OwnReply::End => {
+                if let Some(review) = self.end(id, outbox) {
+                    self.keep(&review);
+                }
+            }
+            OwnReply::Head { .. } | OwnReply::Failed(_) => self.fail(id, outbox),
+            OwnReply::ConnectionClosing => {}
+        }
+    }
+
+    fn end(&mut self, id: RequestId, outbox: &mut Outbox) -> Option<PendingReview> {
+        outbox.cancel(id);
+        // Others may be waiting for its place.
+        self.is_urgent |= self.in_flight.len() >= MOST_AT_ONCE;
+        self.in_flight.remove(&id)
+    }
+
+    fn fail(&mut self, id: RequestId, outbox: &mut Outbox) {
+        if let Some(review) = self.end(id, outbox)
+            && let Some(namespace) = self.namespaces.get_mut(&review.namespace)
+        {
+            namespace.has_failed = true;
+        }
+    }
+
+    fn keep(&mut self, review: &PendingReview) {
+        let Some(namespace) = self.namespaces.get_mut(&review.namespace) else {
+            return;
+        };
+        // The old rules go first, to make room for the new.
+        namespace.review = None;
+        self.drop_unused_rules();
+        let Ok(rules) = Rules::read(&review.body) else {
+            return;
+        };
+        let Some(rules) = self.share(rules) else {
+            return;
+        };
+        if let Some(namespace) = self.namespaces.get_mut(&review.namespace) {
+            let sent = review.sent;
+            namespace.review = Some(RulesReview { rules, sent });
+            // What was relied on while the review was under way is renewed by it too.
+            namespace.due = None;
+        }
+    }
+
+    /// `None` if there is no room for the rules.
+    fn share(&mut self, rules: Rules) -> Option<Arc<Rules>> {
+        if let Some(shared) = self.distinct_rules.get(&rules) {
+            return Some(shared.clone());
+        }
+        if self.bytes() + rules.bytes() > self.budget {
+            return None;
+        }
+        self.rules_bytes += rules.bytes();
+        let shared = Arc::new(rules);
+        self.distinct_rules.insert(shared.clone());
+        Some(shared)
+    }
+
+    fn drop_unused_rules(&mut self) {
+        let unused = self
+            .distinct_rules
+            .extract_if(|rules| Arc::strong_count(rules) == 1);
+        self.rules_bytes -= unused.map(|rules| rules.bytes()).sum::<usize>();
+    }
+
+    pub(super) fn expire(&mut self, oldest_in_use: Instant) {
+        self.doubts.expire(oldest_in_use);
+        self.namespaces
+            .retain(|_, namespace| namespace.last_needed >= oldest_in_use);
+        self.drop_unused_rules();
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.namespaces.len() * NAMESPACE_BYTES + self.rules_bytes
+    }
+}
+
+impl Namespace {
+    fn is_ready_for_review(
+        &self,
+        name: &str,
+        doubts: &Deadlines,
+        period: Duration,
+        now: Instant,
+    ) -> bool {
+        if self.due.is_none_or(|due| now < due) {
+            return false;
+        }
+        // The authorizer may not have heard of a change yet.
+        if is_in_doubt(doubts, name, now) {
+            return false;
+        }
+        let Some(last_attempt) = self.last_attempt else {
+            return true;
+        };
+        let pause = if self.has_failed {
+            RETRY_PAUSE.min(period)
+        } else if is_in_doubt(doubts, name, last_attempt) {
+            SHORTEST_PAUSE
+        } else {
+            period
+        };
+        now - last_attempt >= pause
+    }
+}
+
+fn is_in_doubt(doubts: &Deadlines, namespace: &str, sent: Instant) -> bool {
+    let scopes = || [ScopeHash::EVERYTHING, ScopeHash::namespace(namespace)];
+    doubts.is_ahead(scopes, sent)
+}

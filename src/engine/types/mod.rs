@@ -1,0 +1,23 @@
+//! The plain data that the rest of the engine shares. Nothing here decides anything.
+
+mod answer;
+mod class;
+mod id;
+mod incoming;
+mod key;
+mod observation;
+mod reason;
+mod right;
+mod scope;
+mod settings;
+
+pub use answer::{Answer, Head, copy_headers};
+pub use class::Class;
+pub use id::{ConnectionId, Identity, RequestId, WatchId};
+pub use incoming::{Caller, Incoming};
+pub use key::{ObjectKey, ResourceKey, ResourceSet, ScopeHash};
+pub use observation::{Observation, ObservedList};
+pub use reason::Reason;
+pub use right::MissingRight;
+pub use scope::{Coverage, RequestedForm, Scope, WatchNeed};
+pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
