@@ -1,56 +1,66 @@
-//! Text for a person at a terminal: tables, amounts, and names that stay names.
+//! Text for a person at a terminal: tables, amounts, and names with their control characters escaped.
 
 use std::{
-    fmt::{
-        Write, {self},
-    },
-    io::{
-        ErrorKind, Write as _, {self},
-    },
+    fmt,
+    io::{self, ErrorKind, Write},
     time::Duration,
 };
 
 use bytesize::ByteSize;
 
-/// A reader that has had enough, such as `head`, is no failure.
+/// `format!` panics on a greater width.
+const MAX_COLUMN_WIDTH: usize = u16::MAX as usize;
+
+/// Writes `text` to standard output. It is no error if the reader has gone, as `head` does early.
 pub fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
-        _ => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
     }
 }
 
-/// The first `numbers` columns are aligned to the right.
+/// Writes `head` and `rows` in aligned columns. The cells of `rows` go through [`printable`].
+///
+/// The first `number_columns` columns are aligned to the right, and the others to the left.
 pub fn table<const N: usize>(
-    out: &mut impl Write,
+    out: &mut impl fmt::Write,
     head: [&str; N],
-    numbers: usize,
+    number_columns: usize,
     rows: impl Iterator<Item = [String; N]>,
 ) -> fmt::Result {
-    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
-    let rows: Vec<_> = std::iter::once(head.map(String::from))
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].chars().count());
-        widths.max().unwrap_or(0).min(u16::MAX.into())
-    });
-    for row in &rows {
-        let pad = |(column, (cell, width)): (usize, (&String, usize))| match column < numbers {
-            true => format!("{cell:>width$}"),
-            false => format!("{cell:width$}"),
-        };
-        let cells: Vec<_> = row.iter().zip(widths).enumerate().map(pad).collect();
-        writeln!(out, "{}", cells.join("  ").trim_end())?;
+    let mut lines = vec![head.map(String::from)];
+    lines.extend(rows.map(|row| row.map(|cell| printable(&cell))));
+    let widths = column_widths(&lines);
+    for line in &lines {
+        let mut padded = Vec::new();
+        for (column, cell) in line.iter().enumerate() {
+            let width = widths[column];
+            if column < number_columns {
+                padded.push(format!("{cell:>width$}"));
+            } else {
+                padded.push(format!("{cell:<width$}"));
+            }
+        }
+        writeln!(out, "{}", padded.join("  ").trim_end())?;
     }
     Ok(())
 }
 
-/// Names are users' text, and must not move the cursor or turn a line around.
+fn column_widths<const N: usize>(lines: &[[String; N]]) -> [usize; N] {
+    std::array::from_fn(|column| {
+        let widest = lines.iter().map(|line| line[column].chars().count()).max();
+        widest.unwrap_or(0).min(MAX_COLUMN_WIDTH)
+    })
+}
+
+/// Escapes the characters that could move the cursor or reverse a line's direction.
+///
+/// Use it for all text that others have chosen, such as names and error messages.
 pub fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
+            // `escape_debug` would also escape quotes and backslashes.
             ' '..='~' => printable.push(character),
             _ => printable.extend(character.escape_debug()),
         }
@@ -58,26 +68,37 @@ pub fn printable(text: &str) -> String {
     printable
 }
 
+/// Formats a number of bytes, which may be negative, as in `-2.0 KiB`.
 pub fn size(bytes: f64) -> String {
+    // What is shown as zero gets no sign.
     let sign = if bytes <= -1.0 { "-" } else { "" };
     format!("{sign}{}", ByteSize(bytes.abs() as u64).display().iec())
 }
 
-/// With cents, and with finer digits where it has them.
+/// Formats a price with cents, and with more digits if it has them: `$0.50`, `$0.0125`.
 pub fn price(amount: f64) -> String {
-    std::cmp::max_by_key(format!("${amount}"), dollars(amount), String::len)
+    let exact = format!("${amount}");
+    let with_cents = dollars(amount);
+    if exact.len() > with_cents.len() {
+        exact
+    } else {
+        with_cents
+    }
 }
 
+/// Formats an amount of money, rounded to cents, as in `-$1.50`.
 pub fn dollars(amount: f64) -> String {
+    // What is shown as zero gets no sign.
     let sign = if amount <= -0.005 { "-" } else { "" };
     format!("{sign}${:.2}", amount.abs())
 }
 
-/// Rounded toward zero, so that only all is 100%.
+/// Formats a share in whole percent. It rounds toward zero, so that 0.999 does not read as `100%`.
 pub fn percent(share: f64) -> String {
     format!("{}%", (100.0 * share) as i64)
 }
 
+/// Formats a length of time in whole seconds, as in `17m 38s`.
 pub fn seconds(seconds: f64) -> String {
     humantime::format_duration(Duration::from_secs(seconds as u64)).to_string()
 }

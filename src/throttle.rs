@@ -6,32 +6,35 @@ use parking_lot::Mutex;
 
 const INTERVAL: Duration = Duration::from_secs(60);
 
-/// Lets one line a minute through, and counts the others.
+/// A rate limit for one log message. It lets one line a minute through, and counts the others.
 #[derive(Default)]
-pub struct Throttle(Mutex<Option<Quiet>>);
+pub struct Throttle(Mutex<State>);
 
-struct Quiet {
-    until: Instant,
+#[derive(Default)]
+struct State {
+    /// When the next line may be logged. `None` before the first line.
+    next_line_at: Option<Instant>,
+    /// How many lines have been suppressed since the last one that was logged.
     suppressed: u64,
 }
 
 impl Throttle {
-    /// If a line is due, how many were held back since the last one.
+    /// Asks whether a line may be logged now.
+    ///
+    /// If it may, returns how many lines were suppressed since the last one, for the line to say.
+    /// If not, counts the line as suppressed and returns `None`.
     pub fn admit(&self) -> Option<u64> {
         self.admit_at(Instant::now())
     }
 
     fn admit_at(&self, now: Instant) -> Option<u64> {
-        let mut quiet = self.0.lock();
-        if let Some(quiet) = quiet.as_mut().filter(|quiet| now < quiet.until) {
-            quiet.suppressed += 1;
+        let mut state = self.0.lock();
+        if state.next_line_at.is_some_and(|due| now < due) {
+            state.suppressed += 1;
             return None;
         }
-        let ended = quiet.replace(Quiet {
-            until: now + INTERVAL,
-            suppressed: 0,
-        });
-        Some(ended.map_or(0, |quiet| quiet.suppressed))
+        state.next_line_at = Some(now + INTERVAL);
+        Some(std::mem::take(&mut state.suppressed))
     }
 }
 
@@ -41,7 +44,8 @@ mod tests {
 
     #[test]
     fn one_line_a_minute_passes_with_the_count_of_the_others() {
-        let (throttle, start) = (Throttle::default(), Instant::now());
+        let throttle = Throttle::default();
+        let start = Instant::now();
         let admitted = [0, 1, 59, 60, 119, 500]
             .map(|second| throttle.admit_at(start + Duration::from_secs(second)));
         assert_eq!(admitted, [Some(0), None, None, Some(2), None, Some(1)]);

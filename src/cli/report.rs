@@ -1,38 +1,39 @@
 //! `kube-hush report`: what a running proxy has saved, and why the rest is still forwarded.
 
-use std::{fmt::Display, process::ExitCode, time::Duration};
+use std::{fmt::Display, io, process::ExitCode, time::Duration};
 
 use clap::Args;
 use http::{Uri, uri::Authority};
 use serde::Serialize;
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::timeout};
 use tower::BoxError;
 
 use super::cluster::ClusterFlags;
 use crate::{
-    cluster::{
-        Reports, {self},
-    },
-    report::Report,
+    cluster::{self, Reports},
+    report::{Report, UnknownAccount},
     terminal,
 };
 
+/// How long the proxy at `--url` gets to send its report.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The flag for the price of the audit log, which `run` and `estimate` take too.
 #[derive(Args)]
 pub struct PriceFlag {
     /// Dollars for a GB of audit log. The default is CloudWatch's for standard ingestion
-    #[arg(long, env = "KUBE_HUSH_PRICE_PER_GB", value_name = "DOLLARS", default_value = "0.50", value_parser = price)]
+    #[arg(long, env = "KUBE_HUSH_PRICE_PER_GB", value_name = "DOLLARS", default_value = "0.50", value_parser = parse_price)]
     pub price_per_gb: f64,
 }
 
+/// The flags of `kube-hush report`.
 #[derive(Args)]
 pub struct ReportFlags {
     #[command(flatten)]
     cluster: ClusterFlags,
 
     /// Without a workload, -n or -A: the admin listener of a proxy on this machine
-    #[arg(long, env = "KUBE_HUSH_URL", value_name = "URL", default_value = "http://127.0.0.1:9444", value_parser = admin_address, conflicts_with = "ClusterFlags")]
+    #[arg(long, env = "KUBE_HUSH_URL", value_name = "URL", default_value = "http://127.0.0.1:9444", value_parser = parse_admin_address, conflicts_with = "ClusterFlags")]
     url: Authority,
 
     /// Print JSON instead of tables
@@ -47,43 +48,86 @@ pub struct ReportFlags {
     price: PriceFlag,
 }
 
+/// Why the command has no report to print.
+#[derive(Debug, thiserror::Error)]
+enum NoReport {
+    #[error("cannot get a report from http://{address}: no reply within {TIMEOUT:?}")]
+    TimedOut { address: Authority },
+    #[error(
+        "cannot get a report from http://{address}: {source}. --url must lead to a proxy's --admin-listen port. For a proxy in a cluster, name its workload or give -A"
+    )]
+    Connect {
+        address: Authority,
+        source: io::Error,
+    },
+    #[error("cannot get a report from http://{address}: {source}")]
+    Fetch {
+        address: Authority,
+        source: BoxError,
+    },
+    /// The cause for each pod has been printed already.
+    #[error("no sidecar gave a report")]
+    AllPodsFailed,
+}
+
+/// Why a command's result could not be printed.
+#[derive(Debug, thiserror::Error)]
+pub enum PrintError {
+    #[error(transparent)]
+    UnknownAccount(#[from] UnknownAccount),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_saphyr::ser::Error),
+    #[error(transparent)]
+    Stdout(#[from] io::Error),
+}
+
+/// Runs the command.
 pub async fn main(flags: ReportFlags) -> Result<ExitCode, BoxError> {
-    let price = flags.price.price_per_gb;
-    if !flags.cluster.are_given() {
-        let report = tokio::time::timeout(TIMEOUT, fetch(&flags.url))
-            .await
-            .unwrap_or_else(|_| Err(format!("no reply within {TIMEOUT:?}").into()))
-            .map_err(|error| format!("cannot get a report from http://{}: {error}", flags.url))?;
-        match flags.rbac {
-            true => print_roles([&report])?,
-            false => print(&report.priced(price), flags.json)?,
+    let price_per_gb = flags.price.price_per_gb;
+    if flags.cluster.are_given() {
+        let (api, selection) = flags.cluster.connect().await?;
+        let reports = Reports::gather(&api, &selection, price_per_gb).await?;
+        if flags.rbac {
+            print_roles_of_cluster(&reports)?;
+        } else {
+            print(&reports, flags.json)?;
         }
-        return Ok(ExitCode::SUCCESS);
-    }
-    let (api, selection) = flags.cluster.connect().await?;
-    let reports = Reports::gather(&api, &selection, price).await?;
-    if flags.rbac {
-        reports
-            .unreachable
-            .iter()
-            .for_each(|pod| eprintln!("{pod}"));
-        print_roles(reports.workloads.iter().map(|it| &it.priced.report))?;
+        if reports.total.is_none() {
+            return Err(NoReport::AllPodsFailed.into());
+        }
     } else {
-        print(&reports, flags.json)?;
+        let report = fetch_in_time(&flags.url).await?;
+        if flags.rbac {
+            print_roles([&report])?;
+        } else {
+            print(&report.priced(price_per_gb), flags.json)?;
+        }
     }
-    reports.total.ok_or("no sidecar could be reached")?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn print(result: &(impl Display + Serialize), as_json: bool) -> Result<(), BoxError> {
-    let text = match as_json {
-        true => serde_json::to_string_pretty(result)? + "\n",
-        false => result.to_string(),
+/// Prints a command's result to standard output, as text or as indented JSON.
+pub fn print(result: &(impl Display + Serialize), as_json: bool) -> Result<(), PrintError> {
+    let text = if as_json {
+        serde_json::to_string_pretty(result)? + "\n"
+    } else {
+        result.to_string()
     };
     Ok(terminal::print(&text)?)
 }
 
-fn print_roles<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Result<(), BoxError> {
+fn print_roles_of_cluster(reports: &Reports) -> Result<(), PrintError> {
+    // Standard output is for YAML that can be applied.
+    for pod in &reports.unreachable {
+        eprintln!("{pod}");
+    }
+    let workloads = reports.workloads.iter();
+    print_roles(workloads.map(|workload| &workload.priced.report))
+}
+
+fn print_roles<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Result<(), PrintError> {
     let mut objects = Vec::new();
     for report in reports {
         objects.extend(report.missing_roles()?);
@@ -91,36 +135,64 @@ fn print_roles<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Result<(), 
     if objects.is_empty() {
         eprintln!("kube-hush: no right to watch is known to be missing");
     }
-    Ok(terminal::print(&serde_saphyr::to_string_multiple(
-        &objects,
-    )?)?)
+    let yaml = serde_saphyr::to_string_multiple(&objects)?;
+    Ok(terminal::print(&yaml)?)
 }
 
-async fn fetch(address: &Authority) -> Result<Report, BoxError> {
+/// Gets the report of the proxy at `address`, within [`TIMEOUT`].
+async fn fetch_in_time(address: &Authority) -> Result<Report, NoReport> {
+    match timeout(TIMEOUT, connect_and_fetch(address)).await {
+        Ok(result) => result,
+        Err(_elapsed) => Err(NoReport::TimedOut {
+            address: address.clone(),
+        }),
+    }
+}
+
+async fn connect_and_fetch(address: &Authority) -> Result<Report, NoReport> {
+    // A URL has an IPv6 address in brackets.
     let host = address.host().trim_matches(['[', ']']);
-    let socket = TcpStream::connect((host, address.port_u16().unwrap_or(80)))
-        .await
-        .map_err(|error| format!("{error}. --url must lead to a proxy's --admin-listen port. For a proxy in a cluster, name its workload or give -A"))?;
-    cluster::fetch(socket, address.as_str()).await
+    let port = address.port_u16().unwrap_or(80);
+    let socket = TcpStream::connect((host, port)).await;
+    let socket = socket.map_err(|source| NoReport::Connect {
+        address: address.clone(),
+        source,
+    })?;
+    let report = cluster::fetch(socket, address.as_str()).await;
+    report.map_err(|source| NoReport::Fetch {
+        address: address.clone(),
+        source,
+    })
 }
 
-fn admin_address(text: &str) -> Result<Authority, &'static str> {
-    let url = text.trim().parse::<Uri>().ok().filter(|url| {
-        matches!(url.scheme_str(), None | Some("http"))
-            && matches!(url.path(), "" | "/" | "/report")
-    });
-    let has_valid_port =
-        |address: &Authority| address.as_str() == address.host() || address.port_u16().is_some();
-    url.and_then(|url| url.into_parts().authority)
-        .filter(|address| !address.as_str().contains('@') && has_valid_port(address))
-        .ok_or("expected a plain HTTP address, such as http://127.0.0.1:9444")
+#[derive(Debug, thiserror::Error)]
+#[error("expected a plain HTTP address, such as http://127.0.0.1:9444")]
+struct InvalidAddress;
+
+/// Parses `--url`. It may lack `http://`, and may end in `/report`.
+fn parse_admin_address(text: &str) -> Result<Authority, InvalidAddress> {
+    let url: Uri = text.trim().parse().map_err(|_| InvalidAddress)?;
+    let address = url.authority().ok_or(InvalidAddress)?;
+    let is_plain_http = matches!(url.scheme_str(), None | Some("http"));
+    let is_report_path = matches!(url.path(), "" | "/" | "/report");
+    let has_user = address.as_str().contains('@');
+    // `Uri` accepts a port that is out of range, and then says that there is none.
+    let has_invalid_port = address.as_str() != address.host() && address.port_u16().is_none();
+    if !is_plain_http || !is_report_path || has_user || has_invalid_port {
+        return Err(InvalidAddress);
+    }
+    Ok(address.clone())
 }
 
-fn price(text: &str) -> Result<f64, &'static str> {
-    let price = text.trim().parse().ok();
-    price
-        .filter(|price| (0.0..=1e6).contains(price))
-        .ok_or("expected a price between 0 and 1000000, such as 0.50")
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("expected a price between 0 and 1000000, such as 0.50")]
+struct InvalidPrice;
+
+fn parse_price(text: &str) -> Result<f64, InvalidPrice> {
+    match text.trim().parse() {
+        Ok(price) if (0.0..=1e6).contains(&price) => Ok(price),
+        _ => Err(InvalidPrice),
+    }
 }
 
 #[cfg(test)]
@@ -135,7 +207,7 @@ mod tests {
             "http://[::1]:1/",
             "http://[::1]:1/report",
         ] {
-            assert_eq!(admin_address(text).unwrap(), "[::1]:1");
+            assert_eq!(parse_admin_address(text).unwrap(), "[::1]:1");
         }
         for text in [
             "",
@@ -145,15 +217,15 @@ mod tests {
             "http://u:p@a",
             "a:99999",
         ] {
-            assert!(admin_address(text).is_err(), "{text}");
+            assert!(parse_admin_address(text).is_err(), "{text}");
         }
     }
 
     #[test]
     fn a_price_is_a_plain_amount() {
-        assert_eq!(price("0"), Ok(0.0));
+        assert_eq!(parse_price("0"), Ok(0.0));
         for text in ["-1", "NaN", "inf", "$1", ""] {
-            assert!(price(text).is_err(), "{text}");
+            assert!(parse_price(text).is_err(), "{text}");
         }
     }
 }

@@ -1,49 +1,47 @@
-//! A request and what came of it, as the savings are counted from.
+//! A request and its reply: the input from which everything in the report is counted.
 
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode, header};
 
 use crate::{
-    api::{
-        media::Framing,
-        object::{Object, Origin, Shown},
-        status::Status,
-    },
+    api::{media::Framing, status::Status},
     engine::Incoming,
 };
 
+/// A client's request, and the reply that it got from the apiserver or from the proxy.
 pub struct Exchange<'a> {
     pub request: Incoming<'a>,
-    /// `None` when none came.
+    /// `None` if the forward ended without a reply.
     pub reply: Option<Replied<'a>>,
-    /// Until the reply's headers.
+    /// The time until the reply's headers were there.
     pub elapsed: Duration,
 }
 
+/// The reply in an [`Exchange`].
 #[derive(Clone, Copy)]
 pub struct Replied<'a> {
     pub code: StatusCode,
     pub headers: &'a HeaderMap,
-    /// `None` when it was relayed unread.
+    /// `None` if the proxy relayed the body without reading it.
     pub body: Option<&'a [u8]>,
 }
 
-impl<'a> Replied<'a> {
-    pub fn declared_length(&self) -> Option<usize> {
+impl Replied<'_> {
+    /// Whether the code is 400 or higher.
+    pub fn is_error(&self) -> bool {
+        self.code.as_u16() >= 400
+    }
+
+    /// The value of `Content-Length`, if the reply has a valid one.
+    pub fn content_length(&self) -> Option<usize> {
         let length = self.headers.get(header::CONTENT_LENGTH)?;
         length.to_str().ok()?.parse().ok()
     }
 
+    /// The body as a Kubernetes `Status`, if it was read and is one.
     pub fn status(&self) -> Option<Status> {
-        Status::read(self.body?, Framing::of(self.headers)?.encoding).ok()
-    }
-
-    pub fn object(&self) -> Option<Object<'a>> {
         let encoding = Framing::of(self.headers)?.encoding;
-        match Shown::read(self.body?, encoding, &Origin::new("", "")) {
-            Ok(Shown::Object(object)) => Some(object),
-            _ => None,
-        }
+        Status::read(self.body?, encoding).ok()
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that are off, and about what each would save.
+//! Which flag would answer a repeated request locally, and about how many repeats it would answer.
 
 use std::time::{Duration, Instant};
 
@@ -12,9 +12,10 @@ use crate::{
     },
 };
 
-/// A saving that rests on an own watch forwards about this many repeats while that starts.
-const LEARNING: u64 = 3;
+/// A flag that needs an own watch forwards about this many repeats while the watch starts.
+const FORWARDS_WHILE_WATCH_STARTS: u64 = 3;
 
+/// A flag that the report can advise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
     CacheReads,
@@ -24,21 +25,8 @@ pub enum Remedy {
     StretchLeases,
 }
 
-/// Which flags are off.
-#[derive(Clone, Copy)]
-pub struct Remedies {
-    settings: Settings,
-    cache_reads: bool,
-}
-
-/// How one request's repeats would fare under its remedy, if nothing changed meanwhile.
-#[derive(Default)]
-pub struct Outlook {
-    forwards: u64,
-    last_forward: Option<Instant>,
-}
-
 impl Remedy {
+    /// The flag as a user would type it. The values are those of `--preset quiet`.
     pub fn flag(self) -> &'static str {
         match self {
             Self::CacheReads => "--cache-reads",
@@ -49,6 +37,7 @@ impl Remedy {
         }
     }
 
+    /// Whether the flag saves nothing unless the proxy may watch the resource.
     pub fn needs_watch(self) -> bool {
         matches!(
             self,
@@ -57,7 +46,15 @@ impl Remedy {
     }
 }
 
+/// Knows which flags are off, and so which of them can be advised.
+#[derive(Clone, Copy)]
+pub struct Remedies {
+    settings: Settings,
+    cache_reads: bool,
+}
+
 impl Remedies {
+    /// Takes the settings and the policy that the engine runs with.
     pub fn new(settings: Settings, policy: &Policy) -> Self {
         Self {
             settings,
@@ -65,56 +62,84 @@ impl Remedies {
         }
     }
 
-    /// `None` if the class has no flag, or that is on.
+    /// The flag that saves requests of `class`. `None` if there is no such flag, or it is on already.
     pub fn for_class(&self, class: Class) -> Option<Remedy> {
         let settings = &self.settings;
-        let (remedy, is_on) = match class {
-            Class::Reads => (Remedy::CacheReads, self.cache_reads),
-            Class::Lists => (Remedy::CacheLists, settings.cache_lists),
-            Class::Watches => (Remedy::JoinWatches, settings.join_watches),
-            Class::Discovery => (Remedy::MaxStale, settings.max_stale.is_some()),
-            Class::Leases => (Remedy::StretchLeases, settings.stretch_leases.is_some()),
-            Class::Writes | Class::Immutable | Class::Other => return None,
-        };
-        (!is_on).then_some(remedy)
+        match class {
+            Class::Reads if !self.cache_reads => Some(Remedy::CacheReads),
+            Class::Lists if !settings.cache_lists => Some(Remedy::CacheLists),
+            Class::Watches if !settings.join_watches => Some(Remedy::JoinWatches),
+            Class::Discovery if settings.max_stale.is_none() => Some(Remedy::MaxStale),
+            Class::Leases if settings.stretch_leases.is_none() => Some(Remedy::StretchLeases),
+            _ => None,
+        }
     }
 
-    /// The flag that could answer the repeats of a request that got `code`.
+    /// The flag that is off and could answer repeats of `request`, whose reply had `code`.
     pub fn for_request(&self, request: &Incoming<'_>, code: StatusCode) -> Option<Remedy> {
-        let route = request.route;
-        let remedy = self.for_class(Class::of(route, request.path))?;
-        let is_plain = route.is_plain();
-        let names_no_version = || route.query.get("resourceVersion").is_none();
-        let helps = match remedy {
-            _ if request.caller != Caller::Own => false,
-            Remedy::CacheReads => {
-                is_plain && !route.resource.is_always_forwarded() && names_no_version()
-            }
+        if request.caller != Caller::Own {
+            // No flag gives another identity a local answer.
+            return None;
+        }
+        let remedy = self.for_class(Class::of(request.route, request.path))?;
+        let applies = match remedy {
+            Remedy::CacheReads => is_cacheable_read(request),
             Remedy::CacheLists => is_replayable(request),
             Remedy::StretchLeases => {
-                let agent = request.headers.get(header::USER_AGENT);
-                let is_standby =
-                    route.verb == Verb::Get && agent.is_some_and(|it| is_client_go(it.as_bytes()));
-                let is_leader = || written(request).is_some_and(|it| is_election(&it, request));
-                code.is_success() && (is_standby || is_leader())
+                code.is_success() && (is_read_by_standby(request) || is_renewal_by_leader(request))
             }
             Remedy::JoinWatches | Remedy::MaxStale => true,
         };
-        helps.then_some(remedy)
+        applies.then_some(remedy)
     }
 
-    /// Counts a repeat, and says whether the remedy would have answered it.
-    pub fn would_answer(&self, remedy: Remedy, outlook: &mut Outlook, now: Instant) -> bool {
-        let lifetime: Duration = match remedy {
+    /// For how long after a forward the flag would answer repeats, if nothing changed.
+    pub fn answer_lifetime(&self, remedy: Remedy) -> Duration {
+        match remedy {
             Remedy::MaxStale => QUIET_MAX_STALE,
             Remedy::StretchLeases => QUIET_STRETCH,
-            _ => self.settings.max_age,
-        };
-        let is_learnt = !remedy.needs_watch() || outlook.forwards >= LEARNING;
-        let is_covered = is_learnt && outlook.last_forward.is_some_and(|at| now - at < lifetime);
-        if !is_covered {
-            (outlook.forwards, outlook.last_forward) = (outlook.forwards + 1, Some(now));
+            Remedy::CacheReads | Remedy::CacheLists | Remedy::JoinWatches => self.settings.max_age,
         }
-        is_covered
+    }
+}
+
+fn is_cacheable_read(request: &Incoming<'_>) -> bool {
+    let route = request.route;
+    route.is_plain()
+        && !route.resource.is_always_forwarded()
+        && route.query.get("resourceVersion").is_none()
+}
+
+fn is_read_by_standby(lease_request: &Incoming<'_>) -> bool {
+    let user_agent = lease_request.headers.get(header::USER_AGENT);
+    lease_request.route.verb == Verb::Get
+        && user_agent.is_some_and(|user_agent| is_client_go(user_agent.as_bytes()))
+}
+
+fn is_renewal_by_leader(lease_request: &Incoming<'_>) -> bool {
+    written(lease_request).is_some_and(|lease| is_election(&lease, lease_request))
+}
+
+/// Simulates a flag on the repeats of one request, on the assumption that nothing changes.
+#[derive(Default)]
+pub struct RemedySimulation {
+    /// How many repeats would have been forwarded even with the flag.
+    forwards: u64,
+    last_forward: Option<Instant>,
+}
+
+impl RemedySimulation {
+    /// Takes the next repeat, and says whether `remedy` would have answered it locally.
+    ///
+    /// `lifetime` is the remedy's [`Remedies::answer_lifetime`].
+    pub fn would_answer(&mut self, remedy: Remedy, lifetime: Duration, now: Instant) -> bool {
+        let awaits_watch = remedy.needs_watch() && self.forwards < FORWARDS_WHILE_WATCH_STARTS;
+        let has_fresh_answer = self.last_forward.is_some_and(|at| now - at < lifetime);
+        if has_fresh_answer && !awaits_watch {
+            return true;
+        }
+        self.forwards += 1;
+        self.last_forward = Some(now);
+        false
     }
 }

@@ -1,148 +1,110 @@
-//! The causes as the report has them: lines that can be added up.
+//! The causes as a report holds them: lines that can be added up across objects and across pods.
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{target::Cause, wording::Facts};
-use crate::{
-    api::resource::Resource,
-    engine::{MissingRight, Reason},
-};
+use crate::engine::MissingRight;
 
-const LINES: usize = 20;
+const MAX_LINES: usize = 20;
 
+/// Why requests are still forwarded. Its fields are among the top-level ones of the report's JSON.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Causes {
+    /// The busiest causes, the one with the most requests first.
     pub still_forwarded: Vec<CauseLine>,
-    /// Not every object had room, so the counts in `still_forwarded` are lower bounds.
+    /// Whether some objects found no room, so that the counts in `still_forwarded` are lower bounds.
     pub sampled: bool,
-    /// What the proxy would have to be allowed to list and watch.
-    #[serde(default)]
+    /// The resources that the proxy needs to list and watch, and may not.
     pub missing_rights: BTreeSet<MissingRight>,
 }
 
 /// The requests of one verb on one resource that were forwarded for the same cause.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct CauseLine {
     pub verb: String,
-    /// With its subresource.
+    /// Such as `deployments.apps/status`. It is empty for a path that names no resource.
     pub resource: String,
     pub requests: u64,
     pub audit_bytes: u64,
+    /// How many objects the requests went to.
     pub objects: u64,
-    /// The object that got the most of them.
+    /// With `name` and `path`, this names the object that got the most of the requests.
     pub namespace: String,
     pub name: String,
-    #[serde(default)]
     pub path: String,
+    /// The cause for programs, such as `changing_fields`. `docs/report.md` lists them.
     pub cause: String,
+    /// The cause for people.
     pub explanation: String,
-    /// What to do about it, where the explanation does not say.
-    #[serde(default)]
+    /// What to do about the cause. It is empty if the explanation says that, or nothing is known.
     pub remedy: String,
     /// The paths of the fields that change.
     pub fields: Vec<String>,
 }
 
 impl Causes {
-    pub(super) fn of<'a>(targets: impl Iterator<Item = Facts<'a>>, sampled: bool) -> Self {
-        let (mut lines, mut missing_rights) = (Vec::new(), BTreeSet::new());
-        for facts in targets {
-            for line in patterns(&facts) {
-                if line.cause == Reason::WatchForbidden.label() {
-                    let route = facts.target.route();
-                    missing_rights.insert(MissingRight::new(route.resource, route.namespace));
-                }
-                lines.push(line);
-            }
-        }
-        Self {
-            still_forwarded: busiest(lines),
-            sampled,
-            missing_rights,
-        }
-    }
-
-    /// The first release names a missing right only in a line, and there in one namespace.
-    pub fn infer_rights(&mut self) {
-        let lines = self.still_forwarded.iter();
-        for line in lines.filter(|line| line.cause == Reason::WatchForbidden.label()) {
-            let name = line.resource.split('/').next().unwrap_or_default();
-            let (plural, group) = name.split_once('.').unwrap_or((name, ""));
-            let right = MissingRight::new(Resource { group, plural }, &line.namespace);
-            self.missing_rights.insert(right);
-        }
-    }
-
+    /// Adds the causes of another proxy.
     pub fn merge(&mut self, other: &Self) {
-        self.still_forwarded
-            .extend_from_slice(&other.still_forwarded);
-        self.still_forwarded = busiest(std::mem::take(&mut self.still_forwarded));
+        self.add_lines(other.still_forwarded.clone());
         self.sampled |= other.sampled;
         self.missing_rights
             .extend(other.missing_rights.iter().cloned());
     }
-}
 
-/// One line for each explanation of a target that has occurred often enough.
-fn patterns(facts: &Facts<'_>) -> impl Iterator<Item = CauseLine> {
-    let mut lines = BTreeMap::<_, (u64, CauseLine)>::new();
-    for (cause, volume) in &facts.target.causes {
-        let new = facts.line(cause);
-        let (least, line) = lines
-            .entry(new.explanation.clone())
-            .or_insert((u64::MAX, new));
-        *least = pattern_threshold(cause).min(*least);
-        line.requests += volume.requests;
-        line.audit_bytes += volume.audit_bytes;
-    }
-    let lines = lines.into_values();
-    lines.filter_map(|(least, line)| (line.requests >= least).then_some(line))
-}
-
-/// How many forwards of one object show more than its first proof, or a single edit.
-fn pattern_threshold(cause: &Cause) -> u64 {
-    match cause {
-        Cause::Forwarded(
-            Reason::New
-            | Reason::NoWatch
-            | Reason::Unproven
-            | Reason::Changed
-            | Reason::Failing
-            | Reason::Invalidated
-            | Reason::UnusualPause
-            | Reason::Lagging
-            | Reason::List
-            | Reason::NonResource,
-        ) => 3,
-        Cause::Forwarded(_) => 1,
-        _ => 2,
+    /// Adds `new_lines` to the lines that say the same, and keeps only the busiest of all.
+    pub(super) fn add_lines(&mut self, new_lines: Vec<CauseLine>) {
+        let mut lines = std::mem::take(&mut self.still_forwarded);
+        lines.extend(new_lines);
+        // The first line with a key gives the sum its object, which is to be the busiest.
+        lines.sort_by_key(|line| Reverse(line.requests));
+        let mut sums = BTreeMap::new();
+        for line in lines {
+            match sums.entry(LineKey::of(&line)) {
+                Entry::Vacant(entry) => {
+                    entry.insert(line);
+                }
+                Entry::Occupied(mut sum) => sum.get_mut().add_counts(&line),
+            }
+        }
+        self.still_forwarded = sums.into_values().collect();
+        self.still_forwarded
+            .sort_by_key(|line| Reverse(line.requests));
+        self.still_forwarded.truncate(MAX_LINES);
     }
 }
 
-/// Lines with the same verb, resource and explanation become one, named after the busiest of them.
-fn busiest(mut lines: Vec<CauseLine>) -> Vec<CauseLine> {
-    lines.sort_by_key(|line| Reverse(line.requests));
-    let mut merged = BTreeMap::<_, CauseLine>::new();
-    for line in lines {
-        let subject = match &*line.resource {
-            "" => line.path.clone(),
-            resource => resource.into(),
+impl CauseLine {
+    fn add_counts(&mut self, other: &Self) {
+        self.requests = self.requests.saturating_add(other.requests);
+        self.audit_bytes = self.audit_bytes.saturating_add(other.audit_bytes);
+        self.objects = self.objects.saturating_add(other.objects);
+    }
+}
+
+/// What two lines must have in common to become one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LineKey {
+    verb: String,
+    /// Paths that name no resource, such as `/api` and `/version`, keep a line each.
+    resource_or_path: String,
+    explanation: String,
+}
+
+impl LineKey {
+    fn of(line: &CauseLine) -> Self {
+        let resource_or_path = if line.resource.is_empty() {
+            &line.path
+        } else {
+            &line.resource
         };
-        let add = |sum: &mut CauseLine| {
-            sum.requests = sum.requests.saturating_add(line.requests);
-            sum.audit_bytes = sum.audit_bytes.saturating_add(line.audit_bytes);
-            sum.objects = sum.objects.saturating_add(line.objects);
-        };
-        let key = (line.verb.clone(), subject, line.explanation.clone());
-        merged.entry(key).and_modify(add).or_insert(line);
+        Self {
+            verb: line.verb.clone(),
+            resource_or_path: resource_or_path.clone(),
+            explanation: line.explanation.clone(),
+        }
     }
-    let mut lines: Vec<_> = merged.into_values().collect();
-    lines.sort_by_key(|line| Reverse(line.requests));
-    lines.truncate(LINES);
-    lines
 }

@@ -1,7 +1,8 @@
-//! A protobuf object as a tree to compare. Without a schema, most fields have only a number.
+//! Turning a protobuf object into a tree that can be compared with another.
 //!
-//! Only fields that are known to be messages are opened. A string can pass for a message, and
-//! its field numbers would then give away a part of its value.
+//! The proxy has no schemas, so it knows the names of a few fields, and the rest by their numbers.
+//! Only fields that are known to be messages are opened. A string can pass for a message, and its
+//! field numbers would then give away a part of its value.
 
 use serde_json::{Map, Value};
 
@@ -10,89 +11,118 @@ use crate::api::{
     protobuf::{Envelope, field, fields, find, find_text},
 };
 
-/// What is known of a field.
-enum Known {
+/// The field number of `data` in a ConfigMap or a Secret.
+const DATA: u64 = 2;
+/// The field number of `spec` in the kinds that have one.
+const SPEC: u64 = 2;
+// More field numbers of `ObjectMeta`.
+const GENERATION: u64 = 7;
+const ANNOTATIONS: u64 = 12;
+const OWNER_REFERENCES: u64 = 13;
+const FINALIZERS: u64 = 14;
+// The field numbers in an entry of a map.
+const MAP_KEY: u64 = 1;
+const MAP_VALUE: u64 = 2;
+
+/// What is known of a field: its name, and how far it can be opened.
+enum FieldType {
+    /// The field is compared as a whole.
     Opaque(&'static str),
     /// A map with strings as keys.
     Map(&'static str),
     Message(&'static str, Schema),
-    Nothing,
+    /// The field is compared as a whole, and called `#` and its number.
+    Unknown,
 }
 
-type Schema = fn(u64) -> Known;
+/// Says what is known of each field of a message, by the field's number.
+type Schema = fn(u64) -> FieldType;
 
-pub fn outline(body: &[u8]) -> Result<Value, Unreadable> {
+/// The object in `body` as a JSON tree. Each leaf is a list, with a digest for each time that the
+/// field occurs.
+pub fn digest_tree(body: &[u8]) -> Result<Value, Unreadable> {
     let envelope = Envelope::open(body)?;
-    let group = envelope.api_version.split_once('/').unwrap_or_default().0;
-    let schema: Schema = match (group, envelope.kind) {
-        ("", "ConfigMap" | "Secret") => with_data,
+    let group = match envelope.api_version.split_once('/') {
+        Some((group, _version)) => group,
+        None => "",
+    };
+    message_tree(envelope.message, schema_of(group, envelope.kind))
+}
+
+fn schema_of(group: &str, kind: &str) -> Schema {
+    match (group, kind) {
+        ("", "ConfigMap" | "Secret") => kind_with_data,
+        // Unlike the other kinds in its group, it has no spec.
         ("apps", "ControllerRevision") => any_kind,
         ("apps" | "autoscaling" | "batch" | "coordination.k8s.io" | "policy", _)
         | ("networking.k8s.io", "Ingress" | "NetworkPolicy")
         | ("", "Namespace" | "Node" | "Pod" | "Service")
-        | ("", "PersistentVolume" | "PersistentVolumeClaim") => with_spec,
+        | ("", "PersistentVolume" | "PersistentVolumeClaim") => kind_with_spec,
         _ => any_kind,
-    };
-    message(envelope.message, schema)
-}
-
-fn any_kind(number: u64) -> Known {
-    match number {
-        field::METADATA => Known::Message("metadata", metadata),
-        _ => Known::Nothing,
     }
 }
 
-fn with_data(number: u64) -> Known {
+fn any_kind(number: u64) -> FieldType {
     match number {
-        2 => Known::Map("data"),
+        field::METADATA => FieldType::Message("metadata", object_meta),
+        _ => FieldType::Unknown,
+    }
+}
+
+fn kind_with_data(number: u64) -> FieldType {
+    match number {
+        DATA => FieldType::Map("data"),
         _ => any_kind(number),
     }
 }
 
-fn with_spec(number: u64) -> Known {
+fn kind_with_spec(number: u64) -> FieldType {
     match number {
-        2 => Known::Message("spec", |_| Known::Nothing),
-        field::STATUS => Known::Message("status", |_| Known::Nothing),
+        SPEC => FieldType::Message("spec", unknown_message),
+        field::STATUS => FieldType::Message("status", unknown_message),
         _ => any_kind(number),
     }
 }
 
-fn metadata(number: u64) -> Known {
+fn object_meta(number: u64) -> FieldType {
     match number {
-        field::RESOURCE_VERSION => Known::Opaque("resourceVersion"),
-        7 => Known::Opaque("generation"),
-        field::LABELS => Known::Map("labels"),
-        12 => Known::Map("annotations"),
-        13 => Known::Opaque("ownerReferences"),
-        14 => Known::Opaque("finalizers"),
-        field::MANAGED_FIELDS => Known::Opaque("managedFields"),
-        _ => Known::Nothing,
+        field::RESOURCE_VERSION => FieldType::Opaque("resourceVersion"),
+        GENERATION => FieldType::Opaque("generation"),
+        field::LABELS => FieldType::Map("labels"),
+        ANNOTATIONS => FieldType::Map("annotations"),
+        OWNER_REFERENCES => FieldType::Opaque("ownerReferences"),
+        FINALIZERS => FieldType::Opaque("finalizers"),
+        field::MANAGED_FIELDS => FieldType::Opaque("managedFields"),
+        _ => FieldType::Unknown,
     }
 }
 
-fn message(bytes: &[u8], schema: Schema) -> Result<Value, Unreadable> {
+fn unknown_message(_number: u64) -> FieldType {
+    FieldType::Unknown
+}
+
+fn message_tree(message: &[u8], schema: Schema) -> Result<Value, Unreadable> {
     let mut tree = Value::Object(Map::new());
-    for member in fields(bytes) {
-        let member = member?;
-        let (place, value) = match schema(member.number) {
-            Known::Message(name, schema) => {
-                tree[name] = message(member.value, schema)?;
-                continue;
+    for field in fields(message) {
+        let field = field?;
+        match schema(field.number) {
+            FieldType::Message(name, schema) => tree[name] = message_tree(field.value, schema)?,
+            FieldType::Map(name) => {
+                let key = find_text(field.value, MAP_KEY)?;
+                push_digest(&mut tree[name][key], find(field.value, MAP_VALUE)?);
             }
-            Known::Map(name) => (
-                &mut tree[name][find_text(member.value, 1)?],
-                find(member.value, 2)?,
-            ),
-            Known::Opaque(name) => (&mut tree[name], member.value),
-            Known::Nothing => (&mut tree[format!("#{}", member.number)], member.value),
-        };
-        // Any field may be repeated.
-        let digest = blake3::hash(value).to_hex()[..16].into();
-        match place {
-            Value::Array(elements) => elements.push(digest),
-            _ => *place = Value::Array(vec![digest]),
+            FieldType::Opaque(name) => push_digest(&mut tree[name], field.value),
+            FieldType::Unknown => push_digest(&mut tree[format!("#{}", field.number)], field.value),
         }
     }
     Ok(tree)
+}
+
+/// Adds the digest of `value` to a leaf. The leaf is a list, because any field may be repeated.
+fn push_digest(leaf: &mut Value, value: &[u8]) {
+    let digest = Value::from(&blake3::hash(value).to_hex()[..16]);
+    match leaf {
+        Value::Array(digests) => digests.push(digest),
+        _ => *leaf = Value::Array(vec![digest]),
+    }
 }

@@ -1,64 +1,94 @@
-//! What is kept of one object whose requests are forwarded.
+//! The forwards of one verb on one path, counted by cause.
 
-use std::time::{Duration, Instant};
+use std::{
+    cmp::Reverse,
+    time::{Duration, Instant},
+};
 
-use super::{failure::Failure, text::clipped};
+use super::{failure::Failure, names::truncated};
 use crate::{
     api::route::{Route, Verb, decode_path},
     engine::{Incoming, Reason, Weighed},
     report::{
-        remedy::{Outlook, Remedy},
-        tally::Volume,
+        amount::Amount,
+        remedy::{Remedy, RemedySimulation},
     },
 };
 
-const CAUSES_A_TARGET: usize = 6;
+const MAX_CAUSES_PER_TARGET: usize = 6;
 
+/// Why one request was forwarded.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Cause {
-    Forwarded(Reason),
-    /// A flag that is off would answer it.
-    Repeated(Remedy),
+    /// Nothing more is known than the engine's reason.
+    Engine(Reason),
+    /// A flag that is off would answer its repeats.
+    FlagIsOff(Remedy),
+    /// The apiserver replied with an error.
     Failed(Box<Failure>),
-    /// It changed nothing, and differs from the last only in what its sender has read.
+    /// The write changed nothing. It differs from the last one only in what its sender had read.
     Echo,
+    /// The apiserver stores a new version for this write each time, with no other writer between.
     Rewritten,
-    /// By this field manager, if another one than the request's own is known.
-    Undone(Option<Box<str>>),
+    /// Another write changed the object back since this one was last sent.
+    Undone {
+        /// The field manager of that write, if one other than the request's own is known.
+        by: Option<Box<str>>,
+    },
 }
 
+impl Cause {
+    /// The bytes that the cause holds on the heap.
+    fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Failed(failure) => size_of::<Failure>() + failure.reason.len(),
+            Self::Undone { by: Some(manager) } => manager.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// A verb and a request path, with the causes for which its requests were forwarded.
+///
+/// The path is mostly that of one object. It can also be a collection, or a path such as `/apis`.
 pub struct Target {
     verb: Verb,
     path: Box<str>,
-    pub causes: Vec<(Cause, Volume)>,
-    pub outlook: Outlook,
-    /// How many of its requests differed from all earlier ones.
-    pub variants: u32,
-    first: Instant,
-    last: Instant,
+    /// How many forwards each cause has had.
+    pub causes: Vec<(Cause, Amount)>,
+    /// How the repeats would fare with the flag of a [`Cause::FlagIsOff`].
+    pub simulation: RemedySimulation,
+    /// How many of the writes differed from all earlier ones.
+    pub new_writes: u32,
+    first_forward: Instant,
+    last_forward: Instant,
 }
 
 impl Target {
-    pub fn of(request: &Incoming<'_>, now: Instant) -> Self {
-        let path = decode_path(request.path);
+    /// Makes the target of `request`, with nothing counted yet.
+    pub fn new(request: &Incoming<'_>, now: Instant) -> Self {
+        let path = if request.route.is_resource() {
+            canonical_path(request.route).into()
+        } else {
+            truncated(&decode_path(request.path))
+        };
         Self {
             verb: request.route.verb,
-            path: match request.route.is_resource() {
-                true => path_of(request.route).into(),
-                false => clipped(&path),
-            },
+            path,
             causes: Vec::new(),
-            outlook: Outlook::default(),
-            variants: 0,
-            first: now,
-            last: now,
+            simulation: RemedySimulation::default(),
+            new_writes: 0,
+            first_forward: now,
+            last_forward: now,
         }
     }
 
+    /// The decoded path, without a query.
     pub fn path(&self) -> &str {
         &self.path
     }
 
+    /// The verb, and the parts of the path. Parses the path on each call.
     pub fn route(&self) -> Route<'_> {
         Route {
             verb: self.verb,
@@ -66,60 +96,71 @@ impl Target {
         }
     }
 
-    /// The rarest cause makes room for a new one.
+    /// Counts one forward. If there is no room for a new cause, the rarest one is forgotten.
     pub fn count(&mut self, cause: Cause, audit_bytes: u64, now: Instant) {
-        let at = self.causes.iter().position(|(own, _)| *own == cause);
-        let at = at.unwrap_or_else(|| {
-            self.causes
-                .sort_by_key(|(_, volume)| std::cmp::Reverse(volume.requests));
-            self.causes.truncate(CAUSES_A_TARGET - 1);
-            self.causes.reserve_exact(1);
-            self.causes.push((cause, Volume::default()));
-            self.causes.len() - 1
-        });
-        self.causes[at].1.add_request(audit_bytes);
-        self.last = now;
+        self.last_forward = now;
+        if let Some((_, amount)) = self.causes.iter_mut().find(|(known, _)| *known == cause) {
+            amount.add_request(audit_bytes);
+            return;
+        }
+        self.causes
+            .sort_by_key(|(_, amount)| Reverse(amount.requests));
+        self.causes.truncate(MAX_CAUSES_PER_TARGET - 1);
+        // `weight` does not count spare capacity.
+        self.causes.reserve_exact(1);
+        let amount = Amount {
+            requests: 1,
+            audit_bytes,
+        };
+        self.causes.push((cause, amount));
     }
 
-    pub fn has_had(&self, cause: &Cause) -> bool {
-        self.causes.iter().any(|(own, _)| own == cause)
+    /// Whether a forward is counted under `cause`.
+    pub fn has_cause(&self, cause: &Cause) -> bool {
+        self.causes.iter().any(|(known, _)| known == cause)
     }
 
-    /// The mean time from one request to the next.
-    pub fn pace(&self) -> Duration {
-        let requests: u64 = self.causes.iter().map(|(_, it)| it.requests).sum();
-        (self.last - self.first).div_f64(requests.saturating_sub(1).max(1) as f64)
+    /// The mean time from one forward to the next.
+    pub fn mean_interval(&self) -> Duration {
+        let forwards: u64 = self.causes.iter().map(|(_, amount)| amount.requests).sum();
+        let intervals = forwards.saturating_sub(1).max(1);
+        (self.last_forward - self.first_forward).div_f64(intervals as f64)
     }
-}
-
-/// In its plainest spelling, and with each part bounded.
-fn path_of(route: &Route<'_>) -> String {
-    let (group, namespace) = (route.resource.group, route.namespace);
-    let parts = [
-        if group.is_empty() { "api" } else { "apis" },
-        group,
-        route.version,
-        if namespace.is_empty() {
-            ""
-        } else {
-            "namespaces"
-        },
-        namespace,
-        route.resource.plural,
-        route.name,
-        route.subresource,
-    ];
-    let parts = parts.into_iter().filter(|part| !part.is_empty());
-    parts.flat_map(|part| ["/".into(), clipped(part)]).collect()
 }
 
 impl Weighed for Target {
     fn weight(&self) -> usize {
-        let causes = self.causes.iter().map(|entry| match &entry.0 {
-            Cause::Undone(Some(rival)) => size_of_val(entry) + rival.len(),
-            Cause::Failed(it) => size_of_val(entry) + size_of::<Failure>() + it.reason.len(),
-            _ => size_of_val(entry),
-        });
-        size_of::<Self>() + self.path.len() + causes.sum::<usize>()
+        let cause_bytes: usize = self
+            .causes
+            .iter()
+            .map(|(cause, _)| size_of::<(Cause, Amount)>() + cause.heap_bytes())
+            .sum();
+        size_of::<Self>() + self.path.len() + cause_bytes
     }
+}
+
+/// The usual path for a route to a resource, with each segment cut to the length of a name.
+fn canonical_path(route: &Route<'_>) -> String {
+    let mut path = String::new();
+    let mut push = |segment: &str| {
+        if !segment.is_empty() {
+            path.push('/');
+            path.push_str(&truncated(segment));
+        }
+    };
+    if route.resource.group.is_empty() {
+        push("api");
+    } else {
+        push("apis");
+        push(route.resource.group);
+    }
+    push(route.version);
+    if !route.namespace.is_empty() {
+        push("namespaces");
+        push(route.namespace);
+    }
+    push(route.resource.plural);
+    push(route.name);
+    push(route.subresource);
+    path
 }

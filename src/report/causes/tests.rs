@@ -3,35 +3,34 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, header};
 
-use super::targets::{LARGEST_BODY, Targets};
+use super::tracker::{CauseTracker, MAX_BODY_BYTES};
 use crate::{
     api::route::Route,
     engine::{Caller, Change, Incoming, Reason, Settings, Weighed},
     report::{Exchange, Remedies, Replied},
 };
 
-fn targets() -> Targets {
+fn tracker() -> CauseTracker {
     let remedies = Remedies::new(Settings::for_tests(), &Default::default());
-    Targets::new(remedies, Instant::now())
+    CauseTracker::new(remedies, Instant::now())
 }
 
 /// `line` is a method and a target. Returns whether a flag would have saved it.
 fn forward(
-    targets: &mut Targets,
+    tracker: &mut CauseTracker,
     line: &str,
     body: String,
     code: u16,
-    why: (Reason, Option<Change>),
+    (reason, change): (Reason, Option<Change>),
     now: Instant,
 ) -> bool {
     let (method, target) = line.split_once(' ').unwrap();
-    let (method, (path, query)) = (
-        method.parse::<Method>().unwrap(),
-        target.split_once('?').unwrap_or((target, "")),
-    );
+    let method = method.parse::<Method>().unwrap();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let agent = "mine/1.0 (linux/amd64) kubernetes/$Format";
     let headers = &HeaderMap::from_iter([(header::USER_AGENT, agent.parse().unwrap())]);
-    let (route, body) = (Route::parse(&method, path, query), Bytes::from(body));
+    let route = Route::parse(&method, path, query);
+    let body = Bytes::from(body);
     let exchange = Exchange {
         request: Incoming {
             method: &method,
@@ -48,12 +47,18 @@ fn forward(
         }),
         elapsed: Duration::ZERO,
     };
-    targets.record(&exchange, why, 1000, now)
+    tracker.record(&exchange, reason, change, 1000, now)
 }
 
-fn patch(targets: &mut Targets, name: &str, body: String, reason: Reason, change: Option<Change>) {
+fn patch(
+    tracker: &mut CauseTracker,
+    name: &str,
+    body: String,
+    reason: Reason,
+    change: Option<Change>,
+) {
     let line = format!("PATCH /apis/example.com/v1/namespaces/a/widgets/{name}");
-    forward(targets, &line, body, 200, (reason, change), Instant::now());
+    forward(tracker, &line, body, 200, (reason, change), Instant::now());
 }
 
 #[test]
@@ -75,10 +80,11 @@ fn a_flag_would_save_all_but_its_learning_and_one_request_for_each_lifetime() {
             body =
                 r#"{"spec":{"holderIdentity":"c","acquireTime":"","leaseTransitions":0}}"#.into();
         }
-        let (mut targets, start) = (targets(), Instant::now());
+        let mut tracker = tracker();
+        let start = Instant::now();
         let is_saved = |step: &u64| {
             let now = start + Duration::from_secs(2 * step);
-            forward(&mut targets, line, body.clone(), 200, (reason, None), now)
+            forward(&mut tracker, line, body.clone(), 200, (reason, None), now)
         };
         assert_eq!((0..600).filter(is_saved).count(), expected, "{line}");
     }
@@ -86,12 +92,13 @@ fn a_flag_would_save_all_but_its_learning_and_one_request_for_each_lifetime() {
 
 #[test]
 fn a_flag_that_needs_a_refused_watch_is_not_advised_before_the_right() {
-    let (mut targets, now) = (targets(), Instant::now());
+    let mut tracker = tracker();
+    let now = Instant::now();
     let mut get =
-        |line, code, reason| forward(&mut targets, line, String::new(), code, (reason, None), now);
+        |line, code, reason| forward(&mut tracker, line, String::new(), code, (reason, None), now);
     get("GET /api/v1/nodes?watch=1", 403, Reason::Watch);
     assert!((0..9).all(|_| !get("GET /api/v1/nodes/a", 200, Reason::Read)));
-    let causes = targets.causes(Vec::new());
+    let causes = tracker.causes(Vec::new());
     assert!(
         causes.still_forwarded[0]
             .explanation
@@ -102,13 +109,13 @@ fn a_flag_that_needs_a_refused_watch_is_not_advised_before_the_right() {
 
 #[test]
 fn a_field_that_has_come_to_rest_is_no_longer_named() {
-    let mut targets = targets();
+    let mut tracker = tracker();
     for round in 0..20 {
         let body = format!(r#"{{"edited":{},"ticking":{round}}}"#, round.min(5));
-        patch(&mut targets, "w", body, Reason::New, None);
+        patch(&mut tracker, "w", body, Reason::New, None);
     }
     assert_eq!(
-        targets.causes(Vec::new()).still_forwarded[0].fields,
+        tracker.causes(Vec::new()).still_forwarded[0].fields,
         ["ticking"]
     );
 }
@@ -122,17 +129,17 @@ fn ticking(round: usize, padding: usize) -> String {
 
 #[test]
 fn a_cycle_over_more_objects_than_fit_stays_in_budget_and_still_shows_its_cause() {
-    let mut targets = targets();
+    let mut tracker = tracker();
     for round in 0..8 {
         for object in 0..5000 {
             let name = format!("w{object}");
-            patch(&mut targets, &name, ticking(round, 4000), Reason::New, None);
+            patch(&mut tracker, &name, ticking(round, 4000), Reason::New, None);
         }
     }
-    let names = targets.targets.iter().map(|(_, target)| target.weight());
-    let bodies = targets.histories.iter().map(|(_, bodies)| bodies.weight());
+    let names = tracker.targets.iter().map(|(_, target)| target.weight());
+    let bodies = tracker.histories.iter().map(|(_, bodies)| bodies.weight());
     assert!(names.chain(bodies).sum::<usize>() <= 1 << 20);
-    let causes = targets.causes(Vec::new());
+    let causes = tracker.causes(Vec::new());
     assert!(causes.sampled);
     let mut lines = causes.still_forwarded.iter();
     assert!(lines.any(|line| line.fields == ["status.at"]), "{causes:?}");
@@ -140,10 +147,10 @@ fn a_cycle_over_more_objects_than_fit_stays_in_budget_and_still_shows_its_cause(
 
 #[test]
 fn a_hot_object_gets_into_a_full_table() {
-    let mut targets = targets();
+    let mut tracker = tracker();
     for object in 0..5000 {
         patch(
-            &mut targets,
+            &mut tracker,
             &format!("w{object}"),
             ticking(0, 0),
             Reason::New,
@@ -151,9 +158,9 @@ fn a_hot_object_gets_into_a_full_table() {
         );
     }
     for round in 0..200 {
-        patch(&mut targets, "hot", ticking(round, 0), Reason::New, None);
+        patch(&mut tracker, "hot", ticking(round, 0), Reason::New, None);
     }
-    let lines = targets.causes(Vec::new()).still_forwarded;
+    let lines = tracker.causes(Vec::new()).still_forwarded;
     assert_eq!(lines.len(), 1, "one-off writes are not listed");
     assert_eq!(lines[0].name, "hot");
     assert_eq!(lines[0].explanation, "only `status.at` changes");
@@ -161,18 +168,18 @@ fn a_hot_object_gets_into_a_full_table() {
 
 #[test]
 fn a_body_too_large_to_keep_is_counted_and_not_compared() {
-    let mut targets = targets();
+    let mut tracker = tracker();
     for round in 0..5 {
         patch(
-            &mut targets,
+            &mut tracker,
             "big",
-            ticking(round, LARGEST_BODY),
+            ticking(round, MAX_BODY_BYTES),
             Reason::New,
             None,
         );
     }
-    assert_eq!(targets.histories.iter().count(), 0);
-    let line = &targets.causes(Vec::new()).still_forwarded[0];
+    assert_eq!(tracker.histories.iter().count(), 0);
+    let line = &tracker.causes(Vec::new()).still_forwarded[0];
     assert_eq!((line.requests, &*line.cause), (5, "new"));
 }
 
@@ -185,18 +192,18 @@ fn a_request_is_never_said_to_fight_with_its_own_manager() {
         ),
         (&["mine"], "keeps being undone"),
     ] {
-        let mut targets = targets();
+        let mut tracker = tracker();
         let undone = Change::Undone(managers.iter().map(ToString::to_string).collect());
         for _ in 0..2 {
             patch(
-                &mut targets,
+                &mut tracker,
                 "w",
                 ticking(0, 0),
                 Reason::Changed,
                 Some(undone.clone()),
             );
         }
-        let explanation = &targets.causes(Vec::new()).still_forwarded[0].explanation;
+        let explanation = &tracker.causes(Vec::new()).still_forwarded[0].explanation;
         assert!(explanation.starts_with(expected), "{explanation}");
     }
 }

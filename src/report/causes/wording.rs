@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    changes::Field,
-    failure::{Failure, Sort},
-    history::History,
-    lines::CauseLine,
+    diff::ChangedField,
+    failure::{Failure, FailureKind},
+    history::WriteHistory,
     target::{Cause, Target},
 };
 use crate::{
@@ -18,170 +17,180 @@ use crate::{
     report::remedy::Remedy,
 };
 
-const FIELDS_IN_WORDS: usize = 3;
-const FIELDS_IN_JSON: usize = 20;
-/// Writes that come faster than this to a watched object are likely to be waking their sender.
-const LOOP_PACE: Duration = Duration::from_secs(5);
+const MAX_FIELDS_IN_SENTENCE: usize = 3;
+/// If writes to an object that the operator watches come faster than this, the event of each is
+/// likely to cause the next.
+const HOT_LOOP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// All that is known of a target.
-pub struct Facts<'a> {
+/// All that is known of a target when a report is made.
+pub struct TargetFacts<'a> {
     pub target: &'a Target,
-    pub history: Option<&'a History>,
-    /// The operator watches its resource.
-    pub is_watched: bool,
-    /// RBAC has refused a watch of it, to the operator or to the proxy.
-    pub is_unwatchable: bool,
+    /// `None` if the target's bodies are not kept.
+    pub history: Option<&'a WriteHistory>,
+    /// Whether the operator watches the target's resource.
+    pub is_watched_by_operator: bool,
+    /// Whether RBAC has refused a watch of that resource, to the operator or to the proxy.
+    pub is_watch_forbidden: bool,
 }
 
-/// The label, the explanation and the remedy.
-type Words = (&'static str, String, String);
+/// One cause in words. The fields become those of a [`CauseLine`](super::CauseLine).
+pub struct Wording<'a> {
+    /// The line's `cause`.
+    pub label: &'static str,
+    pub explanation: String,
+    /// Empty if there is no advice beyond the explanation.
+    pub remedy: String,
+    /// The changing fields that the explanation is about.
+    pub fields: Vec<&'a ChangedField>,
+}
 
-impl Facts<'_> {
-    /// A line with no request counted yet.
-    pub fn line(&self, cause: &Cause) -> CauseLine {
+impl<'a> Wording<'a> {
+    fn new(label: &'static str, explanation: impl Into<String>) -> Self {
+        Self {
+            label,
+            explanation: explanation.into(),
+            remedy: String::new(),
+            fields: Vec::new(),
+        }
+    }
+
+    fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = remedy.into();
+        self
+    }
+
+    fn with_fields(mut self, fields: Vec<&'a ChangedField>) -> Self {
+        self.fields = fields;
+        self
+    }
+}
+
+impl<'a> TargetFacts<'a> {
+    /// Puts one of the target's causes into words.
+    pub fn wording(&self, cause: &Cause) -> Wording<'a> {
         let route = self.target.route();
-        let fields = self.fields(&route, cause);
-        let (label, explanation, remedy) = self.words(&route, cause, &fields);
-        let fields = fields.iter().take(FIELDS_IN_JSON);
-        CauseLine {
-            verb: route.verb.as_str().into(),
-            resource: match route.subresource {
-                "" => route.resource.to_string(),
-                subresource => format!("{}/{subresource}", route.resource),
-            },
-            objects: 1,
-            namespace: route.namespace.into(),
-            name: route.name.into(),
-            path: self.target.path().into(),
-            cause: label.into(),
-            explanation,
-            remedy,
-            fields: fields.map(|field| field.path.clone()).collect(),
-            ..CauseLine::default()
-        }
-    }
-
-    /// Those that explain the cause, if any do.
-    fn fields(&self, route: &Route<'_>, cause: &Cause) -> Vec<&Field> {
-        let fields = |history| History::fields(history, route.subresource, *cause == Cause::Echo);
-        let mut fields = self.history.map(fields).unwrap_or_default();
-        match cause {
-            Cause::Forwarded(Reason::New) | Cause::Echo => {}
-            // A few orders come round again, and each then seems to have been undone.
-            Cause::Undone(_) | Cause::Forwarded(Reason::Changed | Reason::Unproven)
-                if is_only_order(&fields) => {}
-            _ => fields.clear(),
-        }
-        fields
-    }
-
-    fn words(&self, route: &Route<'_>, cause: &Cause, fields: &[&Field]) -> Words {
-        let words =
-            |label, explanation: &str, remedy: &str| (label, explanation.into(), remedy.into());
-        let over_budget = Cause::Forwarded(Reason::OverBudget);
+        let fields = match self.history {
+            None => Vec::new(),
+            Some(history) if *cause == Cause::Echo => history.echoed_fields(),
+            Some(history) => history.settable_fields(route.subresource),
+        };
+        let is_only_order = !fields.is_empty() && fields.iter().all(|field| field.is_reordered);
         match cause {
             Cause::Echo => echo(fields),
-            _ if is_only_order(fields) => (
-                "reordered",
-                format!("only the order of {} changes", named(fields)),
-                "sort it in the operator".into(),
-            ),
-            _ if !fields.is_empty() => ("changing_fields", changing(fields), self.calm(route)),
-            Cause::Forwarded(Reason::WatchForbidden) => missing_right(route.resource),
-            Cause::Forwarded(Reason::NoWatch) if self.is_unwatchable => {
-                missing_right(route.resource)
+            Cause::Engine(Reason::New) if is_only_order => reordered(fields),
+            Cause::Engine(Reason::New) if !fields.is_empty() => {
+                self.changing_fields(&route, fields)
             }
-            Cause::Repeated(remedy) if self.is_unwatchable && remedy.needs_watch() => {
-                let (label, explanation, _) = missing_right(route.resource);
-                (label, explanation, format!("then use {}", remedy.flag()))
+            // A short list has few orders. So a body comes round again, is not new to the engine,
+            // and seems to have been undone by the writes between.
+            Cause::Undone { .. } | Cause::Engine(Reason::Changed | Reason::Unproven)
+                if is_only_order =>
+            {
+                reordered(fields)
             }
-            Cause::Repeated(remedy) => repeated(*remedy),
-            Cause::Failed(failure) => failed(route, failure),
-            Cause::Rewritten => words(
+            Cause::Engine(reason) => self.engine_reason(&route, *reason),
+            Cause::FlagIsOff(remedy) if self.is_watch_forbidden && remedy.needs_watch() => {
+                missing_right(route.resource).with_remedy(format!("then use {}", remedy.flag()))
+            }
+            Cause::FlagIsOff(remedy) => flag_is_off(*remedy),
+            Cause::Failed(failure) => failed(route.verb, failure),
+            Cause::Rewritten => Wording::new(
                 "rewritten",
                 "the apiserver rewrites this identical request every time",
-                "",
             ),
-            Cause::Undone(Some(rival)) => {
-                words("fight", &format!("fighting with field manager {rival}"), "")
+            Cause::Undone { by: Some(manager) } => {
+                Wording::new("fight", format!("fighting with field manager {manager}"))
             }
-            Cause::Undone(None) => words(
+            Cause::Undone { by: None } => Wording::new(
                 "fight",
                 "keeps being undone, by its own field manager or by one that owns no field",
-                "",
             ),
-            // A reply that found no room counts as a failure for the request after it.
-            Cause::Forwarded(Reason::Failing) if self.target.has_had(&over_budget) => {
-                self.words(route, &over_budget, fields)
+        }
+    }
+
+    /// Uses the engine's own explanation, unless the facts allow a more useful one.
+    fn engine_reason(&self, route: &Route<'_>, reason: Reason) -> Wording<'a> {
+        match reason {
+            Reason::WatchForbidden => missing_right(route.resource),
+            Reason::NoWatch if self.is_watch_forbidden => missing_right(route.resource),
+            // To the engine, a reply that had no room in the budget is a failure. It then forwards
+            // the next request as `Failing`.
+            Reason::Failing if self.target.has_cause(&Cause::Engine(Reason::OverBudget)) => {
+                Wording::new(Reason::OverBudget.label(), Reason::OverBudget.explanation())
             }
-            Cause::Forwarded(reason @ Reason::NonResource)
-                if Class::of(route, self.target.path()) == Class::Discovery =>
-            {
+            Reason::NonResource if Class::of(route, self.target.path()) == Class::Discovery => {
                 let explanation = "discovery, which is asked again after --max-stale";
-                words(reason.label(), explanation, "raise that flag for fewer")
+                Wording::new(reason.label(), explanation).with_remedy("raise that flag for fewer")
             }
-            Cause::Forwarded(reason @ Reason::List) => words(
-                reason.label(),
-                "a list that names a version, has pages or is too large to replay",
-                "have the operator watch it",
-            ),
-            Cause::Forwarded(reason) => words(reason.label(), reason.explanation(), ""),
+            Reason::List => {
+                let explanation =
+                    "a list that names a version, has pages or is too large to replay";
+                Wording::new(reason.label(), explanation).with_remedy("have the operator watch it")
+            }
+            _ => Wording::new(reason.label(), reason.explanation()),
         }
     }
 
-    fn calm(&self, route: &Route<'_>) -> String {
-        match self.is_watched && self.target.pace() < LOOP_PACE {
-            true => format!(
-                "each write wakes the operator: see --coalesce {}=30s",
-                route.resource
-            ),
-            false => String::new(),
+    fn changing_fields(&self, route: &Route<'_>, fields: Vec<&'a ChangedField>) -> Wording<'a> {
+        let names = field_list(&fields);
+        let explanation = match fields.len() {
+            1 => format!("only {names} changes"),
+            ..=MAX_FIELDS_IN_SENTENCE => format!("only {names} change"),
+            _ => format!("{names} change"),
+        };
+        let mut wording = Wording::new("changing_fields", explanation).with_fields(fields);
+        if self.is_watched_by_operator && self.target.mean_interval() < HOT_LOOP_INTERVAL {
+            let resource = route.resource;
+            wording.remedy =
+                format!("each write wakes the operator: see --coalesce {resource}=30s");
         }
+        wording
     }
 }
 
-fn is_only_order(fields: &[&Field]) -> bool {
-    !fields.is_empty() && fields.iter().all(|field| field.is_reordered)
-}
-
-fn named(fields: &[&Field]) -> String {
-    let first = fields.iter().take(FIELDS_IN_WORDS);
-    let first: Vec<_> = first.map(|field| format!("`{}`", field.path)).collect();
-    match fields.len() - first.len() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
+/// The first few paths in backticks, and the number of the others.
+fn field_list(fields: &[&ChangedField]) -> String {
+    let named: Vec<_> = fields
+        .iter()
+        .take(MAX_FIELDS_IN_SENTENCE)
+        .map(|field| format!("`{}`", field.path))
+        .collect();
+    match fields.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
     }
 }
 
-fn changing(fields: &[&Field]) -> String {
-    match fields.len() {
-        1 => format!("only {} changes", named(fields)),
-        ..=FIELDS_IN_WORDS => format!("only {} change", named(fields)),
-        _ => format!("{} change", named(fields)),
-    }
+fn reordered(fields: Vec<&ChangedField>) -> Wording<'_> {
+    let explanation = format!("only the order of {} changes", field_list(&fields));
+    Wording::new("reordered", explanation)
+        .with_remedy("sort it in the operator")
+        .with_fields(fields)
 }
 
-fn echo(fields: &[&Field]) -> Words {
-    let echoed = match fields {
-        [] => "what it has read".into(),
-        fields => named(fields),
+fn echo(fields: Vec<&ChangedField>) -> Wording<'_> {
+    let echoed = if fields.is_empty() {
+        "what it has read".into()
+    } else {
+        field_list(&fields)
     };
-    (
-        "echo",
-        format!("changes nothing, and only echoes {echoed}, which someone else moves"),
-        "have the operator patch, or skip a write that changes nothing".into(),
-    )
+    let explanation =
+        format!("changes nothing, and only echoes {echoed}, which someone else moves");
+    Wording::new("echo", explanation)
+        .with_remedy("have the operator patch, or skip a write that changes nothing")
+        .with_fields(fields)
 }
 
-fn missing_right(resource @ Resource { group, plural }: Resource<'_>) -> Words {
+fn missing_right(resource: Resource<'_>) -> Wording<'static> {
+    let Resource { group, plural } = resource;
     let explanation = format!(
         "no right to watch {resource}: add the RBAC rule \
          {{apiGroups: [{group:?}], resources: [{plural:?}], verbs: [list, watch]}}"
     );
-    (Reason::WatchForbidden.label(), explanation, String::new())
+    Wording::new(Reason::WatchForbidden.label(), explanation)
 }
 
-fn repeated(remedy: Remedy) -> Words {
+fn flag_is_off(remedy: Remedy) -> Wording<'static> {
     let (label, what) = match remedy {
         Remedy::CacheReads => ("repeated_read", "repeated read"),
         Remedy::CacheLists => ("repeated_list", "repeated list"),
@@ -189,27 +198,29 @@ fn repeated(remedy: Remedy) -> Words {
         Remedy::MaxStale => ("repeated_discovery", "repeated discovery"),
         Remedy::StretchLeases => ("lease", "leader election"),
     };
-    let explanation = format!("{what}: see {}", remedy.flag());
-    (label, explanation, String::new())
+    Wording::new(label, format!("{what}: see {}", remedy.flag()))
 }
 
-fn failed(route: &Route<'_>, Failure { code, reason, sort }: &Failure) -> Words {
-    let can_be_replayed = matches!(route.verb, Verb::Get | Verb::List | Verb::Delete);
-    let (why, remedy) = match sort {
-        Sort::Unserved if can_be_replayed => (
-            ": the cluster does not serve it",
-            "install its CRD, or see --max-stale",
-        ),
-        Sort::Unserved => (": the cluster does not serve it", "install its CRD"),
-        Sort::Rbac => (
-            ": RBAC does not allow it",
-            "grant the right, or turn that part of the operator off",
-        ),
-        Sort::Quota => (": a quota is full", "raise the ResourceQuota"),
-        Sort::Policy => (": an admission policy denies it", "see the operator's log"),
-        Sort::Webhook => (": an admission webhook stops it", "see the operator's log"),
-        Sort::Other => ("", "see the operator's log"),
+fn failed(verb: Verb, failure: &Failure) -> Wording<'static> {
+    let detail = match failure.kind {
+        FailureKind::NotServed => ": the cluster does not serve it",
+        FailureKind::Rbac => ": RBAC does not allow it",
+        FailureKind::Quota => ": a quota is full",
+        FailureKind::AdmissionPolicy => ": an admission policy denies it",
+        FailureKind::AdmissionWebhook => ": an admission webhook stops it",
+        FailureKind::Other => "",
     };
-    let explanation = format!("fails with {} {reason}{why}", code.as_u16());
-    (Reason::Failing.label(), explanation, remedy.into())
+    let max_stale_can_answer = matches!(verb, Verb::Get | Verb::List | Verb::Delete);
+    let remedy = match failure.kind {
+        FailureKind::NotServed if max_stale_can_answer => "install its CRD, or see --max-stale",
+        FailureKind::NotServed => "install its CRD",
+        FailureKind::Rbac => "grant the right, or turn that part of the operator off",
+        FailureKind::Quota => "raise the ResourceQuota",
+        FailureKind::AdmissionPolicy | FailureKind::AdmissionWebhook | FailureKind::Other => {
+            "see the operator's log"
+        }
+    };
+    let code = failure.code.as_u16();
+    let explanation = format!("fails with {code} {}{detail}", failure.reason);
+    Wording::new(Reason::Failing.label(), explanation).with_remedy(remedy)
 }

@@ -1,23 +1,24 @@
 //! Adding up the reports of several proxies.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, btree_map::Entry},
+};
 
 use super::{ClassLine, Report, ResourceLine};
 
 impl Report {
-    /// Counts and rates add up. The times become the longest, and words that differ, `mixed`.
+    /// Adds `other` to this report.
+    ///
+    /// Counts and rates add up, and of two times the longer is kept. A setting that differs becomes
+    /// `mixed`, and an account that differs becomes `None`.
     pub fn merge(&mut self, other: &Self) {
-        for (own, other) in [
-            (&mut self.version, &other.version),
-            (&mut self.mode, &other.mode),
-            (&mut self.audit_profile, &other.audit_profile),
-        ] {
-            if own != other {
-                *own = "mixed".into();
-            }
+        merge_setting(&mut self.version, &other.version);
+        merge_setting(&mut self.mode, &other.mode);
+        merge_setting(&mut self.audit_profile, &other.audit_profile);
+        if self.account != other.account {
+            self.account = None;
         }
-        self.account
-            .take_if(|own| other.account.as_ref() != Some(own));
         self.uptime_seconds = self.uptime_seconds.max(other.uptime_seconds);
         self.recent_seconds = self.recent_seconds.max(other.recent_seconds);
         self.saved += other.saved;
@@ -28,33 +29,46 @@ impl Report {
         self.net_audit_bytes_per_day += other.net_audit_bytes_per_day;
         self.mismatches = self.mismatches.saturating_add(other.mismatches);
         self.coalesced_events = self.coalesced_events.saturating_add(other.coalesced_events);
-        for line in &other.classes {
-            match self.classes.iter_mut().find(|own| own.class == line.class) {
-                Some(own) => own.add(line),
-                None => self.classes.push(line.clone()),
-            }
-        }
+        self.merge_classes(&other.classes);
         self.merge_resources(&other.resources);
         self.causes.merge(&other.causes);
     }
 
-    fn merge_resources(&mut self, others: &[ResourceLine]) {
-        let lines = &mut self.resources;
-        lines.extend_from_slice(others);
-        // The line with the most forwards comes first, and so gives the top reason.
-        lines
-            .sort_by_cached_key(|it| (it.verb.clone(), it.resource.clone(), Reverse(it.forwarded)));
-        lines.dedup_by(|line, sum| {
-            let is_alike = (&line.verb, &line.resource) == (&sum.verb, &sum.resource);
-            if is_alike {
-                sum.saved = sum.saved.saturating_add(line.saved);
-                sum.forwarded = sum.forwarded.saturating_add(line.forwarded);
-                sum.saved_audit_bytes =
-                    sum.saved_audit_bytes.saturating_add(line.saved_audit_bytes);
+    fn merge_classes(&mut self, others: &[ClassLine]) {
+        for other in others {
+            match self
+                .classes
+                .iter_mut()
+                .find(|line| line.class == other.class)
+            {
+                Some(line) => line.add(other),
+                None => self.classes.push(other.clone()),
             }
-            is_alike
-        });
-        lines.sort_by_key(|line| Reverse(line.requests()));
+        }
+    }
+
+    fn merge_resources(&mut self, others: &[ResourceLine]) {
+        let mut lines = std::mem::take(&mut self.resources);
+        lines.extend_from_slice(others);
+        // The first line with a key gives the sum its top reason, so it is to have the most forwards.
+        lines.sort_by_key(|line| Reverse(line.forwarded));
+        let mut sums = BTreeMap::new();
+        for line in lines {
+            match sums.entry((line.verb.clone(), line.resource.clone())) {
+                Entry::Vacant(entry) => {
+                    entry.insert(line);
+                }
+                Entry::Occupied(mut sum) => sum.get_mut().add_counts(&line),
+            }
+        }
+        self.resources = sums.into_values().collect();
+        self.resources.sort_by_key(|line| Reverse(line.requests()));
+    }
+}
+
+fn merge_setting(setting: &mut String, other: &str) {
+    if setting != other {
+        *setting = "mixed".into();
     }
 }
 
@@ -64,6 +78,19 @@ impl ClassLine {
         self.forwarded += other.forwarded;
         self.own += other.own;
         self.recent += other.recent;
-        self.flag = self.flag.take().or_else(|| other.flag.clone());
+        // The flag is advised if any of the proxies has it off.
+        if self.flag.is_none() {
+            self.flag.clone_from(&other.flag);
+        }
+    }
+}
+
+impl ResourceLine {
+    fn add_counts(&mut self, other: &Self) {
+        self.saved = self.saved.saturating_add(other.saved);
+        self.forwarded = self.forwarded.saturating_add(other.forwarded);
+        self.saved_audit_bytes = self
+            .saved_audit_bytes
+            .saturating_add(other.saved_audit_bytes);
     }
 }

@@ -1,115 +1,111 @@
-//! What was saved, and why the rest was not. The types here are the JSON of `report --json`.
+//! The report as data. The types here are the JSON that a sidecar serves at `/report`, and that
+//! `kube-hush report --json` prints. `docs/report.md` lists their fields, so the names must stay.
+//!
+//! Start at [`Report`]. It goes through these files in turn:
+//!
+//! 1. [`snapshot`] makes it from a running proxy's counters.
+//! 2. [`read`] parses it on the side of the command.
+//! 3. [`merge`] adds up the reports of several pods.
+//! 4. [`priced`] adds the dollars, and whether the sidecar pays for itself.
+//!
+//! A report that was read can hold any numbers and any text, so no sum here may overflow.
 
-mod amounts;
-mod measure;
 mod merge;
-mod rbac;
-mod table;
-#[cfg(test)]
-mod tests;
-mod verdict;
+mod priced;
+mod rates;
+mod read;
+mod snapshot;
 
-use amounts::{Amount, Rates};
-pub use measure::{Measured, Totals};
+pub use priced::{Payoff, PricedReport};
+use rates::Rates;
+pub use read::ReadError;
 use serde::{Deserialize, Serialize};
-pub use verdict::PricedReport;
+pub use snapshot::{ClassTotals, Snapshot};
 
-use crate::report::Causes;
+use super::{amount::Amount, causes::Causes};
 
+/// What one proxy has saved and forwarded, or the sum for several.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Report {
-    version: String,
-    mode: String,
-    audit_profile: String,
-    uptime_seconds: f64,
-    /// The user that RBAC has refused a watch to.
+    /// The proxy's release. In a sum, this and the next two are `mixed` if the proxies differ.
+    pub version: String,
+    /// The value of `--mode`.
+    pub mode: String,
+    /// The value of `--audit-profile`.
+    pub audit_profile: String,
+    pub uptime_seconds: f64,
+    /// The user that the proxy acts as. The proxy knows it only once RBAC has refused it a watch.
     pub account: Option<String>,
-    /// In observe mode, what would have been saved. It is then left out of `forwarded`.
-    saved: Amount,
-    forwarded: Amount,
-    own: Amount,
-    /// The first release has none of the next two, nor classes.
-    #[serde(default)]
-    recent_seconds: f64,
-    #[serde(default)]
-    recent: Rates,
-    net_requests_per_day: f64,
-    net_audit_bytes_per_day: f64,
-    mismatches: u64,
-    coalesced_events: u64,
-    #[serde(default)]
-    classes: Vec<ClassLine>,
-    resources: Vec<ResourceLine>,
+    /// The local answers since the start. In observe mode, this is what would have been answered,
+    /// and those requests are left out of `forwarded`.
+    pub saved: Amount,
+    /// The forwards since the start.
+    pub forwarded: Amount,
+    /// The proxy's own requests since the start.
+    pub own: Amount,
+    /// How far back `recent` looks.
+    pub recent_seconds: f64,
+    pub recent: Rates,
+    /// With the next field, the recent rate of local answers less that of own requests.
+    pub net_requests_per_day: f64,
+    pub net_audit_bytes_per_day: f64,
+    /// How many local answers would have differed from the apiserver's, in observe mode.
+    pub mismatches: u64,
+    /// How many watch events `--coalesce` has absorbed.
+    pub coalesced_events: u64,
+    /// A line for every class of request.
+    pub classes: Vec<ClassLine>,
+    /// A line for each verb and resource that a client has used, the busiest first.
+    pub resources: Vec<ResourceLine>,
     #[serde(flatten)]
-    causes: Causes,
-    #[serde(skip)]
-    is_of_first_release: bool,
+    pub causes: Causes,
 }
 
+/// The part of a [`Report`]'s figures that belongs to one class of request, such as `writes`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-struct ClassLine {
-    class: String,
-    saved: Amount,
-    forwarded: Amount,
-    own: Amount,
-    #[serde(default)]
-    recent: Rates,
+pub struct ClassLine {
+    pub class: String,
+    pub saved: Amount,
+    pub forwarded: Amount,
+    pub own: Amount,
+    pub recent: Rates,
     /// The flag that is off, and would answer `recent.avoidable`.
-    flag: Option<String>,
+    pub flag: Option<String>,
 }
 
+/// The clients' requests with one verb on one resource, since the start.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-struct ResourceLine {
-    verb: String,
-    resource: String,
-    saved: u64,
-    forwarded: u64,
-    saved_audit_bytes: u64,
-    /// The most frequent reason for a forward.
-    top_reason: Option<String>,
+pub struct ResourceLine {
+    pub verb: String,
+    /// Empty for the paths that name no resource.
+    pub resource: String,
+    pub saved: u64,
+    pub forwarded: u64,
+    pub saved_audit_bytes: u64,
+    /// The most frequent reason for a forward, if there was a forward.
+    pub top_reason: Option<String>,
 }
 
 impl Report {
-    /// What an older proxy does not say is made from what it does.
-    pub fn read(json: &[u8]) -> serde_json::Result<Self> {
-        let mut report: Self = serde_json::from_slice(json)?;
-        if report.recent_seconds == 0.0 {
-            report.is_of_first_release = true;
-            let seconds = report.uptime_seconds;
-            let mean = |saved, forwarded, own| {
-                Rates::over(seconds, [saved, forwarded, own, Amount::default()])
-            };
-            report.recent_seconds = seconds;
-            report.recent = mean(report.saved, report.forwarded, report.own);
-            for line in &mut report.classes {
-                line.recent = mean(line.saved, line.forwarded, line.own);
-            }
-            report.causes.infer_rights();
-        }
-        Ok(report)
-    }
-
-    pub fn is_older_than_this_program(&self) -> bool {
-        let numbers = |version: &str| {
-            Vec::from_iter(
-                version
-                    .split(['.', '-'])
-                    .map_while(|it| it.parse::<u64>().ok()),
-            )
-        };
-        self.is_of_first_release || numbers(&self.version) < numbers(env!("CARGO_PKG_VERSION"))
-    }
-
-    /// `None` once a request has been served.
+    /// For how many seconds the proxy has run without serving a request. `None` once it has served one.
     pub fn seconds_unused(&self) -> Option<f64> {
         self.resources.is_empty().then_some(self.uptime_seconds)
     }
 
+    /// Whether the proxy needs a watch that RBAC refuses.
     pub fn lacks_rights(&self) -> bool {
         !self.causes.missing_rights.is_empty()
     }
 
-    fn is_observing(&self) -> bool {
+    /// Whether the proxy runs with `--mode observe`.
+    pub fn is_observing(&self) -> bool {
         self.mode == "observe"
+    }
+}
+
+impl ResourceLine {
+    /// All of the line's requests, whether saved or forwarded.
+    pub fn requests(&self) -> u64 {
+        self.saved.saturating_add(self.forwarded)
     }
 }

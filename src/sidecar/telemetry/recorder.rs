@@ -1,4 +1,4 @@
-//! Where the other parts say what happened.
+//! Where the proxy and the driver say what has happened.
 
 use std::{
     error::Error,
@@ -8,83 +8,81 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{UpstreamError, metrics::Metrics};
+use super::metrics::{Metrics, UpstreamError};
 use crate::{
     api::{resource::Resource, route::Route},
     engine::{Caller, Change, Engine, Incoming, Reason, WatchEnding},
-    report::{Exchange, Measured, Recent, Report, Settings, Tally, Targets, Totals},
+    report::{
+        CauseTracker, ClassTotals, Counts, Exchange, RecentWindow, Report, Settings, Snapshot,
+        Tally,
+    },
     throttle::Throttle,
 };
 
+/// Counts what a proxy does, and makes its metrics and its report from the counts.
 pub struct Telemetry {
     settings: Settings,
     started: Instant,
+    /// It is only read, for its watches, its memory and the rights that it lacks.
     engine: Arc<Mutex<Engine>>,
     metrics: Metrics,
     tally: Mutex<Tally>,
-    targets: Mutex<Targets>,
-    recent: Mutex<Recent<Totals>>,
-    /// The user that RBAC has last refused a watch to.
+    causes: Mutex<CauseTracker>,
+    recent_window: Mutex<RecentWindow<ClassTotals>>,
+    /// The user that RBAC has last refused one of the proxy's own watches to.
     account: Mutex<Option<String>>,
-    failures: Throttle,
+    upstream_failure_log: Throttle,
 }
 
 impl Telemetry {
+    /// Starts counting. The proxy's uptime is measured from this call.
     pub fn new(engine: Arc<Mutex<Engine>>, settings: Settings) -> prometheus::Result<Self> {
+        let started = Instant::now();
         Ok(Self {
             metrics: Metrics::new(&settings)?,
-            targets: Mutex::new(Targets::new(settings.remedies, Instant::now())),
-            recent: Mutex::new(Recent::new()),
-            account: Mutex::default(),
             tally: Mutex::new(Tally::new()),
-            failures: Throttle::default(),
-            started: Instant::now(),
+            causes: Mutex::new(CauseTracker::new(settings.remedies, started)),
+            recent_window: Mutex::new(RecentWindow::new()),
+            account: Mutex::default(),
+            upstream_failure_log: Throttle::default(),
+            started,
             settings,
             engine,
         })
     }
 
+    /// Counts a request that was answered locally.
     pub fn saved(&self, exchange: &Exchange<'_>) {
-        let Incoming {
-            route,
-            path,
-            caller,
-            ..
-        } = exchange.request;
-        let bytes = self.settings.audit.exchange(exchange);
-        self.tally.lock().count(route, path, caller, |counts| {
-            counts.saved.add_request(bytes)
+        let audit_bytes = self.settings.audit.exchange_bytes(exchange);
+        self.count(&exchange.request, |counts| {
+            counts.saved.add_request(audit_bytes)
         });
         self.metrics
             .local_latency
             .observe(exchange.elapsed.as_secs_f64());
     }
 
-    /// For a request that reached the apiserver, or may have.
+    /// Counts a request that reached the apiserver, or may have.
+    ///
+    /// `reason` and `change` are what the engine has said of the forward.
     pub fn forwarded(&self, exchange: &Exchange<'_>, reason: Reason, change: Option<Change>) {
-        let Incoming {
-            route,
-            path,
-            caller,
-            ..
-        } = exchange.request;
-        let bytes = self.settings.audit.exchange(exchange);
-        let is_avoidable =
-            self.targets
-                .lock()
-                .record(exchange, (reason, change), bytes, Instant::now());
-        self.tally.lock().count(route, path, caller, |counts| {
-            counts.add_forward(reason, bytes);
+        let audit_bytes = self.settings.audit.exchange_bytes(exchange);
+        let now = Instant::now();
+        let is_avoidable = self
+            .causes
+            .lock()
+            .record(exchange, reason, change, audit_bytes, now);
+        self.count(&exchange.request, |counts| {
+            counts.add_forward(reason, audit_bytes);
             if is_avoidable {
-                counts.avoidable.add_request(bytes);
+                counts.avoidable.add_request(audit_bytes);
             }
         });
         self.metrics
             .forwarded_latency
             .observe(exchange.elapsed.as_secs_f64());
-        if exchange
-            .reply
-            .is_some_and(|reply| reply.code.is_server_error())
+        if let Some(reply) = exchange.reply
+            && reply.code.is_server_error()
         {
             self.metrics
                 .upstream_errors(UpstreamError::ServerError)
@@ -92,9 +90,10 @@ impl Telemetry {
         }
     }
 
+    /// Counts a forward that got no reply, and warns of it at most once a minute.
     pub fn upstream_failed(&self, kind: UpstreamError, error: &dyn Error) {
         self.metrics.upstream_errors(kind).inc();
-        match self.failures.admit() {
+        match self.upstream_failure_log.admit() {
             Some(suppressed) => {
                 tracing::warn!(%error, suppressed, "forwards to the apiserver are failing")
             }
@@ -102,79 +101,108 @@ impl Telemetry {
         }
     }
 
+    /// Counts one of the proxy's own requests.
     pub fn own_request(&self, route: &Route<'_>, path: &str) {
-        let Settings {
-            audit, user_agent, ..
-        } = &self.settings;
-        let bytes = audit.own_request(route, path, user_agent);
+        let user_agent = self.settings.user_agent;
+        let audit_bytes = self
+            .settings
+            .audit
+            .own_request_bytes(route, path, user_agent);
         self.tally.lock().count(route, path, Caller::Own, |counts| {
-            counts.own.add_request(bytes)
+            counts.own.add_request(audit_bytes)
         });
     }
 
-    /// For the body of a reply to a request that [`Self::own_request`] has counted.
+    /// Counts `length` bytes of the reply to a request that [`Self::own_request`] has counted.
     pub fn own_reply(&self, route: &Route<'_>, path: &str, length: usize) {
-        let bytes = self.settings.audit.own_reply(route, path, length);
+        let audit_bytes = self.settings.audit.own_reply_bytes(route, path, length);
         self.tally.lock().count(route, path, Caller::Own, |counts| {
-            counts.own.audit_bytes += bytes
+            counts.own.audit_bytes += audit_bytes
         });
     }
 
+    /// Counts a health check that was sent in place of a Lease's renewal.
     pub fn lease_checked(&self) {
         self.metrics.lease_checks.inc();
     }
 
+    /// Counts the end of the upstream request of one of the proxy's own watches.
     pub fn watch_ended(&self, ending: WatchEnding) {
         self.metrics.watch_restarts(ending).inc();
     }
 
+    /// Counts watch events that `--coalesce` has replaced with later ones.
     pub fn coalesced(&self, resource: Resource<'_>, events: u64) {
-        self.tally.lock().row(resource, Caller::Own).coalesced += events;
+        self.tally
+            .lock()
+            .row_mut(resource, Caller::Own)
+            .coalesced_events += events;
     }
 
+    /// Counts a local answer that would have differed from the apiserver's, in observe mode.
     pub fn mismatched(&self, resource: Resource<'_>) {
-        self.tally.lock().row(resource, Caller::Own).mismatches += 1;
+        self.tally.lock().row_mut(resource, Caller::Own).mismatches += 1;
     }
 
-    /// A client that does not find the proxy goes straight to the apiserver, and says nothing.
-    pub async fn warn_if_bypassed(self: Arc<Self>, patience: Duration) {
-        tokio::time::sleep(patience).await;
-        if self.is_unused() {
-            let waited = humantime::format_duration(patience);
-            tracing::warn!(%waited, "no request has arrived: the operator may be bypassing the proxy. Check its KUBECONFIG, or its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT");
-        }
-    }
-
+    /// Notes the user that a 403 has named, so that `report --rbac` can bind roles to that user.
     pub fn refused_as(&self, user: String) {
         *self.account.lock() = Some(user);
     }
 
-    pub fn tick(&self) {
-        let totals = || Totals::of(&self.settings, &self.tally.lock());
-        self.recent.lock().tick(self.started.elapsed(), totals);
+    /// Waits for `delay`, and logs a warning if no request has arrived by then.
+    ///
+    /// A client that does not find the proxy goes straight to the apiserver, and says nothing.
+    pub async fn warn_if_bypassed(self: Arc<Self>, delay: Duration) {
+        tokio::time::sleep(delay).await;
+        if self.is_unused() {
+            let waited = humantime::format_duration(delay);
+            tracing::warn!(%waited, "no request has arrived: the operator may be bypassing the proxy. Check its KUBECONFIG, or its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT");
+        }
     }
 
+    /// Moves the window for the report's recent rates on. The driver calls it on each of its ticks.
+    pub fn tick(&self) {
+        let read_totals = || ClassTotals::of(&self.settings, &self.tally.lock());
+        self.recent_window
+            .lock()
+            .tick(self.started.elapsed(), read_totals);
+    }
+
+    /// The proxy's report as of now.
     pub fn report(&self) -> Report {
-        let refused = self.engine.lock().missing_rights();
-        let causes = self.targets.lock().causes(refused);
-        let earlier = *self.recent.lock().start();
-        let measured = Measured {
+        let refused_own_watches = self.engine.lock().missing_rights();
+        let causes = self.causes.lock().causes(refused_own_watches);
+        let window_start = *self.recent_window.lock().start();
+        let account = self.account.lock().clone();
+        let snapshot = Snapshot {
             settings: &self.settings,
             uptime: self.started.elapsed(),
             tally: &self.tally.lock(),
-            earlier,
+            window_start,
+            causes,
+            account,
         };
-        measured.report(causes, self.account.lock().clone())
+        snapshot.into_report()
     }
 
-    pub(super) fn render(&self) -> prometheus::Result<String> {
+    /// All metrics, in Prometheus's text format.
+    pub(super) fn render_metrics(&self) -> prometheus::Result<String> {
         self.metrics.render(&self.tally.lock(), &self.engine.lock())
     }
 
+    fn count(&self, request: &Incoming<'_>, update: impl Fn(&mut Counts)) {
+        self.tally
+            .lock()
+            .count(request.route, request.path, request.caller, update);
+    }
+
+    /// Whether no client has sent a request yet.
     fn is_unused(&self) -> bool {
-        let timed = [&self.metrics.local_latency, &self.metrics.forwarded_latency];
-        let unsent = self.metrics.upstream_errors(UpstreamError::NotSent);
-        timed.iter().all(|latency| latency.get_sample_count() == 0) && unsent.get() == 0
+        let metrics = &self.metrics;
+        metrics.local_latency.get_sample_count() == 0
+            && metrics.forwarded_latency.get_sample_count() == 0
+            // A request that could not be sent on is in neither histogram.
+            && metrics.upstream_errors(UpstreamError::NotSent).get() == 0
     }
 }
 
@@ -185,12 +213,13 @@ mod tests {
     use super::*;
     use crate::{
         api::Unreadable,
-        engine::{self},
+        engine,
         report::{AuditProfile, Estimator, Remedies},
     };
 
     fn telemetry() -> Telemetry {
-        let (settings, policy) = (engine::Settings::for_tests(), Default::default());
+        let settings = engine::Settings::for_tests();
+        let policy = Default::default();
         let remedies = Remedies::new(settings, &policy);
         let engine = Engine::new(settings, policy, Instant::now());
         let settings = Settings {
@@ -205,8 +234,10 @@ mod tests {
 
     #[test]
     fn any_request_of_a_client_shows_that_the_proxy_is_not_bypassed() {
-        let (method, path) = (&Method::GET, "/api");
-        let (route, headers) = (&Route::parse(method, path, ""), &Default::default());
+        let method = &Method::GET;
+        let path = "/api";
+        let route = &Route::parse(method, path, "");
+        let headers = &Default::default();
         let exchange = Exchange {
             request: Incoming {
                 method,

@@ -7,6 +7,7 @@ mod estimate;
 mod explanations;
 mod metrics;
 mod monitoring;
+mod releases;
 mod report;
 mod rights;
 

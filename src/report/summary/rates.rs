@@ -1,23 +1,19 @@
-//! Requests with their audit bytes, as counts and as rates.
+//! Requests and their audit bytes for each day.
 
-use std::ops::{AddAssign, Sub};
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Volume, worth::SECONDS_A_DAY};
+use crate::report::{amount::Amount, worth::SECONDS_A_DAY};
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub struct Amount {
-    pub requests: u64,
-    pub audit_bytes: u64,
-}
-
+/// An [`Amount`] for each day.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Rate {
     pub requests_per_day: f64,
     pub audit_bytes_per_day: f64,
 }
 
+/// A rate for each thing that can become of a request.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Rates {
     pub saved: Rate,
@@ -27,22 +23,20 @@ pub struct Rates {
     pub avoidable: Rate,
 }
 
-impl Rates {
-    /// The amounts are in the order of the fields.
-    pub fn over(seconds: f64, amounts: [Amount; 4]) -> Self {
+impl Rate {
+    /// The rate at which `amount` was counted in `seconds`.
+    pub fn of(amount: Amount, seconds: f64) -> Self {
+        // Dividing by zero would give a number that JSON cannot hold.
         let days = seconds.max(f64::EPSILON) / SECONDS_A_DAY;
-        let [saved, forwarded, own, avoidable] = amounts.map(|amount| Rate {
+        Self {
             requests_per_day: amount.requests as f64 / days,
             audit_bytes_per_day: amount.audit_bytes as f64 / days,
-        });
-        Self {
-            saved,
-            forwarded,
-            own,
-            avoidable,
         }
     }
+}
 
+impl Rates {
+    /// What the apiserver is spared: the local answers less the own requests. It can be negative.
     pub fn net(&self) -> Rate {
         Rate {
             requests_per_day: self.saved.requests_per_day - self.own.requests_per_day,
@@ -51,38 +45,10 @@ impl Rates {
     }
 
     /// What the apiserver would get without a proxy.
-    pub fn direct(&self) -> Rate {
+    pub fn without_proxy(&self) -> Rate {
         let mut all = self.saved;
         all += self.forwarded;
         all
-    }
-}
-
-impl From<Volume> for Amount {
-    fn from(volume: Volume) -> Self {
-        Self {
-            requests: volume.requests,
-            audit_bytes: volume.audit_bytes,
-        }
-    }
-}
-
-// Reports come over the network, so their sums saturate.
-impl AddAssign for Amount {
-    fn add_assign(&mut self, other: Self) {
-        self.requests = self.requests.saturating_add(other.requests);
-        self.audit_bytes = self.audit_bytes.saturating_add(other.audit_bytes);
-    }
-}
-
-impl Sub for Amount {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            requests: self.requests.saturating_sub(other.requests),
-            audit_bytes: self.audit_bytes.saturating_sub(other.audit_bytes),
-        }
     }
 }
 
