@@ -14,9 +14,13 @@ use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     if let Ok(shown) = Shown::read(text, Encoding::Json, &Origin::new("v1", "")) {
-        shown.objects().iter().map(facts::read_all).for_each(drop);
+        for object in shown.objects() {
+            facts::read_all(object);
+        }
     }
-    let (canonical, compact) = (json::canonical(text), json::compact(text));
+    // These must not panic even on invalid JSON.
+    let canonical = json::canonical(text);
+    let compact = json::compact(text);
     let parse = |text: &[u8]| serde_json::from_slice::<Value>(text).ok();
     if let Some(tree) = parse(text) {
         assert_eq!(json::value(text.trim_ascii_start()), Ok(text.trim_ascii()));

@@ -1,4 +1,4 @@
-//! Protobuf objects, statuses and request bodies.
+//! Protobuf objects, statuses and request bodies: no input makes a reader panic.
 #![no_main]
 
 #[path = "../../src/api/mod.rs"]
@@ -22,10 +22,8 @@ libfuzzer_sys::fuzz_target!(|message: &[u8]| {
     }
     .seal();
     for bytes in [message, &sealed] {
-        let _ = (
-            Status::read(bytes, Protobuf),
-            Target::read(bytes, Media::Document(Protobuf)),
-        );
+        let _ = Status::read(bytes, Protobuf);
+        let _ = Target::read(bytes, Media::Document(Protobuf));
         if let Ok(Shown::Object(object)) = Shown::read(bytes, Protobuf, &origin) {
             facts::read_all(&object);
         }

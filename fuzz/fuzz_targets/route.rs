@@ -1,4 +1,4 @@
-//! Paths, queries and selectors.
+//! Paths, queries and selectors: every request has a route, and no input causes a panic.
 #![no_main]
 
 #[path = "../../src/api/mod.rs"]
@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
     let path = decode_path(path);
     for method in [http::Method::GET, http::Method::DELETE] {
         let route = Route::parse(&method, &path, query);
-        // The ledger joins these with slashes.
+        // The engine joins these with slashes.
         let parts = [
             route.resource.group,
             route.resource.plural,
@@ -27,6 +27,7 @@ libfuzzer_sys::fuzz_target!(|target: &str| {
         let selector = Selector::of(route.query);
         let selects =
             |labels: Option<&Labels>| selector.may_select(route.namespace, route.name, labels);
+        // An object whose labels are unknown is selected whenever one without labels is.
         assert!(selects(None) || !selects(Some(&Labels::default())));
     }
 });

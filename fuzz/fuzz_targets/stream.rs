@@ -13,49 +13,55 @@ use api::{
     object::Origin,
 };
 
-fn watch(bytes: &[u8], encoding: Encoding, piece: usize) -> (Vec<String>, Result<(), Unreadable>) {
-    let (mut decoder, mut seen) = (Decoder::new(encoding, Origin::new("v1", "")), Vec::new());
-    let result = bytes.chunks(piece).try_for_each(|chunk| {
+/// What a reader found, and whether it then failed.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    seen: Vec<String>,
+    result: Result<(), Unreadable>,
+}
+
+/// Reads `bytes` as a watch, in chunks of `chunk_size`.
+fn watch(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Outcome {
+    let mut decoder = Decoder::new(encoding, Origin::new("v1", ""));
+    let mut seen = Vec::new();
+    let result = bytes.chunks(chunk_size).try_for_each(|chunk| {
+        // Its result depends on the cuts, so it is called only to see that it does not panic.
         decoder.unterminated();
         decoder.feed(chunk, |frame| {
             let event = frame.event()?;
             seen.push(format!("{:?} {:?}", event.kind, event.version()));
-            seen.extend(
-                event
-                    .shown()?
-                    .objects()
-                    .iter()
-                    .map(facts::read_all),
-            );
+            for object in event.shown()?.objects() {
+                seen.push(facts::read_all(object));
+            }
             Ok(())
         })
     });
-    (seen, result)
+    Outcome { seen, result }
 }
 
-fn list(bytes: &[u8], encoding: Encoding, piece: usize) -> (Vec<String>, Result<(), Unreadable>) {
+/// Reads `bytes` as a list, in chunks of `chunk_size`.
+fn list(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Outcome {
+    let mut reader = ListReader::new(encoding, Origin::new("v1", "")).unwrap();
     let mut seen = Vec::new();
     let mut note = |listed: Listed<'_>| match listed {
         Listed::Item(object) => seen.push(facts::read_all(&object)),
         Listed::End(end) => seen.push(format!("{end:?}")),
     };
-    let reader = ListReader::new(encoding, Origin::new("v1", ""));
-    let result = reader.and_then(|mut reader| {
-        bytes
-            .chunks(piece)
-            .try_for_each(|chunk| reader.feed(chunk, &mut note))
-    });
-    (seen, result)
+    let result = bytes
+        .chunks(chunk_size)
+        .try_for_each(|chunk| reader.feed(chunk, &mut note));
+    Outcome { seen, result }
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((piece, bytes)) = input.split_first() else {
+    // The first byte picks the size of the chunks.
+    let Some((size, bytes)) = input.split_first() else {
         return;
     };
     for encoding in [Encoding::Json, Encoding::Protobuf] {
         for read in [watch, list] {
             assert_eq!(
-                read(bytes, encoding, usize::from(*piece) + 1),
+                read(bytes, encoding, usize::from(*size) + 1),
                 read(bytes, encoding, usize::MAX)
             );
         }

@@ -1,4 +1,9 @@
-//! What a request's body says about its target.
+//! What the body of a write says about the object that it is for.
+//!
+//! - A create names its object in the body, and not in the path.
+//! - A `resourceVersion` in the body is a precondition: the write gets 409 at any other version.
+//! - An apply is YAML by its media type, but most clients send JSON, which is YAML too.
+//! - A Go client writes `status` even when nobody has filled it in.
 
 use std::borrow::Cow;
 
@@ -6,92 +11,106 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     MAX_OBJECT, Unreadable,
-    blank::Filling,
+    emptiness::Emptiness,
     json,
     media::{Encoding, Media},
     protobuf::{Envelope, field, find, find_text},
     yaml,
 };
 
-/// The apiserver refuses a larger body.
+/// The size in bytes of the largest request body that the apiserver accepts.
 pub const MAX_BODY: usize = 3 << 20;
 
+/// What a write's body says about its object.
 #[derive(Debug)]
 pub struct Target {
-    /// Empty when the body has none.
+    /// `metadata.name`. Empty when the body has none.
     pub name: String,
-    /// It holds what differs between two versions of one state.
+    /// The body has a `resourceVersion` or `managedFields`. Those differ between two versions of
+    /// one state, so the write may be a no-op at one version and not at the next.
     pub is_tied_to_a_version: bool,
-    /// It holds a `resourceVersion`, which is a precondition.
+    /// The body has a `resourceVersion` that is a precondition.
     pub names_version: bool,
+    /// The body may write to the status.
     pub sets_status: bool,
+}
+
+/// The fields that are read from a body in JSON or YAML.
+#[derive(Deserialize)]
+struct SentObject {
+    metadata: Option<SentMetadata>,
+    /// Not an `Option`: an absent status differs from a null one, which a merge patch removes.
+    #[serde(default)]
+    status: Emptiness,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+struct SentMetadata {
     name: Option<String>,
     resource_version: Option<String>,
     managed_fields: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
-struct Document {
-    metadata: Option<Metadata>,
-    /// An absent status differs from a null one, which a merge patch removes.
-    #[serde(default)]
-    status: Filling,
-}
-
 impl Target {
+    /// Reads a write's body. Fails for a JSON patch, which can test or copy any field.
     pub fn read(body: &[u8], media: Media) -> Result<Self, Unreadable> {
-        let from_json = || serde_json::from_slice::<Document>(body).map_err(|_| Unreadable);
-        let Document { metadata, status } = match media {
-            Media::Document(Encoding::Json) | Media::Merge => from_json()?,
+        let as_json = || serde_json::from_slice::<SentObject>(body).map_err(|_| Unreadable);
+        let sent = match media {
+            Media::Document(Encoding::Json) | Media::Merge => as_json()?,
             Media::Document(Encoding::Yaml) | Media::Apply => {
-                from_json().or_else(|_| yaml::read(body, MAX_OBJECT))?
+                as_json().or_else(|_| yaml::read(body, MAX_OBJECT))?
             }
             Media::Document(Encoding::Protobuf) => return Self::from_protobuf(body),
             Media::JsonPatch => return Err(Unreadable),
         };
-        let Metadata {
-            name,
-            resource_version,
-            managed_fields,
-        } = metadata.unwrap_or_default();
-        let version = resource_version.unwrap_or_default();
+        let sets_status = match sent.status {
+            Emptiness::OnlyZeros => false,
+            // A merge patch writes those, and an apply does not.
+            Emptiness::HasNullsOrEmptyArrays => media != Media::Apply,
+            Emptiness::HasValues => true,
+        };
+        let metadata = sent.metadata.unwrap_or_default();
+        let version = metadata.resource_version.unwrap_or_default();
         Ok(Self {
-            name: name.unwrap_or_default(),
-            is_tied_to_a_version: managed_fields.is_some() || !version.is_empty(),
+            name: metadata.name.unwrap_or_default(),
+            is_tied_to_a_version: !version.is_empty() || metadata.managed_fields.is_some(),
             names_version: is_precondition(&version),
-            sets_status: status == Filling::Values
-                || status == Filling::Voids && media != Media::Apply,
+            sets_status,
         })
     }
 
     fn from_protobuf(body: &[u8]) -> Result<Self, Unreadable> {
         let metadata = find(Envelope::open(body)?.message, field::METADATA)?;
-        let has = |number| find(metadata, number).map(|value| !value.is_empty());
+        let version = find_text(metadata, field::RESOURCE_VERSION)?;
         Ok(Self {
             name: find_text(metadata, field::NAME)?.to_owned(),
-            is_tied_to_a_version: has(field::RESOURCE_VERSION)? || has(field::MANAGED_FIELDS)?,
-            names_version: is_precondition(find_text(metadata, field::RESOURCE_VERSION)?),
+            is_tied_to_a_version: !version.is_empty()
+                || !find(metadata, field::MANAGED_FIELDS)?.is_empty(),
+            names_version: is_precondition(version),
+            // Without a schema there is no telling, so assume that it does.
             sets_status: true,
         })
     }
 }
 
+/// The apiserver takes version `0` to mean that none was given.
 fn is_precondition(version: &str) -> bool {
     !matches!(version, "" | "0")
 }
 
 /// The body in a spelling that it shares only with bodies of the same meaning.
+///
+/// JSON is put in its [canonical](json::canonical) form. Protobuf and YAML stay as they are.
 pub fn spelling(body: &[u8], media: Media) -> Result<Cow<'_, [u8]>, Unreadable> {
-    let is_json = body.trim_ascii_start().starts_with(b"{");
-    match media {
-        _ if body.is_empty() => Ok(Cow::Borrowed(body)),
-        Media::Document(Encoding::Protobuf) => Ok(Cow::Borrowed(body)),
-        Media::Document(Encoding::Yaml) | Media::Apply if !is_json => Ok(Cow::Borrowed(body)),
-        _ => json::canonical(body).map(Cow::Owned),
+    let is_json = match media {
+        Media::Document(Encoding::Protobuf) => false,
+        Media::Document(Encoding::Yaml) | Media::Apply => body.trim_ascii_start().starts_with(b"{"),
+        Media::Document(Encoding::Json) | Media::Merge | Media::JsonPatch => !body.is_empty(),
+    };
+    if is_json {
+        json::canonical(body).map(Cow::Owned)
+    } else {
+        Ok(Cow::Borrowed(body))
     }
 }

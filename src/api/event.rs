@@ -1,42 +1,63 @@
-//! Decoding a watch, for every reader of one.
+//! Decoding a watch into events.
+//!
+//! An event has a type and an object. The object is written just as a reply would hold it:
+//!
+//! ```text
+//! JSON       {"type":"ADDED","object":{…}} newline
+//! protobuf   length { 1: type, 2: { 1: the object in its envelope } }
+//! ```
+//!
+//! A [`Decoder`] cuts the stream into [`Frame`]s, and [`Frame::event`] reads one as an [`Event`].
 
 use super::{
     ResourceVersion, Unreadable,
     frames::{Frames, LENGTH_PREFIX},
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     media::Encoding,
     object::{Origin, Shown},
     protobuf::{Envelope, field, find},
 };
 
+// The protobuf field numbers of an event, and of the `RawExtension` that wraps its object.
+const EVENT_TYPE: u64 = 1;
+const EVENT_OBJECT: u64 = 2;
+const EXTENSION_RAW: u64 = 1;
+
+/// An event's `type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
     Added,
     Modified,
-    /// Also what leaving a label selector looks like.
+    /// The object was deleted, or no longer matches the watch's selector.
     Deleted,
+    /// Nothing has changed. The event only gives a version to resume from.
     Bookmark,
+    /// The watch has failed. The event holds a `Status`, such as 410 for a version that is too old.
     Error,
 }
 
+impl EventKind {
+    fn parse(name: &[u8]) -> Result<Self, Unreadable> {
+        match name {
+            b"ADDED" => Ok(Self::Added),
+            b"MODIFIED" => Ok(Self::Modified),
+            b"DELETED" => Ok(Self::Deleted),
+            b"BOOKMARK" => Ok(Self::Bookmark),
+            b"ERROR" => Ok(Self::Error),
+            _ => Err(Unreadable),
+        }
+    }
+}
+
+/// Cuts the body of one watch into frames, however the network has cut it into chunks.
 pub struct Decoder {
     frames: Frames,
     encoding: Encoding,
     origin: Origin,
 }
 
-/// An event that is not read yet, since many are only passed on.
-#[derive(Clone, Copy)]
-pub struct Frame<'a> {
-    /// With its newline or length prefix.
-    pub bytes: &'a [u8],
-    pub encoding: Encoding,
-    origin: Origin,
-}
-
 impl Decoder {
+    /// For a watch whose body is in `encoding`, and not compressed.
     pub fn new(encoding: Encoding, origin: Origin) -> Self {
         Self {
             frames: Frames::new(encoding),
@@ -45,43 +66,47 @@ impl Decoder {
         }
     }
 
-    /// Emits each frame that `chunk` completes. After an error the stream's position is lost.
+    /// Calls `emit` with each frame that `chunk` completes.
+    ///
+    /// After an error the position in the stream is lost, and nothing more may be fed.
     pub fn feed(
         &mut self,
         chunk: &[u8],
         mut emit: impl FnMut(Frame<'_>) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
-        let (encoding, origin) = (self.encoding, self.origin);
         self.frames.feed(chunk, |bytes| {
             emit(Frame {
                 bytes,
-                encoding,
-                origin,
+                encoding: self.encoding,
+                origin: self.origin,
             })
         })
     }
 
-    /// The bytes that are not a frame yet.
+    /// The bytes that are kept of the unfinished frame. Empty between two frames.
     pub fn partial(&self) -> &[u8] {
         self.frames.partial()
     }
 
-    /// The memory that it keeps between two chunks.
+    /// The bytes of memory that are kept between two chunks.
     pub fn held(&self) -> usize {
         self.frames.held()
     }
 
-    /// Lets go of the unfinished event, and goes on with the next. `false` if there is none.
+    /// Drops the unfinished frame to free memory, and goes on with the next frame. Returns `false`
+    /// if there was nothing to free.
     pub fn skip(&mut self) -> bool {
         self.frames.skip()
     }
 
-    /// Whether the next bytes belong to an event that was let go.
+    /// Whether the next bytes belong to a frame that was dropped.
     pub fn is_skipping(&self) -> bool {
         self.frames.is_skipping()
     }
 
-    /// A JSON event that lacks only its newline. A streaming decoder acts on it already.
+    /// The unfinished frame, if it is a whole JSON event that lacks only its newline.
+    ///
+    /// A client with a streaming JSON decoder acts on such an event without waiting.
     pub fn unterminated(&self) -> Option<Frame<'_>> {
         Some(Frame {
             bytes: self.frames.unterminated()?,
@@ -91,73 +116,85 @@ impl Decoder {
     }
 }
 
-pub struct Event<'a> {
-    pub kind: EventKind,
-    encoding: Encoding,
+/// The bytes of one event. They are not read yet, since many events are only passed on.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    /// The event with its newline or its length prefix.
+    pub bytes: &'a [u8],
+    pub encoding: Encoding,
     origin: Origin,
-    object: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
+    /// Reads the event's type, and finds its object.
     pub fn event(self) -> Result<Event<'a>, Unreadable> {
-        let (frame, encoding) = (self.bytes, self.encoding);
-        let (kind, object) = match encoding {
-            Encoding::Json => {
-                let member = |name| Members::find(frame, name)?.ok_or(Unreadable);
-                let [b'"', kind @ .., b'"'] = json::value(member(b"type")?)? else {
-                    return Err(Unreadable);
-                };
-                (kind, member(b"object")?)
-            }
-            Encoding::Protobuf => {
-                let message = frame.get(LENGTH_PREFIX..).ok_or(Unreadable)?;
-                (find(message, 1)?, find(find(message, 2)?, 1)?)
-            }
-            Encoding::Yaml => return Err(Unreadable),
-        };
-        let kind = match kind {
-            b"ADDED" => EventKind::Added,
-            b"MODIFIED" => EventKind::Modified,
-            b"DELETED" => EventKind::Deleted,
-            b"BOOKMARK" => EventKind::Bookmark,
-            b"ERROR" => EventKind::Error,
-            _ => return Err(Unreadable),
+        match self.encoding {
+            Encoding::Json => self.json_event(),
+            Encoding::Protobuf => self.protobuf_event(),
+            Encoding::Yaml => Err(Unreadable),
+        }
+    }
+
+    fn json_event(self) -> Result<Event<'a>, Unreadable> {
+        let [b'"', kind @ .., b'"'] = json::value(Members::require(self.bytes, b"type")?)? else {
+            return Err(Unreadable);
         };
         Ok(Event {
-            kind,
-            encoding,
+            kind: EventKind::parse(kind)?,
+            encoding: self.encoding,
             origin: self.origin,
-            object,
+            object: Members::require(self.bytes, b"object")?,
+        })
+    }
+
+    fn protobuf_event(self) -> Result<Event<'a>, Unreadable> {
+        let message = self.bytes.get(LENGTH_PREFIX..).ok_or(Unreadable)?;
+        Ok(Event {
+            kind: EventKind::parse(find(message, EVENT_TYPE)?)?,
+            encoding: self.encoding,
+            origin: self.origin,
+            object: find(find(message, EVENT_OBJECT)?, EXTENSION_RAW)?,
         })
     }
 }
 
+/// One watch event, whose object is read only when it is asked for.
+pub struct Event<'a> {
+    pub kind: EventKind,
+    encoding: Encoding,
+    origin: Origin,
+    /// In JSON, this runs on past the object's end.
+    object: &'a [u8],
+}
+
 impl<'a> Event<'a> {
-    /// What changed. A bookmark and an error show nothing.
+    /// The objects that have changed. A bookmark or an error gives a table with no rows.
     pub fn shown(&self) -> Result<Shown<'a>, Unreadable> {
         match self.kind {
+            EventKind::Added | EventKind::Modified | EventKind::Deleted => {
+                Shown::read(self.object, self.encoding, &self.origin)
+            }
             EventKind::Bookmark | EventKind::Error => Ok(Shown::Table(Vec::new())),
-            _ => Shown::read(self.object, self.encoding, &self.origin),
         }
     }
 
-    /// The object, as a reply would hold it.
+    /// The event's object as a reply would hold it, and its encoding. `None` if it is cut off.
     pub fn body(&self) -> Option<(&'a [u8], Encoding)> {
         let body = match self.encoding {
             Encoding::Json => json::value(self.object).ok()?,
-            _ => self.object,
+            Encoding::Protobuf | Encoding::Yaml => self.object,
         };
         Some((body, self.encoding))
     }
 
-    /// Where a watch would resume after this event.
+    /// The version from which a watch would resume after this event.
     pub fn version(&self) -> Result<ResourceVersion, Unreadable> {
         if self.encoding == Encoding::Protobuf {
             let metadata = find(Envelope::open(self.object)?.message, field::METADATA)?;
             return ResourceVersion::parse(find(metadata, field::RESOURCE_VERSION)?);
         }
-        let metadata = Members::find(self.object, b"metadata")?.ok_or(Unreadable)?;
-        let version = Members::find(metadata, b"resourceVersion")?.ok_or(Unreadable)?;
-        ResourceVersion::parse(json::string(json::value(version)?)?.as_bytes())
+        let metadata = Members::require(self.object, b"metadata")?;
+        let version = json::string_member(metadata, b"resourceVersion")?.ok_or(Unreadable)?;
+        ResourceVersion::parse(version.as_bytes())
     }
 }

@@ -1,62 +1,73 @@
 //! Inflating a gzip stream piece by piece, in bounded memory and time.
+//!
+//! The apiserver gzips a large reply when the client accepts that. A gzip stream may be several
+//! members, one after another.
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::Unreadable;
+use super::{MAX_OBJECT, Unreadable};
 
+/// The size of gzip's window, as a power of two.
 const WINDOW_BITS: u8 = 15;
-const PIECE: usize = 32 * 1024;
-/// The decompressor's window and tables.
-const STATE: usize = (1 << WINDOW_BITS) + 16 * 1024;
-/// Lists of similar objects shrink about thirtyfold. Far past that, inflating a little input
-/// would hold up every other request.
+/// The most output that is handed on at once.
+const OUTPUT_SIZE: usize = 32 * 1024;
+/// The memory that the decompressor takes for its window and its tables.
+const DECOMPRESSOR_SIZE: usize = (1 << WINDOW_BITS) + 16 * 1024;
+/// How many bytes of output each byte of input allows. Lists of similar objects shrink about
+/// thirtyfold. Far past that, inflating a little input would hold up every other request.
 const MAX_RATIO: u64 = 256;
-const GRACE: u64 = super::MAX_OBJECT as u64;
 
+/// Inflates one gzip stream.
 pub struct Inflater {
-    stream: Decompress,
-    piece: Box<[u8]>,
-    /// How much more output the input so far has earned.
+    decompressor: Decompress,
+    output: Box<[u8]>,
+    /// How many more bytes of output the input so far allows.
     allowance: u64,
 }
 
 impl Default for Inflater {
     fn default() -> Self {
         Self {
-            stream: Decompress::new_gzip(WINDOW_BITS),
-            piece: vec![0; PIECE].into(),
-            allowance: GRACE,
+            decompressor: Decompress::new_gzip(WINDOW_BITS),
+            output: vec![0; OUTPUT_SIZE].into(),
+            // One object may shrink by any ratio.
+            allowance: MAX_OBJECT as u64,
         }
     }
 }
 
 impl Inflater {
-    /// The memory that one keeps.
-    pub const HELD: usize = PIECE + STATE;
+    /// The bytes of memory that an inflater keeps.
+    pub const HELD: usize = OUTPUT_SIZE + DECOMPRESSOR_SIZE;
 
-    /// Hands on all that a client could inflate from the input so far.
+    /// Inflates the next piece of the stream, and calls `emit` with the output.
+    ///
+    /// Nothing is held back: `emit` gets all that a client could inflate from the input so far.
     pub fn feed(
         &mut self,
         mut input: &[u8],
         mut emit: impl FnMut(&[u8]) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         loop {
-            let (read, written) = (self.stream.total_in(), self.stream.total_out());
+            let read_before = self.decompressor.total_in();
+            let written_before = self.decompressor.total_out();
             let status = self
-                .stream
-                .decompress(input, &mut self.piece, FlushDecompress::None);
-            let status = status.map_err(|_| Unreadable)?;
-            let read = (self.stream.total_in() - read) as usize;
-            let written = (self.stream.total_out() - written) as usize;
-            let earned = self.allowance.saturating_add(MAX_RATIO * read as u64);
-            self.allowance = earned.checked_sub(written as u64).ok_or(Unreadable)?;
-            input = &input[read..];
-            emit(&self.piece[..written])?;
-            match status {
-                // Members may follow one another.
-                Status::StreamEnd => self.stream = Decompress::new_gzip(WINDOW_BITS),
-                _ if read == 0 && written == 0 => return Ok(()),
-                _ => {}
+                .decompressor
+                .decompress(input, &mut self.output, FlushDecompress::None)
+                .map_err(|_| Unreadable)?;
+            let read = self.decompressor.total_in() - read_before;
+            let written = self.decompressor.total_out() - written_before;
+
+            let allowance = self.allowance.saturating_add(MAX_RATIO * read);
+            self.allowance = allowance.checked_sub(written).ok_or(Unreadable)?;
+            input = &input[read as usize..];
+            emit(&self.output[..written as usize])?;
+
+            if status == Status::StreamEnd {
+                // Another member may follow.
+                self.decompressor = Decompress::new_gzip(WINDOW_BITS);
+            } else if read == 0 && written == 0 {
+                return Ok(());
             }
         }
     }

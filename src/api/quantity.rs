@@ -1,7 +1,11 @@
-//! Kubernetes resource quantities, read only to be compared.
+//! Kubernetes resource quantities, such as `250m` or `64Mi`, read only to be compared.
+//!
+//! A quantity is a number with either a suffix or an exponent. The apiserver rewrites it in its own
+//! spelling, so only the amounts of two quantities can be compared.
 
 use serde_json::Value;
 
+/// Each suffix, and what it multiplies the number by.
 const SUFFIXES: [(&str, f64); 12] = [
     ("Ki", (1u64 << 10) as f64),
     ("Mi", (1u64 << 20) as f64),
@@ -17,29 +21,16 @@ const SUFFIXES: [(&str, f64); 12] = [
     ("P", 1e15),
 ];
 
+/// A quantity, with the spelling that it came in.
 #[derive(Clone)]
 pub struct Quantity {
     pub text: String,
+    /// In the base unit, such as bytes or cores.
     pub amount: f64,
 }
 
-/// `None` if `text` is no quantity, or a negative one.
-pub fn amount(text: &str) -> Option<f64> {
-    let (number, scale) = SUFFIXES
-        .iter()
-        .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)))
-        .unwrap_or((text, 1.0));
-    let may_have_exponent = number.len() == text.len();
-    if !number
-        .chars()
-        .all(|c| c.is_ascii_digit() || c == '.' || c == 'e' && may_have_exponent)
-    {
-        return None;
-    }
-    Some(number.parse::<f64>().ok().filter(|it| it.is_finite())? * scale)
-}
-
 impl Quantity {
+    /// Reads a quantity. `None` if [`amount`] can't read it.
     pub fn parse(text: &str) -> Option<Self> {
         Some(Self {
             text: text.to_owned(),
@@ -47,7 +38,7 @@ impl Quantity {
         })
     }
 
-    /// YAML may spell one as a number.
+    /// Reads a quantity in a manifest, where it may be a string or a number.
     pub fn of(value: &Value) -> Option<Self> {
         match value {
             Value::String(text) => Self::parse(text),
@@ -55,6 +46,28 @@ impl Quantity {
             _ => None,
         }
     }
+}
+
+/// The amount of a quantity in its base unit. `None` if `text` is no quantity, or has a sign.
+pub fn amount(text: &str) -> Option<f64> {
+    for (suffix, factor) in SUFFIXES {
+        if let Some(number) = text.strip_suffix(suffix) {
+            if number.contains('e') {
+                return None;
+            }
+            return Some(unsigned_number(number)? * factor);
+        }
+    }
+    unsigned_number(text)
+}
+
+fn unsigned_number(text: &str) -> Option<f64> {
+    // Rust's parser would also take a sign, `inf` and `NaN`.
+    let is_allowed = |byte: u8| matches!(byte, b'0'..=b'9' | b'.' | b'e');
+    if !text.bytes().all(is_allowed) {
+        return None;
+    }
+    text.parse::<f64>().ok().filter(|number| number.is_finite())
 }
 
 #[cfg(test)]

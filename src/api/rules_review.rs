@@ -1,4 +1,8 @@
 //! The SelfSubjectRulesReview, which lists what RBAC lets the caller do in one namespace.
+//!
+//! A watch stays open after its role is revoked, but a review shows the change at once. A review
+//! must name a namespace, and its rules include the cluster-wide ones. It lacks whatever another
+//! authorizer, such as a webhook, would allow.
 
 use serde::Deserialize;
 
@@ -8,8 +12,9 @@ use super::{
     route::{Route, Verb},
 };
 
+/// The path to POST a review to.
 pub const PATH: &str = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
-/// A review must name a namespace. One that has no RoleBindings shows the cluster-wide rules.
+/// No namespace can have this name, so it has no RoleBindings and shows only the cluster-wide rules.
 const NO_NAMESPACE: &str = "kube-hush.cluster-scope";
 
 /// The body that asks for the rules in `namespace`, or for the cluster-wide ones if it is empty.
@@ -35,11 +40,12 @@ pub struct Attributes<'a> {
     pub subresource: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
-    /// It counts only for a request that is on no resource.
+    /// The URL path, which counts only for a request that is on no resource.
     pub path: &'a str,
 }
 
 impl<'a> Attributes<'a> {
+    /// The attributes of a request with that route and path.
     pub fn of(route: &Route<'a>, path: &'a str) -> Self {
         Self {
             verb: route.verb,
@@ -51,7 +57,8 @@ impl<'a> Attributes<'a> {
         }
     }
 
-    /// For a list or a watch. One that selects a single name is authorized by that name.
+    /// The attributes of a list or a watch. `name` is empty unless the field selector requires a
+    /// single name, in which case RBAC authorizes the request by that name.
     pub fn of_collection(
         verb: Verb,
         resource: Resource<'a>,
@@ -69,16 +76,18 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// A review's result.
+/// The rules that a review has returned.
 #[derive(PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rules {
+    /// The apiserver writes `null` for a list without rules.
     resource_rules: Option<Vec<Rule>>,
     non_resource_rules: Option<Vec<Rule>>,
     /// Another authorizer, such as a cloud's webhook, may allow more.
     pub incomplete: bool,
 }
 
+/// A rule on resources, or a rule on other paths. The fields of the other sort are empty.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Rule {
@@ -91,6 +100,7 @@ struct Rule {
 }
 
 impl Rules {
+    /// Reads the apiserver's JSON reply to a review.
     pub fn read(body: &[u8]) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]
         struct Review {
@@ -99,31 +109,25 @@ impl Rules {
 
         let review: Review = serde_json::from_slice(body).map_err(|_| Unreadable)?;
         let mut rules = review.status;
-        // They come in any order, and namespaces with equal rules share one copy.
-        for list in [&mut rules.resource_rules, &mut rules.non_resource_rules] {
-            list.iter_mut().for_each(|list| list.sort());
+        // Rules come in any order. Sorted, equal rules compare equal, so that namespaces can share
+        // one copy of them.
+        if let Some(list) = &mut rules.resource_rules {
+            list.sort();
+        }
+        if let Some(list) = &mut rules.non_resource_rules {
+            list.sort();
         }
         Ok(rules)
     }
 
+    /// Whether any rule allows the request.
     pub fn allow(&self, request: &Attributes<'_>) -> bool {
         self.all().any(|rule| rule.allows(request))
     }
 
-    /// About the memory that they take.
+    /// An estimate of the bytes of memory that the rules take.
     pub fn bytes(&self) -> usize {
-        let words = self.all().flat_map(|rule| {
-            let lists = [
-                &rule.verbs,
-                &rule.api_groups,
-                &rule.resources,
-                &rule.resource_names,
-                &rule.non_resource_urls,
-            ];
-            lists.into_iter().flatten()
-        });
-        let word_bytes: usize = words.map(|word| 2 * size_of::<String>() + word.len()).sum();
-        self.all().count() * size_of::<Rule>() + word_bytes
+        self.all().map(Rule::bytes).sum()
     }
 
     fn all(&self) -> impl Iterator<Item = &Rule> {
@@ -137,22 +141,50 @@ impl Rule {
         if !includes(&self.verbs, request.verb.as_str()) {
             return false;
         }
-        if request.resource.plural.is_empty() {
-            let mut patterns = self.non_resource_urls.iter();
-            return patterns.any(|pattern| matches_path(pattern, request.path));
+        let is_on_resource = !request.resource.plural.is_empty();
+        if !is_on_resource {
+            return self.allows_path(request.path);
         }
-        let mut resources = self.resources.iter();
-        let names = &self.resource_names;
         includes(&self.api_groups, request.resource.group)
-            && resources.any(|pattern| matches_resource(pattern, request))
-            && (names.is_empty() || names.iter().any(|name| name == request.name))
+            && self.allows_resource(request)
+            && self.allows_name(request.name)
+    }
+
+    fn allows_path(&self, path: &str) -> bool {
+        let mut patterns = self.non_resource_urls.iter();
+        patterns.any(|pattern| matches_path(pattern, path))
+    }
+
+    fn allows_resource(&self, request: &Attributes<'_>) -> bool {
+        let mut patterns = self.resources.iter();
+        patterns.any(|pattern| matches_resource(pattern, request))
+    }
+
+    /// A rule without names allows every name. `*` is no wildcard here.
+    fn allows_name(&self, name: &str) -> bool {
+        self.resource_names.is_empty() || self.resource_names.iter().any(|listed| listed == name)
+    }
+
+    fn bytes(&self) -> usize {
+        let lists = [
+            &self.verbs,
+            &self.api_groups,
+            &self.resources,
+            &self.resource_names,
+            &self.non_resource_urls,
+        ];
+        let words = lists.into_iter().flatten();
+        let word_bytes: usize = words.map(|word| 2 * size_of::<String>() + word.len()).sum();
+        size_of::<Self>() + word_bytes
     }
 }
 
+/// Whether `list` has `wanted` or the wildcard.
 fn includes(list: &[String], wanted: &str) -> bool {
     list.iter().any(|entry| entry == "*" || entry == wanted)
 }
 
+/// A pattern is a whole path, or a prefix and then `*`.
 fn matches_path(pattern: &str, path: &str) -> bool {
     match pattern.strip_suffix('*') {
         Some(prefix) => path.starts_with(prefix),
@@ -164,7 +196,7 @@ fn matches_path(pattern: &str, path: &str) -> bool {
 fn matches_resource(pattern: &str, request: &Attributes<'_>) -> bool {
     let plural = request.resource.plural;
     match pattern.split_once('/') {
-        None => pattern == "*" || pattern == plural && request.subresource.is_empty(),
+        None => pattern == "*" || (pattern == plural && request.subresource.is_empty()),
         Some((_, "")) => false,
         Some((resource, subresource)) => {
             (resource == "*" || resource == plural) && subresource == request.subresource

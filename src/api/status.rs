@@ -1,17 +1,27 @@
 //! The `Status` object, in which the apiserver reports failures.
+//!
+//! The status code alone says little, because an admission webhook can refuse with any code and any
+//! reason. Only the message shows who refused, so several checks here compare its exact words.
+//! A successful DELETE can return a `Status` too, with the uid of the object that it removed.
 
 use http::StatusCode;
 use serde::Deserialize;
 
 use super::{
-    Unreadable,
+    MAX_OBJECT, Unreadable,
     media::Encoding,
-    protobuf::{
-        Envelope, {self},
-    },
+    protobuf::{Envelope, find, find_text},
     resource::Resource,
+    yaml,
 };
 
+// The protobuf field numbers of a `Status`, and of the uid in its details.
+const MESSAGE: u64 = 3;
+const REASON: u64 = 4;
+const DETAILS: u64 = 5;
+const DETAILS_UID: u64 = 6;
+
+/// The fields that are read from a `Status`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Status {
@@ -28,27 +38,30 @@ struct Details {
 }
 
 impl Status {
+    /// Reads a body that is not compressed. Fails if its kind is not `Status`.
     pub fn read(bytes: &[u8], encoding: Encoding) -> Result<Self, Unreadable> {
         let status: Self = match encoding {
             Encoding::Json => serde_json::from_slice(bytes).map_err(|_| Unreadable)?,
-            Encoding::Yaml => super::yaml::read(bytes, super::MAX_OBJECT)?,
-            Encoding::Protobuf => {
-                let Envelope { kind, message, .. } = Envelope::open(bytes)?;
-                Self {
-                    kind: kind.to_owned(),
-                    message: protobuf::find_text(message, 3)?.to_owned(),
-                    reason: protobuf::find_text(message, 4)?.to_owned(),
-                    details: Some(Details {
-                        uid: protobuf::find_text(protobuf::find(message, 5)?, 6)?.to_owned(),
-                    }),
-                }
-            }
+            Encoding::Yaml => yaml::read(bytes, MAX_OBJECT)?,
+            Encoding::Protobuf => Self::from_protobuf(bytes)?,
         };
-        if status.kind == "Status" {
-            Ok(status)
-        } else {
-            Err(Unreadable)
+        if status.kind != "Status" {
+            return Err(Unreadable);
         }
+        Ok(status)
+    }
+
+    fn from_protobuf(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let Envelope { kind, message, .. } = Envelope::open(bytes)?;
+        let details = Details {
+            uid: find_text(find(message, DETAILS)?, DETAILS_UID)?.to_owned(),
+        };
+        Ok(Self {
+            kind: kind.to_owned(),
+            message: find_text(message, MESSAGE)?.to_owned(),
+            reason: find_text(message, REASON)?.to_owned(),
+            details: Some(details),
+        })
     }
 
     /// Whether storage itself reported the object absent. A webhook's refusal can borrow the code
@@ -57,11 +70,12 @@ impl Status {
         self.reason == "NotFound" && self.message == format!("{resource} \"{name}\" not found")
     }
 
+    /// The machine-readable reason, such as `NotFound`. Empty if there is none.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// That of the object which a DELETE has removed.
+    /// The uid of the object that a DELETE has removed.
     pub fn uid(&self) -> Option<&str> {
         let uid = self.details.as_ref()?.uid.as_str();
         (!uid.is_empty()).then_some(uid)
@@ -74,6 +88,7 @@ impl Status {
             .any(|words| self.mentions(words))
     }
 
+    /// Whether the message contains `words`.
     pub fn mentions(&self, words: &str) -> bool {
         self.message.contains(words)
     }
@@ -90,7 +105,9 @@ impl Status {
     }
 }
 
-/// The user that RBAC's refusal names.
+/// The user that a refusal by RBAC names, as in `pods is forbidden: User "alice" cannot list …`.
+///
+/// `body` may be JSON or protobuf. `None` if it is no such refusal.
 pub fn refused_user(body: &[u8]) -> Option<String> {
     let message = match Status::read(body, Encoding::Json) {
         Ok(status) => status.message,
@@ -98,10 +115,11 @@ pub fn refused_user(body: &[u8]) -> Option<String> {
     };
     let (_, rest) = message.split_once("forbidden: User ")?;
     let (quoted, _) = rest.rsplit_once(" cannot ")?;
+    // The name is quoted and escaped, much as a JSON string is.
     serde_json::from_str(quoted).ok()
 }
 
-/// The body of a failure that the proxy itself reports.
+/// The JSON `Status` for a failure that the proxy itself reports. Its message names kube-hush.
 pub fn failure(code: StatusCode, message: &str) -> String {
     let reason = match code {
         StatusCode::BAD_REQUEST
@@ -113,8 +131,13 @@ pub fn failure(code: StatusCode, message: &str) -> String {
         _ => "InternalError",
     };
     let status = serde_json::json!({
-        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-        "message": format!("kube-hush: {message}"), "reason": reason, "code": code.as_u16(),
+        "kind": "Status",
+        "apiVersion": "v1",
+        "metadata": {},
+        "status": "Failure",
+        "message": format!("kube-hush: {message}"),
+        "reason": reason,
+        "code": code.as_u16(),
     });
     format!("{status}\n")
 }

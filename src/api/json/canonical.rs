@@ -1,105 +1,141 @@
 //! One spelling for JSON documents that differ only in key order and white space.
 //!
-//! Strings and numbers stay as written: `1.0` can be a write where `1` is a no-op.
+//! Two request bodies with the same canonical form count as the same request, so nothing may be
+//! normalised that the apiserver could tell apart:
+//!
+//! - Strings and numbers stay as written. On a custom resource, a patch with `1.0` can be a write
+//!   where the same patch with `1` is a no-op.
+//! - The last of two equal keys wins, so equal keys keep their order.
 
 use std::ops::Range;
 
-use super::{members::after, value};
+use super::{members::after, scan};
 use crate::api::Unreadable;
 
+/// Limits the recursion, and so the stack.
 const MAX_DEPTH: usize = 128;
-/// Each takes several times the memory of its text, if that is short.
+/// Limits memory: a [`WrittenMember`] takes several times as much as a short member's text.
 const MAX_OPEN_MEMBERS: usize = 1 << 16;
 
+/// Rewrites `text` without white space, and with the keys of each object sorted.
 pub fn canonical(text: &[u8]) -> Result<Vec<u8>, Unreadable> {
     let mut writer = Writer {
         out: Vec::with_capacity(text.len()),
-        open: Vec::new(),
+        open_members: Vec::new(),
         scratch: Vec::new(),
     };
-    match writer.value(text, 0)?.trim_ascii() {
-        [] => Ok(writer.out),
-        _ => Err(Unreadable),
+    let rest = writer.write_value(text, 0)?;
+    if !rest.trim_ascii().is_empty() {
+        return Err(Unreadable);
     }
+    Ok(writer.out)
 }
 
-struct Member<'a> {
+struct WrittenMember<'a> {
     key: &'a [u8],
-    written: Range<usize>,
+    /// Where `"key":value` is in the output.
+    range: Range<usize>,
 }
 
+/// Copies the input in its own order, and sorts each object in place when it closes.
+///
+/// Each `write_` method copies what `text` starts with, and returns the text that follows.
 struct Writer<'a> {
     out: Vec<u8>,
     /// The members of every object that is still open, outermost first.
-    open: Vec<Member<'a>>,
+    open_members: Vec<WrittenMember<'a>>,
+    /// Room for sorting, kept to save an allocation for each object.
     scratch: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
-    /// Writes one value and returns what follows it.
-    fn value(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
-        let text = text.trim_ascii_start();
-        let (opening, closing, mut rest) = match text {
-            _ if depth > MAX_DEPTH => return Err(Unreadable),
-            [b'{', rest @ ..] => (b'{', b'}', rest),
-            [b'[', rest @ ..] => (b'[', b']', rest),
-            _ => return self.literal(text).map(|literal| &text[literal.len()..]),
-        };
-        self.out.push(opening);
-        let (start, first_member) = (self.out.len(), self.open.len());
-        while after(rest, closing).is_err() {
-            if self.out.len() > start {
-                rest = after(rest, b',')?;
-                self.out.push(b',');
-            }
-            rest = match opening {
-                b'{' => self.member(rest.trim_ascii_start(), depth)?,
-                _ => self.value(rest, depth + 1)?,
-            };
+    fn write_value(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
+        if depth > MAX_DEPTH {
+            return Err(Unreadable);
         }
-        self.sort(start, first_member);
-        self.out.push(closing);
-        after(rest, closing)
+        let text = text.trim_ascii_start();
+        match text.first() {
+            Some(b'{') => self.write_object(text, depth),
+            Some(b'[') => self.write_array(text, depth),
+            _ => self.write_scalar(text),
+        }
     }
 
-    fn literal(&mut self, text: &'a [u8]) -> Result<&'a [u8], Unreadable> {
-        let literal = value(text)?;
-        self.out.extend_from_slice(literal);
-        Ok(literal)
+    fn write_scalar(&mut self, text: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+        let scalar = scan::value(text)?;
+        self.out.extend_from_slice(scalar);
+        Ok(&text[scalar.len()..])
     }
 
-    fn member(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
-        if self.open.len() >= MAX_OPEN_MEMBERS {
+    fn write_punctuation(&mut self, text: &'a [u8], byte: u8) -> Result<&'a [u8], Unreadable> {
+        self.out.push(byte);
+        after(text, byte)
+    }
+
+    fn write_array(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
+        let mut rest = self.write_punctuation(text, b'[')?;
+        let start = self.out.len();
+        while !rest.trim_ascii_start().starts_with(b"]") {
+            if self.out.len() > start {
+                rest = self.write_punctuation(rest, b',')?;
+            }
+            rest = self.write_value(rest, depth + 1)?;
+        }
+        self.write_punctuation(rest, b']')
+    }
+
+    fn write_object(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
+        let mut rest = self.write_punctuation(text, b'{')?;
+        let start = self.out.len();
+        let first_member = self.open_members.len();
+        while !rest.trim_ascii_start().starts_with(b"}") {
+            if self.out.len() > start {
+                rest = self.write_punctuation(rest, b',')?;
+            }
+            rest = self.write_member(rest, depth)?;
+        }
+        self.sort_members(start, first_member);
+        self.open_members.truncate(first_member);
+        self.write_punctuation(rest, b'}')
+    }
+
+    fn write_member(&mut self, text: &'a [u8], depth: usize) -> Result<&'a [u8], Unreadable> {
+        let text = text.trim_ascii_start();
+        if !text.starts_with(b"\"") || self.open_members.len() >= MAX_OPEN_MEMBERS {
             return Err(Unreadable);
         }
         let start = self.out.len();
-        after(text, b'"')?;
-        let key = self.literal(text)?;
-        self.out.push(b':');
-        let rest = self.value(after(&text[key.len()..], b':')?, depth + 1)?;
-        self.open.push(Member {
+        let rest = self.write_scalar(text)?;
+        let key = &text[..text.len() - rest.len()];
+        let rest = self.write_punctuation(rest, b':')?;
+        let rest = self.write_value(rest, depth + 1)?;
+        self.open_members.push(WrittenMember {
             key,
-            written: start..self.out.len(),
+            range: start..self.out.len(),
         });
         Ok(rest)
     }
 
-    /// The last of two equal keys wins, so the sort is stable. An escape can hide that two keys
-    /// are equal, so an object with one keeps its order.
-    fn sort(&mut self, start: usize, first_member: usize) {
-        let members = &mut self.open[first_member..];
-        let escaped = |member: &Member<'_>| member.key.contains(&b'\\');
-        if !members.is_sorted_by_key(|member| member.key) && !members.iter().any(escaped) {
-            members.sort_by_key(|member| member.key);
-            self.scratch.clear();
-            for member in members {
-                self.scratch
-                    .extend_from_slice(&self.out[member.written.clone()]);
-                self.scratch.push(b',');
-            }
-            self.scratch.pop();
-            self.out[start..].copy_from_slice(&self.scratch);
+    /// Sorts the innermost open object. Its text starts at `start` in the output, and its members
+    /// at `first_member` in `open_members`.
+    fn sort_members(&mut self, start: usize, first_member: usize) {
+        let members = &mut self.open_members[first_member..];
+        if members.is_sorted_by_key(|member| member.key) {
+            return;
         }
-        self.open.truncate(first_member);
+        // An escape can hide that two keys are equal, and then their order matters.
+        if members.iter().any(|member| member.key.contains(&b'\\')) {
+            return;
+        }
+        // This sort is stable, so equal keys keep their order.
+        members.sort_by_key(|member| member.key);
+        self.scratch.clear();
+        for member in members {
+            let text = &self.out[member.range.clone()];
+            self.scratch.extend_from_slice(text);
+            self.scratch.push(b',');
+        }
+        self.scratch.pop();
+        self.out[start..].copy_from_slice(&self.scratch);
     }
 }

@@ -1,105 +1,157 @@
 //! Whom a write of any sort would make the holder of a Lease.
+//!
+//! client-go takes a Lease over with a PUT, and fabric8 6 with a patch. client-go releases a Lease
+//! with a PUT that has no holder and a duration of one second.
 
 use serde_json::Value;
 
-use super::Lease;
+use super::protobuf;
 use crate::api::{
-    MAX_OBJECT, ResourceVersion,
+    MAX_OBJECT, ResourceVersion, Unreadable,
     media::{Encoding, Media},
     yaml,
 };
 
-/// A larger body is not made into a tree.
+/// The size in bytes of the largest body that is parsed into a tree.
 const MAX_BODY: usize = 64 * 1024;
 
-/// The default is that of a write which removes the holder, and says no more.
+/// What a write does to the holder of a Lease.
+///
+/// The default stands for a write that removes the holder, and of which nothing else is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claim {
-    /// Empty for nobody.
+    /// The holder after the write. Empty for nobody.
     pub holder: String,
+    /// The `leaseDurationSeconds` that the write sets.
     pub seconds: Option<u64>,
-    /// Its precondition.
+    /// The `resourceVersion` that the write names as its precondition.
     pub version: Option<ResourceVersion>,
 }
 
 impl Claim {
-    /// `None` if it leaves the holder as it is. What can't be read may do anything.
+    /// Reads the body of a PUT or a patch. Returns `None` if the write leaves the holder as it is.
+    ///
+    /// A write whose body or media type is unknown, or can't be read, may do anything. It gets the
+    /// default claim, as if it removed the holder.
     pub fn read(body: Option<&[u8]>, media: Option<Media>) -> Option<Self> {
-        let Some((body, media)) = body.zip(media).filter(|(body, _)| body.len() <= MAX_BODY) else {
+        let (Some(body), Some(media)) = (body, media) else {
             return Some(Self::default());
         };
-        if media == Media::Document(Encoding::Protobuf) {
-            return Some(Lease::from_protobuf(body).map_or_else(|_| Self::default(), Self::of));
-        }
-        let tree = match media {
-            Media::Apply | Media::Document(Encoding::Yaml) => yaml::read(body, MAX_OBJECT).ok(),
-            _ => serde_json::from_slice(body).ok(),
-        };
-        let Some(tree): Option<Value> = tree else {
-            return Some(Self::default());
-        };
-        match media {
-            Media::Document(_) => Some(Self::of_tree(&tree)),
-            Media::JsonPatch => Self::of_operations(tree.as_array()?),
-            Media::Apply | Media::Merge => {
-                let spec = tree.get("spec")?;
-                // A strategic patch has directives, such as `$patch: delete`.
-                let mut names = spec.as_object().into_iter().flat_map(|it| it.keys());
-                let sets_holder = names.any(|it| it == "holderIdentity" || it.starts_with('$'));
-                (sets_holder || spec.is_null()).then(|| Self::of_tree(&tree))
-            }
+        match Self::try_read(body, media) {
+            Ok(claim) => claim,
+            Err(Unreadable) => Some(Self::default()),
         }
     }
 
-    /// The form in which client-go and fabric8 give up a Lease. Only a holder sends it.
+    /// Whether the write gives the Lease up, as client-go and fabric8 do. Only a holder sends that.
     pub fn is_release(&self) -> bool {
         self.holder.is_empty() && self.seconds == Some(1)
     }
 
-    fn of(lease: Lease) -> Self {
-        Self {
+    fn try_read(body: &[u8], media: Media) -> Result<Option<Self>, Unreadable> {
+        if body.len() > MAX_BODY {
+            return Err(Unreadable);
+        }
+        let json = || serde_json::from_slice::<Value>(body).map_err(|_| Unreadable);
+        let yaml = || yaml::read::<Value>(body, MAX_OBJECT);
+        Ok(match media {
+            Media::Document(Encoding::Protobuf) => Some(Self::of_protobuf(body)?),
+            Media::Document(Encoding::Json) => Some(Self::of_tree(&json()?)),
+            Media::Document(Encoding::Yaml) => Some(Self::of_tree(&yaml()?)),
+            Media::Apply => Self::of_partial_tree(&yaml()?),
+            Media::Merge => Self::of_partial_tree(&json()?),
+            Media::JsonPatch => Self::of_json_patch(&json()?),
+        })
+    }
+
+    fn of_protobuf(body: &[u8]) -> Result<Self, Unreadable> {
+        let lease = protobuf::read(body)?;
+        Ok(Self {
             holder: lease.holder,
             seconds: Some(lease.seconds.into()),
             version: lease.version,
-        }
+        })
     }
 
     fn of_tree(lease: &Value) -> Self {
+        let spec = &lease["spec"];
         let version = lease["metadata"]["resourceVersion"].as_str();
         Self {
-            holder: lease["spec"]["holderIdentity"]
-                .as_str()
-                .unwrap_or_default()
-                .into(),
-            seconds: lease["spec"]["leaseDurationSeconds"].as_u64(),
-            version: version.and_then(|it| ResourceVersion::parse(it.as_bytes()).ok()),
+            holder: spec["holderIdentity"].as_str().unwrap_or_default().into(),
+            seconds: spec["leaseDurationSeconds"].as_u64(),
+            version: version.and_then(|text| ResourceVersion::parse(text.as_bytes()).ok()),
         }
     }
 
-    fn of_operations(operations: &[Value]) -> Option<Self> {
-        let (mut holder, mut seconds) = (None, None);
-        for operation in operations.iter().filter(|it| it["op"] != "test") {
+    /// For an apply or a merge patch, which holds only the fields that it changes.
+    fn of_partial_tree(patch: &Value) -> Option<Self> {
+        let may_change_holder = match patch.get("spec") {
+            // This removes the whole spec.
+            Some(Value::Null) => true,
+            // A strategic patch can also remove it with a directive, such as `$patch: delete`.
+            Some(Value::Object(spec)) => spec
+                .keys()
+                .any(|name| name == "holderIdentity" || name.starts_with('$')),
+            _ => false,
+        };
+        may_change_holder.then(|| Self::of_tree(patch))
+    }
+
+    /// Follows the operations in order, so that the last one on each field counts.
+    fn of_json_patch(patch: &Value) -> Option<Self> {
+        // The apiserver refuses a patch that is no array.
+        let operations = patch.as_array()?;
+        let mut holder = None;
+        let mut seconds = None;
+        for operation in operations {
+            if operation["op"] == "test" {
+                continue;
+            }
+            // A move removes its source.
+            if operation["op"] == "move"
+                && let Some("/spec" | "/spec/holderIdentity") = operation["from"].as_str()
+            {
+                holder = Some(&Value::Null);
+            }
+            // Only `add` and `replace` have a value. For the others this is null, and so no holder.
             let value = &operation["value"];
-            let spec = match operation["path"].as_str() {
-                Some("") => &value["spec"],
-                Some("/spec") => value,
-                Some("/spec/holderIdentity") => {
-                    holder = Some(value);
-                    continue;
+            match operation["path"].as_str() {
+                Some("") => {
+                    holder = Some(&value["spec"]["holderIdentity"]);
+                    seconds = value["spec"]["leaseDurationSeconds"].as_u64();
                 }
-                Some("/spec/leaseDurationSeconds") => {
-                    seconds = value.as_u64();
-                    continue;
+                Some("/spec") => {
+                    holder = Some(&value["holderIdentity"]);
+                    seconds = value["leaseDurationSeconds"].as_u64();
                 }
-                _ => continue,
-            };
-            holder = Some(&spec["holderIdentity"]);
-            seconds = spec["leaseDurationSeconds"].as_u64();
+                Some("/spec/holderIdentity") => holder = Some(value),
+                Some("/spec/leaseDurationSeconds") => seconds = value.as_u64(),
+                _ => {}
+            }
         }
-        Some(Self {
-            holder: holder?.as_str().unwrap_or_default().into(),
+        holder.map(|holder| Self {
+            holder: holder.as_str().unwrap_or_default().into(),
             seconds,
             version: None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_json_patch_that_moves_the_holder_away_removes_it() {
+        let claim = |op: &str, from: &str| {
+            let patch = format!(r#"[{{"op":"{op}","from":"{from}","path":"/metadata/labels/a"}}]"#);
+            Claim::read(Some(patch.as_bytes()), Some(Media::JsonPatch))
+        };
+        assert_eq!(
+            claim("move", "/spec/holderIdentity"),
+            Some(Claim::default())
+        );
+        assert_eq!(claim("copy", "/spec/holderIdentity"), None);
+        assert_eq!(claim("move", "/metadata/labels/b"), None);
     }
 }

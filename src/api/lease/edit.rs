@@ -1,28 +1,36 @@
 //! Changing a few fields of a Lease, and keeping the rest as it is.
+//!
+//! A PUT replaces the whole Lease, so an edited body must keep even the fields that are not known
+//! here.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{ANNOTATION, DURATION, HOLDER, Mark, RENEW_TIME, SPEC, is_mark};
+use super::{DURATION, HOLDER, Mark, RENEW_TIME, SPEC, mark};
 use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
-    protobuf::{
-        Envelope, field, {self},
-    },
+    protobuf::{Envelope, field, fields, put, put_number},
 };
 
-/// The fields to replace, each of which must be there already.
+/// New values for some fields of a Lease. `None` keeps a field as it is.
+///
+/// Apart from the mark, the Lease must already have each field that is replaced.
 #[derive(Clone, Copy, Default)]
 pub struct Edit<'a> {
+    /// `metadata.resourceVersion`.
     pub version: Option<ResourceVersion>,
+    /// `holderIdentity`.
     pub holder: Option<&'a str>,
+    /// `leaseDurationSeconds`. Setting it also removes the annotation of an earlier stretch.
     pub seconds: Option<u32>,
+    /// `renewTime`, as the Lease's encoding spells it.
     pub renewed: Option<&'a [u8]>,
-    /// An edit of `seconds` removes the mark that was there, and adds this one.
+    /// The annotation of a stretch to add. Set it only together with `seconds`.
     pub mark: Option<Mark>,
 }
 
 impl Edit<'_> {
+    /// The edit that stretches a Lease to `mark.to` seconds, and annotates it.
     pub fn stretching(mark: Mark) -> Self {
         Self {
             seconds: Some(mark.to),
@@ -31,92 +39,95 @@ impl Edit<'_> {
         }
     }
 
-    /// For a body that [`super::Lease::read`] has taken.
+    /// Returns the edited copy of `body`, which [`Lease::read`](super::Lease::read) must accept.
     pub fn apply(self, body: &[u8], encoding: Encoding) -> Result<Vec<u8>, Unreadable> {
         match encoding {
-            Encoding::Json => self.to_json(body),
-            Encoding::Protobuf => self.to_protobuf(body),
+            Encoding::Json => self.apply_to_json(body),
+            Encoding::Protobuf => self.apply_to_protobuf(body),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
-    fn to_json(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    fn apply_to_json(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
         let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
-        let version = self.version.map(|version| version.to_string().into());
-        let renewed = self
-            .renewed
-            .map(|time| String::from_utf8_lossy(time).into());
-        for (pointer, value) in [
-            ("/metadata/resourceVersion", version),
-            ("/spec/holderIdentity", self.holder.map(Value::from)),
-            ("/spec/leaseDurationSeconds", self.seconds.map(Value::from)),
-            ("/spec/renewTime", renewed),
-        ] {
-            if let Some(value) = value {
-                *tree.pointer_mut(pointer).ok_or(Unreadable)? = value;
-            }
+        if let Some(version) = self.version {
+            replace(&mut tree, "/metadata/resourceVersion", version.to_string())?;
         }
-        if self.seconds.is_some() {
-            let metadata = tree.get_mut("metadata").and_then(Value::as_object_mut);
-            replace_mark(metadata.ok_or(Unreadable)?, self.mark);
+        if let Some(holder) = self.holder {
+            replace(&mut tree, "/spec/holderIdentity", holder)?;
         }
-        Ok(format!("{tree}\n").into())
+        if let Some(time) = self.renewed {
+            replace(&mut tree, "/spec/renewTime", String::from_utf8_lossy(time))?;
+        }
+        if let Some(seconds) = self.seconds {
+            replace(&mut tree, "/spec/leaseDurationSeconds", seconds)?;
+            let Some(Value::Object(metadata)) = tree.get_mut("metadata") else {
+                return Err(Unreadable);
+            };
+            mark::replace_in_json(metadata, self.mark);
+        }
+        Ok(format!("{tree}\n").into_bytes())
     }
 
-    fn to_protobuf(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
-        let (envelope, mut message) = (Envelope::open(body)?, Vec::new());
-        for part in protobuf::fields(envelope.message) {
-            let (part, mut out) = (part?, Vec::new());
-            for it in protobuf::fields(part.value) {
-                let it = it?;
-                match (part.number, it.number) {
-                    (field::METADATA, field::RESOURCE_VERSION) if let Some(new) = self.version => {
-                        protobuf::put(&mut out, it.number, new.to_string().as_bytes())
-                    }
-                    (field::METADATA, _) if self.seconds.is_some() && is_mark(&it) => {}
-                    (SPEC, HOLDER) if let Some(new) = self.holder => {
-                        protobuf::put(&mut out, it.number, new.as_bytes())
-                    }
-                    (SPEC, DURATION) if let Some(new) = self.seconds => {
-                        protobuf::put_number(&mut out, it.number, new.into())
-                    }
-                    (SPEC, RENEW_TIME) if let Some(new) = self.renewed => {
-                        protobuf::put(&mut out, it.number, new)
-                    }
-                    _ => out.extend_from_slice(it.encoded),
-                }
+    fn apply_to_protobuf(self, body: &[u8]) -> Result<Vec<u8>, Unreadable> {
+        let envelope = Envelope::open(body)?;
+        let mut message = Vec::new();
+        for part in fields(envelope.message) {
+            let part = part?;
+            match part.number {
+                field::METADATA => put(&mut message, part.number, &self.edit_metadata(part.value)?),
+                SPEC => put(&mut message, part.number, &self.edit_spec(part.value)?),
+                _ => message.extend_from_slice(part.encoded),
             }
-            if part.number == field::METADATA
-                && let Some(mark) = self.mark
-            {
-                let mut entry = Vec::new();
-                protobuf::put(&mut entry, field::KEY, ANNOTATION.as_bytes());
-                protobuf::put(&mut entry, field::VALUE, mark.to_string().as_bytes());
-                protobuf::put(&mut out, field::ANNOTATIONS, &entry);
-            }
-            protobuf::put(&mut message, part.number, &out);
         }
-        let message = &message;
-        Ok(Envelope {
-            message,
+        let edited = Envelope {
+            message: &message,
             ..envelope
+        };
+        Ok(edited.seal())
+    }
+
+    fn edit_metadata(self, metadata: &[u8]) -> Result<Vec<u8>, Unreadable> {
+        let mut out = Vec::new();
+        for member in fields(metadata) {
+            let member = member?;
+            match member.number {
+                field::RESOURCE_VERSION if let Some(version) = self.version => {
+                    put(&mut out, member.number, version.to_string().as_bytes());
+                }
+                // The old annotation is about the old duration.
+                field::ANNOTATIONS if self.seconds.is_some() && mark::is_annotation(&member) => {}
+                _ => out.extend_from_slice(member.encoded),
+            }
         }
-        .seal())
+        if let Some(mark) = self.mark {
+            mark::put_annotation(&mut out, mark);
+        }
+        Ok(out)
+    }
+
+    fn edit_spec(self, spec: &[u8]) -> Result<Vec<u8>, Unreadable> {
+        let mut out = Vec::new();
+        for member in fields(spec) {
+            let member = member?;
+            match member.number {
+                HOLDER if let Some(holder) = self.holder => {
+                    put(&mut out, HOLDER, holder.as_bytes())
+                }
+                DURATION if let Some(seconds) = self.seconds => {
+                    put_number(&mut out, DURATION, seconds.into());
+                }
+                RENEW_TIME if let Some(time) = self.renewed => put(&mut out, RENEW_TIME, time),
+                _ => out.extend_from_slice(member.encoded),
+            }
+        }
+        Ok(out)
     }
 }
 
-/// Returns the mark that was there.
-pub(super) fn replace_mark(metadata: &mut Map<String, Value>, new: Option<Mark>) -> Option<Mark> {
-    let mut annotations = match metadata.remove("annotations") {
-        Some(Value::Object(annotations)) => annotations,
-        _ => Map::new(),
-    };
-    let old = annotations.remove(ANNOTATION);
-    if let Some(new) = new {
-        annotations.insert(ANNOTATION.into(), new.to_string().into());
-    }
-    if !annotations.is_empty() {
-        metadata.insert("annotations".into(), annotations.into());
-    }
-    Mark::parse(old?.as_str()?)
+/// Replaces the value at a JSON pointer. Fails if there is none.
+fn replace(tree: &mut Value, pointer: &str, value: impl Into<Value>) -> Result<(), Unreadable> {
+    let target = tree.pointer_mut(pointer).ok_or(Unreadable)?;
+    *target = value.into();
+    Ok(())
 }

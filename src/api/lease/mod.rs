@@ -1,243 +1,149 @@
-//! Reading a Lease, in JSON or protobuf.
+//! Reading and editing a Lease, in JSON or protobuf.
+//!
+//! A client-go leader renews its Lease with a PUT that names the stored version and changes only
+//! `renewTime`. A standby takes over once it has seen no change for `leaseDurationSeconds`. Many
+//! Leases are no election at all, but a node's heartbeat or a sign of membership.
+//!
+//! # Invariants
+//!
+//! - Fields that are not known here still count: a write that changes one is no renewal.
+//! - An [`Edit`] keeps every field that it does not name.
+//!
+//! Start with [`Lease`], which `json.rs` and `protobuf.rs` read. `edit.rs` changes a Lease,
+//! `mark.rs` has the annotation of a stretch, and `claim.rs` tells whom a write makes the holder.
 
 mod claim;
 mod edit;
+mod json;
 mod mark;
+mod protobuf;
 
 use std::time::Duration;
 
 pub use claim::Claim;
 pub use edit::Edit;
-pub use mark::{ANNOTATION, Mark};
-use serde_json::Value;
-use time::{OffsetDateTime, format_description::well_known::Rfc3339};
+pub use mark::Mark;
 
-use super::{
-    ResourceVersion, Unreadable,
-    id::Id,
-    json,
-    media::Encoding,
-    object::Digest,
-    protobuf::{
-        Envelope, Field, field, find_text, {self},
-    },
-};
+use super::{ResourceVersion, Unreadable, id::Id, media::Encoding, object::Digest};
 
-/// One that an election uses takes under a kilobyte.
+/// The size in bytes of the largest Lease that is read. An election's takes under a kilobyte.
 pub const MAX_LEASE: usize = 16 * 1024;
 
-pub const SPEC: u64 = 2;
+/// The key of the annotation that records a stretch. Its value is a [`Mark`].
+pub const ANNOTATION: &str = "kube-hush/stretched";
+
+/// The protobuf field number of a Lease's `spec`.
+pub const SPEC: u64 = super::protobuf::field::SPEC;
+/// The protobuf field number of `spec.holderIdentity`.
 pub const HOLDER: u64 = 1;
+/// The protobuf field number of `spec.leaseDurationSeconds`.
 pub const DURATION: u64 = 2;
+/// The protobuf field number of `spec.acquireTime`.
 pub const ACQUIRE_TIME: u64 = 3;
+/// The protobuf field number of `spec.renewTime`.
 pub const RENEW_TIME: u64 = 4;
+/// The protobuf field number of `spec.leaseTransitions`.
 pub const TRANSITIONS: u64 = 5;
 const STRATEGY: u64 = 6;
 const PREFERRED_HOLDER: u64 = 7;
-/// What the apiserver fills in when a write leaves it out.
-const STAMPS: [(&str, u64); 3] = [
-    ("uid", field::UID),
-    ("creationTimestamp", field::CREATION_TIMESTAMP),
-    ("managedFields", field::MANAGED_FIELDS),
-];
 
+/// A Lease, as a write sends it or as the apiserver shows it.
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub encoding: Encoding,
+    /// `metadata.resourceVersion`, if it is there and numeric.
     pub version: Option<ResourceVersion>,
-    /// Empty when nobody holds it.
+    /// `holderIdentity`. Empty when nobody holds the Lease.
     pub holder: String,
+    /// `leaseDurationSeconds`, or 0 when it is not set.
     pub seconds: u32,
-    /// `renewTime`, as its encoding spells it. Empty when there is none.
+    /// `renewTime`, as the encoding spells it. Empty when it is not set.
     pub renewed: Vec<u8>,
-    /// The control plane picks its holder.
+    /// It has a `strategy` or a `preferredHolder`, so the control plane picks its holder.
     pub is_coordinated: bool,
-    /// It has an `acquireTime` and `leaseTransitions`, which say that holders take turns.
+    /// It has `acquireTime` and `leaseTransitions`, which an election sets and a heartbeat does not.
     pub counts_terms: bool,
+    /// It has labels or `ownerReferences`, as the Lease of a shard's or a group's member does.
     pub has_labels_or_owners: bool,
-    /// Only if it is about the present duration.
+    /// The annotation of a stretch, if it names the Lease's present duration.
     pub mark: Option<Mark>,
-    /// About whatever duration.
+    /// It has a well-formed annotation of a stretch, whatever duration that names.
     pub has_mark_annotation: bool,
-    stamps: [Option<Digest>; 3],
-    /// Of all but the version, the holder, the duration, `renewTime`, the mark and the stamps.
-    rest: Digest,
+    server_fields: ServerFields,
+    /// A digest of all but the version, the holder, the duration, `renewTime`, the annotation of a
+    /// stretch and `server_fields`.
+    other_fields: Digest,
+}
+
+/// Digests of the metadata that the apiserver fills in when a write leaves it out.
+#[derive(Clone, Copy, Debug, Default)]
+struct ServerFields {
+    uid: Option<Digest>,
+    creation_timestamp: Option<Digest>,
+    managed_fields: Option<Digest>,
+}
+
+impl ServerFields {
+    /// Whether a write with these fields leaves the `stored` ones as they are.
+    fn keep(&self, stored: &Self) -> bool {
+        let is_kept = |sent: Option<Digest>, stored| sent.is_none() || sent == stored;
+        is_kept(self.uid, stored.uid)
+            && is_kept(self.creation_timestamp, stored.creation_timestamp)
+            && is_kept(self.managed_fields, stored.managed_fields)
+    }
 }
 
 impl Lease {
+    /// Reads the body of a write or of a reply.
     pub fn read(body: &[u8], encoding: Encoding) -> Result<Self, Unreadable> {
+        if body.len() > MAX_LEASE {
+            return Err(Unreadable);
+        }
         match encoding {
-            _ if body.len() > MAX_LEASE => Err(Unreadable),
-            Encoding::Json => Self::from_json(body),
-            Encoding::Protobuf => Self::from_protobuf(body),
+            Encoding::Json => json::read(body),
+            Encoding::Protobuf => protobuf::read(body),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
+    /// `leaseDurationSeconds` as a duration.
     pub fn duration(&self) -> Duration {
         Duration::from_secs(self.seconds.into())
     }
 
-    /// Stays the same for as long as one holder only renews it.
+    /// An id that stays the same for as long as one holder does nothing but renew the Lease.
     pub fn term(&self) -> Id {
-        Id::of((&self.holder, self.rest.as_bytes()))
+        Id::of((&self.holder, self.other_fields.as_bytes()))
     }
 
-    /// Whether they differ at most in version, holder, duration, `renewTime` and mark.
+    /// Whether both are the same Lease in the same encoding, with the same content apart from the
+    /// version, the holder, the duration, `renewTime` and the annotation of a stretch.
+    ///
+    /// Of the fields that the apiserver fills in, only the uid is compared, if both have one.
     pub fn has_same_rest(&self, other: &Self) -> bool {
-        let uids = self.stamps[0].zip(other.stamps[0]);
-        (self.encoding, self.rest) == (other.encoding, other.rest)
-            && uids.is_none_or(|(own, other)| own == other)
+        if let Some(uid) = self.server_fields.uid
+            && let Some(other_uid) = other.server_fields.uid
+            && uid != other_uid
+        {
+            return false;
+        }
+        self.encoding == other.encoding && self.other_fields == other.other_fields
     }
 
-    /// Whether writing it over `stored` names that version, and changes nothing but the time of
-    /// renewal and perhaps the duration.
+    /// Whether writing this Lease over `stored` is a renewal: it names the stored version, and
+    /// changes nothing but `renewTime` and perhaps the duration.
     pub fn renews(&self, stored: &Self) -> bool {
-        let mut stamps = self.stamps.iter().zip(&stored.stamps);
         !self.holder.is_empty()
             && !self.renewed.is_empty()
-            && (self.version, &self.holder) == (stored.version, &stored.holder)
+            && self.version == stored.version
+            && self.holder == stored.holder
             && self.has_same_rest(stored)
-            && stamps.all(|(own, stored)| own.is_none() || own == stored)
-    }
-
-    fn from_json(body: &[u8]) -> Result<Self, Unreadable> {
-        let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
-        let metadata = tree.get_mut("metadata").and_then(Value::as_object_mut);
-        let mark = metadata.and_then(|metadata| edit::replace_mark(metadata, None));
-        let mut take = |part: &str, name: &str| {
-            let members = tree.get_mut(part)?.as_object_mut()?;
-            members.retain(|_, value| !value.is_null());
-            members.remove(name)
-        };
-        let text = |value: Option<Value>| match value {
-            Some(Value::String(text)) => Ok(text),
-            Some(_) => Err(Unreadable),
-            None => Ok(String::new()),
-        };
-        let version = text(take("metadata", "resourceVersion"))?;
-        let renewed = text(take("spec", "renewTime"))?;
-        let holder = text(take("spec", "holderIdentity"))?;
-        let seconds = take("spec", "leaseDurationSeconds").map_or(Some(0), |it| it.as_u64());
-        let seconds = in_range(seconds)?;
-        let stamps = STAMPS.map(|(name, _)| take("metadata", name).as_ref().map(digest));
-        let has_another = |name: &str, usual: &str| {
-            let own = &tree[name];
-            !own.is_null() && own != "" && own != usual
-        };
-        if has_another("kind", "Lease")
-            || has_another("apiVersion", "coordination.k8s.io/v1")
-            || !renewed.is_empty() && !is_micro_time(&renewed)
-        {
-            return Err(Unreadable);
-        }
-        let members = tree.as_object_mut().ok_or(Unreadable)?;
-        members.retain(|name, _| name != "kind" && name != "apiVersion");
-        let spec = &tree["spec"];
-        Ok(Self {
-            encoding: Encoding::Json,
-            version: ResourceVersion::parse(version.as_bytes()).ok(),
-            holder,
-            seconds,
-            has_mark_annotation: mark.is_some(),
-            mark: mark.filter(|mark| mark.to == seconds),
-            counts_terms: spec
-                .get("acquireTime")
-                .and(spec.get("leaseTransitions"))
-                .is_some(),
-            has_labels_or_owners: ["labels", "ownerReferences"]
-                .iter()
-                .any(|name| tree["metadata"].get(name).is_some()),
-            renewed: renewed.into(),
-            is_coordinated: spec
-                .get("strategy")
-                .or(spec.get("preferredHolder"))
-                .is_some(),
-            stamps,
-            rest: digest(&tree),
-        })
-    }
-
-    fn from_protobuf(body: &[u8]) -> Result<Self, Unreadable> {
-        let envelope = Envelope::open(body)?;
-        if envelope.kind != "Lease" {
-            return Err(Unreadable);
-        }
-        let (mut rest, mut stamps) = (blake3::Hasher::new(), [None::<Digest>; 3]);
-        let (mut version, mut holder, mut renewed) = (None, "", &[][..]);
-        let (mut seconds, mut mark) = (0, None);
-        let mut others = Vec::new();
-        for part in protobuf::fields(envelope.message) {
-            let part = part?;
-            for it in protobuf::fields(part.value) {
-                let it = it?;
-                let stamp = STAMPS.iter().position(|(_, number)| *number == it.number);
-                match (part.number, it.number, stamp) {
-                    // Go writes the strings that are not set, and its releases differ in those.
-                    (field::METADATA, ..) if it.value.is_empty() => {}
-                    (field::METADATA, field::RESOURCE_VERSION, _) => {
-                        version = ResourceVersion::parse(it.value).ok()
-                    }
-                    (field::METADATA, _, Some(at)) => {
-                        let mut all = blake3::Hasher::new();
-                        stamps[at].inspect(|so_far| _ = all.update(so_far.as_bytes()));
-                        stamps[at] = Some(all.update(it.value).finalize());
-                    }
-                    (field::METADATA, ..) if is_mark(&it) => {
-                        mark = Mark::parse(find_text(it.value, field::VALUE)?)
-                    }
-                    (SPEC, HOLDER, _) => {
-                        holder = str::from_utf8(it.value).map_err(|_| Unreadable)?
-                    }
-                    (SPEC, DURATION, _) => {
-                        seconds = in_range(protobuf::varint(it.value)?.map(|(value, _)| value))?
-                    }
-                    (SPEC, RENEW_TIME, _) => renewed = it.value,
-                    (part, number, _) => {
-                        rest.update(&part.to_le_bytes()).update(it.encoded);
-                        others.push((part, number));
-                    }
-                }
-            }
-        }
-        let has = |part: u64, number: u64| others.contains(&(part, number));
-        Ok(Self {
-            encoding: Encoding::Protobuf,
-            version,
-            holder: holder.into(),
-            seconds,
-            renewed: renewed.into(),
-            is_coordinated: has(SPEC, STRATEGY) || has(SPEC, PREFERRED_HOLDER),
-            counts_terms: has(SPEC, ACQUIRE_TIME) && has(SPEC, TRANSITIONS),
-            has_labels_or_owners: has(field::METADATA, field::LABELS)
-                || has(field::METADATA, field::OWNER_REFERENCES),
-            has_mark_annotation: mark.is_some(),
-            mark: mark.filter(|mark| mark.to == seconds),
-            stamps,
-            rest: rest.finalize(),
-        })
+            && self.server_fields.keep(&stored.server_fields)
     }
 }
 
-/// For a field of the metadata.
-fn is_mark(it: &Field<'_>) -> bool {
-    it.number == field::ANNOTATIONS && find_text(it.value, field::KEY) == Ok(ANNOTATION)
-}
-
-/// The apiserver refuses a time that lacks exactly six decimals.
-fn is_micro_time(text: &str) -> bool {
-    let decimals = text.split_once('.').map(|(_, rest)| rest.bytes());
-    decimals.is_some_and(|rest| rest.take_while(u8::is_ascii_digit).count() == 6)
-        && OffsetDateTime::parse(text, &Rfc3339).is_ok()
-}
-
-/// The field is a signed 32-bit number.
-fn in_range(seconds: Option<u64>) -> Result<u32, Unreadable> {
-    let seconds = seconds.and_then(|seconds| i32::try_from(seconds).ok());
-    seconds.map(i32::cast_unsigned).ok_or(Unreadable)
-}
-
-fn digest(tree: &Value) -> Digest {
-    let text = tree.to_string().into_bytes();
-    blake3::hash(&json::canonical(&text).unwrap_or(text))
+/// Checks a `leaseDurationSeconds`, which is a signed number of 32 bits.
+fn checked_seconds(seconds: u64) -> Result<u32, Unreadable> {
+    let seconds = i32::try_from(seconds).map_err(|_| Unreadable)?;
+    Ok(seconds.cast_unsigned())
 }

@@ -1,157 +1,233 @@
-//! The JSON list reader.
+//! Reading a list or a table in JSON.
+//!
+//! The apiserver orders a list's members in two ways:
+//!
+//! ```text
+//! built-in kinds   {"kind":"PodList","apiVersion":…,"metadata":{…},"items":[…]}
+//! custom kinds     {"apiVersion":…,"items":[…],"kind":"ThingList","metadata":{…}}
+//! ```
+//!
+//! So the metadata may come last. The items of a custom kind name their own type, and those of a
+//! built-in kind don't. A table has `rows` in place of `items`.
+//!
+//! Each item is cut out and emitted. What remains is the list's outline, such as
+//! `{"kind":"PodList","metadata":{…},"items":[]}`. That is small, so it is collected and then parsed.
 
 use serde::Deserialize;
 
-use super::{Emit, ListEnd, Listed, hold};
+use super::{Emit, ListEnd, Listed};
 use crate::api::{
-    ResourceVersion, Unreadable,
-    json::{
-        Scanner, {self},
-    },
+    MAX_OBJECT, ResourceVersion, Unreadable,
+    buffer::append_within,
+    json::{self, Scanner},
     media::Encoding,
     object::{Object, Origin, Shape},
 };
 
-/// The list without its items is small, so it is collected and parsed as a whole.
+/// The size in bytes of the largest outline that is read.
 const MAX_OUTLINE: usize = 256 * 1024;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    /// In the list's own members.
-    Outline,
-    /// In the array of items or rows, between two of them.
-    Between,
-    Item,
+/// Where in the list the next byte is.
+#[derive(Clone, Copy)]
+enum Position {
+    /// Outside the array of items.
+    InOutline,
+    /// In the array of items, before or after an item.
+    BetweenItems,
+    /// In an item that has begun in an earlier chunk.
+    InItem,
+    /// After the list's closing brace.
     Ended,
 }
 
-pub struct Reader {
+/// What the array holds.
+#[derive(Clone, Copy)]
+enum Elements {
+    /// Objects, which have this shape unless they name their own type.
+    Items(Shape),
+    TableRows,
+}
+
+/// The state of reading one list in JSON.
+pub struct JsonListReader {
     origin: Origin,
-    place: Place,
-    outline: Vec<u8>,
-    /// Nesting within the outline, which is followed byte by byte.
-    depth: usize,
-    in_string: bool,
-    escaping: bool,
-    shape: Shape,
-    is_table: bool,
+    position: Position,
+    outline: Outline,
+    elements: Elements,
+    /// Finds the end of the current item.
     scanner: Scanner,
+    /// The part of the current item that came in earlier chunks.
     partial_item: Vec<u8>,
 }
 
-#[derive(Deserialize)]
-struct Outline {
-    metadata: Metadata,
-    #[serde(alias = "rows", deserialize_with = "Option::deserialize")]
-    #[serde(rename = "items")]
-    _items: Option<[(); 0]>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    resource_version: String,
-    r#continue: String,
-}
-
-impl Reader {
-    pub fn new(origin: Origin) -> Self {
+impl JsonListReader {
+    pub(super) fn new(origin: Origin) -> Self {
         Self {
             origin,
-            place: Place::Outline,
-            outline: Vec::new(),
-            depth: 0,
-            in_string: false,
-            escaping: false,
-            shape: Shape::Other,
-            is_table: false,
+            position: Position::InOutline,
+            outline: Outline::default(),
+            elements: Elements::Items(Shape::Other),
             scanner: Scanner::default(),
             partial_item: Vec::new(),
         }
     }
 
-    pub fn held(&self) -> usize {
-        self.outline.capacity() + self.partial_item.capacity()
+    pub(super) fn held(&self) -> usize {
+        self.outline.text.capacity() + self.partial_item.capacity()
     }
 
-    pub fn feed(&mut self, mut chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
+    pub(super) fn feed(&mut self, mut chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
         while let Some(&byte) = chunk.first() {
-            let mut used = 1;
-            match (self.place, byte) {
-                (Place::Item, _) | (Place::Between, b'{') => used = self.item(chunk, emit)?,
-                (Place::Outline, _) | (Place::Between, b']') => self.outline(byte, emit)?,
-                (Place::Between, b',') | (_, b' ' | b'\n' | b'\r' | b'\t') => {}
+            let used = match (self.position, byte) {
+                (Position::InItem, _) | (Position::BetweenItems, b'{') => {
+                    self.read_item(chunk, emit)?
+                }
+                (Position::InOutline, _) | (Position::BetweenItems, b']') => {
+                    self.read_outline(byte, emit)?;
+                    1
+                }
+                (Position::BetweenItems, b',') | (_, b' ' | b'\n' | b'\r' | b'\t') => 1,
                 _ => return Err(Unreadable),
-            }
+            };
             chunk = &chunk[used..];
         }
         Ok(())
     }
 
-    /// Returns how much of `chunk` belongs to the current item.
-    fn item(&mut self, chunk: &[u8], emit: Emit<'_>) -> Result<usize, Unreadable> {
+    /// Reads the part of `chunk` that belongs to the current item, and returns its length.
+    fn read_item(&mut self, chunk: &[u8], emit: Emit<'_>) -> Result<usize, Unreadable> {
         let Some(end) = self.scanner.feed(chunk) else {
-            self.place = Place::Item;
-            return hold(&mut self.partial_item, chunk).map(|()| chunk.len());
+            self.position = Position::InItem;
+            append_within(&mut self.partial_item, chunk, MAX_OBJECT)?;
+            return Ok(chunk.len());
         };
-        let mut item = &chunk[..end];
-        if !self.partial_item.is_empty() {
-            hold(&mut self.partial_item, item)?;
-            item = &self.partial_item;
-        }
-        emit(Listed::Item(match self.is_table {
-            true => Object::row(item, &self.origin)?,
-            false => Object::item(item, Encoding::Json, self.shape, &self.origin)?,
-        }));
+        let text = if self.partial_item.is_empty() {
+            &chunk[..end]
+        } else {
+            append_within(&mut self.partial_item, &chunk[..end], MAX_OBJECT)?;
+            &self.partial_item
+        };
+        let object = match self.elements {
+            Elements::Items(shape) => Object::item(text, Encoding::Json, shape, &self.origin)?,
+            Elements::TableRows => Object::row(text, &self.origin)?,
+        };
+        emit(Listed::Item(object));
         self.partial_item.clear();
-        self.place = Place::Between;
+        self.position = Position::BetweenItems;
         Ok(end)
     }
 
-    fn outline(&mut self, byte: u8, emit: Emit<'_>) -> Result<(), Unreadable> {
-        self.place = Place::Outline;
-        if byte.is_ascii_whitespace() && !self.in_string {
-            return Ok(());
-        }
-        self.outline.push(byte);
-        match byte {
-            _ if self.outline.len() > MAX_OUTLINE || self.outline[0] != b'{' => {
-                return Err(Unreadable);
+    fn read_outline(&mut self, byte: u8, emit: Emit<'_>) -> Result<(), Unreadable> {
+        match self.outline.push(byte)? {
+            OutlineProgress::GoesOn => self.position = Position::InOutline,
+            OutlineProgress::ArrayOpened(elements) => {
+                self.elements = elements;
+                self.position = Position::BetweenItems;
             }
-            _ if self.escaping => self.escaping = false,
+            OutlineProgress::Complete => {
+                emit(Listed::End(self.outline.parse()?));
+                self.position = Position::Ended;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The list without its items and without white space, collected byte by byte.
+#[derive(Default)]
+struct Outline {
+    text: Vec<u8>,
+    /// How many brackets are open. The list's own members are at depth 1.
+    depth: usize,
+    in_string: bool,
+    /// The last byte was a backslash that escapes the next.
+    escaping: bool,
+}
+
+/// What one more byte has done to the outline.
+enum OutlineProgress {
+    GoesOn,
+    /// The byte has opened the array of items or rows.
+    ArrayOpened(Elements),
+    /// The byte has closed the list.
+    Complete,
+}
+
+impl Outline {
+    fn push(&mut self, byte: u8) -> Result<OutlineProgress, Unreadable> {
+        if byte.is_ascii_whitespace() && !self.in_string {
+            return Ok(OutlineProgress::GoesOn);
+        }
+        self.text.push(byte);
+        if self.text.len() > MAX_OUTLINE || !self.text.starts_with(b"{") {
+            return Err(Unreadable);
+        }
+        if self.escaping {
+            self.escaping = false;
+            return Ok(OutlineProgress::GoesOn);
+        }
+        match byte {
             b'\\' => self.escaping = true,
             b'"' => self.in_string = !self.in_string,
             _ if self.in_string => {}
-            b'{' | b'[' => self.open(),
+            b'{' | b'[' => {
+                self.depth += 1;
+                if let Some(elements) = self.opened_array() {
+                    return Ok(OutlineProgress::ArrayOpened(elements));
+                }
+            }
             b'}' | b']' if self.depth > 1 => self.depth -= 1,
-            b'}' | b']' => self.end(emit)?,
+            b'}' | b']' => return Ok(OutlineProgress::Complete),
             _ => {}
         }
-        Ok(())
+        Ok(OutlineProgress::GoesOn)
     }
 
-    fn open(&mut self) {
-        self.depth += 1;
-        let has_rows = self.outline.ends_with(br#""rows":["#);
-        if self.depth == 2 && (has_rows || self.outline.ends_with(br#""items":["#)) {
-            // Built-in kinds name the list's kind first. Custom ones name each item's.
-            let kind = json::Members::find(&self.outline, b"kind").ok().flatten();
-            let kind = kind.and_then(|text| json::string(json::value(text).ok()?).ok());
-            self.shape = Shape::of_items(&kind.unwrap_or_default());
-            self.is_table = has_rows;
-            self.place = Place::Between;
+    /// What the array holds, if the last byte has opened the list's own `items` or `rows`.
+    fn opened_array(&self) -> Option<Elements> {
+        if self.depth != 2 {
+            None
+        } else if self.text.ends_with(br#""rows":["#) {
+            Some(Elements::TableRows)
+        } else if self.text.ends_with(br#""items":["#) {
+            Some(Elements::Items(self.shape_of_items()))
+        } else {
+            None
         }
     }
 
-    fn end(&mut self, emit: Emit<'_>) -> Result<(), Unreadable> {
-        let Outline { metadata, .. } =
-            serde_json::from_slice(&self.outline).map_err(|_| Unreadable)?;
-        let version = ResourceVersion::parse(metadata.resource_version.as_bytes()).ok();
-        emit(Listed::End(ListEnd {
-            version,
-            next_page: metadata.r#continue,
-        }));
-        self.place = Place::Ended;
-        Ok(())
+    fn shape_of_items(&self) -> Shape {
+        match json::string_member(&self.text, b"kind") {
+            Ok(Some(kind)) => Shape::of_items(&kind),
+            // A list of a custom kind has not named its kind yet. Each of its items names its own.
+            Ok(None) | Err(Unreadable) => Shape::Other,
+        }
     }
+
+    /// Reads the complete outline.
+    fn parse(&self) -> Result<ListEnd, Unreadable> {
+        let list: EmptyList = serde_json::from_slice(&self.text).map_err(|_| Unreadable)?;
+        Ok(ListEnd {
+            version: ResourceVersion::parse(list.metadata.resource_version.as_bytes()).ok(),
+            next_page: list.metadata.r#continue,
+        })
+    }
+}
+
+/// What a complete outline must look like.
+#[derive(Deserialize)]
+struct EmptyList {
+    metadata: ListMetadata,
+    /// This must be there, so that no other object passes for an empty list. It may be `null` or
+    /// `[]`. Without `deserialize_with`, serde would take a missing field for `None`.
+    #[serde(rename = "items", alias = "rows")]
+    #[serde(deserialize_with = "Option::deserialize")]
+    _items: Option<[(); 0]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListMetadata {
+    resource_version: String,
+    r#continue: String,
 }

@@ -1,49 +1,72 @@
-//! Reading a list or a table as it streams past, holding at most one item.
+//! Reading a list or a table while it streams past.
+//!
+//! A list can be far larger than the sidecar's memory. Its metadata holds the list's version and,
+//! if the list is paged, a `continue` token for the next page.
+//!
+//! # Invariants
+//!
+//! - At most one item is kept in memory, and only if it spans chunks.
+//! - The result does not depend on where the network has cut the chunks.
+//! - Each item, and the list's end, is emitted by the call that is fed its last byte. So a caller
+//!   can take it in before the client could act on it.
+//!
+//! Start with [`ListReader`]. `json.rs` and `protobuf.rs` each have a state machine behind it.
 
 mod json;
 mod protobuf;
 
+use json::JsonListReader;
+use protobuf::ProtobufListReader;
+
 use super::{
-    MAX_OBJECT, ResourceVersion, Unreadable, keep,
+    ResourceVersion, Unreadable,
     media::Encoding,
     object::{Object, Origin},
 };
 
+/// What a list's metadata says.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct ListEnd {
+    /// The list's `resourceVersion`, if it is there and numeric.
     pub version: Option<ResourceVersion>,
-    /// The token for the next page; empty on the last.
+    /// The `continue` token that asks for the next page. Empty on the last page.
     pub next_page: String,
 }
 
+/// What a [`ListReader`] has found.
 #[derive(Debug)]
 pub enum Listed<'a> {
+    /// An item of a list, or the object in a table's row.
     Item(Object<'a>),
-    /// Emitted as soon as a client could tell that no item follows.
+    /// The list's end, emitted as soon as a client could tell that no item follows.
     End(ListEnd),
 }
 
+/// Takes what a reader finds.
 type Emit<'e> = &'e mut dyn FnMut(Listed<'_>);
 
+/// Reads one list, or one page of a list, from a body that is not compressed.
 pub enum ListReader {
-    Json(json::Reader),
-    Protobuf(protobuf::Reader),
+    Json(JsonListReader),
+    Protobuf(ProtobufListReader),
 }
 
 impl ListReader {
+    /// A reader for `encoding`. Fails for YAML, which can't be read in pieces.
     pub fn new(encoding: Encoding, origin: Origin) -> Result<Self, Unreadable> {
         match encoding {
             Encoding::Json => Ok(Self::json(origin)),
-            Encoding::Protobuf => Ok(Self::Protobuf(protobuf::Reader::new(origin))),
+            Encoding::Protobuf => Ok(Self::Protobuf(ProtobufListReader::new(origin))),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
+    /// A reader for JSON.
     pub fn json(origin: Origin) -> Self {
-        Self::Json(json::Reader::new(origin))
+        Self::Json(JsonListReader::new(origin))
     }
 
-    /// The memory that it keeps between two chunks.
+    /// The bytes of memory that are kept between two chunks.
     pub fn held(&self) -> usize {
         match self {
             Self::Json(reader) => reader.held(),
@@ -51,15 +74,13 @@ impl ListReader {
         }
     }
 
-    /// After an error the stream's position is lost.
+    /// Calls `emit` with each item that `chunk` completes, and at last with the list's end.
+    ///
+    /// After an error the position in the list is lost, and nothing more may be fed.
     pub fn feed(&mut self, chunk: &[u8], emit: Emit<'_>) -> Result<(), Unreadable> {
         match self {
             Self::Json(reader) => reader.feed(chunk, emit),
             Self::Protobuf(reader) => reader.feed(chunk, emit),
         }
     }
-}
-
-fn hold(partial: &mut Vec<u8>, bytes: &[u8]) -> Result<(), Unreadable> {
-    keep(partial, bytes, MAX_OBJECT)
 }

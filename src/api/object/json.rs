@@ -1,221 +1,209 @@
-//! An object's facts, from JSON.
+//! Reading an object's fields from JSON.
+//!
+//! The apiserver writes `apiVersion` and `kind` before `metadata`. So an object is identified
+//! without reading on to its spec or its status.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::UNIX_EPOCH};
 
 use super::{
-    Digests, META_GROUP, METADATA_TYPE, Manager, Object, Origin, Revision, Shape, Shown, Wire,
-    digest::{Digester, Part},
+    Content, Manager, Object, Origin, ReplyBody, Revision, Shape, Shown,
+    form::{META_GROUP_PREFIX, METADATA_API_VERSION, METADATA_KIND},
 };
 use crate::api::{
     ResourceVersion, Unreadable,
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     media::Encoding,
     selector::Labels,
 };
 
-/// Both slices start at an opening brace and may run on past its end.
-#[derive(Clone, Copy, Debug)]
-pub struct Content<'a> {
-    object: &'a [u8],
-    metadata: &'a [u8],
-}
-
-/// The type, which the apiserver writes before the metadata, and where the metadata starts.
-struct Head<'a> {
-    api_version: Cow<'a, str>,
-    kind: Cow<'a, str>,
-    content: Content<'a>,
-}
-
-fn head(object: &[u8]) -> Result<Head<'_>, Unreadable> {
-    let (mut api_version, mut kind) = (Cow::default(), Cow::default());
-    let mut members = Members::of(object)?;
-    loop {
-        match members.key()?.ok_or(Unreadable)? {
-            b"apiVersion" => api_version = json::string(members.value()?)?,
-            b"kind" => kind = json::string(members.value()?)?,
-            b"metadata" => break,
-            _ => drop(members.value()?),
-        }
+/// Reads a reply's body or an event's object.
+pub(super) fn read_object_or_table<'a>(
+    text: &'a [u8],
+    origin: &Origin,
+) -> Result<Shown<'a>, Unreadable> {
+    let head = Head::read(text)?;
+    // A custom resource may be called Table too.
+    let is_table = head.kind == "Table" && head.api_version.starts_with(META_GROUP_PREFIX);
+    if !is_table {
+        let object = head.into_object(origin, ReplyBody::JsonLine)?;
+        return Ok(Shown::Object(object));
     }
-    let content = Content {
-        object: object.trim_ascii_start(),
-        metadata: members.unskipped(),
-    };
-    Ok(Head {
-        api_version,
-        kind,
-        content,
-    })
+    let mut objects = Vec::new();
+    for row in json::elements(Members::require(text, b"rows")?)? {
+        objects.push(read_row(row, origin)?);
+    }
+    Ok(Shown::Table(objects))
+}
+
+/// Reads a list's item. `shape` counts only if the item does not name its own kind.
+pub(super) fn read_item<'a>(
+    text: &'a [u8],
+    shape: Shape,
+    origin: &Origin,
+) -> Result<Object<'a>, Unreadable> {
+    let head = Head::read(text)?;
+    let names_its_kind = !head.kind.is_empty();
+    let mut object = head.into_object(origin, ReplyBody::Unavailable)?;
+    if !names_its_kind {
+        object.form = origin.form_of_item(Encoding::Json, shape);
+    }
+    Ok(object)
+}
+
+/// Reads the object in a table's row.
+pub(super) fn read_row<'a>(row: &'a [u8], origin: &Origin) -> Result<Object<'a>, Unreadable> {
+    read_item(Members::require(row, b"object")?, Shape::Other, origin)
+}
+
+/// What an object says up to the start of its metadata.
+struct Head<'a> {
+    /// Empty if the object does not name it.
+    api_version: Cow<'a, str>,
+    /// Empty if the object does not name it.
+    kind: Cow<'a, str>,
+    content: JsonObject<'a>,
 }
 
 impl<'a> Head<'a> {
-    fn into_object(self, origin: &Origin, wire: Wire<'a>) -> Result<Object<'a>, Unreadable> {
-        let (mut name, mut namespace) = (None, None);
+    fn read(object: &'a [u8]) -> Result<Self, Unreadable> {
+        let mut api_version = Cow::Borrowed("");
+        let mut kind = Cow::Borrowed("");
+        let mut members = Members::of(object)?;
+        loop {
+            match members.key()? {
+                Some(b"apiVersion") => api_version = json::string(members.value()?)?,
+                Some(b"kind") => kind = json::string(members.value()?)?,
+                Some(b"metadata") => break,
+                Some(_) => members.skip_value()?,
+                None => return Err(Unreadable),
+            }
+        }
+        Ok(Self {
+            api_version,
+            kind,
+            content: JsonObject {
+                object: object.trim_ascii_start(),
+                metadata: members.unskipped(),
+            },
+        })
+    }
+
+    /// Reads on into the metadata, until it has the name and the namespace.
+    fn into_object(
+        self,
+        origin: &Origin,
+        reply_body: ReplyBody<'a>,
+    ) -> Result<Object<'a>, Unreadable> {
+        let mut name = None;
+        let mut namespace = None;
         let mut members = Members::of(self.content.metadata)?;
-        while (name.is_none() || namespace.is_none())
-            && let Some(key) = members.key()?
-        {
-            let value = members.value()?;
+        while let Some(key) = members.key()? {
             match key {
-                b"name" => name = Some(json::string(value)?),
-                b"namespace" => namespace = Some(json::string(value)?),
-                _ => {}
+                b"name" => name = Some(json::string(members.value()?)?),
+                b"namespace" => namespace = Some(json::string(members.value()?)?),
+                _ => members.skip_value()?,
+            }
+            if name.is_some() && namespace.is_some() {
+                break;
             }
         }
         Ok(Object {
             name: name.ok_or(Unreadable)?,
             namespace: namespace.unwrap_or_default(),
             form: origin.form_of_type(Encoding::Json, &self.api_version, &self.kind),
-            content: super::Content::Json(self.content),
-            wire,
+            content: Content::Json(self.content),
+            reply_body,
         })
     }
 }
 
-pub fn shown<'a>(text: &'a [u8], origin: &Origin) -> Result<Shown<'a>, Unreadable> {
-    let head = head(text)?;
-    if head.kind != "Table" || !head.api_version.starts_with(META_GROUP) {
-        return head.into_object(origin, Wire::Line).map(Shown::Object);
-    }
-    let rows = json::elements(Members::find(text, b"rows")?.ok_or(Unreadable)?)?;
-    rows.into_iter()
-        .map(|text| row(text, origin))
-        .collect::<Result<_, _>>()
-        .map(Shown::Table)
+/// An object's text. Both slices start at an opening brace, and may run on past the closing one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct JsonObject<'a> {
+    pub(super) object: &'a [u8],
+    metadata: &'a [u8],
 }
 
-pub fn item<'a>(text: &'a [u8], shape: Shape, origin: &Origin) -> Result<Object<'a>, Unreadable> {
-    let head = head(text)?;
-    let is_typed = !head.kind.is_empty();
-    let mut object = head.into_object(origin, Wire::Incomplete)?;
-    if !is_typed {
-        object.form = origin.form_of_item(Encoding::Json, shape);
-    }
-    Ok(object)
-}
-
-pub fn row<'a>(text: &'a [u8], origin: &Origin) -> Result<Object<'a>, Unreadable> {
-    item(
-        Members::find(text, b"object")?.ok_or(Unreadable)?,
-        Shape::Other,
-        origin,
-    )
-}
-
-fn text_member<'a>(object: &'a [u8], name: &[u8]) -> Result<Cow<'a, str>, Unreadable> {
-    Members::find(object, name)?.map_or(Ok(Cow::default()), |text| json::string(json::value(text)?))
-}
-
-impl<'a> Content<'a> {
-    pub fn revision(self) -> Result<Revision, Unreadable> {
-        let (mut version, mut deleting) = (Err(Unreadable), false);
-        Members::each(self.metadata, |key, value| {
+impl<'a> JsonObject<'a> {
+    pub(super) fn revision(self) -> Result<Revision, Unreadable> {
+        let mut version = None;
+        let mut deleting = false;
+        let mut members = Members::of(self.metadata)?;
+        while let Some(key) = members.key()? {
             match key {
-                b"resourceVersion" => {
-                    version = ResourceVersion::parse(json::string(value)?.as_bytes())
-                }
-                b"deletionTimestamp" => deleting = value != b"null",
-                _ => {}
+                b"resourceVersion" => version = Some(json::string(members.value()?)?),
+                b"deletionTimestamp" => deleting = members.value()? != b"null",
+                _ => members.skip_value()?,
             }
-            Ok(())
-        })?;
+        }
+        let version = version.ok_or(Unreadable)?;
         Ok(Revision {
-            version: version?,
+            version: ResourceVersion::parse(version.as_bytes())?,
             deleting,
         })
     }
 
-    pub fn digests(self) -> Result<Digests, Unreadable> {
-        let mut digester = Digester::default();
-        let mut members = Members::of(self.object)?;
-        while let Some(key) = members.key()? {
-            match key {
-                // List items lack these.
-                b"apiVersion" | b"kind" => drop(members.value()?),
-                b"metadata" => digest_metadata(&mut members, &mut digester)?,
-                b"status" => digester.add(Part::Status, &[members.value()?]),
-                _ => digester.add(Part::Main, &[b"\"", key, b"\"", members.value()?]),
-            }
-        }
-        Ok(digester.finish())
+    /// Empty if the object has no uid.
+    pub(super) fn uid(self) -> Result<Cow<'a, str>, Unreadable> {
+        string_or_empty(self.metadata, b"uid")
     }
 
-    pub fn uid(self) -> Result<Cow<'a, str>, Unreadable> {
-        text_member(self.metadata, b"uid")
+    /// `metadata.generation`, as it is written.
+    pub(super) fn generation(self) -> Result<String, Unreadable> {
+        let number = json::value(Members::require(self.metadata, b"generation")?)?;
+        Ok(String::from_utf8_lossy(number).into_owned())
     }
 
-    pub fn generation(self) -> Result<[String; 2], Unreadable> {
-        let number = json::value(Members::find(self.metadata, b"generation")?.ok_or(Unreadable)?)?;
-        Ok([self.uid()?.into(), String::from_utf8_lossy(number).into()])
-    }
-
-    pub fn labels(self) -> Result<Labels, Unreadable> {
+    pub(super) fn labels(self) -> Result<Labels, Unreadable> {
         let mut labels = Labels::default();
-        if let Some(text) = Members::find(self.metadata, b"labels")? {
-            Members::each(text, |key, value| {
-                labels.add(
-                    str::from_utf8(key).map_err(|_| Unreadable)?,
-                    &json::string(value)?,
-                );
-                Ok(())
-            })?;
-        }
+        let Some(text) = Members::find(self.metadata, b"labels")? else {
+            return Ok(labels);
+        };
+        Members::each(text, |key, value| {
+            let key = str::from_utf8(key).map_err(|_| Unreadable)?;
+            labels.add(key, &json::string(value)?);
+            Ok(())
+        })?;
         Ok(labels)
     }
 
-    pub fn managers(self) -> Result<Vec<Manager>, Unreadable> {
-        let entries = Members::find(self.metadata, b"managedFields")?.ok_or(Unreadable)?;
-        let manager = |entry| {
-            let time = humantime::parse_rfc3339(&text_member(entry, b"time")?).ok();
-            let age = time.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-            Ok(Manager::new(
-                &text_member(entry, b"manager")?,
-                text_member(entry, b"subresource")?.as_bytes(),
-                age.unwrap_or_default().as_secs(),
-                entry,
-            ))
-        };
-        json::elements(entries)?.into_iter().map(manager).collect()
+    pub(super) fn managers(self) -> Result<Vec<Manager>, Unreadable> {
+        let entries = json::elements(Members::require(self.metadata, b"managedFields")?)?;
+        entries.into_iter().map(read_manager).collect()
     }
 
-    pub fn line(self) -> Result<Vec<u8>, Unreadable> {
+    /// The object and a newline, as the apiserver writes a reply.
+    pub(super) fn line(self) -> Result<Vec<u8>, Unreadable> {
         Ok([json::value(self.object)?, b"\n"].concat())
     }
 
-    pub fn metadata_reply(self) -> Result<Vec<u8>, Unreadable> {
-        let (api_version, kind) = METADATA_TYPE;
-        let head = format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#);
+    /// The reply that the apiserver gives when it is asked for the object's metadata only.
+    pub(super) fn metadata_reply(self) -> Result<Vec<u8>, Unreadable> {
+        let head = format!(
+            r#"{{"kind":"{METADATA_KIND}","apiVersion":"{METADATA_API_VERSION}","metadata":"#
+        );
         Ok([head.as_bytes(), json::value(self.metadata)?, b"}\n"].concat())
     }
 }
 
-fn digest_metadata(object: &mut Members<'_>, digester: &mut Digester) -> Result<(), Unreadable> {
-    object.descend(|key, metadata| match key {
-        b"resourceVersion" => metadata.value().map(drop),
-        b"managedFields" => metadata.elements(|entries| digest_manager(entries, digester)),
-        _ => metadata
-            .value()
-            .map(|value| digester.add(Part::Main, &[b".\"", key, b"\"", value])),
-    })
+fn read_manager(entry: &[u8]) -> Result<Manager, Unreadable> {
+    let name = string_or_empty(entry, b"manager")?;
+    let subresource = string_or_empty(entry, b"subresource")?;
+    let time = string_or_empty(entry, b"time")?;
+    let written_at = seconds_since_1970(&time).unwrap_or_default();
+    Ok(Manager::new(
+        &name,
+        subresource.as_bytes(),
+        written_at,
+        entry,
+    ))
 }
 
-fn digest_manager(entries: &mut Members<'_>, digester: &mut Digester) -> Result<(), Unreadable> {
-    let (mut timeless, mut subresource) = (Vec::with_capacity(1024), Cow::default());
-    entries.descend(|key, entry| {
-        let value = entry.value()?;
-        if key == b"subresource" {
-            subresource = json::string(value)?;
-        }
-        if key != b"time" {
-            for piece in [b"\"", key, b"\"", value] {
-                timeless.extend_from_slice(piece);
-            }
-        }
-        Ok(())
-    })?;
-    digester.add_manager(&subresource, timeless);
-    Ok(())
+fn seconds_since_1970(rfc3339: &str) -> Option<u64> {
+    let time = humantime::parse_rfc3339(rfc3339).ok()?;
+    Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs())
+}
+
+fn string_or_empty<'a>(object: &'a [u8], name: &[u8]) -> Result<Cow<'a, str>, Unreadable> {
+    Ok(json::string_member(object, name)?.unwrap_or_default())
 }

@@ -1,95 +1,91 @@
-//! One object, as a reply, a list or a watch shows it. Each fact is read only when asked for.
+//! One object, as a reply, a list or a watch event shows it.
+//!
+//! The apiserver shows one stored object in many forms: at several API versions, in three
+//! encodings, whole, as metadata only, or as a table's row. A watch event holds the same object as
+//! a write's reply at that API version. A list item of a built-in kind lacks `apiVersion` and `kind`.
+//!
+//! # Invariants
+//!
+//! - An [`Object`] borrows the bytes that it came in. Only its name, namespace and form are read at
+//!   once, and every other field when it is asked for.
+//! - Only objects of the same [`Form`] may be compared, since another form may hide a field.
+//!
+//! Start with [`Object`]. `digest.rs` decides when two objects are in the same state, and `form.rs`
+//! when they have the same form. `json.rs` and `protobuf.rs` read the other fields.
 
+mod buffered_hasher;
 mod digest;
 mod form;
 mod json;
+mod manager;
 mod protobuf;
 
-use std::{borrow::Cow, hash::BuildHasher};
+use std::{borrow::Cow, cmp::Reverse};
 
 pub use digest::{Difference, Digest, Digests};
 pub use form::{Form, Origin, Shape};
+use json::JsonObject;
+pub use manager::Manager;
+use protobuf::ProtobufObject;
 
 use super::{ResourceVersion, Unreadable, media::Encoding, selector::Labels};
 
-const META_GROUP: &str = "meta.k8s.io/";
-const METADATA_TYPE: (&str, &str) = ("meta.k8s.io/v1", "PartialObjectMetadata");
-
+/// An object's version, and whether the object is being deleted.
 #[derive(Clone, Copy, Debug)]
 pub struct Revision {
     pub version: ResourceVersion,
-    /// It has a `deletionTimestamp`.
+    /// The object has a `deletionTimestamp`.
     pub deleting: bool,
 }
 
-#[derive(Debug)]
-pub struct Manager {
-    pub name: String,
-    pub is_of_status: bool,
-    /// Through `/status` it can also set annotations, as the Deployment controller does.
-    pub owns_metadata: bool,
-    /// In seconds since 1970.
-    pub written_at: u64,
-    /// Of its whole entry.
-    pub digest: u32,
-}
-
-impl Manager {
-    /// Both encodings spell the owned fields as JSON.
-    fn new(name: &str, subresource: &[u8], written_at: u64, entry: &[u8]) -> Self {
-        let is_of_status = subresource == b"status";
-        Self {
-            name: name.into(),
-            is_of_status,
-            owns_metadata: is_of_status && memchr::memmem::find(entry, b"f:metadata").is_some(),
-            written_at,
-            digest: foldhash::quality::FixedState::default().hash_one(entry) as u32,
-        }
-    }
-}
-
-/// The bytes that facts are read from.
-#[derive(Clone, Copy, Debug)]
-enum Content<'a> {
-    Json(json::Content<'a>),
-    Protobuf(protobuf::Content<'a>),
-}
-
-/// Whether, and how, the object can be sent again as a reply.
-#[derive(Clone, Copy, Debug)]
-enum Wire<'a> {
-    /// A list item lacks its type.
-    Incomplete,
-    /// The JSON content, on a line of its own.
-    Line,
-    Exactly(&'a [u8]),
-}
-
+/// One object of any kind, in the bytes that it came in.
 #[derive(Clone, Debug)]
 pub struct Object<'a> {
     pub name: Cow<'a, str>,
+    /// Empty for a cluster-scoped object.
     pub namespace: Cow<'a, str>,
     pub form: Form,
     content: Content<'a>,
-    wire: Wire<'a>,
+    reply_body: ReplyBody<'a>,
+}
+
+/// The bytes that an object's fields are read from.
+#[derive(Clone, Copy, Debug)]
+enum Content<'a> {
+    Json(JsonObject<'a>),
+    Protobuf(ProtobufObject<'a>),
+}
+
+/// How to get the body of a reply that shows the object in its own form.
+#[derive(Clone, Copy, Debug)]
+enum ReplyBody<'a> {
+    /// There is no way: the object is a list item, which may lack its type.
+    Unavailable,
+    /// The body is the JSON content and a newline.
+    JsonLine,
+    /// The body is these bytes.
+    Bytes(&'a [u8]),
 }
 
 /// What a reply or a watch event holds.
 #[derive(Debug)]
 pub enum Shown<'a> {
     Object(Object<'a>),
+    /// The objects in the rows of a `meta.k8s.io` Table, which is what `kubectl get` asks for.
     Table(Vec<Object<'a>>),
 }
 
 impl<'a> Shown<'a> {
+    /// Reads a reply's body or an event's object. YAML must be converted to JSON first.
     pub fn read(bytes: &'a [u8], encoding: Encoding, origin: &Origin) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => json::shown(bytes, origin),
-            Encoding::Protobuf => protobuf::enveloped(bytes, origin).map(Self::Object),
+            Encoding::Json => json::read_object_or_table(bytes, origin),
+            Encoding::Protobuf => protobuf::read_enveloped(bytes, origin).map(Self::Object),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
+    /// The one object, or the object of each row.
     pub fn objects(&self) -> &[Object<'a>] {
         match self {
             Self::Object(object) => std::slice::from_ref(object),
@@ -99,7 +95,7 @@ impl<'a> Shown<'a> {
 }
 
 impl<'a> Object<'a> {
-    /// A list's item. `shape` is what the list's own kind implies.
+    /// Reads a list's item. `shape` is what the list's own kind implies for its items.
     pub fn item(
         bytes: &'a [u8],
         encoding: Encoding,
@@ -107,90 +103,105 @@ impl<'a> Object<'a> {
         origin: &Origin,
     ) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => json::item(bytes, shape, origin),
-            Encoding::Protobuf => protobuf::message(bytes, shape, origin),
+            Encoding::Json => json::read_item(bytes, shape, origin),
+            Encoding::Protobuf => protobuf::read_item(bytes, shape, origin),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
-    /// The object in a table's row.
+    /// Reads the object in a row of a JSON table.
     pub fn row(row: &'a [u8], origin: &Origin) -> Result<Self, Unreadable> {
-        json::row(row, origin)
+        json::read_row(row, origin)
     }
 
-    /// For an object that was converted from `yaml` in order to be read.
+    /// Records that the object came as `yaml`, and was converted to JSON only to be read.
     pub fn sent_as_yaml(self, yaml: &'a [u8]) -> Self {
         Self {
             form: self.form.in_yaml(),
-            wire: Wire::Exactly(yaml),
+            reply_body: ReplyBody::Bytes(yaml),
             ..self
         }
     }
 
+    /// The object's version, and whether it is being deleted. Fails if it has no numeric version.
     pub fn revision(&self) -> Result<Revision, Unreadable> {
         match self.content {
-            Content::Json(content) => content.revision(),
-            Content::Protobuf(content) => content.revision(),
+            Content::Json(json) => json.revision(),
+            Content::Protobuf(protobuf) => protobuf.revision(),
         }
     }
 
-    /// Digests of what is shown. Only those of a [`Shape::Full`] object stand for its state.
+    /// The digests of what this form shows. They stand for the stored object's state only if the
+    /// shape is [`Shape::Full`].
     pub fn digests(&self) -> Result<Digests, Unreadable> {
         match self.content {
-            Content::Json(content) => content.digests(),
-            Content::Protobuf(content) => content.digests(),
+            Content::Json(json) => digest::of_json(json.object),
+            Content::Protobuf(protobuf) => digest::of_protobuf(protobuf.message),
         }
     }
 
-    /// `None` if it has none, as in some aggregated APIs.
+    /// `metadata.uid`. `None` if it can't be read, or is missing as in some aggregated APIs.
     pub fn uid(&self) -> Option<Cow<'a, str>> {
-        let uid = match self.content {
-            Content::Json(content) => content.uid(),
-            Content::Protobuf(content) => content.uid().map(Cow::Borrowed),
-        };
-        uid.ok().filter(|uid| !uid.is_empty())
+        self.uid_or_empty().ok().filter(|uid| !uid.is_empty())
     }
 
-    /// A digest of its uid and generation, which stands for its spec in a kind that counts those.
+    fn uid_or_empty(&self) -> Result<Cow<'a, str>, Unreadable> {
+        match self.content {
+            Content::Json(json) => json.uid(),
+            Content::Protobuf(protobuf) => protobuf.uid().map(Cow::Borrowed),
+        }
+    }
+
+    /// A digest of the uid and `metadata.generation`, which changes whenever the spec does. Fails
+    /// for an object that has no generation.
     pub fn generation(&self) -> Result<Digest, Unreadable> {
-        let [uid, generation] = match self.content {
-            Content::Json(content) => content.generation()?,
-            Content::Protobuf(content) => content.generation()?,
+        let generation = match self.content {
+            Content::Json(json) => json.generation()?,
+            Content::Protobuf(protobuf) => protobuf.generation()?,
         };
+        let uid = self.uid_or_empty()?;
         Ok(blake3::hash(format!("{uid} {generation}").as_bytes()))
     }
 
-    /// `None` where the form does not show the object's own labels.
+    /// The object's labels. `None` if they can't be read, or if this form may not show them.
     pub fn labels(&self) -> Option<Labels> {
+        if self.form.shape == Shape::Partial {
+            return None;
+        }
         match self.content {
-            _ if self.form.shape == Shape::Partial => None,
-            Content::Json(content) => content.labels().ok(),
-            Content::Protobuf(content) => content.labels().ok(),
+            Content::Json(json) => json.labels().ok(),
+            Content::Protobuf(protobuf) => protobuf.labels().ok(),
         }
     }
 
-    /// Its field managers, the most recent first.
+    /// The entries of `managedFields`, the most recent first. Empty if they can't be read.
     pub fn managers(&self) -> Vec<Manager> {
         let managers = match self.content {
-            Content::Json(content) => content.managers(),
-            Content::Protobuf(content) => content.managers(),
+            Content::Json(json) => json.managers(),
+            Content::Protobuf(protobuf) => protobuf.managers(),
         };
         let mut managers = managers.unwrap_or_default();
-        managers.sort_by_key(|manager| std::cmp::Reverse(manager.written_at));
+        managers.sort_by_key(|manager| Reverse(manager.written_at));
         managers
     }
 
-    /// The body of a reply that shows this object in `form`, if it can be had.
+    /// The body of a reply that shows this object in `form`.
+    ///
+    /// That can be made for the object's own form, and for the metadata of a whole object.
     pub fn body_in(&self, form: Form) -> Option<Vec<u8>> {
-        match (self.wire, self.content) {
-            (_, Content::Json(content)) if self.form.yields(form) => content.metadata_reply().ok(),
-            (_, Content::Protobuf(content)) if self.form.yields(form) => {
-                Some(content.metadata_reply())
-            }
-            _ if self.form != form => None,
-            (Wire::Exactly(bytes), _) => Some(bytes.to_vec()),
-            (Wire::Line, Content::Json(content)) => content.line().ok(),
-            (Wire::Line | Wire::Incomplete, _) => None,
+        if form.is_metadata_of(self.form) {
+            return match self.content {
+                Content::Json(json) => json.metadata_reply().ok(),
+                Content::Protobuf(protobuf) => Some(protobuf.metadata_reply()),
+            };
+        }
+        if form != self.form {
+            return None;
+        }
+        match (self.reply_body, self.content) {
+            (ReplyBody::Bytes(bytes), _) => Some(bytes.to_vec()),
+            (ReplyBody::JsonLine, Content::Json(json)) => json.line().ok(),
+            (ReplyBody::JsonLine, Content::Protobuf(_)) | (ReplyBody::Unavailable, _) => None,
         }
     }
 }

@@ -1,148 +1,135 @@
-//! An object's facts, from protobuf. The field numbers are the same for every kind.
+//! Reading an object's fields from protobuf.
+//!
+//! The metadata has the same field numbers in every kind. A reply or an event has an envelope that
+//! names the object's type, and a list's item is a bare message.
 
 use super::{
-    Digests, METADATA_TYPE, Manager, Object, Origin, Revision, Shape, Wire,
-    digest::{Digester, Part},
+    Content, Form, Manager, Object, Origin, ReplyBody, Revision, Shape,
+    form::{METADATA_API_VERSION, METADATA_KIND},
 };
 use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
-    protobuf::{
-        Envelope, field, fields, find, find_text, {self},
-    },
+    protobuf::{Envelope, field, fields, find, find_number, find_text, put},
     selector::Labels,
 };
 
-#[derive(Clone, Copy, Debug)]
-pub struct Content<'a> {
-    message: &'a [u8],
-    metadata: &'a [u8],
-}
-
-pub fn enveloped<'a>(bytes: &'a [u8], origin: &Origin) -> Result<Object<'a>, Unreadable> {
+/// Reads a reply's body or an event's object.
+pub(super) fn read_enveloped<'a>(
+    bytes: &'a [u8],
+    origin: &Origin,
+) -> Result<Object<'a>, Unreadable> {
     let envelope = Envelope::open(bytes)?;
-    Ok(Object {
-        form: origin.form_of_type(Encoding::Protobuf, envelope.api_version, envelope.kind),
-        wire: Wire::Exactly(bytes),
-        ..message(envelope.message, Shape::Other, origin)?
-    })
+    let form = origin.form_of_type(Encoding::Protobuf, envelope.api_version, envelope.kind);
+    read_message(envelope.message, form, ReplyBody::Bytes(bytes))
 }
 
-pub fn message<'a>(
+/// Reads a list's item.
+pub(super) fn read_item<'a>(
     message: &'a [u8],
     shape: Shape,
     origin: &Origin,
 ) -> Result<Object<'a>, Unreadable> {
+    let form = origin.form_of_item(Encoding::Protobuf, shape);
+    read_message(message, form, ReplyBody::Unavailable)
+}
+
+fn read_message<'a>(
+    message: &'a [u8],
+    form: Form,
+    reply_body: ReplyBody<'a>,
+) -> Result<Object<'a>, Unreadable> {
     let metadata = find(message, field::METADATA)?;
-    let name = Some(find_text(metadata, field::NAME)?).filter(|name| !name.is_empty());
+    let name = find_text(metadata, field::NAME)?;
+    if name.is_empty() {
+        return Err(Unreadable);
+    }
     Ok(Object {
-        name: name.ok_or(Unreadable)?.into(),
+        name: name.into(),
         namespace: find_text(metadata, field::NAMESPACE)?.into(),
-        form: origin.form_of_item(Encoding::Protobuf, shape),
-        content: super::Content::Protobuf(Content { message, metadata }),
-        wire: Wire::Incomplete,
+        form,
+        content: Content::Protobuf(ProtobufObject { message, metadata }),
+        reply_body,
     })
 }
 
-impl<'a> Content<'a> {
-    fn repeated(self, number: u64) -> impl Iterator<Item = Result<&'a [u8], Unreadable>> {
-        fields(self.metadata)
-            .filter(move |found| found.as_ref().map_or(true, |found| found.number == number))
-            .map(|found| found.map(|found| found.value))
-    }
+/// An object's message, and the metadata inside it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ProtobufObject<'a> {
+    pub(super) message: &'a [u8],
+    metadata: &'a [u8],
+}
 
-    pub fn revision(self) -> Result<Revision, Unreadable> {
+impl<'a> ProtobufObject<'a> {
+    pub(super) fn revision(self) -> Result<Revision, Unreadable> {
         Ok(Revision {
             version: ResourceVersion::parse(find(self.metadata, field::RESOURCE_VERSION)?)?,
-            deleting: self
-                .repeated(field::DELETION_TIMESTAMP)
-                .next()
-                .transpose()?
-                .is_some(),
+            deleting: self.has_deletion_timestamp()?,
         })
     }
 
-    pub fn digests(self) -> Result<Digests, Unreadable> {
-        // Only in a message of exactly metadata, spec and status is the third known to be status.
-        let has_status = fields(self.message)
-            .map(|member| member.map(|member| member.number))
-            .eq((1..=field::STATUS).map(Ok));
-        let mut digester = Digester::default();
-        for member in fields(self.message) {
-            let member = member?;
-            match member.number {
-                field::METADATA => digest_metadata(member.value, &mut digester)?,
-                field::STATUS if has_status => digester.add(Part::Status, &[member.encoded]),
-                _ => digester.add(Part::Main, &[member.encoded]),
+    /// This can't use `find`, which gives the same for an empty field as for an absent one.
+    fn has_deletion_timestamp(self) -> Result<bool, Unreadable> {
+        for member in fields(self.metadata) {
+            if member?.number == field::DELETION_TIMESTAMP {
+                return Ok(true);
             }
         }
-        Ok(digester.finish())
+        Ok(false)
     }
 
-    pub fn uid(self) -> Result<&'a str, Unreadable> {
+    /// Empty if the object has no uid.
+    pub(super) fn uid(self) -> Result<&'a str, Unreadable> {
         find_text(self.metadata, field::UID)
     }
 
-    pub fn generation(self) -> Result<[String; 2], Unreadable> {
-        let number = protobuf::varint(find(self.metadata, field::GENERATION)?)?;
-        Ok([self.uid()?.into(), number.ok_or(Unreadable)?.0.to_string()])
+    /// `metadata.generation`, as JSON would write it.
+    pub(super) fn generation(self) -> Result<String, Unreadable> {
+        let number = find_number(self.metadata, field::GENERATION)?.ok_or(Unreadable)?;
+        Ok(number.to_string())
     }
 
-    pub fn labels(self) -> Result<Labels, Unreadable> {
+    pub(super) fn labels(self) -> Result<Labels, Unreadable> {
         let mut labels = Labels::default();
-        for pair in self.repeated(field::LABELS) {
-            labels.add(find_text(pair?, 1)?, find_text(pair?, 2)?);
+        for member in fields(self.metadata) {
+            let member = member?;
+            if member.number == field::LABELS {
+                let key = find_text(member.value, field::KEY)?;
+                let value = find_text(member.value, field::VALUE)?;
+                labels.add(key, value);
+            }
         }
         Ok(labels)
     }
 
-    pub fn managers(self) -> Result<Vec<Manager>, Unreadable> {
-        let manager = |entry: Result<&[u8], Unreadable>| {
-            let seconds = protobuf::varint(find(find(entry?, field::MANAGER_TIME)?, 1)?)?;
-            Ok(Manager::new(
-                find_text(entry?, field::MANAGER_NAME)?,
-                find(entry?, field::MANAGER_SUBRESOURCE)?,
-                seconds.unwrap_or_default().0,
-                entry?,
-            ))
-        };
-        self.repeated(field::MANAGED_FIELDS).map(manager).collect()
+    pub(super) fn managers(self) -> Result<Vec<Manager>, Unreadable> {
+        let mut managers = Vec::new();
+        for member in fields(self.metadata) {
+            let member = member?;
+            if member.number == field::MANAGED_FIELDS {
+                managers.push(read_manager(member.value)?);
+            }
+        }
+        Ok(managers)
     }
 
-    pub fn metadata_reply(self) -> Vec<u8> {
-        let (api_version, kind) = METADATA_TYPE;
+    /// The reply that the apiserver gives when it is asked for the object's metadata only.
+    pub(super) fn metadata_reply(self) -> Vec<u8> {
         let mut message = Vec::new();
-        protobuf::put(&mut message, field::METADATA, self.metadata);
-        Envelope {
-            api_version,
-            kind,
+        put(&mut message, field::METADATA, self.metadata);
+        let envelope = Envelope {
+            api_version: METADATA_API_VERSION,
+            kind: METADATA_KIND,
             message: &message,
-        }
-        .seal()
+        };
+        envelope.seal()
     }
 }
 
-fn digest_metadata(metadata: &[u8], digester: &mut Digester) -> Result<(), Unreadable> {
-    for member in fields(metadata) {
-        let member = member?;
-        match member.number {
-            field::RESOURCE_VERSION => {}
-            field::MANAGED_FIELDS => {
-                let mut timeless = Vec::with_capacity(member.value.len());
-                for piece in fields(member.value) {
-                    let piece = piece?;
-                    if piece.number != field::MANAGER_TIME {
-                        timeless.extend_from_slice(piece.encoded);
-                    }
-                }
-                digester.add_manager(
-                    find_text(member.value, field::MANAGER_SUBRESOURCE)?,
-                    timeless,
-                );
-            }
-            // No field starts with a zero byte, so this sets metadata apart from the rest.
-            _ => digester.add(Part::Main, &[&[0], member.encoded]),
-        }
-    }
-    Ok(())
+fn read_manager(entry: &[u8]) -> Result<Manager, Unreadable> {
+    let name = find_text(entry, field::MANAGER_NAME)?;
+    let subresource = find(entry, field::MANAGER_SUBRESOURCE)?;
+    let time = find(entry, field::MANAGER_TIME)?;
+    let written_at = find_number(time, field::SECONDS)?.unwrap_or_default();
+    Ok(Manager::new(name, subresource, written_at, entry))
 }

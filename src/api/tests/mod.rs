@@ -1,4 +1,4 @@
-//! Properties of the readers, on seeded random input.
+//! Tests that span several files of this folder. Many run the readers on seeded random input.
 
 mod json;
 mod objects;

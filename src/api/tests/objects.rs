@@ -8,9 +8,9 @@ use crate::api::{
 
 fn message(fields: &[(u64, &[u8])]) -> Vec<u8> {
     let mut out = Vec::new();
-    fields
-        .iter()
-        .for_each(|(number, value)| put(&mut out, *number, value));
+    for (number, value) in fields {
+        put(&mut out, *number, value);
+    }
     out
 }
 
@@ -110,6 +110,23 @@ fn a_third_protobuf_field_is_status_only_beside_metadata_and_spec() {
     assert_ne!(
         object(b"1", &[(3, b"x")]).main,
         object(b"1", &[(3, b"y")]).main
+    );
+}
+
+#[test]
+fn a_field_in_the_metadata_differs_from_the_same_field_beside_it() {
+    let json = |text: &str| digests(text.as_bytes(), Encoding::Json).main;
+    assert_ne!(
+        json(r#"{"metadata":{"name":"a","x":1}}"#),
+        json(r#"{"metadata":{"name":"a"},"x":1}"#)
+    );
+    let name = message(&[(field::NAME, b"a")]);
+    let extra = message(&[(4, b"x")]);
+    let inside = message(&[(field::METADATA, &[name.clone(), extra.clone()].concat())]);
+    let beside = [message(&[(field::METADATA, &name)]), extra].concat();
+    assert_ne!(
+        digests(&inside, Encoding::Protobuf).main,
+        digests(&beside, Encoding::Protobuf).main
     );
 }
 
