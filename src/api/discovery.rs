@@ -1,14 +1,15 @@
 //! Discovery, in which the cluster says which resources it serves.
 //!
 //! A path such as `/apis/apps/v1` lists the resources of one API version. A subresource has an
-//! entry of its own there, such as `deployments/status`. With the right `Accept`, `/api` and `/apis`
-//! give aggregated discovery, which lists the resources of all their groups at once.
+//! entry of its own there, such as `deployments/status`. With the right `Accept`, `/api` and
+//! `/apis` give aggregated discovery, which lists the resources of all their groups at once.
 
 use serde::Deserialize;
 
 use super::{Unreadable, resource::Resource};
 
-/// The `Accept` header that asks `/api` or `/apis` for aggregated discovery, which [`Groups`] reads.
+/// The `Accept` header that asks `/api` or `/apis` for aggregated discovery, which [`Groups`]
+/// reads.
 pub const ALL_RESOURCES: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 

@@ -1,7 +1,8 @@
 //! Whether a value is no more than what Go writes for a struct that nobody filled in.
 //!
-//! Such a struct is not left out, but comes as `{"replicas":0,"loadBalancer":{},"conditions":null}`.
-//! The value is judged while it is read, since a tree of it could take a hundred times its size.
+//! Such a struct is not left out, but comes as
+//! `{"replicas":0,"loadBalancer":{},"conditions":null}`. The value is judged while it is read,
+//! since a tree of it could take a hundred times its size.
 
 use std::fmt;
 

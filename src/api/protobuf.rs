@@ -10,8 +10,8 @@
 //! The metadata is field 1 of every kind, and its own fields have the same numbers everywhere.
 //!
 //! A message is a sequence of fields. Each field starts with a tag: a varint that holds the field's
-//! number and, in its lowest three bits, a wire type that says how to find the field's end. Strings,
-//! bytes and nested messages share one wire type, so only a schema can tell them apart.
+//! number and, in its lowest three bits, a wire type that says how to find the field's end.
+//! Strings, bytes and nested messages share one wire type, so only a schema can tell them apart.
 
 use super::Unreadable;
 

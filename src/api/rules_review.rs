@@ -14,7 +14,8 @@ use super::{
 
 /// The path to POST a review to.
 pub const PATH: &str = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
-/// No namespace can have this name, so it has no RoleBindings and shows only the cluster-wide rules.
+/// No namespace can have this name, so it has no RoleBindings and shows only the cluster-wide
+/// rules.
 const NO_NAMESPACE: &str = "kube-hush.cluster-scope";
 
 /// The body that asks for the rules in `namespace`, or for the cluster-wide ones if it is empty.

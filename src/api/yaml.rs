@@ -1,7 +1,7 @@
 //! Reading YAML in bounded memory.
 //!
-//! An apply may be sent as YAML, and a client may ask for YAML replies. Aliases let a short document
-//! expand to a huge tree, so the limit is on the tree and not on the text.
+//! An apply may be sent as YAML, and a client may ask for YAML replies. Aliases let a short
+//! document expand to a huge tree, so the limit is on the tree and not on the text.
 
 use serde::de::DeserializeOwned;
 

@@ -196,7 +196,8 @@ fn find_quote_or_backslash(text: &[u8]) -> Option<usize> {
     let Some(start) = text.first_chunk::<VECTOR>() else {
         return text.iter().position(|byte| matches!(byte, b'"' | b'\\'));
     };
-    // Most strings end within one vector, which is compared in less time than memchr takes to start.
+    // Most strings end within one vector, which is compared in less time than memchr takes to
+    // start.
     let start = u8x16::from_array(*start);
     let found = start.simd_eq(u8x16::splat(b'"')) | start.simd_eq(u8x16::splat(b'\\'));
     match found.to_bitmask() {

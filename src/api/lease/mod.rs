@@ -61,7 +61,8 @@ pub struct Lease {
     pub renewed: Vec<u8>,
     /// It has a `strategy` or a `preferredHolder`, so the control plane picks its holder.
     pub is_coordinated: bool,
-    /// It has `acquireTime` and `leaseTransitions`, which an election sets and a heartbeat does not.
+    /// It has `acquireTime` and `leaseTransitions`, which an election sets and a heartbeat does
+    /// not.
     pub counts_terms: bool,
     /// It has labels or `ownerReferences`, as the Lease of a shard's or a group's member does.
     pub has_labels_or_owners: bool,

@@ -11,7 +11,8 @@
 //! built-in kind don't. A table has `rows` in place of `items`.
 //!
 //! Each item is cut out and emitted. What remains is the list's outline, such as
-//! `{"kind":"PodList","metadata":{…},"items":[]}`. That is small, so it is collected and then parsed.
+//! `{"kind":"PodList","metadata":{…},"items":[]}`. That is small, so it is collected and then
+//! parsed.
 
 use serde::Deserialize;
 

@@ -1,7 +1,7 @@
 //! Reading a list in protobuf.
 //!
 //! ```text
-//! k8s\0 { 1: type, 2: { 1: { 2: resourceVersion, 3: continue }, 2: item, 2: item, … }, 3: …, 4: … }
+//! k8s\0 { 1: type, 2: { 1: { 2: resourceVersion, 3: continue }, 2: item, 2: item, … }, … }
 //! ```
 //!
 //! The whole list is one field of the envelope. The reader takes that field's header alone, and

@@ -13,9 +13,9 @@
 //! | `metadata.resourceVersion` | left out | Some identical applies raise it every time. |
 //! | `time` in a `managedFields` entry | left out | The same applies move it. |
 //! | The order of the `managedFields` entries | left out | The apiserver sorts them by time. |
-//! | `apiVersion` and `kind` | left out | List items lack them. Only objects of one [`Form`](super::Form) are compared. |
+//! | `apiVersion` and `kind` | left out | List items lack them. Only one form is compared. |
 //! | `status` | status | |
-//! | A `managedFields` entry with `subresource: status` | status | A write to `/status` changes it. |
+//! | A `managedFields` entry for `/status` | status | A write to `/status` changes it. |
 //! | Everything else, known or not | main | |
 //!
 //! Nothing smaller would do. Many kinds have no `generation`, and it stands still when labels or

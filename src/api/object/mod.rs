@@ -2,7 +2,8 @@
 //!
 //! The apiserver shows one stored object in many forms: at several API versions, in three
 //! encodings, whole, as metadata only, or as a table's row. A watch event holds the same object as
-//! a write's reply at that API version. A list item of a built-in kind lacks `apiVersion` and `kind`.
+//! a write's reply at that API version. A list item of a built-in kind lacks `apiVersion` and
+//! `kind`.
 //!
 //! # Invariants
 //!

@@ -10,7 +10,7 @@ mod pattern;
 
 use std::fmt;
 
-pub use pattern::ResourcePattern;
+pub use pattern::*;
 
 /// The most bytes that a DNS name may have.
 const MAX_DNS_NAME: usize = 253;

@@ -145,8 +145,8 @@ impl<'a> Route<'a> {
 
 /// Splits a path into `buffer`, and returns the segments that fit.
 ///
-/// Empty segments are dropped, and `.` and `..` are resolved, as a gateway in front of the apiserver
-/// might do.
+/// Empty segments are dropped, and `.` and `..` are resolved, as a gateway in front of the
+/// apiserver might do.
 fn split_path<'a, 'b>(path: &'a str, buffer: &'b mut [&'a str]) -> &'b [&'a str] {
     let mut depth: usize = 0;
     for segment in path.split('/') {

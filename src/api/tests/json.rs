@@ -26,7 +26,8 @@ proptest! {
 
     #[test]
     fn the_layouts_convert_into_each_other(tree in any_json()) {
-        let (short, long) = (tree.to_string().into_bytes(), format!("{tree:#}").into_bytes());
+        let short = tree.to_string().into_bytes();
+        let long = format!("{tree:#}").into_bytes();
         prop_assert_eq!(&compact(&long), &short);
         prop_assert_eq!(indent(&short), long);
     }

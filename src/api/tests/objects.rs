@@ -102,10 +102,8 @@ fn a_third_protobuf_field_is_status_only_beside_metadata_and_spec() {
             Encoding::Protobuf,
         )
     };
-    let (old, new) = (
-        object(b"1", &[(2, b"s"), (3, b"x")]),
-        object(b"2", &[(2, b"s"), (3, b"y")]),
-    );
+    let old = object(b"1", &[(2, b"s"), (3, b"x")]);
+    let new = object(b"2", &[(2, b"s"), (3, b"y")]);
     assert!(old.main == new.main && old.status != new.status);
     assert_ne!(
         object(b"1", &[(3, b"x")]).main,

@@ -17,10 +17,8 @@ use crate::api::{
 
 /// The items' names, then the list's version and its token.
 fn listed(bytes: &[u8], encoding: Encoding, piece: usize) -> Result<Vec<String>, Unreadable> {
-    let (mut reader, mut seen) = (
-        ListReader::new(encoding, Origin::new("v1", ""))?,
-        Vec::new(),
-    );
+    let mut reader = ListReader::new(encoding, Origin::new("v1", ""))?;
+    let mut seen = Vec::new();
     for chunk in bytes.chunks(piece) {
         reader.feed(chunk, &mut |listed| match listed {
             Listed::Item(object) => seen.push(object.name.into()),
@@ -81,7 +79,8 @@ proptest! {
         let line = |event: &Value| format!("{event}\n").into_bytes();
         let prefixed = |event: &Value| [&(line(event).len() as u32).to_be_bytes()[..], &line(event)].concat();
         for (encoding, sent) in [(Encoding::Json, events.iter().map(line).collect::<Vec<_>>()), (Encoding::Protobuf, events.iter().map(prefixed).collect())] {
-            let (mut frames, mut received) = (Frames::new(encoding), Vec::new());
+            let mut frames = Frames::new(encoding);
+            let mut received = Vec::new();
             for chunk in sent.concat().chunks(piece) {
                 frames.feed(chunk, |frame| {
                     received.push(frame.to_vec());
@@ -95,7 +94,8 @@ proptest! {
     #[test]
     fn gzip_members_inflate_in_any_pieces(tree in any_json(), piece in 1..100usize) {
         let plain = tree.to_string().repeat(100).into_bytes();
-        let (mut inflater, mut out) = (Inflater::default(), Vec::new());
+        let mut inflater = Inflater::default();
+        let mut out = Vec::new();
         for chunk in gzip(&plain).repeat(2).chunks(piece) {
             inflater.feed(chunk, |piece| {
                 out.extend_from_slice(piece);
@@ -172,7 +172,8 @@ fn a_skipped_frame_is_never_emitted_and_the_next_one_is() {
         (Encoding::Protobuf, prefixed(large), prefixed(small)),
     ] {
         for (cut, piece) in (5..large.len()).flat_map(|cut| [(cut, 1), (cut, usize::MAX)]) {
-            let (mut frames, mut seen) = (Frames::new(encoding), Vec::new());
+            let mut frames = Frames::new(encoding);
+            let mut seen = Vec::new();
             let mut note = |frame: &[u8]| {
                 seen.push(frame.to_vec());
                 Ok(())

@@ -11,7 +11,8 @@
 //!
 //! A comparison that gives up returns an error, and never `true`.
 //!
-//! Start with [`are_all_kept`]. `walk.rs` finds the values in a body, and `multiset.rs` counts them.
+//! Start with [`are_all_kept`]. `walk.rs` finds the values in a body, and `multiset.rs` counts
+//! them.
 
 mod multiset;
 #[cfg(test)]

@@ -174,7 +174,8 @@ fn skip(cursor: &mut Members<'_>) -> Flow {
     Ok(Continue(()))
 }
 
-/// What to visit of a protobuf field that reads as a message. It may be a string that only looks so.
+/// What to visit of a protobuf field that reads as a message. It may be a string that only looks
+/// so.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum NestedMessages {
     /// For a request, whose messages the apiserver may add defaults to.
