@@ -1,9 +1,7 @@
 //! `kube-hush estimate`: what a sidecar would save, from an audit log.
 
 use std::{
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
     time::SystemTime,
@@ -16,11 +14,14 @@ use super::{
     flags::ProxyFlags,
     report::{PriceFlag, print},
 };
-use crate::estimate::{Input, Log, Options, Period, Progress, Timestamp};
+use crate::estimate::{
+    AuditLog, ByPreset, EstimateError, Input, Options, Period, Progress, ReadSummary, Timestamp,
+};
 
-/// So that one log always gives one result.
+/// The engine's random seed. It is fixed so that one log always gives one result.
 const SEED: u64 = 1;
 
+/// The flags of `kube-hush estimate`.
 #[derive(Args)]
 pub struct EstimateFlags {
     /// Audit logs in any form: files, directories, or - for standard input [default: -]
@@ -28,11 +29,11 @@ pub struct EstimateFlags {
     paths: Vec<PathBuf>,
 
     /// Only requests from this time on: a date, an RFC 3339 time, or a time ago such as 6h
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
 
     /// Only requests before this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
 
     /// Only this user, or those whose name holds this (repeatable). Others' writes still count
@@ -47,81 +48,148 @@ pub struct EstimateFlags {
     json: bool,
 }
 
-pub fn main(mut flags: EstimateFlags) -> Result<ExitCode, BoxError> {
-    let (since, until) = (flags.since, flags.until);
-    if since
-        .zip(until)
-        .is_some_and(|(since, until)| since >= until)
-    {
-        return Err("--since must be before --until".into());
-    }
-    if flags.paths.is_empty() {
-        if io::stdin().is_terminal() {
-            return Err("name an audit log, or pipe one in".into());
-        }
-        flags.paths.push("-".into());
-    }
-    let preset = |arguments: &[&str]| ProxyFlags::parse(arguments).map(|it| it.for_engine(SEED));
+#[derive(Debug, thiserror::Error)]
+enum CommandError {
+    #[error("--since must be before --until")]
+    EmptyPeriod,
+    #[error("name an audit log, or pipe one in")]
+    NoInput,
+    #[error("{name} {problem}")]
+    BadInput {
+        name: String,
+        #[source]
+        problem: InputProblem,
+    },
+    #[error("found no audit events in {files} files")]
+    NoEvents { files: usize },
+    #[error(transparent)]
+    Estimate(#[from] EstimateError),
+}
+
+/// What is wrong with one input. Each message follows the input's name.
+#[derive(Debug, thiserror::Error)]
+enum InputProblem {
+    #[error("cannot be read: {0}")]
+    CannotOpen(#[source] io::Error),
+    #[error("is read only as far as its first {events} events: {source}")]
+    EndedEarly { events: u64, source: io::Error },
+    #[error("has only audit events that are cut or lack a user, a verb or a URI ({count})")]
+    OnlyUnreadable { count: u64 },
+    #[error("has no audit events. It seems to be {looks_like}")]
+    NotAnAuditLog { looks_like: &'static str },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "expected a date such as 2026-01-31, a time such as 2026-01-31T08:00:00Z, or a time ago such as 6h"
+)]
+struct InvalidTime;
+
+/// Reads the logs that the flags name, and prints the estimate.
+pub fn main(flags: EstimateFlags) -> Result<ExitCode, BoxError> {
+    let period = period(flags.since, flags.until)?;
+    let paths = paths_or_stdin(flags.paths)?;
     let options = Options {
-        period: Period { since, until },
+        period,
         users: flags.user,
         price_per_gb: flags.price.price_per_gb,
-        presets: [preset(&[])?, preset(&["--preset=quiet"])?],
+        presets: ByPreset {
+            default: ProxyFlags::parse::<&str>(&[])?.for_engine(SEED),
+            quiet: ProxyFlags::parse(&["--preset=quiet"])?.for_engine(SEED),
+        },
     };
-    let inputs = Input::find(&flags.paths)?;
-    let progress = Progress::reading(inputs.iter().map(|input| input.size).sum());
-    let findings = read(&inputs, &progress)?.estimate(&options, &progress)?;
+    let inputs = Input::find(&paths)?;
+    let progress = Progress::reading(inputs.iter().map(Input::size).sum());
+    let findings = read_all(&inputs, &progress)?.estimate(&options, &progress)?;
+    // Clear the progress bar before printing.
     drop(progress);
     print(&findings, flags.json)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// An input that is of no use is named, and stops nothing unless all are.
-fn read(inputs: &[Input], progress: &Progress) -> Result<Log, BoxError> {
-    let mut log = Log::new();
-    for input in inputs {
-        let complaint = match input.open() {
-            Err(error) => Some(format!("cannot be read: {error}")),
-            Ok(file) => match &log.read(progress.follow(file))? {
-                it if let Some(error) = &it.failure => Some(format!(
-                    "is read only as far as its first {} events: {error}",
-                    it.events
-                )),
-                it if it.events > 0 => None,
-                it if it.unreadable > 0 => Some(format!(
-                    "has only audit events that are cut or lack a user, a verb or a URI ({})",
-                    it.unreadable
-                )),
-                it => Some(format!(
-                    "has no audit events. It seems to be {}",
-                    it.semblance
-                )),
-            },
-        };
-        match complaint.map(|it| format!("{} {it}", input.name())) {
-            Some(complaint) if inputs.len() == 1 && log.is_empty() => return Err(complaint.into()),
-            complaint => complaint.iter().for_each(|it| progress.warn(it)),
-        }
+fn period(since: Option<Timestamp>, until: Option<Timestamp>) -> Result<Period, CommandError> {
+    if let (Some(since), Some(until)) = (since, until)
+        && since >= until
+    {
+        return Err(CommandError::EmptyPeriod);
     }
-    match log.is_empty() {
-        true => Err(format!("found no audit events in {} files", inputs.len()).into()),
-        false => Ok(log),
+    Ok(Period { since, until })
+}
+
+fn paths_or_stdin(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, CommandError> {
+    if !paths.is_empty() {
+        return Ok(paths);
+    }
+    if io::stdin().is_terminal() {
+        return Err(CommandError::NoInput);
+    }
+    Ok(vec!["-".into()])
+}
+
+/// Reads every input. A bad input gets a warning, and is an error only if no input has events.
+fn read_all(inputs: &[Input], progress: &Progress) -> Result<AuditLog, CommandError> {
+    let mut log = AuditLog::new();
+    for input in inputs {
+        let problem = match input.open() {
+            Ok(reader) => find_problem(log.read(progress.wrap_read(reader))?),
+            Err(error) => Some(InputProblem::CannotOpen(error)),
+        };
+        let Some(problem) = problem else {
+            continue;
+        };
+        let error = CommandError::BadInput {
+            name: input.name(),
+            problem,
+        };
+        if inputs.len() == 1 && log.is_empty() {
+            return Err(error);
+        }
+        progress.warn(error);
+    }
+    if log.is_empty() {
+        return Err(CommandError::NoEvents {
+            files: inputs.len(),
+        });
+    }
+    Ok(log)
+}
+
+fn find_problem(summary: ReadSummary) -> Option<InputProblem> {
+    let counts = summary.counts;
+    if let Some(source) = summary.failure {
+        Some(InputProblem::EndedEarly {
+            events: counts.events,
+            source,
+        })
+    } else if counts.events > 0 {
+        None
+    } else if counts.unreadable > 0 {
+        Some(InputProblem::OnlyUnreadable {
+            count: counts.unreadable,
+        })
+    } else {
+        Some(InputProblem::NotAnAuditLog {
+            looks_like: summary.looks_like,
+        })
     }
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || {
-        let then = SystemTime::now().checked_sub(humantime::parse_duration(text.trim()).ok()?)?;
-        let micros = then
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .ok()?
-            .as_micros();
-        Some(Timestamp(micros as u64))
-    };
-    let completed = |rest| Timestamp::parse_any(&format!("{}{rest}", text.trim()));
-    let time = ["", ":00", "T00:00:00"]
-        .into_iter()
-        .find_map(completed)
-        .or_else(ago);
-    time.ok_or("expected a date such as 2026-01-31, a time such as 2026-01-31T08:00:00Z, or a time ago such as 6h")
+/// Parses the value of `--since` or `--until`.
+fn parse_time(text: &str) -> Result<Timestamp, InvalidTime> {
+    let text = text.trim();
+    // A time may lack its seconds, and a date its time.
+    for missing in ["", ":00", "T00:00:00"] {
+        if let Some(time) = Timestamp::parse_any(&format!("{text}{missing}")) {
+            return Ok(time);
+        }
+    }
+    parse_time_ago(text).ok_or(InvalidTime)
+}
+
+/// Parses a duration such as `6h`, and returns the time that long ago unless it is before 1970.
+fn parse_time_ago(text: &str) -> Option<Timestamp> {
+    let ago = humantime::parse_duration(text).ok()?;
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
+    let then = now.checked_sub(ago)?;
+    Some(Timestamp(then.as_micros() as u64))
 }

@@ -1,99 +1,139 @@
-//! The users that a log names, and what its records say of each.
+//! The users that a log names, and what its records say about each.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use super::{read::Event, request::clipped_name};
+use super::{read::Event, request::truncate_name};
 use crate::api::account::workload_of;
 
-/// Later users are counted together, as [`OTHERS`].
-const MOST_ACCOUNTS: usize = 50_000;
-const OTHERS: &str = "(other users)";
-const MOST_WORKLOADS: usize = 8;
+/// The users after this many are counted together, as [`OTHER_USERS`].
+const MAX_ACCOUNTS: usize = 50_000;
+const OTHER_USERS: &str = "(other users)";
+const MAX_WORKLOADS: usize = 8;
 
+/// Identifies an account. Accounts are numbered from 0, in the order in which they are first read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct AccountId(u32);
+
+impl AccountId {
+    /// Returns the account's position in any list that is indexed by account.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One user of the apiserver.
 #[derive(Default)]
 pub struct Account {
     pub user: String,
-    /// The first few by name, so that the log's order changes nothing.
+    /// The workloads of its pods, as `kind/name`. Only the first few by name are kept, so that the
+    /// order of the log changes nothing.
     pub workloads: BTreeSet<String>,
-    /// It has sent a sidecar's own requests, so the log shows only what that left.
+    /// Whether it has sent a sidecar's own requests. The log then shows only what was forwarded.
     pub has_sidecar: bool,
+    /// The pod of the last event, so that the workload is not worked out again for each event.
     last_pod: String,
 }
 
-#[derive(Default)]
-pub struct Accounts {
-    pub all: Vec<Account>,
-    by_user: HashMap<String, u32>,
-}
-
-impl Accounts {
-    /// Returns the account's place in `all`.
-    pub fn note(&mut self, event: &Event<'_>) -> u32 {
-        let user = clipped_name(&event.user);
-        let at = match self.by_user.get(user) {
-            Some(at) => *at,
-            None if self.all.len() < MOST_ACCOUNTS => self.add(user),
-            None => self
-                .by_user
-                .get(OTHERS)
-                .copied()
-                .unwrap_or_else(|| self.add(OTHERS)),
-        };
-        let (account, pod) = (&mut self.all[at as usize], clipped_name(&event.pod));
-        account.has_sidecar |= event.agent.starts_with("kube-hush/");
-        if account.last_pod != pod {
-            pod.clone_into(&mut account.last_pod);
-            account.workloads.extend(workload_of(pod));
-            if account.workloads.len() > MOST_WORKLOADS {
-                account.workloads.pop_last();
-            }
-        }
-        at
+impl Account {
+    /// Whether the account can be a pod. A kubelet, the apiserver and the anonymous user cannot.
+    pub fn can_have_sidecar(&self) -> bool {
+        !self.user.starts_with("system:node:")
+            && !matches!(
+                self.user.as_str(),
+                "system:apiserver" | "system:anonymous" | OTHER_USERS
+            )
     }
 
-    fn add(&mut self, user: &str) -> u32 {
-        let at = self.all.len() as u32;
-        self.by_user.insert(user.into(), at);
+    fn observe(&mut self, event: &Event<'_>) {
+        self.has_sidecar |= event.user_agent.starts_with("kube-hush/");
+        let pod = truncate_name(&event.pod);
+        if self.last_pod == pod {
+            return;
+        }
+        pod.clone_into(&mut self.last_pod);
+        if let Some(workload) = workload_of(pod) {
+            self.workloads.insert(workload);
+        }
+        if self.workloads.len() > MAX_WORKLOADS {
+            self.workloads.pop_last();
+        }
+    }
+}
+
+/// Every account in the log.
+#[derive(Default)]
+pub struct Accounts {
+    all: Vec<Account>,
+    by_user: HashMap<String, AccountId>,
+}
+
+/// The accounts that `--user` selects.
+pub struct Selection(Vec<bool>);
+
+impl Selection {
+    /// Whether the account is selected.
+    pub fn contains(&self, account: AccountId) -> bool {
+        self.0[account.index()]
+    }
+}
+
+/// A name given with `--user` that matches no account.
+#[derive(Debug, thiserror::Error)]
+#[error("--user: the log has no user whose name holds {0:?}")]
+pub struct NoSuchUser(String);
+
+impl Accounts {
+    /// Records what an event says about its user, and returns the user's account.
+    pub fn observe(&mut self, event: &Event<'_>) -> AccountId {
+        let id = self.find_or_add(truncate_name(&event.user));
+        self.all[id.index()].observe(event);
+        id
+    }
+
+    /// Returns the accounts in the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
+        (0..).map(AccountId).zip(&self.all)
+    }
+
+    /// Selects for each name the account with exactly that name, or else all whose name contains
+    /// it. Without any names, every account is selected.
+    pub fn select(&self, names: &[String]) -> Result<Selection, NoSuchUser> {
+        let mut is_selected = vec![names.is_empty(); self.all.len()];
+        for name in names {
+            if let Some(id) = self.by_user.get(name) {
+                is_selected[id.index()] = true;
+                continue;
+            }
+            let mut has_match = false;
+            for (id, account) in self.iter() {
+                if account.user.contains(name) {
+                    is_selected[id.index()] = true;
+                    has_match = true;
+                }
+            }
+            if !has_match {
+                return Err(NoSuchUser(name.clone()));
+            }
+        }
+        Ok(Selection(is_selected))
+    }
+
+    fn find_or_add(&mut self, user: &str) -> AccountId {
+        if let Some(id) = self.by_user.get(user) {
+            return *id;
+        }
+        if self.all.len() >= MAX_ACCOUNTS && user != OTHER_USERS {
+            return self.find_or_add(OTHER_USERS);
+        }
+        let id = AccountId(self.all.len() as u32);
+        self.by_user.insert(user.into(), id);
         self.all.push(Account {
             user: user.into(),
             ..Account::default()
         });
-        at
-    }
-
-    /// The accounts of exactly these names, or for a name that none has, those that contain it.
-    /// An error is a name that fits none.
-    pub fn select(&self, names: &[String]) -> Result<Vec<bool>, String> {
-        let mut selected = vec![names.is_empty(); self.all.len()];
-        for name in names {
-            let is_exact = self.by_user.contains_key(name);
-            let fits = |it: &Account| {
-                if is_exact {
-                    it.user == *name
-                } else {
-                    it.user.contains(name)
-                }
-            };
-            if !self.all.iter().any(fits) {
-                return Err(name.clone());
-            }
-            for (account, is_selected) in self.all.iter().zip(&mut selected) {
-                *is_selected |= fits(account);
-            }
-        }
-        Ok(selected)
-    }
-}
-
-impl Account {
-    /// A kubelet, the apiserver itself and the anonymous are no pod.
-    pub fn can_have_sidecar(&self) -> bool {
-        !self.user.starts_with("system:node:")
-            && !matches!(
-                &*self.user,
-                "system:apiserver" | "system:anonymous" | OTHERS
-            )
+        id
     }
 }

@@ -1,102 +1,212 @@
-//! What is kept of a request's body and of its reply's: digests alone.
+//! Reduces the bodies of requests and replies to digests and a few flags. No content is kept.
 
-use std::{borrow::Cow, hash::BuildHasher};
+use std::{borrow::Cow, hash::Hash};
 
-use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
+use super::{
+    hash::{digest, hash},
+    read::value_at,
+};
 use crate::api::{
     body::Target,
-    json::{
-        Members, {self},
-    },
+    json,
     media::{Encoding, Media},
     object::{Origin, Shown},
     values,
 };
 
-const SLOTS: usize = 1 << 17;
+const CACHE_SLOTS: usize = 1 << 17;
 
-/// The object in a reply.
+/// What is kept of the object in a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Stored {
+pub struct ReplyObject {
+    /// The object's resourceVersion.
     pub version: u64,
-    /// Of all but the status, and of that. Only for a write that shows the whole object.
-    pub digests: Option<[u32; 2]>,
+    /// Only for the reply to a write that shows the whole object.
+    pub digests: Option<ObjectDigests>,
+    /// Whether the object has a deletionTimestamp.
     pub is_deleting: bool,
 }
 
+/// Digests of the two parts of an object that are written separately.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct ObjectDigests {
+    /// Of everything but the status.
+    pub main: u32,
+    pub status: u32,
+}
+
+/// What is kept of the body of a request, unless it is a Lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Body {
-    /// For a Lease, of its holder alone.
+pub struct RequestBody {
     pub digest: u32,
+    /// Whether the body has something that differs between versions, such as a resourceVersion.
     pub is_tied_to_a_version: bool,
     pub sets_status: bool,
-    /// It is a patch that sets no value.
-    pub is_empty: bool,
-    /// Its reply lacks a value that it sets.
-    pub is_filled_in: bool,
-    pub lease_seconds: u32,
+    /// Whether the body is a patch that sets no value.
+    pub is_empty_patch: bool,
+    /// Whether the reply lacks a value that the body sets.
+    pub has_dropped_value: bool,
 }
 
-/// Most bodies of a log repeat to the letter, and are then read only once.
-pub struct Bodies {
-    requests: Memo<Body>,
-    replies: Memo<Option<Stored>>,
-    filled_in: Memo<bool>,
+/// What is kept of the body of a request that writes a Lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct LeaseBody {
+    /// A digest of `holderIdentity`, or `None` if nobody holds the Lease.
+    pub holder: Option<u32>,
+    /// `leaseDurationSeconds`.
+    pub seconds: u32,
 }
 
-/// The last value for each of a fixed number of slots.
-struct Memo<T>(Vec<Option<(u64, T)>>);
-
-impl<T: Copy> Memo<T> {
-    fn get(&mut self, input: impl std::hash::Hash, make: impl FnOnce() -> T) -> T {
-        let key = FixedState::default().hash_one(input);
-        let slot = &mut self.0[key as usize % SLOTS];
-        match *slot {
-            Some((known, value)) if known == key => value,
-            _ => slot.insert((key, make())).1,
+impl LeaseBody {
+    /// Reads a Lease in JSON.
+    pub fn read(text: &[u8]) -> Self {
+        let holder = value_at(text, &["spec", "holderIdentity"]).unwrap_or_default();
+        let seconds = value_at(text, &["spec", "leaseDurationSeconds"]).unwrap_or_default();
+        Self {
+            // The value still has its two quotes.
+            holder: (holder.len() > 2).then(|| digest(holder)),
+            seconds: String::from_utf8_lossy(seconds).parse().unwrap_or(0),
         }
     }
 }
 
-impl Bodies {
+/// The text of a body in the log.
+#[derive(Clone, Copy, Hash)]
+pub struct LoggedBody<'a> {
+    pub json: &'a [u8],
+    /// Whether the export may have changed the order of the keys.
+    pub is_reordered: bool,
+}
+
+/// Parses bodies and caches the results, since most bodies in a log repeat byte for byte.
+pub struct BodyCache {
+    requests: DirectMappedCache<RequestBody>,
+    replies: DirectMappedCache<Option<ReplyObject>>,
+    dropped_values: DirectMappedCache<bool>,
+}
+
+impl BodyCache {
+    /// Creates an empty cache, whose size is fixed.
     pub fn new() -> Self {
         Self {
-            requests: Memo(vec![None; SLOTS]),
-            replies: Memo(vec![None; SLOTS]),
-            filled_in: Memo(vec![None; SLOTS]),
+            requests: DirectMappedCache::new(),
+            replies: DirectMappedCache::new(),
+            dropped_values: DirectMappedCache::new(),
         }
     }
 
-    pub fn request(&mut self, text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
-        let read = || body(text, is_patch, is_reordered);
-        self.requests.get((text, is_patch, is_reordered), read)
+    /// Reads the body of a request. Its `has_dropped_value` is left for the caller to set.
+    pub fn request(&mut self, body: LoggedBody<'_>, is_patch: bool) -> RequestBody {
+        self.requests.get_or_compute((body, is_patch), || {
+            if is_patch {
+                read_patch(body.json)
+            } else {
+                read_sent_object(body)
+            }
+        })
     }
 
-    pub fn reply(&mut self, text: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
-        let read = || stored(text, is_write, is_reordered);
-        self.replies.get((text, is_write, is_reordered), read)
+    /// Reads the body of a reply. Returns `None` unless it is an object with a resourceVersion.
+    pub fn reply(&mut self, body: LoggedBody<'_>, is_write: bool) -> Option<ReplyObject> {
+        self.replies
+            .get_or_compute((body, is_write), || read_reply(body, is_write))
     }
 
-    /// For an update or a patch. Each text comes with what was read from it.
-    pub fn is_filled_in(&mut self, request: (&[u8], Body), reply: (&[u8], Stored)) -> bool {
-        let compare = || {
-            let are_kept =
-                values::are_all_kept(request.0, media(request.0), reply.0, Encoding::Json);
-            are_kept != Ok(true)
-        };
-        self.filled_in
-            .get((request.1.digest, reply.1.digests), compare)
+    /// Whether the reply to an update or a patch lacks a value that the request sets.
+    /// `request` and `reply` are what was read from the two texts, and serve as the cache's key.
+    pub fn has_dropped_value(
+        &mut self,
+        request_json: &[u8],
+        request: RequestBody,
+        reply_json: &[u8],
+        reply: ReplyObject,
+    ) -> bool {
+        self.dropped_values
+            .get_or_compute((request.digest, reply.digests), || {
+                let media = guess_media(request_json);
+                values::are_all_kept(request_json, media, reply_json, Encoding::Json) != Ok(true)
+            })
     }
 }
 
-pub fn digest(value: impl std::hash::Hash) -> u32 {
-    FixedState::default().hash_one(value) as u32
+/// A cache in which each key has one possible slot, and replaces the key that was there.
+struct DirectMappedCache<T> {
+    /// Each value with the hash of its key.
+    slots: Vec<Option<(u64, T)>>,
 }
 
-/// The log has every body as JSON, and does not tell the sort of patch.
-fn media(text: &[u8]) -> Media {
+impl<T: Copy> DirectMappedCache<T> {
+    fn new() -> Self {
+        Self {
+            slots: vec![None; CACHE_SLOTS],
+        }
+    }
+
+    fn get_or_compute(&mut self, key: impl Hash, compute: impl FnOnce() -> T) -> T {
+        let key = hash(key);
+        let slot = &mut self.slots[key as usize % CACHE_SLOTS];
+        if let Some((cached_key, value)) = *slot
+            && cached_key == key
+        {
+            return value;
+        }
+        let value = compute();
+        *slot = Some((key, value));
+        value
+    }
+}
+
+fn read_patch(text: &[u8]) -> RequestBody {
+    let target = Target::read(text, Media::Apply);
+    RequestBody {
+        // The apiserver logs a patch with its keys in the order in which the client sent them.
+        digest: digest(with_sorted_keys(text)),
+        is_tied_to_a_version: match &target {
+            Ok(target) => target.is_tied_to_a_version,
+            // This is a JSON patch, which can test any field.
+            Err(_) => true,
+        },
+        sets_status: target.is_ok_and(|target| target.sets_status),
+        is_empty_patch: values::sets_any(text, guess_media(text)) == Ok(false),
+        has_dropped_value: false,
+    }
+}
+
+/// Reads the body of any request but a patch.
+fn read_sent_object(body: LoggedBody<'_>) -> RequestBody {
+    RequestBody {
+        digest: digest(with_stable_order(body)),
+        is_tied_to_a_version: value_at(body.json, &["metadata", "resourceVersion"]).is_some(),
+        sets_status: false,
+        is_empty_patch: false,
+        has_dropped_value: false,
+    }
+}
+
+fn read_reply(body: LoggedBody<'_>, is_write: bool) -> Option<ReplyObject> {
+    let text = with_stable_order(body);
+    let Ok(Shown::Object(object)) = Shown::read(&text, Encoding::Json, &Origin::new("", "")) else {
+        return None;
+    };
+    let revision = object.revision().ok()?;
+    let mut reply = ReplyObject {
+        version: revision.version.get(),
+        digests: None,
+        is_deleting: revision.deleting,
+    };
+    if is_write && let Ok(digests) = object.digests() {
+        reply.digests = Some(ObjectDigests {
+            main: digest(digests.main.as_bytes()),
+            status: digest(digests.status.as_bytes()),
+        });
+    }
+    Some(reply)
+}
+
+/// The log has every body as JSON, and does not give the content type of a patch.
+fn guess_media(text: &[u8]) -> Media {
     if text.trim_ascii_start().starts_with(b"[") {
         Media::JsonPatch
     } else {
@@ -104,64 +214,15 @@ fn media(text: &[u8]) -> Media {
     }
 }
 
-fn in_order(text: &[u8], is_needed: bool) -> Cow<'_, [u8]> {
-    let sorted = is_needed.then(|| json::canonical(text).ok()).flatten();
-    sorted.map_or(text.into(), Cow::Owned)
-}
-
-fn stored(response: &[u8], is_write: bool, is_reordered: bool) -> Option<Stored> {
-    let response = in_order(response, is_reordered);
-    let Ok(Shown::Object(object)) = Shown::read(&response, Encoding::Json, &Origin::new("", ""))
-    else {
-        return None;
-    };
-    let revision = object.revision().ok()?;
-    let digests = is_write.then(|| object.digests().ok()).flatten();
-    Some(Stored {
-        version: revision.version.get(),
-        digests: digests.map(|it| [it.main, it.status].map(|it| digest(it.as_bytes()))),
-        is_deleting: revision.deleting,
-    })
-}
-
-/// The apiserver logs a patch as it came, and anything else in its own order.
-fn body(text: &[u8], is_patch: bool, is_reordered: bool) -> Body {
-    let target = is_patch.then(|| Target::read(text, Media::Apply).ok());
-    Body {
-        digest: digest(in_order(text, is_patch || is_reordered)),
-        // So is a JSON patch, which can test anything.
-        is_tied_to_a_version: match &target {
-            Some(target) => target.as_ref().is_none_or(|it| it.is_tied_to_a_version),
-            None => !member(text, b"metadata", b"resourceVersion").is_empty(),
-        },
-        sets_status: target.flatten().is_some_and(|it| it.sets_status),
-        is_empty: is_patch && values::sets_any(text, media(text)) == Ok(false),
-        is_filled_in: false,
-        lease_seconds: 0,
+/// The apiserver logs an object's keys in a fixed order, so only a reordered one needs sorting.
+fn with_stable_order(body: LoggedBody<'_>) -> Cow<'_, [u8]> {
+    if body.is_reordered {
+        with_sorted_keys(body.json)
+    } else {
+        Cow::Borrowed(body.json)
     }
 }
 
-pub fn lease(text: &[u8]) -> Body {
-    let holder = member(text, b"spec", b"holderIdentity");
-    let seconds = str::from_utf8(member(text, b"spec", b"leaseDurationSeconds"));
-    Body {
-        digest: if holder.len() > 2 {
-            digest(holder).max(1)
-        } else {
-            0
-        },
-        is_tied_to_a_version: true,
-        sets_status: false,
-        is_empty: false,
-        is_filled_in: false,
-        lease_seconds: seconds.ok().and_then(|it| it.parse().ok()).unwrap_or(0),
-    }
-}
-
-fn member<'a>(object: &'a [u8], part: &[u8], name: &[u8]) -> &'a [u8] {
-    let find = |text, name| Members::find(text, name).ok().flatten();
-    let start = find(object, part).and_then(|part| find(part, name));
-    start
-        .and_then(|it| json::value(it).ok())
-        .unwrap_or_default()
+fn with_sorted_keys(text: &[u8]) -> Cow<'_, [u8]> {
+    json::canonical(text).map_or(Cow::Borrowed(text), Cow::Owned)
 }

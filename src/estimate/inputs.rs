@@ -1,77 +1,101 @@
-//! The files behind the paths that a user gives.
+//! Expands the paths that a user gives into the files to read.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use crate::terminal::printable;
 
-pub struct Input {
-    /// `None` for standard input.
-    path: Option<PathBuf>,
-    /// `None` for a pipe.
-    pub size: Option<u64>,
+/// A file to read, or standard input.
+pub enum Input {
+    Stdin,
+    File {
+        path: PathBuf,
+        /// `None` for a pipe.
+        size: Option<u64>,
+    },
+}
+
+/// A path that does not exist, or a directory that cannot be listed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {source}", printable_path(path))]
+pub struct PathError {
+    path: PathBuf,
+    source: io::Error,
 }
 
 impl Input {
-    /// A directory stands for all files below it, and `-` for standard input.
-    pub fn find(paths: &[PathBuf]) -> Result<Vec<Self>, String> {
+    /// Lists the inputs. A directory stands for all files below it, and `-` for standard input.
+    pub fn find(paths: &[PathBuf]) -> Result<Vec<Self>, PathError> {
         let mut inputs = Vec::new();
         for path in paths {
-            match path == Path::new("-") {
-                true => inputs.push(Self {
-                    path: None,
-                    size: None,
-                }),
-                false => add(path, &mut inputs)?,
+            if path == Path::new("-") {
+                inputs.push(Self::Stdin);
+            } else {
+                add_files(path, &mut inputs)?;
             }
         }
         Ok(inputs)
     }
 
+    /// Returns a name that is safe to print on a terminal.
     pub fn name(&self) -> String {
-        self.path
-            .as_deref()
-            .map_or_else(|| "standard input".into(), name)
+        match self {
+            Self::Stdin => "standard input".into(),
+            Self::File { path, .. } => printable_path(path),
+        }
     }
 
+    /// Returns the size in bytes, if it is known before reading.
+    pub fn size(&self) -> Option<u64> {
+        match self {
+            Self::Stdin => None,
+            Self::File { size, .. } => *size,
+        }
+    }
+
+    /// Opens the input for reading.
     pub fn open(&self) -> io::Result<Box<dyn Read>> {
-        Ok(match &self.path {
-            Some(path) => Box::new(File::open(path)?),
-            None => Box::new(io::stdin().lock()),
+        Ok(match self {
+            Self::Stdin => Box::new(io::stdin().lock()),
+            Self::File { path, .. } => Box::new(File::open(path)?),
         })
     }
 }
 
-fn add(path: &Path, inputs: &mut Vec<Input>) -> Result<(), String> {
-    let failed = |error: io::Error| format!("cannot read {}: {error}", name(path));
-    let metadata = fs::metadata(path).map_err(failed)?;
+fn add_files(path: &Path, inputs: &mut Vec<Input>) -> Result<(), PathError> {
+    let path_error = |source| PathError {
+        path: path.into(),
+        source,
+    };
+    let metadata = fs::metadata(path).map_err(path_error)?;
     if !metadata.is_dir() {
-        let (path, size) = (
-            Some(path.into()),
-            metadata.is_file().then_some(metadata.len()),
-        );
-        inputs.push(Input { path, size });
+        inputs.push(Input::File {
+            path: path.into(),
+            size: metadata.is_file().then_some(metadata.len()),
+        });
         return Ok(());
     }
-    let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut paths: Vec<_> = entries
-        .map_err(failed)?
-        .iter()
-        .map(fs::DirEntry::path)
-        .collect();
-    paths.sort();
-    // A link to a directory may lead in a circle, and a pipe may never end.
-    paths.retain(|path| path.is_file() || path.is_dir() && !path.is_symlink());
-    paths.iter().try_for_each(|path| add(path, inputs))
+    for entry in sorted_entries(path).map_err(path_error)? {
+        // A link to a directory may lead in a circle, and a pipe may never end.
+        if entry.is_file() || (entry.is_dir() && !entry.is_symlink()) {
+            add_files(&entry, inputs)?;
+        }
+    }
+    Ok(())
 }
 
-fn name(path: &Path) -> String {
+fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        paths.push(entry?.path());
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn printable_path(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }

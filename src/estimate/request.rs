@@ -1,4 +1,4 @@
-//! What is kept of an event. Of its bodies, that is digests alone.
+//! The compact form in which an audit event is kept and sorted. It has only digests of the bodies.
 
 use std::borrow::Cow;
 
@@ -6,8 +6,10 @@ use http::Method;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    bodies::{Bodies, Body, Stored, digest, lease},
-    read::{Event, Refusal, Stage, Timestamp},
+    accounts::AccountId,
+    bodies::{BodyCache, LeaseBody, LoggedBody, ReplyObject, RequestBody},
+    hash::digest,
+    read::{Event, Stage, StatusReason, Timestamp},
 };
 use crate::{
     api::{
@@ -18,157 +20,189 @@ use crate::{
     engine::is_client_go,
 };
 
-/// Of a user's name, an id or an object's name. Kubernetes allows a name 253 bytes.
-const LONGEST_NAME: usize = 512;
-const LONGEST_URI: usize = 8 << 10;
+/// The limit for a user's name, an audit id or an object's name. Kubernetes allows a name 253 bytes.
+const MAX_NAME_BYTES: usize = 512;
+const MAX_URI_BYTES: usize = 8 << 10;
 
+/// One request, as one record describes it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Request<'a> {
+    /// The audit id.
     pub id: &'a str,
     pub uri: &'a str,
-    /// That of a created object.
-    pub name: &'a str,
-    pub facts: Facts,
+    /// The name of the object if the request is a create, and otherwise empty.
+    pub created_name: &'a str,
+    pub facts: RequestFacts,
 }
 
-/// In an order that makes the fullest of one request's records the greatest.
+/// The fields of a [`Request`] that have a fixed size.
+///
+/// The order of the fields matters: of one request's records, the one that says most must compare
+/// as the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Facts {
-    /// 0 to 2, in the order in which they are logged.
-    pub stage: u8,
-    pub shown: Option<Stored>,
-    pub body: Option<Body>,
+pub struct RequestFacts {
+    pub stage: Stage,
+    /// The object in a successful reply, if the log has it.
+    pub reply: Option<ReplyObject>,
+    /// The request's body, if the log has it and it is not a Lease.
+    pub body: Option<RequestBody>,
+    /// The request's body, if the log has it and it is a Lease.
+    pub lease: Option<LeaseBody>,
+    /// When the request arrived.
     pub received: Option<Timestamp>,
+    /// When the record was written.
     pub logged: Option<Timestamp>,
-    pub outcome: Outcome,
-    /// 0 if there was no reply.
-    pub code: u16,
-    /// The version that an update names.
+    pub outcome: RequestOutcome,
+    /// The HTTP status code, or `None` if there was no reply.
+    pub code: Option<u16>,
+    /// The resourceVersion that an update was sent with.
     pub sent_version: Option<u64>,
-    method: u8,
-    pub account: u32,
-    /// Tells the account's pods apart.
+    method: LoggedMethod,
+    pub account: AccountId,
+    /// Tells the account's processes apart: a digest of the pod's name, or else of the source IP.
     pub process: u32,
     pub is_impersonating: bool,
-    /// For a Lease: whether it is client-go's election. `None` if the log does not say.
+    /// For a Lease: whether it is used for client-go's leader election. `None` if that is unknown.
     pub is_election: Option<bool>,
+    /// The size of the record.
     pub bytes: u32,
+    /// Whether the record is in GKE's free log.
     pub is_free: bool,
 }
 
+/// What the reply says about a request and its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub enum Outcome {
-    /// There was no reply, or a server's error.
+pub enum RequestOutcome {
+    /// There was no reply, or it was a server error.
     Unknown,
+    /// Any client error but those below.
     Refused,
-    Unserved,
-    Absent,
-    Exists,
+    /// The apiserver does not serve the path.
+    NotServed,
+    /// The object does not exist.
+    NotFound,
+    /// A create failed because the object exists.
+    AlreadyExists,
     Success,
 }
 
-static METHODS: [Method; 6] = [
-    Method::OPTIONS,
-    Method::GET,
-    Method::POST,
-    Method::PUT,
-    Method::PATCH,
-    Method::DELETE,
-];
+impl RequestOutcome {
+    fn of(event: &Event<'_>, method: LoggedMethod) -> Self {
+        use StatusReason::{AlreadyExists, NoStatus, NotFound, NotLogged};
 
-fn is_election(event: &Event<'_>) -> Option<bool> {
-    if !event.agent.is_empty() && !is_client_go(event.agent.as_bytes()) {
-        return Some(false);
+        let Some(code) = event.code else {
+            return Self::Unknown;
+        };
+        let is_create = method == LoggedMethod::Post;
+        match (code, event.reason) {
+            (101 | 200..=304, _) => Self::Success,
+            (404, NoStatus) => Self::NotServed,
+            // A collection that is served exists even when it is empty.
+            (404, _) if is_list_or_watch(event) => Self::NotServed,
+            // A 404 for a create is not about the object that it would create.
+            (404, NotFound | NotLogged) if !is_create => Self::NotFound,
+            (409, AlreadyExists | NotLogged) if is_create => Self::AlreadyExists,
+            (305..500, _) => Self::Refused,
+            _ => Self::Unknown,
+        }
     }
-    match event
-        .request
-        .as_deref()
-        .map(|it| Lease::read(it, Encoding::Json))
-    {
-        Some(Ok(lease)) => Some(lease.counts_terms && !lease.has_labels_or_owners),
-        // controller-runtime and Kubernetes' own controllers add this.
-        _ => event.agent.ends_with("/leader-election").then_some(true),
+}
+
+/// An HTTP method in a form that can be stored and compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+enum LoggedMethod {
+    Other,
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+impl LoggedMethod {
+    /// A log has either a Kubernetes verb or an HTTP method.
+    fn from_verb(verb: &str) -> Self {
+        match verb {
+            "get" | "list" | "watch" | "GET" => Self::Get,
+            "create" | "post" | "POST" => Self::Post,
+            "update" | "put" | "PUT" => Self::Put,
+            "patch" | "PATCH" => Self::Patch,
+            "delete" | "deletecollection" | "DELETE" => Self::Delete,
+            _ => Self::Other,
+        }
+    }
+
+    fn is_write(self) -> bool {
+        !matches!(self, Self::Other | Self::Get)
     }
 }
 
 impl<'a> Request<'a> {
-    pub fn of(event: &'a Event<'_>, account: u32, bodies: &mut Bodies) -> Self {
-        let method = match &*event.verb {
-            "get" | "list" | "watch" | "GET" => 1,
-            "create" | "post" | "POST" => 2,
-            "update" | "put" | "PUT" => 3,
-            "patch" | "PATCH" => 4,
-            "delete" | "deletecollection" | "DELETE" => 5,
-            _ => 0,
-        };
-        let (uri, is_create) = (clip(&event.uri, LONGEST_URI), method == 2);
-        let (outcome, path) = (
-            outcome(event, is_create),
-            uri.split('?').next().unwrap_or(uri),
-        );
-        let is_lease = path.starts_with("/apis/coordination.k8s.io/");
-        let is_on_object =
-            !is_lease && !matches!(&*event.verb, "list" | "watch") && is_of_objects(path);
-        let response = event
-            .response
-            .as_deref()
-            .filter(|_| is_on_object && outcome == Outcome::Success);
+    /// Keeps what the estimate needs of an event.
+    pub fn from_event(event: &'a Event<'_>, account: AccountId, bodies: &mut BodyCache) -> Self {
+        let method = LoggedMethod::from_verb(&event.verb);
+        let uri = truncate(&event.uri, MAX_URI_BYTES);
         let process = if event.pod.is_empty() {
-            &event.address
+            &event.source_ip
         } else {
             &event.pod
         };
-        let shown = response.and_then(|it| bodies.reply(it, method > 1, event.is_reordered));
-        let mut body = event.request.as_deref().map(|it| match is_lease {
-            true => lease(it),
-            false => bodies.request(it, method == 4, event.is_reordered),
-        });
-        if matches!(method, 3 | 4)
-            && let (Some(body), Some(request)) = (&mut body, event.request.as_deref())
-            && let Some(reply) = response.zip(shown)
-        {
-            body.is_filled_in = bodies.is_filled_in((request, *body), reply);
-        }
-        let facts = Facts {
-            stage: event.stage as u8,
-            shown,
-            body,
+        let mut facts = RequestFacts {
+            stage: event.stage,
+            reply: None,
+            body: None,
+            lease: None,
             received: event.received,
             logged: event.logged.or(event.received),
-            outcome,
+            outcome: RequestOutcome::of(event, method),
             code: event.code,
-            sent_version: event.sent_version.parse().ok().filter(|_| method == 3),
+            sent_version: match method {
+                LoggedMethod::Put => event.sent_version.parse().ok(),
+                _ => None,
+            },
             method,
             account,
             process: digest(process),
-            is_election: is_lease.then(|| is_election(event)).flatten(),
             is_impersonating: event.is_impersonating,
+            is_election: None,
             bytes: event.bytes.try_into().unwrap_or(u32::MAX),
             is_free: event.is_free,
         };
+        if uri.starts_with("/apis/coordination.k8s.io/") {
+            facts.lease = event.request.as_deref().map(LeaseBody::read);
+            facts.is_election = is_election(event);
+        } else {
+            facts.read_bodies(event, bodies);
+        }
         Self {
-            id: clip(&event.id, LONGEST_NAME),
+            id: truncate_name(&event.id),
             uri,
-            name: if is_create {
-                clip(&event.name, LONGEST_NAME)
-            } else {
-                ""
+            created_name: match method {
+                LoggedMethod::Post => truncate_name(&event.object_name),
+                _ => "",
             },
             facts,
         }
     }
 
+    /// Returns the HTTP method. An unknown verb is given as OPTIONS, which is never saved.
     pub fn method(&self) -> &'static Method {
-        METHODS
-            .get(usize::from(self.facts.method))
-            .unwrap_or(&METHODS[0])
+        match self.facts.method {
+            LoggedMethod::Other => &Method::OPTIONS,
+            LoggedMethod::Get => &Method::GET,
+            LoggedMethod::Post => &Method::POST,
+            LoggedMethod::Put => &Method::PUT,
+            LoggedMethod::Patch => &Method::PATCH,
+            LoggedMethod::Delete => &Method::DELETE,
+        }
     }
 
-    /// Decoded.
+    /// Returns the path of the URI, percent-decoded.
     pub fn path(&self) -> Cow<'a, str> {
         decode_path(self.uri.split('?').next().unwrap_or_default())
     }
 
+    /// Parses the route. `path` is the result of [`Self::path`], which the route borrows from.
     pub fn route<'p>(&self, path: &'p str) -> Route<'p>
     where
         'a: 'p,
@@ -177,45 +211,74 @@ impl<'a> Request<'a> {
         Route::parse(self.method(), path, query)
     }
 
-    /// Empty for a collection, or where the apiserver picks the name.
-    pub fn object<'p>(&self, route: &Route<'p>) -> &'p str
+    /// Returns the object's name. It is empty for a collection, or if the apiserver picks the name.
+    pub fn object_name<'p>(&self, route: &Route<'p>) -> &'p str
     where
         'a: 'p,
     {
         match route.verb {
-            Verb::Create if route.name.is_empty() => self.name,
+            Verb::Create if route.name.is_empty() => self.created_name,
             _ => route.name,
         }
     }
 }
 
-impl Facts {
-    pub fn is_complete(&self) -> bool {
-        self.stage == Stage::Complete as u8
+impl RequestFacts {
+    /// Sets `reply` and `body` from whichever bodies the event has.
+    fn read_bodies(&mut self, event: &Event<'_>, bodies: &mut BodyCache) {
+        let logged = |json| LoggedBody {
+            json,
+            is_reordered: event.is_reordered,
+        };
+        let is_api_path = event.uri.starts_with("/api/") || event.uri.starts_with("/apis/");
+        let replies_with_object =
+            is_api_path && !is_list_or_watch(event) && self.outcome == RequestOutcome::Success;
+        let reply_json = event.response.as_deref();
+        if replies_with_object && let Some(json) = reply_json {
+            self.reply = bodies.reply(logged(json), self.method.is_write());
+        }
+
+        let Some(request_json) = event.request.as_deref() else {
+            return;
+        };
+        let mut body = bodies.request(logged(request_json), self.method == LoggedMethod::Patch);
+        if matches!(self.method, LoggedMethod::Put | LoggedMethod::Patch)
+            && let Some(reply) = self.reply
+            && let Some(reply_json) = reply_json
+        {
+            body.has_dropped_value =
+                bodies.has_dropped_value(request_json, body, reply_json, reply);
+        }
+        self.body = Some(body);
     }
 }
 
-pub fn clip(text: &str, longest: usize) -> &str {
-    &text[..text.floor_char_boundary(longest)]
-}
-
-pub fn clipped_name(text: &str) -> &str {
-    clip(text, LONGEST_NAME)
-}
-
-fn is_of_objects(path: &str) -> bool {
-    path.starts_with("/api/") || path.starts_with("/apis/")
-}
-
-fn outcome(event: &Event<'_>, is_create: bool) -> Outcome {
-    let is_of_collection = matches!(&*event.verb, "list" | "watch");
-    match (event.code, event.refusal) {
-        (101 | 200..=304, _) => Outcome::Success,
-        (404, Refusal::Bare) => Outcome::Unserved,
-        (404, _) if is_of_collection => Outcome::Unserved,
-        (404, Refusal::NotFound | Refusal::Untold) if !is_create => Outcome::Absent,
-        (409, Refusal::AlreadyExists | Refusal::Untold) if is_create => Outcome::Exists,
-        (305..500, _) => Outcome::Refused,
-        _ => Outcome::Unknown,
+/// Whether a request on a Lease is part of client-go's leader election, if the event shows that.
+fn is_election(event: &Event<'_>) -> Option<bool> {
+    if !event.user_agent.is_empty() && !is_client_go(event.user_agent.as_bytes()) {
+        return Some(false);
     }
+    if let Some(body) = &event.request
+        && let Ok(lease) = Lease::read(body, Encoding::Json)
+    {
+        return Some(lease.counts_terms && !lease.has_labels_or_owners);
+    }
+    // controller-runtime and Kubernetes' own controllers add this suffix.
+    if event.user_agent.ends_with("/leader-election") {
+        return Some(true);
+    }
+    None
+}
+
+fn is_list_or_watch(event: &Event<'_>) -> bool {
+    matches!(&*event.verb, "list" | "watch")
+}
+
+/// Cuts a name or an id from the log to a length that is safe to keep.
+pub fn truncate_name(text: &str) -> &str {
+    truncate(text, MAX_NAME_BYTES)
+}
+
+fn truncate(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
 }

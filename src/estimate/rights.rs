@@ -1,67 +1,61 @@
-//! What the log shows of each resource: whether it has a status, and who may watch it.
+//! What a log shows about which resources each account may watch.
 
-use std::collections::BTreeMap;
-
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
-    history::hash,
-    request::{Facts, Outcome},
+    accounts::AccountId,
+    hash::hash,
+    request::{RequestFacts, RequestOutcome},
 };
 use crate::api::{
-    resource::{Resource, is_dns_name},
+    resource::Resource,
     route::{Route, Verb},
 };
 
-/// A path can say anything. Past this many, a resource counts as one that can't be watched.
-const MOST_RESOURCES: usize = 8192;
-
-#[derive(Default)]
-pub struct Rights {
-    /// By group: each resource, and whether it has a status subresource.
-    groups: HashMap<String, BTreeMap<String, bool>>,
-    known: HashSet<u64>,
-    /// By account, resource and namespace: whether a watch has ever succeeded, or only been refused.
-    watches: HashMap<u64, bool>,
+/// Whether RBAC lets an account watch a resource.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WatchRight {
+    /// A watch has succeeded.
+    Granted,
+    /// A list or a watch has been forbidden, and no watch has succeeded.
+    Refused,
+    /// The log shows neither.
+    Unknown,
 }
 
-impl Rights {
-    pub fn take(&mut self, facts: &Facts, route: &Route<'_>) {
-        let (resource, is_status) = (route.resource, route.subresource == "status");
-        if !route.is_resource() || facts.outcome == Outcome::Unserved {
+/// The rights that the log shows, by a hash of the account, resource and namespace.
+#[derive(Default)]
+pub struct WatchRights(HashMap<u64, WatchRight>);
+
+impl WatchRights {
+    /// Records what a request shows about its account's rights.
+    pub fn observe(&mut self, facts: &RequestFacts, route: &Route<'_>) {
+        // An impersonated request is authorized as another user.
+        if !route.is_resource() || facts.is_impersonating {
             return;
         }
-        if self.known.len() < MOST_RESOURCES
-            && self.known.insert(hash((resource, is_status)))
-            && is_dns_name(resource.plural)
-        {
-            let group = self.groups.entry(resource.group.into()).or_default();
-            *group.entry(resource.plural.into()).or_default() |= is_status;
+        let key = || hash((facts.account, route.resource, route.namespace));
+        match route.verb {
+            Verb::Watch if facts.outcome == RequestOutcome::Success => {
+                self.0.insert(key(), WatchRight::Granted);
+            }
+            Verb::List | Verb::Watch if facts.code == Some(403) => {
+                self.0.entry(key()).or_insert(WatchRight::Refused);
+            }
+            _ => {}
         }
-        let is_allowed = match route.verb {
-            _ if facts.is_impersonating => return,
-            Verb::Watch if facts.outcome == Outcome::Success => true,
-            Verb::List | Verb::Watch if facts.code == 403 => false,
-            _ => return,
-        };
-        let key = hash((facts.account, resource, route.namespace));
-        *self.watches.entry(key).or_default() |= is_allowed;
     }
 
-    pub fn resources(&self, group: &str) -> impl Iterator<Item = (&String, &bool)> {
-        self.groups.get(group).into_iter().flatten()
-    }
-
-    /// `None` if the log does not show it. An empty namespace is the whole cluster.
-    pub fn may_watch(&self, account: u32, resource: Resource<'_>, namespace: &str) -> Option<bool> {
-        let shown = |namespace: &str| {
-            self.watches
-                .get(&hash((account, resource, namespace)))
-                .copied()
+    /// Returns an account's right in one namespace. An empty namespace is the whole cluster.
+    pub fn get(&self, account: AccountId, resource: Resource<'_>, namespace: &str) -> WatchRight {
+        let right_in = |namespace: &str| {
+            let right = self.0.get(&hash((account, resource, namespace)));
+            right.copied().unwrap_or(WatchRight::Unknown)
         };
-        match (shown(namespace), shown("")) {
-            (_, Some(true)) => Some(true),
-            (own, _) => own,
+        // A grant for the whole cluster covers each namespace. A refusal for it does not.
+        if right_in("") == WatchRight::Granted {
+            return WatchRight::Granted;
         }
+        right_in(namespace)
     }
 }

@@ -1,127 +1,119 @@
-//! Replaying each process under each preset and history, and adding up what is answered.
+//! The pass in order of process: replays each process in each scenario, and adds up the savings.
 
-use std::{cmp::Reverse, collections::BTreeSet, io};
+use std::{collections::BTreeSet, io};
 
 use foldhash::HashMap;
-use serde::Serialize;
 
 use super::{
-    history::{HIGH, hash},
-    lanes::{Case, Lane, Lanes},
-    replay::{Own, Replay, Step},
-    request::Request,
-    rights::Rights,
-    stages::decode,
-    traffic::{Cost, Placed},
+    accounts::AccountId,
+    read::Timestamp,
+    replay::{Disposition, FakeApiserver, Replay, Step},
+    rights::WatchRight,
+    scenario::{ByBound, ByPreset, Scenario},
+    sensitivity::Sensitivity,
+    sort::decode,
+    tally::Cost,
+    top_objects::{ObjectCounter, TopObject},
+    traffic::{ReplayableRequest, Traffic},
 };
 use crate::{
     api::route::Route,
     engine::{Class, Policy, Settings},
 };
 
-const TOP_OBJECTS: usize = 5;
-/// When an account has touched more, the less busy half is dropped.
-const MOST_OBJECTS: usize = 20_000;
-const MOST_UNSHOWN_RIGHTS: usize = 32;
+const MAX_ASSUMED_RIGHTS: usize = 32;
 
-/// Default flags, and `--preset quiet`.
-pub type Presets = [(Settings, Policy); 2];
-
+/// What sidecars would save an account in one scenario, and what they would add.
 #[derive(Clone, Copy, Default)]
-pub struct Yield {
+pub struct Saving {
+    /// The requests that would get a local answer.
     pub answered: Cost,
-    pub own: Own,
+    /// How many own requests the sidecars would make.
+    pub own_requests: u64,
+    /// How many audit records those own requests would leave.
+    pub own_records: u64,
 }
 
+/// The result of replaying all processes of one account.
 #[derive(Clone, Default)]
-pub struct Saved {
-    /// By preset, and by history.
-    pub yields: [[Yield; 2]; 2],
+pub struct AccountSavings {
+    pub by_scenario: ByPreset<ByBound<Saving>>,
     pub top_objects: Vec<TopObject>,
-    /// The resources whose savings need a watch that the log neither shows nor rules out.
-    pub unshown_rights: BTreeSet<String>,
+    /// The resources whose savings need a right to watch that the log neither shows nor rules out.
+    pub assumed_rights: BTreeSet<String>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct TopObject {
-    pub verb: &'static str,
-    /// Without its query, which can hold a command.
-    pub path: String,
-    pub requests: u64,
-    /// The most that `--preset quiet` would answer.
-    pub saved: u64,
-    /// Of one that it would answer, or else of the first.
-    pub audit_id: String,
+/// Replays one process after another.
+pub struct SavingsPass<'a> {
+    presets: &'a ByPreset<(Settings, Policy)>,
+    traffic: &'a Traffic,
+    /// Indexed by account.
+    savings: Vec<AccountSavings>,
+    current: Option<Process>,
+    /// The replays of the current process.
+    replays: Vec<ScenarioReplay<'a>>,
+    /// The objects of the current account.
+    objects: ObjectCounter,
 }
 
-pub struct Savings<'a> {
-    presets: &'a Presets,
-    rights: &'a Rights,
-    lanes: &'a Lanes,
-    saved: Vec<Saved>,
-    /// The account and the process that are being replayed.
-    current: Option<(u32, u32)>,
-    replays: Vec<Run<'a>>,
-    objects: HashMap<u64, TopObject>,
+/// One process, which would have a sidecar of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Process {
+    account: AccountId,
+    id: u32,
 }
 
-struct Run<'a> {
-    lane: Lane,
-    case: Case,
+/// The replay, in one scenario, of a process's requests on the resources with one sensitivity.
+struct ScenarioReplay<'a> {
+    sensitivity: Sensitivity,
+    scenario: Scenario,
     replay: Replay<'a>,
     answered: Cost,
 }
 
-impl<'a> Savings<'a> {
-    pub fn new(
-        presets: &'a Presets,
-        rights: &'a Rights,
-        lanes: &'a Lanes,
-        accounts: usize,
-    ) -> Self {
+impl<'a> SavingsPass<'a> {
+    /// Starts the pass, with no savings for any account.
+    pub fn new(presets: &'a ByPreset<(Settings, Policy)>, traffic: &'a Traffic) -> Self {
         Self {
             presets,
-            rights,
-            lanes,
-            saved: vec![Saved::default(); accounts],
+            traffic,
+            savings: vec![AccountSavings::default(); traffic.tallies.len()],
             current: None,
             replays: Vec::new(),
-            objects: HashMap::default(),
+            objects: ObjectCounter::default(),
         }
     }
 
-    /// Requests come by account, then by process, and then in the order of time.
-    pub fn take(&mut self, encoded: &[u8]) -> io::Result<()> {
-        let Placed { whole, passages } = decode(encoded)?;
-        let (request, facts) = (&whole.request, &whole.request.facts);
-        let Some(time) = facts.received else {
+    /// Replays an encoded [`ReplayableRequest`]. Requests must come sorted by account, then by
+    /// process, and then by time.
+    pub fn add(&mut self, encoded: &[u8]) -> io::Result<()> {
+        let ReplayableRequest {
+            merged,
+            transitions,
+        } = decode(encoded)?;
+        let request = &merged.request;
+        let account = request.facts.account;
+        let Some(time) = request.facts.received else {
             return Ok(());
         };
-        if self.current != Some((facts.account, facts.process)) {
-            self.end_process(Some(facts.account));
-            self.current = Some((facts.account, facts.process));
-        }
+        self.switch_to(Process {
+            account,
+            id: request.facts.process,
+        });
+
         let path = request.path();
         let route = request.route(&path);
-        let (class, mut is_saved) = (Class::of(&route, &path), false);
-        let lane = self.lanes.of(facts.account, &route, class);
-        if !self.replays.iter().any(|run| run.lane == lane) {
-            for case in Case::ALL.into_iter().filter(|it| lane.stand_in(*it) == *it) {
-                let replay =
-                    Replay::new(&self.presets[case.preset], self.rights, facts.account, time);
-                self.replays.push(Run {
-                    lane,
-                    case,
-                    replay,
-                    answered: Cost::default(),
-                });
-            }
-        }
+        let class = Class::of(&route, &path);
+        let sensitivity = self.traffic.sensitivities.get(account, &route, class);
+        self.start_replays(sensitivity, account, time);
+
+        let mut is_saved = false;
         for run in &mut self.replays {
-            if class == Class::Lists && run.lane == Lane::WATCHES {
-                run.replay.note_list(&route);
+            // A list affects whether the next watch is joined, and watches may be in another replay.
+            if class == Class::Lists && run.sensitivity == Sensitivity::OF_WATCHES {
+                run.replay.observe_list(&route);
             }
-            if run.lane != lane {
+            if run.sensitivity != sensitivity {
                 continue;
             }
             let step = Step {
@@ -129,105 +121,117 @@ impl<'a> Savings<'a> {
                 path: &path,
                 route: &route,
                 class,
-                passage: passages[run.case.history],
-                is_hopeful: run.case.history == HIGH,
+                bound: run.scenario.bound,
+                transition: transitions[run.scenario.bound],
             };
-            if run.replay.take(step, time) {
-                run.answered += Cost::of(&whole);
+            if run.replay.step(step, time) == Disposition::Saved {
+                run.answered += Cost::of(&merged);
                 is_saved = true;
             }
         }
-        if self.count_object(request, &route, &path, is_saved) && class != Class::Watches {
-            self.check_right(facts.account, &route);
+
+        let object = self.objects.add(request, &route, &path, is_saved);
+        let is_first_saving = is_saved && object.saved == 1;
+        if is_first_saving && class != Class::Watches {
+            self.record_assumed_right(account, &route);
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Vec<Saved> {
-        self.end_process(None);
-        self.saved
-    }
-
-    /// Returns whether it is the first of its object's requests to be saved.
-    fn count_object(
-        &mut self,
-        request: &Request<'_>,
-        route: &Route<'_>,
-        path: &str,
-        is_saved: bool,
-    ) -> bool {
-        if self.objects.len() >= MOST_OBJECTS {
-            self.objects = self.busiest(MOST_OBJECTS / 2).into_iter().collect();
+    /// Returns the savings, indexed by account.
+    pub fn finish(mut self) -> Vec<AccountSavings> {
+        if let Some(last) = self.current {
+            self.finish_process(last.account);
+            self.finish_account(last.account);
         }
-        let object = self.objects.entry(hash((route.verb, path, request.name)));
-        let object = object.or_insert_with(|| TopObject {
-            verb: route.verb.as_str(),
-            path: match request.name {
-                name if name.is_empty() || !route.name.is_empty() => path.into(),
-                name => format!("{path}/{name}"),
-            },
-            requests: 0,
-            saved: 0,
-            audit_id: request.id.into(),
-        });
-        object.requests += 1;
-        object.saved += u64::from(is_saved);
-        let is_first = is_saved && object.saved == 1;
-        if is_first {
-            object.audit_id = request.id.into();
-        }
-        is_first
+        self.savings
     }
 
-    fn check_right(&mut self, account: u32, route: &Route<'_>) {
-        let unshown = &mut self.saved[account as usize].unshown_rights;
-        let right = self
-            .rights
-            .may_watch(account, route.resource, route.namespace);
-        if route.is_resource() && right.is_none() && unshown.len() < MOST_UNSHOWN_RIGHTS {
-            unshown.insert(route.resource.to_string());
-        }
-    }
-
-    fn busiest(&mut self, count: usize) -> Vec<(u64, TopObject)> {
-        let mut objects: Vec<_> = self.objects.drain().collect();
-        objects.sort_unstable_by_key(|(key, it)| (Reverse((it.saved, it.requests)), *key));
-        objects.truncate(count);
-        objects
-    }
-
-    fn end_process(&mut self, next_account: Option<u32>) {
-        let Some((account, _)) = self.current else {
+    /// Finishes the current process and its account, as far as `next` belongs to others.
+    fn switch_to(&mut self, next: Process) {
+        let Some(previous) = self.current.replace(next) else {
             return;
         };
-        if next_account != Some(account) {
-            let top = self.busiest(TOP_OBJECTS).into_iter().map(|(_, it)| it);
-            self.saved[account as usize].top_objects = top.collect();
+        if previous != next {
+            self.finish_process(previous.account);
         }
-        for case in Case::ALL {
-            let sum = &mut self.saved[account as usize].yields[case.preset][case.history];
-            let mut health_checks = 0;
-            let mut reviews = HashMap::<u64, u64>::default();
-            for run in self
-                .replays
-                .iter()
-                .filter(|it| it.lane.stand_in(case) == it.case)
-            {
-                let own = run.replay.own();
-                sum.answered += run.answered;
-                sum.own.requests += own.requests;
-                sum.own.records += own.records;
-                health_checks = own.health_checks.max(health_checks);
-                for (namespace, count) in run.replay.reviews() {
-                    let most = reviews.entry(*namespace).or_default();
-                    *most = (*most).max(*count);
-                }
+        if previous.account != next.account {
+            self.finish_account(previous.account);
+        }
+    }
+
+    /// Starts the replays that `sensitivity` needs, unless the current process already has them.
+    fn start_replays(&mut self, sensitivity: Sensitivity, account: AccountId, time: Timestamp) {
+        if self
+            .replays
+            .iter()
+            .any(|run| run.sensitivity == sensitivity)
+        {
+            return;
+        }
+        for scenario in Scenario::ALL {
+            if sensitivity.representative(scenario) != scenario {
+                continue;
             }
-            // In a real sidecar, one health check or review serves all lanes.
-            let reviews: u64 = reviews.values().sum();
-            sum.own.requests += health_checks + reviews;
-            sum.own.records += reviews;
+            let (settings, policy) = &self.presets[scenario.preset];
+            let apiserver =
+                FakeApiserver::new(&self.traffic.resources, &self.traffic.rights, account);
+            self.replays.push(ScenarioReplay {
+                sensitivity,
+                scenario,
+                replay: Replay::new(*settings, policy, apiserver, time),
+                answered: Cost::default(),
+            });
+        }
+    }
+
+    fn record_assumed_right(&mut self, account: AccountId, route: &Route<'_>) {
+        let assumed = &mut self.savings[account.index()].assumed_rights;
+        if !route.is_resource() || assumed.len() >= MAX_ASSUMED_RIGHTS {
+            return;
+        }
+        let rights = &self.traffic.rights;
+        if rights.get(account, route.resource, route.namespace) == WatchRight::Unknown {
+            assumed.insert(route.resource.to_string());
+        }
+    }
+
+    fn finish_process(&mut self, account: AccountId) {
+        let by_scenario = &mut self.savings[account.index()].by_scenario;
+        for scenario in Scenario::ALL {
+            by_scenario[scenario.preset][scenario.bound].add_process(&self.replays, scenario);
         }
         self.replays.clear();
+    }
+
+    fn finish_account(&mut self, account: AccountId) {
+        self.savings[account.index()].top_objects = self.objects.take_top();
+    }
+}
+
+impl Saving {
+    /// Adds the results of those replays of one process that represent `scenario`.
+    fn add_process(&mut self, replays: &[ScenarioReplay<'_>], scenario: Scenario) {
+        // A real sidecar has one engine, in which one health check or rules review serves all
+        // resources. So these two count as the maximum over the replays, and not as the sum.
+        let mut health_checks = 0;
+        let mut reviews_by_namespace = HashMap::<u64, u64>::default();
+        for run in replays {
+            if run.sensitivity.representative(scenario) != run.scenario {
+                continue;
+            }
+            let own = run.replay.own_requests();
+            self.answered += run.answered;
+            self.own_requests += own.requests;
+            self.own_records += own.records;
+            health_checks = own.health_checks.max(health_checks);
+            for (&namespace, &count) in &own.reviews_by_namespace {
+                let most = reviews_by_namespace.entry(namespace).or_default();
+                *most = count.max(*most);
+            }
+        }
+        let reviews: u64 = reviews_by_namespace.values().sum();
+        self.own_requests += health_checks + reviews;
+        self.own_records += reviews;
     }
 }

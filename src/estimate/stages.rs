@@ -1,107 +1,127 @@
-//! Making one request of all the records that share an audit id.
+//! The pass in order of audit id: merges the records of a request's stages into one request.
 
 use std::{hash::BuildHasher, io};
 
+use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    read::Timestamp,
-    request::{Facts, Request},
-    sort::{Key, Sorter},
+    period::Period,
+    read::{Stage, Timestamp},
+    request::{Request, RequestFacts},
+    sort::{SortKey, Sorter, decode},
 };
 
-/// A request with the cost of all its stages.
+/// A request, with the size of the records of all its stages.
 #[derive(Deserialize, Serialize)]
-pub struct Whole<'a> {
+pub struct MergedRequest<'a> {
+    /// From the record that says most, but with the earliest time in any record as `received`.
     #[serde(borrow)]
     pub request: Request<'a>,
     pub bytes: u64,
-    /// Without GKE's free log.
+    /// The bytes that are not in GKE's free log.
     pub billed_bytes: u64,
 }
 
-#[derive(Default)]
-pub struct Stages {
-    key: Key,
-    /// The fullest record so far.
-    fullest: Option<Facts>,
-    encoded: Vec<u8>,
-    /// Each stage counts once, however often it was exported. The largest copy stands for it.
-    sizes: [(u32, bool); 3],
-    first_logged: Option<Timestamp>,
+/// Returns the key that brings the records with one audit id together.
+pub fn sort_key(audit_id: &str) -> SortKey {
+    let half = |seed| FixedState::with_seed(seed).hash_one(audit_id);
+    SortKey::from(half(1)) << 64 | SortKey::from(half(2))
 }
 
-/// The times that requests are taken from.
-#[derive(Clone, Copy, Default)]
-pub struct Period {
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
+/// Turns records that are sorted by audit id into [`MergedRequest`]s.
+pub struct StageMerger {
+    period: Period,
+    /// The request whose records are being added.
+    current: Option<PartialRequest>,
+    /// The encoded record that has `current.fullest`. The buffer is reused for each request.
+    fullest_record: Vec<u8>,
+    by_time: Sorter,
 }
 
-impl Period {
-    pub(super) fn narrow(&self, (first, last): (Timestamp, Timestamp)) -> (Timestamp, Timestamp) {
-        let last = self.until.map_or(last, |until| until.min(last));
-        (self.since.map_or(first, |since| since.max(first)), last)
+/// What the records so far say about one request.
+struct PartialRequest {
+    key: SortKey,
+    /// The facts of the record that says most.
+    fullest: RequestFacts,
+    /// Indexed by stage. A stage counts once, by its largest copy, however often it was exported.
+    sizes: [RecordSize; Stage::COUNT],
+    earliest: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct RecordSize {
+    bytes: u32,
+    is_free: bool,
+}
+
+impl StageMerger {
+    /// Creates a merger that leaves out the requests outside `period`.
+    pub fn new(period: Period) -> Self {
+        Self {
+            period,
+            current: None,
+            fullest_record: Vec::new(),
+            by_time: Sorter::new(),
+        }
     }
 
-    /// A request without a time is in no period but the whole log.
-    fn holds(&self, time: Option<Timestamp>) -> bool {
-        self.since.is_none_or(|since| time >= Some(since))
-            && self
-                .until
-                .is_none_or(|until| time.is_some_and(|it| it < until))
-    }
-}
-
-pub fn key_of(id: &str) -> Key {
-    let half = |seed| foldhash::quality::FixedState::with_seed(seed).hash_one(id);
-    Key::from(half(1)) << 64 | Key::from(half(2))
-}
-
-impl Stages {
-    /// Records come in the order of [`key_of`]. `out` gets the requests, keyed by their time.
-    pub fn take(
-        &mut self,
-        key: Key,
-        encoded: &[u8],
-        period: Period,
-        out: &mut Sorter,
-    ) -> io::Result<()> {
-        if key != self.key {
-            self.flush(period, out)?;
+    /// Adds an encoded [`Request`]. Records must be added in the order of their [`sort_key`].
+    pub fn add(&mut self, key: SortKey, record: &[u8]) -> io::Result<()> {
+        if let Some(complete) = self.current.take_if(|request| request.key != key) {
+            self.emit(&complete)?;
         }
-        let facts = decode::<Request>(encoded)?.facts;
-        if Some(facts) > self.fullest {
-            self.fullest = Some(facts);
-            encoded.clone_into(&mut self.encoded);
+        let facts = decode::<Request>(record)?.facts;
+        let current = self.current.get_or_insert_with(|| {
+            record.clone_into(&mut self.fullest_record);
+            PartialRequest {
+                key,
+                fullest: facts,
+                sizes: Default::default(),
+                earliest: None,
+            }
+        });
+        if facts > current.fullest {
+            current.fullest = facts;
+            record.clone_into(&mut self.fullest_record);
         }
-        let size = &mut self.sizes[usize::from(facts.stage).min(2)];
-        *size = (facts.bytes, facts.is_free).max(*size);
-        let times = [self.first_logged, facts.received, facts.logged];
-        (self.key, self.first_logged) = (key, times.into_iter().flatten().min());
+        let size = &mut current.sizes[facts.stage as usize];
+        *size = (*size).max(RecordSize {
+            bytes: facts.bytes,
+            is_free: facts.is_free,
+        });
+        let times = [current.earliest, facts.received, facts.logged];
+        current.earliest = times.into_iter().flatten().min();
         Ok(())
     }
 
-    pub fn flush(&mut self, period: Period, out: &mut Sorter) -> io::Result<()> {
-        let (sizes, time) = (std::mem::take(&mut self.sizes), self.first_logged.take());
-        if self.fullest.take().is_none() || !period.holds(time) {
+    /// Returns a sorter of the [`MergedRequest`]s, keyed by time.
+    pub fn finish(mut self) -> io::Result<Sorter> {
+        if let Some(complete) = self.current.take() {
+            self.emit(&complete)?;
+        }
+        Ok(self.by_time)
+    }
+
+    fn emit(&mut self, complete: &PartialRequest) -> io::Result<()> {
+        if !self.period.contains(complete.earliest) {
             return Ok(());
         }
-        let mut request = decode::<Request>(&self.encoded)?;
-        request.facts.received = time;
-        let size = |(bytes, _): &(u32, bool)| u64::from(*bytes);
-        let whole = Whole {
-            request,
-            bytes: sizes.iter().map(size).sum(),
-            billed_bytes: sizes.iter().filter(|(_, is_free)| !is_free).map(size).sum(),
+        let mut merged = MergedRequest {
+            request: decode(&self.fullest_record)?,
+            bytes: 0,
+            billed_bytes: 0,
         };
-        out.push(
-            Key::from(time.map_or(0, |it| it.0)) << 64 | self.key >> 64,
-            &whole,
-        )
+        merged.request.facts.received = complete.earliest;
+        for size in complete.sizes {
+            merged.bytes += u64::from(size.bytes);
+            if !size.is_free {
+                merged.billed_bytes += u64::from(size.bytes);
+            }
+        }
+        // Half of the audit id's key breaks ties, so that the order of the log changes nothing.
+        let micros = complete.earliest.map_or(0, |time| time.0);
+        let key = SortKey::from(micros) << 64 | complete.key >> 64;
+        self.by_time.push(key, &merged)
     }
-}
-
-pub fn decode<'a, T: Deserialize<'a>>(encoded: &'a [u8]) -> io::Result<T> {
-    postcard::from_bytes(encoded).map_err(io::Error::other)
 }

@@ -1,174 +1,108 @@
-//! Counting each account's requests by what they did, in the order of time.
+//! The pass in order of time: counts each request, and prepares it for the replay.
 
-use std::{io, ops::AddAssign};
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    accounts::Accounts,
-    history::{Effect, History, Passage},
-    lanes::Lanes,
-    request::Outcome,
-    rights::Rights,
-    sort::{Key, Sorter},
-    stages::{Whole, decode},
+    accounts::{Accounts, Selection},
+    history::{History, Interpretation, Transition, WriteEffect},
+    resources::ServedResources,
+    rights::WatchRights,
+    scenario::ByBound,
+    sensitivity::Sensitivities,
+    sort::{SortKey, Sorter, decode},
+    stages::MergedRequest,
+    tally::{Category, Tally},
 };
-use crate::{api::route::Route, engine::Class};
+use crate::engine::Class;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    NoOpWrites,
-    /// The log does not show whether they changed anything.
-    UnclearWrites,
-    RealWrites,
-    Reads,
-    Lists,
-    Watches,
-    Discovery,
-    Leases,
-    /// Such as refused writes, access reviews and health checks.
-    Other,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Cost {
-    pub requests: u64,
-    pub bytes: u64,
-    pub billed_bytes: u64,
-}
-
-#[derive(Clone, Default)]
-pub struct Tally {
-    pub kinds: [Cost; Kind::ALL.len()],
-    /// About what a record of the sidecar's own would take. 0 before the first.
-    pub smallest_record: u32,
-    /// Requests whose time is unknown. They are counted, and not replayed.
-    pub undated: u64,
-}
-
-/// A request with all that its replay needs.
-#[derive(Deserialize, Serialize)]
-pub struct Placed<'a> {
-    #[serde(borrow)]
-    pub whole: Whole<'a>,
-    pub passages: [Passage; 2],
-}
-
+/// What the requests of all accounts show.
 pub struct Traffic {
+    /// Indexed by account.
+    pub tallies: Vec<Tally>,
+    pub resources: ServedResources,
+    pub rights: WatchRights,
+    pub sensitivities: Sensitivities,
+}
+
+/// A request with everything that its replay needs.
+#[derive(Deserialize, Serialize)]
+pub struct ReplayableRequest<'a> {
+    #[serde(borrow)]
+    pub merged: MergedRequest<'a>,
+    pub transitions: ByBound<Transition>,
+}
+
+/// Builds the [`Traffic`], and collects the requests to replay.
+pub struct TrafficPass {
     history: History,
-    rights: Rights,
-    lanes: Lanes,
-    tallies: Vec<Tally>,
+    traffic: Traffic,
+    /// Indexed by account.
     is_replayed: Vec<bool>,
+    by_process: Sorter,
 }
 
-impl Kind {
-    /// In the order of the variants.
-    pub const ALL: [Self; 9] = [
-        Self::NoOpWrites,
-        Self::UnclearWrites,
-        Self::RealWrites,
-        Self::Reads,
-        Self::Lists,
-        Self::Watches,
-        Self::Discovery,
-        Self::Leases,
-        Self::Other,
-    ];
-
-    fn of(class: Class, effect: Effect, outcome: Outcome, route: &Route<'_>) -> Self {
-        let is_review = || {
-            matches!(
-                route.resource.group,
-                "authentication.k8s.io" | "authorization.k8s.io"
-            )
-        };
-        match (class, effect) {
-            (Class::Reads, _) => Self::Reads,
-            (Class::Lists, _) => Self::Lists,
-            (Class::Watches, _) => Self::Watches,
-            (Class::Discovery | Class::Immutable, _) => Self::Discovery,
-            (Class::Leases, _) => Self::Leases,
-            (Class::Other, _) => Self::Other,
-            _ if outcome == Outcome::Unknown => Self::UnclearWrites,
-            _ if outcome == Outcome::Refused || is_review() => Self::Other,
-            _ if route.is_stream() || route.subresource == "token" => Self::Other,
-            (Class::Writes, Effect::NoOp) => Self::NoOpWrites,
-            (Class::Writes, Effect::Unknown) => Self::UnclearWrites,
-            (Class::Writes, Effect::Real) => Self::RealWrites,
-        }
-    }
-}
-
-impl Cost {
-    pub fn of(whole: &Whole<'_>) -> Self {
-        Self {
-            requests: 1,
-            bytes: whole.bytes,
-            billed_bytes: whole.billed_bytes,
-        }
-    }
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        self.requests += other.requests;
-        self.bytes += other.bytes;
-        self.billed_bytes += other.billed_bytes;
-    }
-}
-
-impl Tally {
-    pub fn total(&self) -> Cost {
-        let mut total = Cost::default();
-        self.kinds.iter().for_each(|cost| total += *cost);
-        total
-    }
-}
-
-impl Traffic {
-    pub fn new(accounts: &Accounts, selected: &[bool]) -> Self {
-        let accounts = accounts.all.iter().zip(selected);
+impl TrafficPass {
+    /// Starts the pass. Only the selected accounts that could have a sidecar will be replayed.
+    pub fn new(accounts: &Accounts, selection: &Selection) -> Self {
+        let is_replayed: Vec<_> = accounts
+            .iter()
+            .map(|(id, account)| selection.contains(id) && account.can_have_sidecar())
+            .collect();
         Self {
             history: History::default(),
-            rights: Rights::default(),
-            lanes: Lanes::default(),
-            tallies: vec![Tally::default(); selected.len()],
-            is_replayed: accounts
-                .map(|(it, is_selected)| *is_selected && it.can_have_sidecar())
-                .collect(),
+            traffic: Traffic {
+                tallies: vec![Tally::default(); is_replayed.len()],
+                resources: ServedResources::default(),
+                rights: WatchRights::default(),
+                sensitivities: Sensitivities::default(),
+            },
+            is_replayed,
+            by_process: Sorter::new(),
         }
     }
 
-    /// `out` gets the requests that are to be replayed, keyed by account, process and time.
-    pub fn take(&mut self, encoded: &[u8], out: &mut Sorter) -> io::Result<()> {
-        let whole = decode::<Whole>(encoded)?;
-        let (facts, path) = (whole.request.facts, whole.request.path());
-        let (route, account) = (whole.request.route(&path), facts.account as usize);
-        let (effect, passages) = match facts.received {
-            Some(_) => self.history.take(&whole.request, &route),
-            None => (Effect::Unknown, Default::default()),
+    /// Adds an encoded [`MergedRequest`]. Requests must be added in order of time.
+    pub fn add(&mut self, encoded: &[u8]) -> io::Result<()> {
+        let merged = decode::<MergedRequest>(encoded)?;
+        let facts = merged.request.facts;
+        let path = merged.request.path();
+        let route = merged.request.route(&path);
+        let class = Class::of(&route, &path);
+        let Interpretation {
+            effect,
+            transitions,
+        } = match facts.received {
+            Some(time) => self.history.add(&merged.request, &route, time),
+            None => Interpretation::untracked(WriteEffect::Unknown),
         };
-        self.rights.take(&facts, &route);
-        let (class, tally) = (Class::of(&route, &path), &mut self.tallies[account]);
-        tally.kinds[Kind::of(class, effect, facts.outcome, &route) as usize] += Cost::of(&whole);
-        self.lanes.take(&facts, &route, class, &passages);
-        tally.undated += u64::from(facts.received.is_none());
-        if tally.smallest_record == 0 || facts.bytes < tally.smallest_record {
-            tally.smallest_record = facts.bytes;
-        }
-        if !self.is_replayed[account] || facts.received.is_none() {
+
+        let traffic = &mut self.traffic;
+        let category = Category::of(class, effect, facts.outcome, &route);
+        traffic.tallies[facts.account.index()].add(category, &merged);
+        traffic.resources.observe(&facts, &route);
+        traffic.rights.observe(&facts, &route);
+        traffic
+            .sensitivities
+            .observe(&facts, &route, class, &transitions);
+
+        if !self.is_replayed[facts.account.index()] || facts.received.is_none() {
             return Ok(());
         }
-        let process = Key::from(facts.account) << 32 | Key::from(facts.process);
-        out.push(
-            process << 64 | Key::from(out.count),
-            &Placed { whole, passages },
-        )
+        // Sort by account and then by process. The count keeps a process's requests in their order.
+        let key = (facts.account.index() as SortKey) << 96
+            | SortKey::from(facts.process) << 64
+            | SortKey::from(self.by_process.count());
+        let replayable = ReplayableRequest {
+            merged,
+            transitions,
+        };
+        self.by_process.push(key, &replayable)
     }
 
-    pub fn finish(self) -> (Vec<Tally>, Rights, Lanes) {
-        (self.tallies, self.rights, self.lanes)
+    /// Returns the traffic, and a sorter of [`ReplayableRequest`]s.
+    pub fn finish(self) -> (Traffic, Sorter) {
+        (self.traffic, self.by_process)
     }
 }

@@ -1,16 +1,18 @@
-//! A console's CSV export. Each row becomes a JSON object of strings, under its columns' names.
+//! Reads a console's CSV export. Each row becomes a JSON object of strings, keyed by column name.
 
 use std::io::Read;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
+use serde_json::{Map, Value};
 
 use super::{
-    window::{LONGEST_RECORD, Window},
-    wrapper::{Finder, Place},
+    finder::{EventFinder, Surroundings},
+    window::{MAX_RECORD_BYTES, Window},
 };
 
-/// One of these columns holds the event, or shows that the others do.
-const KNOWN: [&str; 8] = [
+/// A line is a header if it names one of these columns. `auditid` means that the event is spread
+/// over many columns, and each of the others contains the whole event.
+const EVENT_COLUMNS: [&str; 8] = [
     "@message",
     "message",
     "log",
@@ -20,86 +22,108 @@ const KNOWN: [&str; 8] = [
     "_raw",
     "properties",
 ];
-const MOST_COLUMNS: usize = 1024;
-/// Some put a title above the header.
-const MOST_TITLE_LINES: usize = 16;
-const LONGEST_HEADER: usize = 64 << 10;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const MAX_COLUMNS: usize = 1024;
+/// Some exports put a title above the header.
+const MAX_TITLE_LINES: usize = 16;
+/// The header must be within this many bytes of the start of the file.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
+/// The header row of a CSV export.
 pub struct Header {
     delimiter: u8,
-    names: Vec<String>,
-    /// Where the rows begin.
+    columns: Vec<String>,
+    /// The offset in the file at which the rows begin.
     end: usize,
 }
 
 impl Header {
-    pub fn find(ahead: &[u8]) -> Option<Self> {
-        let (start, mut end) = (&ahead[..ahead.len().min(LONGEST_HEADER)], 0);
+    /// Looks for a header in the first lines of a file. `None` means that it is not a CSV export.
+    pub fn find(start: &[u8]) -> Option<Self> {
+        let start = &start[..start.len().min(MAX_HEADER_BYTES)];
         let lines = start.split_inclusive(|byte| matches!(byte, b'\n' | b'\r'));
-        let mut lines = lines
-            .take_while(|line| !line.contains(&b'{'))
-            .take(2 * MOST_TITLE_LINES);
-        lines.find_map(|line| {
+        let mut end = 0;
+        // A line that ends in CRLF is split in two.
+        for line in lines.take(2 * MAX_TITLE_LINES) {
+            if line.contains(&b'{') {
+                // JSON has begun, and no header came before it.
+                return None;
+            }
             end += line.len();
             let line = String::from_utf8_lossy(line);
-            let mut headers = [b',', b';', b'\t', b'|'].into_iter().map(|delimiter| Self {
-                delimiter,
-                names: line.split(char::from(delimiter)).map(column).collect(),
-                end,
-            });
-            headers.find(|it| {
-                it.names
-                    .iter()
-                    .any(|name| KNOWN.contains(&&*name.to_lowercase()))
-            })
-        })
+            for delimiter in DELIMITERS {
+                let columns: Vec<_> = line.split(char::from(delimiter)).map(column_name).collect();
+                if columns.iter().any(|name| is_event_column(name)) {
+                    return Some(Self {
+                        delimiter,
+                        columns,
+                        end,
+                    });
+                }
+            }
+        }
+        None
     }
 }
 
-/// Azure's portal adds the time zone, as in `TimeGenerated [UTC]`.
-fn column(cell: &str) -> String {
+fn is_event_column(name: &str) -> bool {
+    EVENT_COLUMNS.contains(&name.to_lowercase().as_str())
+}
+
+/// Strips the quotes, and the time zone that Azure's portal adds, as in `TimeGenerated [UTC]`.
+fn column_name(cell: &str) -> String {
     let name = cell.trim().trim_matches('"');
     name.strip_suffix(" [UTC]").unwrap_or(name).trim().into()
 }
 
-pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut Finder<'_>) {
-    window.pass(header.end);
+/// Searches each row for events. `window` must be at the start of the file.
+pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
+    window.consume(header.end);
     let mut reader = ReaderBuilder::new().delimiter(header.delimiter).build();
-    let (mut cells, mut ends) = (vec![0; LONGEST_RECORD], [0; MOST_COLUMNS]);
+    let mut cells = vec![0; MAX_RECORD_BYTES];
+    let mut cell_ends = [0; MAX_COLUMNS];
     loop {
-        let ahead = window.ahead();
-        let (mut result, read, written, mut count) =
-            reader.read_record(ahead, &mut cells, &mut ends);
-        // The last row may lack its newline.
-        if result == ReadRecordResult::InputEmpty && ahead.len() < LONGEST_RECORD {
-            let (last, _, _, more) =
-                reader.read_record(&[], &mut cells[written..], &mut ends[count..]);
-            (result, count) = (last, count + more);
+        let input = window.peek();
+        let (mut result, bytes_read, bytes_written, mut cell_count) =
+            reader.read_record(input, &mut cells, &mut cell_ends);
+        if result == ReadRecordResult::InputEmpty && input.len() < MAX_RECORD_BYTES {
+            // The last row may lack its newline. An empty input tells the reader to finish the row.
+            let (last_result, _, _, more_cells) = reader.read_record(
+                &[],
+                &mut cells[bytes_written..],
+                &mut cell_ends[cell_count..],
+            );
+            result = last_result;
+            cell_count += more_cells;
         }
         match result {
             ReadRecordResult::End => return,
             ReadRecordResult::Record => {
-                finder.record(
-                    &object(&header.names, &cells, &ends[..count]),
-                    Place::default(),
-                );
-                window.pass(read);
+                let row = row_as_json(&header.columns, &cells, &cell_ends[..cell_count]);
+                finder.search(row.as_bytes(), Surroundings::default());
+                window.consume(bytes_read);
             }
-            _ => {
-                finder.unreadable += 1;
+            // The row is too long, or has too many columns.
+            ReadRecordResult::InputEmpty
+            | ReadRecordResult::OutputFull
+            | ReadRecordResult::OutputEndsFull => {
+                finder.counts.unreadable += 1;
                 reader.reset();
-                window.pass(read);
-                window.pass_line();
+                window.consume(bytes_read);
+                window.skip_line();
             }
         }
     }
 }
 
-fn object(names: &[String], cells: &[u8], ends: &[usize]) -> Vec<u8> {
-    let starts = [0].iter().chain(ends);
-    let cells = starts.zip(ends).map(|(start, end)| &cells[*start..*end]);
-    let member =
-        |(name, cell): (&String, _)| (name.clone(), String::from_utf8_lossy(cell).trim().into());
-    let row: serde_json::Map<_, _> = names.iter().zip(cells).map(member).collect();
-    serde_json::Value::Object(row).to_string().into_bytes()
+/// `cells` has the text of all the row's cells back to back, and `cell_ends` says where each ends.
+fn row_as_json(columns: &[String], cells: &[u8], cell_ends: &[usize]) -> String {
+    let mut row = Map::new();
+    let mut start = 0;
+    for (column, &end) in columns.iter().zip(cell_ends) {
+        let cell = String::from_utf8_lossy(&cells[start..end]);
+        row.insert(column.clone(), cell.trim().into());
+        start = end;
+    }
+    Value::Object(row).to_string()
 }

@@ -1,97 +1,130 @@
-//! Google's LogEntry. It has no URI and no HTTP code, so both are made from what it does have.
+//! Parses Google's LogEntry. It has no URI and no HTTP code, so both are derived from other fields.
+
+use std::borrow::Cow;
 
 use super::{
-    Event, Refusal, Stage, Timestamp,
-    members::{at, nested, text},
+    Event, Stage, StatusReason, Timestamp,
+    partial_json::{object_or_array, text_at, value_at},
 };
 
-/// `None` for an entry of another service.
-pub fn event(entry: &[u8]) -> Option<Event<'_>> {
-    let payload = match at(entry, &["protoPayload"]) {
-        [] => at(entry, &["protopayload_auditlog"]),
-        payload => payload,
-    };
-    let service = text(at(payload, &["serviceName"]));
+/// Parses one entry. Returns `None` if it is from a service other than Kubernetes.
+pub fn parse(entry: &[u8]) -> Option<Event<'_>> {
+    let payload = value_at(entry, &["protoPayload"])
+        .or_else(|| value_at(entry, &["protopayload_auditlog"]))
+        .unwrap_or_default();
+    let service = text_at(payload, &["serviceName"]);
     if !service.is_empty() && service != "k8s.io" {
         return None;
     }
-    let method = text(at(payload, &["methodName"]));
+
+    // A method's name is like `io.k8s.core.v1.services.patch`.
+    let method = text_at(payload, &["methodName"]);
     let verb = method.rsplit('.').next().unwrap_or_default();
-    let is_set = |path| at(entry, path) == b"true" || at(entry, path) == b"\"true\"";
-    let (is_first, is_last) = (
-        is_set(&["operation", "first"]),
-        is_set(&["operation", "last"]),
-    );
-    let is_dry_run = !at(entry, &["labels", "command.gke.io/dryRun"]).is_empty();
-    let (uri, name) = uri(&text(at(payload, &["resourceName"])), verb, is_dry_run);
-    let (code, refusal) = code(&text(at(payload, &["status", "code"])));
-    let (time, log) = (
-        Timestamp::parse(&text(at(entry, &["timestamp"]))),
-        text(at(entry, &["logName"])),
-    );
-    let body = |names: [&str; 2]| names.iter().find_map(|name| nested(at(payload, &[name])));
+    let is_dry_run = value_at(entry, &["labels", "command.gke.io/dryRun"]).is_some();
+    let target = RequestTarget::new(&text_at(payload, &["resourceName"]), verb, is_dry_run);
+    let (code, reason) = http_status(&text_at(payload, &["status", "code"]));
+
+    // A long request, such as a watch, has one entry for its start and another for its end.
+    let is_first = is_true(entry, &["operation", "first"]);
+    let is_last = is_true(entry, &["operation", "last"]);
+    let logged = Timestamp::parse(&text_at(entry, &["timestamp"]));
+    let received = if is_last && !is_first { None } else { logged };
+    let stage = if is_first && !is_last {
+        Stage::ResponseStarted
+    } else {
+        Stage::ResponseComplete
+    };
+
+    let mut id = text_at(entry, &["operation", "id"]);
+    if id.is_empty() {
+        id = text_at(entry, &["insertId"]);
+    }
     Some(Event {
-        id: match text(at(entry, &["operation", "id"])) {
-            id if id.is_empty() => text(at(entry, &["insertId"])),
-            id => id,
-        },
-        stage: if is_first && !is_last {
-            Stage::Started
-        } else {
-            Stage::Complete
-        },
+        id,
+        stage,
         verb: verb.to_owned().into(),
-        uri: uri.into(),
-        user: text(at(payload, &["authenticationInfo", "principalEmail"])),
-        address: text(at(payload, &["requestMetadata", "callerIp"])),
-        agent: text(at(payload, &["requestMetadata", "callerSuppliedUserAgent"])),
-        name: name.into(),
-        code,
-        refusal,
-        request: body(["request", "requestJson"]),
-        response: body(["response", "responseJson"]),
+        uri: target.uri.into(),
+        user: text_at(payload, &["authenticationInfo", "principalEmail"]),
+        source_ip: text_at(payload, &["requestMetadata", "callerIp"]),
+        user_agent: text_at(payload, &["requestMetadata", "callerSuppliedUserAgent"]),
+        object_name: target.created_name.into(),
+        code: Some(code),
+        reason,
+        request: body(payload, "request").or_else(|| body(payload, "requestJson")),
+        response: body(payload, "response").or_else(|| body(payload, "responseJson")),
         is_reordered: true,
-        received: time.filter(|_| is_first || !is_last),
-        logged: time,
-        is_free: log.ends_with("activity"),
+        received,
+        logged,
+        is_free: text_at(entry, &["logName"]).ends_with("activity"),
         ..Event::default()
     })
 }
 
-/// From `<group or core>/<version>/…`. Also gives the name of what is created.
-fn uri(resource: &str, verb: &str, is_dry_run: bool) -> (String, String) {
-    let mut parts: Vec<_> = resource.split('/').filter(|it| !it.is_empty()).collect();
-    // Group, version, resource and name; or with a namespace before the resource.
-    let names_object = match parts.get(2) {
-        Some(&"namespaces") => matches!(parts.len(), 4 | 6),
-        _ => parts.len() == 4,
-    };
-    let name = parts.pop_if(|_| verb == "create" && names_object);
-    let path = match parts[..] {
-        [] => return Default::default(),
-        ["core", ref rest @ ..] => format!("/api/{}", rest.join("/")),
-        ["api" | "apis" | "openapi", ..] | [_] => format!("/{}", parts.join("/")),
-        _ => format!("/apis/{}", parts.join("/")),
-    };
-    let query = match verb {
-        "watch" => "?watch=true&resourceVersion=1",
-        _ if is_dry_run => "?dryRun=All",
-        _ => "",
-    };
-    (path + query, name.unwrap_or_default().into())
+fn is_true(entry: &[u8], path: &[&str]) -> bool {
+    matches!(value_at(entry, path), Some(b"true" | b"\"true\""))
 }
 
-/// From gRPC's, which has two for a 409.
-fn code(grpc: &str) -> (u16, Refusal) {
-    match grpc {
-        "" | "0" => (200, Refusal::Untold),
-        "3" => (400, Refusal::Other),
-        "5" => (404, Refusal::Untold),
-        "6" | "10" => (409, Refusal::Untold),
-        "7" => (403, Refusal::Other),
-        "8" => (429, Refusal::Other),
-        "9" => (422, Refusal::Other),
-        "16" => (401, Refusal::Other),
-        _ => (500, Refusal::Other),
+fn body<'a>(payload: &'a [u8], key: &str) -> Option<Cow<'a, [u8]>> {
+    value_at(payload, &[key]).and_then(object_or_array)
+}
+
+/// What a request was for, in the apiserver's terms.
+#[derive(Default)]
+struct RequestTarget {
+    uri: String,
+    /// The name of the object, if the request is a create.
+    created_name: String,
+}
+
+impl RequestTarget {
+    /// `resource_name` is like `<group or core>/<version>/…`.
+    fn new(resource_name: &str, verb: &str, is_dry_run: bool) -> Self {
+        let mut segments: Vec<_> = resource_name
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
+        // An object is a group, version, resource and name, perhaps with a namespace in between.
+        let ends_with_object_name = match segments.get(2) {
+            Some(&"namespaces") => matches!(segments.len(), 4 | 6),
+            _ => segments.len() == 4,
+        };
+        // A create is a POST to the collection, but GKE appends the new object's name.
+        let created_name = if verb == "create" && ends_with_object_name {
+            segments.pop()
+        } else {
+            None
+        };
+        let path = match segments[..] {
+            [] => return Self::default(),
+            ["core", ref rest @ ..] => format!("/api/{}", rest.join("/")),
+            ["api" | "apis" | "openapi", ..] | [_] => format!("/{}", segments.join("/")),
+            _ => format!("/apis/{}", segments.join("/")),
+        };
+        let query = if verb == "watch" {
+            "?watch=true&resourceVersion=1"
+        } else if is_dry_run {
+            "?dryRun=All"
+        } else {
+            ""
+        };
+        Self {
+            uri: path + query,
+            created_name: created_name.unwrap_or_default().into(),
+        }
+    }
+}
+
+/// Converts a gRPC status code to an HTTP one. gRPC has two codes for a 409.
+fn http_status(grpc_code: &str) -> (u16, StatusReason) {
+    match grpc_code {
+        "" | "0" => (200, StatusReason::NotLogged),
+        "3" => (400, StatusReason::Other),
+        "5" => (404, StatusReason::NotLogged),
+        "6" | "10" => (409, StatusReason::NotLogged),
+        "7" => (403, StatusReason::Other),
+        "8" => (429, StatusReason::Other),
+        "9" => (422, StatusReason::Other),
+        "16" => (401, StatusReason::Other),
+        _ => (500, StatusReason::Other),
     }
 }

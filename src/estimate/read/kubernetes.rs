@@ -1,116 +1,141 @@
-//! The apiserver's Event: as it writes it, as Azure's tables rename it, and as shippers flatten it.
+//! Parses the fields of the apiserver's audit Event.
+//!
+//! Each field has up to three spellings: the apiserver's (`responseStatus`), that of Azure's tables
+//! (`ResponseStatus`), and that of log shippers which flatten objects (`responseStatus_code`).
 
 use std::borrow::Cow;
 
 use super::{
-    Event, Refusal, Stage, Timestamp,
-    members::{first, nested, text, walk},
+    Event, Stage, StatusReason, Timestamp,
+    partial_json::{for_each_member, object_or_array, text_of, text_of_first},
 };
 
-/// Takes one member of what may be an Event. Returns whether the key is one of an Event's.
-pub fn take<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool {
+/// A field of the Event whose value is an object.
+#[derive(Clone, Copy)]
+enum Parent {
+    User,
+    ObjectRef,
+    ResponseStatus,
+}
+
+/// Stores one member of a JSON object in `event`. Returns whether the key is a field of an Event.
+pub fn set_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool {
     match key {
-        b"auditID" => event.id = text(value),
-        b"AuditId" => (event.id, event.is_reordered) = (text(value), true),
-        b"stage" | b"Stage" => event.stage = Stage::named(&text(value)),
-        b"requestURI" | b"RequestUri" => event.uri = text(value),
-        b"verb" | b"Verb" => event.verb = text(value),
-        b"user" | b"User" => take_part(event, Part::User, value),
-        b"objectRef" | b"ObjectRef" => take_part(event, Part::Object, value),
-        b"responseStatus" | b"ResponseStatus" => take_part(event, Part::Status, value),
+        b"auditID" => event.id = text_of(value),
+        b"AuditId" => {
+            event.id = text_of(value);
+            // This is a row of one of Azure's tables.
+            event.is_reordered = true;
+        }
+        b"stage" | b"Stage" => event.stage = Stage::from_name(&text_of(value)),
+        b"requestURI" | b"RequestUri" => event.uri = text_of(value),
+        b"verb" | b"Verb" => event.verb = text_of(value),
+        b"user" | b"User" => set_children(event, Parent::User, value),
+        b"objectRef" | b"ObjectRef" => set_children(event, Parent::ObjectRef, value),
+        b"responseStatus" | b"ResponseStatus" => {
+            // A `reason` among the children replaces this.
+            event.reason = StatusReason::NoStatus;
+            set_children(event, Parent::ResponseStatus, value);
+        }
         b"impersonatedUser" | b"ImpersonatedUser" => {
-            event.is_impersonating = nested(value).is_some()
+            event.is_impersonating = object_or_array(value).is_some();
         }
-        b"sourceIPs" | b"SourceIps" => {
-            event.address = match nested(value) {
-                Some(Cow::Owned(list)) => first(&list).into_owned().into(),
-                _ => first(value),
-            }
-        }
-        b"userAgent" | b"UserAgent" => event.agent = text(value),
-        b"requestObject" | b"RequestObject" => event.request = nested(value),
-        b"responseObject" | b"ResponseObject" => event.response = nested(value),
+        b"sourceIPs" | b"SourceIps" => event.source_ip = first_source_ip(value),
+        b"userAgent" | b"UserAgent" => event.user_agent = text_of(value),
+        b"requestObject" | b"RequestObject" => event.request = object_or_array(value),
+        b"responseObject" | b"ResponseObject" => event.response = object_or_array(value),
         b"requestReceivedTimestamp" | b"RequestReceivedTime" => {
-            event.received = Timestamp::parse(&text(value))
+            event.received = Timestamp::parse(&text_of(value));
         }
-        b"stageTimestamp" | b"StageReceivedTime" => event.logged = Timestamp::parse(&text(value)),
-        b"_BilledSize" => event.bytes = text(value).parse().map_or(0, |size: f64| size as u64),
+        b"stageTimestamp" | b"StageReceivedTime" => {
+            event.logged = Timestamp::parse(&text_of(value));
+        }
+        b"_BilledSize" => event.stated_bytes = parse_size(value),
+        // These are of no use, and must not be searched for wrapped events either.
         b"kind" | b"apiVersion" | b"level" | b"annotations" => {}
-        _ => return take_flattened(event, key, value),
+        _ => return set_flattened_field(event, key, value),
     }
     true
 }
 
-#[derive(Clone, Copy)]
-enum Part {
-    User,
-    Object,
-    Status,
-}
-
-/// As in `responseStatus_code`.
-fn take_flattened<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool {
-    let mut halves = key.splitn(2, |byte| matches!(byte, b'_' | b'.'));
-    let (part, Some(key)) = (halves.next().unwrap_or_default(), halves.next()) else {
+/// Like [`set_field`], for a key such as `responseStatus_code` or `user.username`.
+fn set_flattened_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool {
+    let Some(separator) = key.iter().position(|byte| matches!(byte, b'_' | b'.')) else {
         return false;
     };
-    match part {
-        b"user" => take_inner(event, Part::User, key, value, |text| text),
-        b"objectRef" => take_inner(event, Part::Object, key, value, |text| text),
-        b"responseStatus" => take_inner(event, Part::Status, key, value, |text| text),
-        b"impersonatedUser" => event.is_impersonating |= !text(value).is_empty(),
+    let parent = match &key[..separator] {
+        b"user" => Parent::User,
+        b"objectRef" => Parent::ObjectRef,
+        b"responseStatus" => Parent::ResponseStatus,
+        b"impersonatedUser" => {
+            event.is_impersonating |= !text_of(value).is_empty();
+            return true;
+        }
         _ => return false,
-    }
+    };
+    set_child(event, parent, &key[separator + 1..], value, |text| text);
     true
 }
 
-fn take_part<'a>(event: &mut Event<'a>, part: Part, value: &'a [u8]) {
-    if let Part::Status = part {
-        event.refusal = Refusal::Bare;
-    }
-    let _ = match nested(value) {
-        Some(Cow::Borrowed(object)) => walk(object, |key, value| {
-            take_inner(event, part, key, value, |text| text)
-        })
-        .ok(),
-        Some(Cow::Owned(object)) => {
-            let keep = |text: Cow<'_, str>| text.into_owned().into();
-            walk(&object, |key, value| {
-                take_inner(event, part, key, value, keep)
-            })
-            .ok()
+/// Stores the members of `value`, which is an object or a string that contains one.
+fn set_children<'a>(event: &mut Event<'a>, parent: Parent, value: &'a [u8]) {
+    match object_or_array(value) {
+        Some(Cow::Borrowed(object)) => {
+            for_each_member(object, |key, value| {
+                set_child(event, parent, key, value, |text| text);
+            });
         }
-        None => None,
-    };
+        // The object was unescaped into a temporary buffer, which the event cannot borrow from.
+        Some(Cow::Owned(object)) => {
+            for_each_member(&object, |key, value| {
+                set_child(event, parent, key, value, |text| text.into_owned().into());
+            });
+        }
+        None => {}
+    }
 }
 
-/// `keep` makes a text last as long as the event.
-fn take_inner<'a, 'b>(
+/// Stores one member of `parent`. `keep` gives a text the event's lifetime, by copying if need be.
+fn set_child<'a, 'b>(
     event: &mut Event<'a>,
-    part: Part,
+    parent: Parent,
     key: &[u8],
     value: &'b [u8],
     keep: impl Fn(Cow<'b, str>) -> Cow<'a, str>,
 ) {
-    match (part, key) {
-        (Part::User, b"username") => event.user = keep(text(value)),
-        (Part::User, b"extra") => {
-            let _ = walk(value, |key, value| {
+    match (parent, key) {
+        (Parent::User, b"username") => event.user = keep(text_of(value)),
+        (Parent::User, b"extra") => {
+            for_each_member(value, |key, value| {
                 if key.ends_with(b"/pod-name") {
-                    event.pod = keep(first(value));
+                    event.pod = keep(text_of_first(value));
                 }
             });
         }
-        (Part::Object, b"name") => event.name = keep(text(value)),
-        (Part::Object, b"resourceVersion") => event.sent_version = keep(text(value)),
-        (Part::Status, b"code") => event.code = text(value).parse().unwrap_or(0),
-        (Part::Status, b"reason") => {
-            event.refusal = match value {
-                b"\"NotFound\"" => Refusal::NotFound,
-                b"\"AlreadyExists\"" => Refusal::AlreadyExists,
-                _ => Refusal::Other,
-            }
+        (Parent::ObjectRef, b"name") => event.object_name = keep(text_of(value)),
+        (Parent::ObjectRef, b"resourceVersion") => event.sent_version = keep(text_of(value)),
+        (Parent::ResponseStatus, b"code") => event.code = text_of(value).parse().ok(),
+        (Parent::ResponseStatus, b"reason") => {
+            event.reason = match value {
+                b"\"NotFound\"" => StatusReason::NotFound,
+                b"\"AlreadyExists\"" => StatusReason::AlreadyExists,
+                _ => StatusReason::Other,
+            };
         }
         _ => {}
     }
+}
+
+/// `value` is an array of addresses, a string that contains such an array, or a single address.
+fn first_source_ip(value: &[u8]) -> Cow<'_, str> {
+    match object_or_array(value) {
+        Some(Cow::Owned(unescaped)) => text_of_first(&unescaped).into_owned().into(),
+        _ => text_of_first(value),
+    }
+}
+
+/// Parses a positive size, which may be written with a fraction.
+fn parse_size(value: &[u8]) -> Option<u64> {
+    let size: f64 = text_of(value).parse().ok()?;
+    (size >= 1.0).then_some(size as u64)
 }

@@ -1,73 +1,80 @@
-//! Finding audit events in whatever a user has exported. It knows nothing of the engine.
+//! Finds the audit events in a file, in whichever format a user has exported them.
 //!
-//! Bytes are unpacked ([`unpack`]) and seen through a window of fixed size ([`window`]). JSON is
-//! read however it is laid out or wrapped ([`stream`], [`wrapper`]). CSV and YAML are turned into
-//! JSON first, and the legacy format has a reader of its own.
+//! Start at [`read`]. The bytes take this path:
+//!
+//! 1. [`unpack`] turns gzip and UTF-16 into UTF-8, and [`window`] buffers the text.
+//! 2. [`stream`] splits the text into JSON values. [`csv`] and [`yaml`] convert theirs to JSON.
+//! 3. [`finder`] searches each value for events, which an export may have wrapped many levels deep.
+//! 4. [`kubernetes`], [`gke`] and [`legacy`] each parse one format into an [`Event`].
+//!
+//! Invariants:
+//!
+//! - No input is fatal. A damaged record is counted, and reading goes on after it.
+//! - Memory is bounded by the longest record allowed, however long the file is.
+//! - An event that has a line to itself is parsed in one pass, and borrows its strings from the
+//!   buffer. The speed of `kube-hush estimate` depends on that.
+//! - The fuzz crate includes this folder by path, so the folder may import only `crate::api` and
+//!   the crates in `fuzz/Cargo.toml`.
 
 mod csv;
 mod event;
+mod file_type;
+mod finder;
 mod gke;
 mod kubernetes;
 mod legacy;
-mod members;
-mod sniff;
+mod partial_json;
+mod record;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod timestamp;
 mod unpack;
 mod window;
-mod wrapper;
 mod yaml;
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
-pub use event::{Event, Refusal, Stage};
+pub use event::{Event, Stage, StatusReason};
+use finder::EventFinder;
+pub use finder::RecordCounts;
+pub use partial_json::value_at;
 pub use timestamp::Timestamp;
 use window::Window;
-use wrapper::Finder;
 
-/// What came of one input.
-pub struct Summary {
-    pub events: u64,
-    /// Events that were cut short, and still said who asked for what.
-    pub rescued: u64,
-    /// What looked like an event, and did not say that.
-    pub unreadable: u64,
-    /// What it would be if it is no audit log.
-    pub semblance: &'static str,
-    /// Why it was not read to its end.
+/// The result of reading one input.
+pub struct ReadSummary {
+    pub counts: RecordCounts,
+    /// A guess at the type of the file, to show if it has no events.
+    pub looks_like: &'static str,
+    /// The error that stopped the reading before the end of the input.
     pub failure: Option<io::Error>,
 }
 
-pub fn read(input: impl Read, emit: &mut dyn FnMut(&Event<'_>)) -> Summary {
-    let mut finder = Finder::new(emit);
-    let (semblance, failure) = match unpack::unpack(input) {
-        Ok(plain) => {
-            let mut window = Window::new(plain);
-            let semblance = sniff::semblance(window.ahead());
-            read_plain(&mut window, &mut finder);
-            (semblance, window.failure)
+/// Calls `on_event` for each usable event in `input`, in the order in which they appear.
+pub fn read(input: impl Read, on_event: &mut dyn FnMut(&Event<'_>)) -> ReadSummary {
+    let mut window = match unpack::to_utf8(input) {
+        Ok(text) => Window::new(text),
+        Err(error) => {
+            return ReadSummary {
+                counts: RecordCounts::default(),
+                looks_like: "unreadable",
+                failure: Some(error),
+            };
         }
-        Err(error) => ("unreadable", Some(error)),
     };
-    Summary {
-        events: finder.events,
-        rescued: finder.rescued,
-        unreadable: finder.unreadable,
-        semblance,
-        failure,
-    }
-}
-
-fn read_plain(window: &mut Window<impl Read>, finder: &mut Finder<'_>) {
-    if let Some(header) = csv::Header::find(window.ahead()) {
-        csv::read(header, window, finder);
-    } else if yaml::holds_events(window.ahead()) {
-        yaml::read(window, finder);
+    let looks_like = file_type::guess(window.peek());
+    let mut finder = EventFinder::new(on_event);
+    if let Some(header) = csv::Header::find(window.peek()) {
+        csv::read(header, &mut window, &mut finder);
+    } else if yaml::has_events(window.peek()) {
+        yaml::read(&mut window, &mut finder);
     } else {
-        stream::read(window, finder);
+        stream::read(&mut window, &mut finder);
+    }
+    ReadSummary {
+        counts: finder.counts,
+        looks_like,
+        failure: window.failure,
     }
 }

@@ -1,125 +1,169 @@
-//! Cutting a stream into JSON values: one to a line or many, indented, behind a prefix, or broken off.
+//! Splits a stream of text into JSON values and lines of the legacy format.
+//!
+//! A line may have one value or many, and text such as a time in front of them. A value may be
+//! indented over many lines, be truncated, or be longer than the window.
 
 use std::io::Read;
 
 use super::{
-    Timestamp, legacy,
-    window::{LONGEST_RECORD, Window},
-    wrapper::{Finder, Place, Walked},
+    Timestamp,
+    finder::{EventFinder, Surroundings},
+    legacy,
+    record::Record,
+    window::{MAX_RECORD_BYTES, Window},
 };
-use crate::api::json::{
-    Scanner, {self},
-};
+use crate::api::json::{self, Scanner};
 
-/// An object that is longer than the window is opened, and what it holds is read in turn. Finding
-/// that out takes a look at the whole window, so it is done only this often for each window's worth.
-const MOST_OPENED: usize = 8;
+/// How many oversized wrappers may be entered in each [`MAX_RECORD_BYTES`] of the stream. Finding
+/// that a wrapper is oversized takes a scan of the whole window, so the number has to be limited.
+const MAX_ENTERED_PER_BLOCK: usize = 8;
 
-enum Step {
-    Pass(usize),
-    /// An event that is too long has been read as far as the window shows.
-    PassLine,
-    Open,
+/// How to move on after looking at the start of the window.
+enum Advance {
+    /// Consume this many bytes.
+    By(usize),
+    /// Skip the rest of an event that is longer than the window. Its start has been reported.
+    ToNextLine,
+    /// Step into a wrapper that is longer than the window, and read the values inside one by one.
+    IntoWrapper,
 }
 
-pub fn read(window: &mut Window<impl Read>, finder: &mut Finder<'_>) {
-    let (mut time, mut opened) = (None, (0, 0));
+/// Enforces [`MAX_ENTERED_PER_BLOCK`].
+#[derive(Default)]
+struct WrapperLimit {
+    block: u64,
+    entered: usize,
+}
+
+impl WrapperLimit {
+    /// Counts a wrapper at `position` in the stream, and returns whether it may be entered.
+    fn try_enter(&mut self, position: u64) -> bool {
+        let block = position / MAX_RECORD_BYTES as u64;
+        if block != self.block {
+            *self = Self { block, entered: 0 };
+        }
+        self.entered += 1;
+        self.entered <= MAX_ENTERED_PER_BLOCK
+    }
+}
+
+/// Searches the rest of the stream for events.
+pub fn read(window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
+    // The time in the text before the first value on the current line.
+    let mut line_time = None;
+    let mut wrapper_limit = WrapperLimit::default();
     loop {
-        let line = window.line();
-        let step = match start_of_value(line) {
-            _ if line.is_empty() => return,
-            0 => match value_in_line(line, Place::at(time), finder) {
-                Some(length) => Step::Pass(length),
-                None => longer_value(window.ahead(), Place::at(time), finder),
-            },
-            start if read_legacy(line, start, finder) => Step::Pass(line.len()),
-            start => {
-                let is_prefix = start < line.len();
-                let own = is_prefix.then(|| Timestamp::among_words(&line[..start]));
-                time = own.and_then(|own| own.or(time));
-                Step::Pass(start)
+        let line = window.peek_line();
+        if line.is_empty() {
+            return;
+        }
+        let json_start = find_json_start(line);
+        let advance = if json_start == 0 {
+            let around = Surroundings::top_level(line_time);
+            match read_value_within_line(line, around, finder) {
+                Some(length) => Advance::By(length),
+                None => read_value_across_lines(window.peek(), around, finder),
             }
+        } else if let Some(legacy) = legacy::Line::recognise(line, json_start) {
+            finder.report_legacy(&legacy);
+            Advance::By(line.len())
+        } else if json_start < line.len() {
+            line_time = Timestamp::find_in_prefix(&line[..json_start]).or(line_time);
+            Advance::By(json_start)
+        } else {
+            // The line has no further value, and its time does not apply to the next line.
+            line_time = None;
+            Advance::By(line.len())
         };
-        let stretch = window.position / LONGEST_RECORD as u64;
-        match step {
-            Step::Pass(length) => window.pass(length),
-            Step::PassLine => window.pass_line(),
-            Step::Open if opened == (stretch, MOST_OPENED) => {
-                finder.unreadable += 1;
-                window.pass(LONGEST_RECORD);
-            }
-            Step::Open => {
-                opened = (stretch, if opened.0 == stretch { opened.1 + 1 } else { 1 });
-                window.pass(1);
+        match advance {
+            Advance::By(length) => window.consume(length),
+            Advance::ToNextLine => window.skip_line(),
+            Advance::IntoWrapper => {
+                if wrapper_limit.try_enter(window.position) {
+                    window.consume(1);
+                } else {
+                    finder.counts.unreadable += 1;
+                    window.consume(MAX_RECORD_BYTES);
+                }
             }
         }
     }
 }
 
-/// Where an object begins, or a string that holds one. The line's length if none does.
-fn start_of_value(line: &[u8]) -> usize {
+/// Returns the length of the text before the first object, or before a string that starts with one.
+/// That is the whole line if it has neither.
+fn find_json_start(line: &[u8]) -> usize {
     match memchr::memchr(b'{', line) {
-        Some(at) if line[..at].ends_with(b"\"") => at - 1,
-        at => at.unwrap_or(line.len()),
+        Some(brace) if line[..brace].ends_with(b"\"") => brace - 1,
+        Some(brace) => brace,
+        None => line.len(),
     }
 }
 
-/// Reads the line if it is of the legacy format, whose mark comes before `limit`.
-pub fn read_legacy(line: &[u8], limit: usize, finder: &mut Finder<'_>) -> bool {
-    let prefix = Some(&line[..limit]).filter(|it| it.len() >= legacy::MARK.len());
-    let mark = prefix.and_then(|prefix| memchr::memmem::find(prefix, legacy::MARK));
-    if let Some((before, fields)) = mark.map(|at| line.split_at(at)) {
-        finder.event(
-            &legacy::event(before, fields),
-            fields.trim_ascii_end().ends_with(b"\""),
-        );
-    }
-    mark.is_some()
-}
-
-/// Nearly every record is whole within its line, and is then walked only once. Returns its length.
-fn value_in_line(line: &[u8], place: Place, finder: &mut Finder<'_>) -> Option<usize> {
+/// Searches the value that starts the line, and returns its length. If it is an object that does
+/// not end within the line, this reports nothing and returns `None`.
+///
+/// Nearly every record ends within its line, and is then parsed only once.
+fn read_value_within_line(
+    line: &[u8],
+    around: Surroundings,
+    finder: &mut EventFinder<'_>,
+) -> Option<usize> {
     if line[0] == b'"' {
+        // A string cannot span lines, so one without its closing quote is truncated.
         let string = json::value(line).unwrap_or(line.trim_ascii_end());
-        finder.record(string, place);
+        finder.search(string, around);
         return Some(string.len());
     }
-    let walked = Walked::new(line);
-    let length = walked.length?;
-    finder.object(walked, place);
+    let record = Record::parse(line);
+    if record.is_truncated {
+        return None;
+    }
+    let length = record.text.len();
+    finder.search_record(record, around);
     Some(length)
 }
 
-fn longer_value(ahead: &[u8], place: Place, finder: &mut Finder<'_>) -> Step {
-    match extent(ahead) {
-        Some(length) => {
-            finder.record(ahead[..length].trim_ascii_end(), place);
-            Step::Pass(length)
-        }
-        None if Walked::new(ahead).is_event() => {
-            finder.record(ahead, place);
-            Step::PassLine
-        }
-        None => Step::Open,
+/// Searches an object that is indented, truncated, or longer than the window.
+fn read_value_across_lines(
+    window: &[u8],
+    around: Surroundings,
+    finder: &mut EventFinder<'_>,
+) -> Advance {
+    if let Some(length) = object_length(window) {
+        finder.search(window[..length].trim_ascii_end(), around);
+        return Advance::By(length);
     }
+    if Record::parse(window).is_event() {
+        finder.search(window, around);
+        return Advance::ToNextLine;
+    }
+    Advance::IntoWrapper
 }
 
-/// Where the object at the start ends, or breaks off. `None` if it does neither within the window.
-fn extent(ahead: &[u8]) -> Option<usize> {
-    let (mut scanner, mut passed) = (Scanner::default(), 0);
+/// Returns the offset at which the object that starts the window ends or breaks off, or `None` if
+/// it goes on beyond the window.
+fn object_length(window: &[u8]) -> Option<usize> {
+    let mut scanner = Scanner::default();
+    let mut scanned = 0;
     loop {
-        let rest = &ahead[passed..];
-        let line = memchr::memchr(b'\n', rest).map_or(rest, |at| &rest[..=at]);
+        let rest = &window[scanned..];
+        let line = memchr::memchr(b'\n', rest).map_or(rest, |newline| &rest[..=newline]);
         if let Some(end) = scanner.feed(line) {
-            return Some(passed + end);
+            return Some(scanned + end);
         }
-        passed += line.len();
-        // An indented value goes on like this. A new record, or its prefix, does not.
-        match ahead.get(passed) {
-            None => return (passed < LONGEST_RECORD).then_some(passed),
+        scanned += line.len();
+        if scanned == MAX_RECORD_BYTES {
+            return None;
+        }
+        // The next line of an indented value starts with one of these bytes. A new record, or the
+        // text in front of one, does not.
+        let continues = matches!(
+            window.get(scanned),
             Some(b' ' | b'\t' | b'\r' | b'\n' | b'}' | b']' | b',' | b'"')
-                if !scanner.is_in_string() => {}
-            Some(_) => return Some(passed),
+        );
+        if !continues || scanner.is_in_string() {
+            return Some(scanned);
         }
     }
 }

@@ -5,7 +5,7 @@ use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Summary, read, window::LONGEST_RECORD};
+use super::{ReadSummary, read, window::MAX_RECORD_BYTES};
 
 const TIME: &str = "2026-01-02T03:04:05.000000Z";
 const URI: &str = "/api/v1/namespaces/a/services/b";
@@ -20,13 +20,17 @@ fn event(id: &str) -> Value {
     })
 }
 
-fn found(input: impl AsRef<[u8]>) -> (Vec<String>, Summary) {
+fn found(input: impl AsRef<[u8]>) -> (Vec<String>, ReadSummary) {
     let mut events = Vec::new();
-    let summary = read(input.as_ref(), &mut |it| {
-        let time = it.received.or(it.logged).map(|it| it.to_string());
-        let (id, verb, uri, user, code) = (&it.id, &it.verb, &it.uri, &it.user, it.code);
+    let summary = read(input.as_ref(), &mut |event| {
+        let time = event.received.or(event.logged).map(|time| time.to_string());
         events.push(format!(
-            "{id} {user} {verb} {uri} {code} {}",
+            "{} {} {} {} {} {}",
+            event.id,
+            event.user,
+            event.verb,
+            event.uri,
+            event.code.unwrap_or_default(),
             time.unwrap_or_default()
         ));
     });
@@ -113,6 +117,10 @@ fn forms() -> Vec<(&'static str, Vec<u8>)> {
             indented(json!({"kind": "EventList", "items": each(&event)})),
         ),
         ("legacy", lines(&legacy)),
+        (
+            "legacy, from concatenated files that each have a BOM",
+            lines(&|id| format!("\u{feff}{}", legacy(id))),
+        ),
         (
             "filter-log-events",
             indented(json!({"events": each(&|id| json!({"message": text(id)}))})),
@@ -214,7 +222,11 @@ fn every_form_gives_the_same_events() {
     for (name, input) in forms() {
         let (events, summary) = found(input);
         assert_eq!(events, expected(&["1", "2"]), "{name}");
-        assert_eq!((summary.rescued, summary.unreadable), (0, 0), "{name}");
+        assert_eq!(
+            (summary.counts.rescued, summary.counts.unreadable),
+            (0, 0),
+            "{name}"
+        );
     }
 }
 
@@ -242,17 +254,21 @@ fn a_line_that_is_cut_anywhere_is_rescued_or_counted_and_costs_no_other() {
         for first in [format!("{TIME} {cut}[Truncated...]"), wrapped.to_string()] {
             let (events, summary) = found(format!("{first}\n{next}\n"));
             assert_eq!(events.last(), expected(&["2"]).last(), "{first}");
-            assert_eq!(summary.rescued + summary.unreadable, 1, "{first}");
-            assert!(length < has_user || summary.rescued == 1, "{first}");
+            assert_eq!(
+                summary.counts.rescued + summary.counts.unreadable,
+                1,
+                "{first}"
+            );
+            assert!(length < has_user || summary.counts.rescued == 1, "{first}");
             assert!(events[0].ends_with("03:04:05Z"), "{first}");
         }
     }
 }
 
 #[test]
-fn an_export_that_is_longer_than_the_window_is_opened() {
+fn an_export_that_is_longer_than_the_window_is_read_piece_by_piece() {
     let mut large = event("1");
-    large["responseObject"] = json!({"data": "x".repeat(LONGEST_RECORD / 3)});
+    large["responseObject"] = json!({"data": "x".repeat(MAX_RECORD_BYTES / 3)});
     let item = large.to_string();
     let (events, _) = found(format!("{{\"items\":[{item},{item},{item},{item}]}}"));
     assert_eq!(events, expected(&["1"; 4]));
@@ -261,9 +277,9 @@ fn an_export_that_is_longer_than_the_window_is_opened() {
 #[test]
 fn an_event_that_is_longer_than_the_window_counts_as_cut() {
     let mut large = event("1");
-    large["responseObject"] = json!(["x".repeat(LONGEST_RECORD), event("inner")]);
+    large["responseObject"] = json!(["x".repeat(MAX_RECORD_BYTES), event("inner")]);
     let (events, summary) = found(format!("{large}\n{}\n", event("2")));
-    assert_eq!((events, summary.rescued), (expected(&["1", "2"]), 1));
+    assert_eq!((events, summary.counts.rescued), (expected(&["1", "2"]), 1));
 }
 
 #[test]
@@ -289,7 +305,7 @@ fn what_precedes_a_break_in_gzip_is_read() {
 }
 
 #[test]
-fn a_file_without_events_is_told_for_what_it_is() {
+fn a_file_without_events_gets_a_guess_at_its_type() {
     for (input, expected) in [
         ("\n", "empty"),
         ("PK\x03\x04", "zip"),
@@ -307,7 +323,7 @@ fn a_file_without_events_is_told_for_what_it_is() {
     ] {
         let (events, summary) = found(input);
         assert!(
-            events.is_empty() && summary.semblance.contains(expected),
+            events.is_empty() && summary.looks_like.contains(expected),
             "{input}"
         );
     }
@@ -351,8 +367,12 @@ fn gke_names_a_created_object_in_its_path_and_bills_only_reads() {
         entry["protoPayload"]["methodName"] = format!("com.example.v1.widgets.{verb}").into();
         entry["protoPayload"]["status"] = json!({"code": code});
         let mut seen = String::new();
-        read(entry.to_string().as_bytes(), &mut |it| {
-            seen = format!("{} {} {} {}", it.uri, it.name, it.code, it.is_free)
+        read(entry.to_string().as_bytes(), &mut |event| {
+            let code = event.code.unwrap();
+            seen = format!(
+                "{} {} {code} {}",
+                event.uri, event.object_name, event.is_free
+            )
         });
         assert_eq!(seen, expected);
     }
@@ -371,6 +391,6 @@ proptest! {
             *at.get_mut(&mut input) = byte;
         }
         let (events, summary) = found(input);
-        prop_assert_eq!(events.len() as u64, summary.events);
+        prop_assert_eq!(events.len() as u64, summary.counts.events);
     }
 }

@@ -1,63 +1,51 @@
-//! Times, as logs and their wrappers spell them.
+//! Parses times, in each of the ways that logs and their wrappers write them.
 
-use std::{fmt, time::Duration};
+use std::{fmt, ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 /// No audit log is from before 2001 or after 2099.
-const PLAUSIBLE: std::ops::Range<u64> = 1_000_000_000_000_000..4_102_444_800_000_000;
+const PLAUSIBLE_MICROS: Range<u64> = 1_000_000_000_000_000..4_102_444_800_000_000;
+/// Microseconds in a second, a millisecond, a microsecond and a nanosecond.
+const MICROS_PER_UNIT: [f64; 4] = [1e6, 1e3, 1.0, 1e-3];
+/// How much of the start of a line is searched for a time.
+const MAX_PREFIX_BYTES: usize = 256;
+/// The shortest way to write a time is as seconds since 1970, which takes ten digits.
+const MIN_TIME_BYTES: usize = 10;
 
-/// Microseconds since 1970.
+/// A time, as microseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
-    /// A time that a record can have.
+    /// Parses a time as [`Self::parse_any`] does, but only one that an audit record could have.
     pub fn parse(text: &str) -> Option<Self> {
-        Self::parse_any(text).filter(|time| PLAUSIBLE.contains(&time.0))
+        Self::parse_any(text).filter(|time| PLAUSIBLE_MICROS.contains(&time.0))
     }
 
-    /// RFC 3339, also with a space for the `T`, with no colon in the zone, and without a zone, which is then UTC. Or a count
-    /// since 1970, whose size tells its unit.
+    /// Parses RFC 3339 or a close variant of it, or a count since 1970 in any common unit.
     pub fn parse_any(text: &str) -> Option<Self> {
         let text = text.trim();
-        let exact = |text: &str| OffsetDateTime::parse(text, &Rfc3339).ok();
-        let lenient = || {
-            let text = text
-                .strip_suffix(" UTC")
-                .unwrap_or(text)
-                .replacen(' ', "T", 1);
-            let colon = || {
-                let (hours, minutes) = text.split_at_checked(text.len().checked_sub(2)?)?;
-                exact(&format!("{hours}:{minutes}"))
-                    .filter(|_| hours.len() > "2000-01-01T00:00:00".len())
-            };
-            exact(&text)
-                .or_else(|| exact(&format!("{text}Z")))
-                .or_else(colon)
+        let Some(time) = parse_rfc3339(text).or_else(|| parse_rfc3339_variant(text)) else {
+            return parse_unix_time(text);
         };
-        let micros = match exact(text).or_else(lenient) {
-            Some(time) => u64::try_from(time.unix_timestamp_nanos() / 1000).ok()?,
-            None => {
-                let count: f64 = text.parse().ok()?;
-                let mut scaled = [1e6, 1e3, 1.0, 1e-3]
-                    .map(|unit| (count * unit) as u64)
-                    .into_iter();
-                scaled.find(|micros| PLAUSIBLE.contains(micros))?
-            }
-        };
+        let micros = u64::try_from(time.unix_timestamp_nanos() / 1000).ok()?;
         Some(Self(micros))
     }
 
-    /// The first word of a line's prefix that is a time.
-    pub fn among_words(prefix: &[u8]) -> Option<Self> {
-        let prefix = String::from_utf8_lossy(&prefix[..prefix.len().min(256)]);
-        let mut words = prefix.split(|it: char| it.is_whitespace() || "\",[\u{feff}".contains(it));
-        words.find_map(|word| (word.len() >= 10).then(|| Self::parse(word))?)
+    /// Returns the first word that is a time in the text before a line's record.
+    pub fn find_in_prefix(prefix: &[u8]) -> Option<Self> {
+        let prefix = String::from_utf8_lossy(&prefix[..prefix.len().min(MAX_PREFIX_BYTES)]);
+        // A time is printable ASCII, so any other character ends a word.
+        let is_separator = |c: char| !c.is_ascii_graphic() || matches!(c, '"' | ',' | '[');
+        prefix
+            .split(is_separator)
+            .filter(|word| word.len() >= MIN_TIME_BYTES)
+            .find_map(Self::parse)
     }
 
-    /// Zero if `earlier` is not.
+    /// Returns how long after `earlier` this time is, or zero if it is not after it.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
@@ -68,6 +56,40 @@ impl fmt::Display for Timestamp {
         let time = std::time::UNIX_EPOCH + Duration::from_micros(self.0);
         humantime::format_rfc3339_seconds(time).fmt(f)
     }
+}
+
+fn parse_rfc3339(text: &str) -> Option<OffsetDateTime> {
+    OffsetDateTime::parse(text, &Rfc3339).ok()
+}
+
+/// Accepts a space for the `T`, a zone without its colon, and no zone at all, which means UTC.
+fn parse_rfc3339_variant(text: &str) -> Option<OffsetDateTime> {
+    let text = text
+        .strip_suffix(" UTC")
+        .unwrap_or(text)
+        .replacen(' ', "T", 1);
+    parse_rfc3339(&text)
+        .or_else(|| parse_rfc3339(&format!("{text}Z")))
+        .or_else(|| parse_with_compact_zone(&text))
+}
+
+/// Parses a time whose zone is written like `+0100`.
+fn parse_with_compact_zone(text: &str) -> Option<OffsetDateTime> {
+    if text.len() <= "2000-01-01T00:00:00".len() + 2 {
+        return None;
+    }
+    let (up_to_zone_hours, zone_minutes) = text.split_at_checked(text.len() - 2)?;
+    parse_rfc3339(&format!("{up_to_zone_hours}:{zone_minutes}"))
+}
+
+/// Parses a count since 1970. Its unit is the one that makes the time plausible.
+fn parse_unix_time(text: &str) -> Option<Timestamp> {
+    let count: f64 = text.parse().ok()?;
+    MICROS_PER_UNIT
+        .into_iter()
+        .map(|unit| (count * unit) as u64)
+        .find(|micros| PLAUSIBLE_MICROS.contains(micros))
+        .map(Timestamp)
 }
 
 #[cfg(test)]

@@ -1,208 +1,193 @@
-//! Driving the proxy's engine with one process's requests, as if it had had a sidecar.
+//! Runs one process's requests through the proxy's engine, as if the process had had a sidecar.
 //!
-//! The engine gets stand-ins for the bodies ([`wire`]), which are equal where the real ones were.
-//! Its own requests go to an imagined apiserver ([`cluster`]), whose objects catch up with the
-//! log's history just before each request on them.
+//! Start at [`Replay::step`]. It passes each request to [`objects`], [`reads`], [`leases`] or
+//! [`watches`]. [`clock`] moves time forward, and [`own_requests`] carries out the engine's effects.
+//!
+//! Invariants:
+//!
+//! - The engine gets [`placeholders`] for bodies, which are equal where the real bodies were.
+//! - The engine's own requests go to a fake [`apiserver`]. Each object there is brought up to the
+//!   log's history just before each request on it, and the engine's own watches never lag.
+//! - A local answer counts as a saving only if it agrees with the reply in the log.
+//! - The engine's time never goes back, and no two inputs have the same time.
 
-mod cluster;
+mod apiserver;
+mod clock;
+mod headers;
 mod leases;
 mod objects;
+mod own_requests;
+mod placeholders;
+mod reads;
+mod step;
 mod watches;
-mod wire;
 
 use std::time::{Duration, Instant};
 
+pub use apiserver::FakeApiserver;
+use apiserver::OwnRequestCounts;
 use bytes::Bytes;
-use cluster::Cluster;
-pub use cluster::Own;
-use foldhash::HashMap;
-use http::{HeaderMap, StatusCode};
-use watches::Watches;
+use clock::Clock;
+use headers::{HeaderSet, HeaderSets};
+use http::StatusCode;
+pub use step::Step;
+use watches::OperatorWatches;
 
-use super::{history::Passage, read::Timestamp, request::Request, rights::Rights};
+use super::read::Timestamp;
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{
-        Caller, Class, Decision, Engine, InFlight, Incoming, Outcome, Policy, Settings, Waited,
-    },
+    engine::{Class, Decision, Engine, InFlight, Incoming, Outcome, Policy, Settings, Waited},
 };
 
-/// The engine's timers are seconds to hours long, and a real tick would take most of the time.
-const TICK: Duration = Duration::from_secs(10);
-
-/// Real ones come each minute. Any period well within the health interval has the same effect.
-const BOOKMARK_PERIOD: Duration = Duration::from_secs(120);
-
-/// A request, as one history has it.
-#[derive(Clone, Copy)]
-pub struct Step<'a> {
-    pub request: &'a Request<'a>,
-    pub path: &'a str,
-    pub route: &'a Route<'a>,
-    pub class: Class,
-    pub passage: Passage,
-    /// Where the log does not say, assume what saves most.
-    pub is_hopeful: bool,
+/// What a sidecar would have done with a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Disposition {
+    /// It would have given a local answer, or joined a watch to a stream.
+    Saved,
+    Forwarded,
 }
 
+/// The engine's decision on a request, compared with the log.
+enum CheckedDecision {
+    Forward(InFlight),
+    /// A local answer that agrees with the reply in the log.
+    RightAnswer,
+    /// A local answer that the log contradicts.
+    WrongAnswer,
+}
+
+/// One simulated sidecar.
 pub struct Replay<'r> {
     engine: Engine,
-    cluster: Cluster<'r>,
-    watches: Watches,
-    headers: wire::Headers,
-    /// No flag lets it answer reads of any kind, so they can be left out.
-    is_plain: bool,
-    /// When the first request came, in the log and for the engine.
-    start: (Timestamp, Instant),
-    now: Instant,
-    next_tick: Instant,
-    next_bookmark: Instant,
+    apiserver: FakeApiserver<'r>,
+    watches: OperatorWatches,
+    headers: HeaderSets,
+    clock: Clock,
+    /// Whether any flag lets the engine answer reads, lists, discovery or Leases. If none does,
+    /// those requests are not replayed.
+    saves_reads_or_leases: bool,
 }
 
 impl<'r> Replay<'r> {
+    /// Starts a sidecar for a process whose first request arrived at `start`.
     pub fn new(
-        (settings, policy): &(Settings, Policy),
-        rights: &'r Rights,
-        account: u32,
+        settings: Settings,
+        policy: &Policy,
+        apiserver: FakeApiserver<'r>,
         start: Timestamp,
     ) -> Self {
-        let now = Instant::now();
+        let clock = Clock::starting_at(start);
         Self {
-            engine: Engine::new(*settings, policy.clone(), now),
-            cluster: Cluster::new(rights, account),
-            watches: Watches::default(),
-            headers: wire::Headers::new(),
-            is_plain: !policy.cache_reads
-                && !settings.cache_lists
-                && settings.max_stale.or(settings.stretch_leases).is_none(),
-            start: (start, now),
-            now,
-            next_tick: now + TICK,
-            next_bookmark: now + BOOKMARK_PERIOD,
+            engine: Engine::new(settings, policy.clone(), clock.now),
+            apiserver,
+            watches: OperatorWatches::default(),
+            headers: HeaderSets::new(),
+            clock,
+            saves_reads_or_leases: policy.cache_reads
+                || settings.cache_lists
+                || settings.max_stale.is_some()
+                || settings.stretch_leases.is_some(),
         }
     }
 
-    /// Returns whether the sidecar would have answered it.
-    pub fn take(&mut self, step: Step<'_>, time: Timestamp) -> bool {
-        let is_answerable = match step.class {
+    /// Replays a request that arrived at `time`. Requests must come in order of time.
+    pub fn step(&mut self, step: Step<'_>, time: Timestamp) -> Disposition {
+        if !self.may_save(&step) {
+            return Disposition::Forwarded;
+        }
+        self.run_until(self.clock.instant_of(time));
+        let disposition = match step.class {
+            Class::Watches => self.replay_watch(step),
+            Class::Leases => self.replay_lease(step),
+            Class::Lists => self.replay_list(step),
+            Class::Writes | Class::Reads => self.replay_object_request(step),
+            Class::Discovery | Class::Immutable | Class::Other => self.replay_discovery(step),
+        };
+        self.run_effects();
+        disposition
+    }
+
+    /// Records that the process has made a list, after which its next watch may not be joined.
+    pub fn observe_list(&mut self, route: &Route<'_>) {
+        self.watches.observe_list(route);
+    }
+
+    /// Returns the own requests that the sidecar has made so far.
+    pub fn own_requests(&self) -> &OwnRequestCounts {
+        &self.apiserver.own_requests
+    }
+
+    /// Whether the request has any chance of being saved. The engine is not shown the others.
+    fn may_save(&self, step: &Step<'_>) -> bool {
+        match step.class {
             Class::Other => false,
             Class::Watches | Class::Immutable => true,
-            // The next request on its object finds the change, as if it were someone else's.
-            Class::Writes if step.passage.is_unique => false,
+            // The next request on the object finds this change, as if someone else had made it.
+            Class::Writes if step.transition.is_body_unique => false,
             Class::Writes => !step.route.resource.is_always_forwarded(),
-            Class::Reads | Class::Lists | Class::Discovery | Class::Leases => !self.is_plain,
-        };
-        if !is_answerable {
-            return false;
-        }
-        self.wait_until(self.instant(time));
-        let is_saved = match step.class {
-            Class::Watches => self.watch(step),
-            Class::Leases => self.lease(step),
-            Class::Lists => self.list(step),
-            Class::Writes | Class::Reads => self.object(step),
-            Class::Discovery | Class::Immutable | Class::Other => self.document(step),
-        };
-        self.serve_own();
-        is_saved
-    }
-
-    pub fn note_list(&mut self, route: &Route<'_>) {
-        self.watches.listed(route);
-    }
-
-    pub fn own(&self) -> Own {
-        self.cluster.own
-    }
-
-    /// The sidecar's rules reviews, by namespace.
-    pub fn reviews(&self) -> &HashMap<u64, u64> {
-        &self.cluster.reviews
-    }
-
-    fn instant(&self, time: Timestamp) -> Instant {
-        self.start.1 + time.since(self.start.0)
-    }
-
-    fn wait_until(&mut self, then: Instant) {
-        while self.next_tick <= then {
-            // With no call of its own under way, only the last tick can matter.
-            if self.cluster.is_idle() && self.watches.are_idle() {
-                self.next_tick = then;
+            Class::Reads | Class::Lists | Class::Discovery | Class::Leases => {
+                self.saves_reads_or_leases
             }
-            self.skip_to(self.next_tick);
-            if self.next_bookmark <= self.now {
-                self.bookmark_own_watches();
-                self.bookmark_streams();
-                self.next_bookmark = self.now + BOOKMARK_PERIOD;
+        }
+    }
+
+    /// Gives the engine an input. Each gets a time of its own, since the engine orders them by time.
+    fn call_engine<T>(&mut self, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
+        self.clock.now += Duration::from_nanos(1);
+        input(&mut self.engine, self.clock.now)
+    }
+
+    /// Gives the engine a request, and checks any local answer against the log.
+    fn decide(&mut self, step: Step<'_>, headers: HeaderSet, body: &Bytes) -> CheckedDecision {
+        let header_sets = self.headers.clone();
+        let incoming = step.incoming(header_sets.get(headers), body);
+        match self.decide_without_hold(incoming) {
+            Decision::Forward(in_flight) => CheckedDecision::Forward(in_flight),
+            // A write that only raised the version would not have done so had it been answered
+            // locally. So only a change of content contradicts the answer.
+            Decision::Answer(answer)
+                if answer.head.code == step.code() && !step.transition.changes_content() =>
+            {
+                CheckedDecision::RightAnswer
             }
-            self.enter(Engine::tick);
-            self.serve_own();
-            self.next_tick += TICK;
+            Decision::Answer(_) | Decision::Hold(_) | Decision::Join(_) => {
+                CheckedDecision::WrongAnswer
+            }
         }
-        self.skip_to(then);
     }
 
-    fn skip_to(&mut self, then: Instant) {
-        while let Some((at, stream)) = self.watches.next_end(then) {
-            self.now = self.now.max(at.min(then));
-            self.engine.skip_to(self.now);
-            self.enter(|engine, now| engine.park(stream, now));
+    /// The fake apiserver's watches never lag, so a hold is released at once.
+    fn decide_without_hold(&mut self, incoming: Incoming<'_>) -> Decision {
+        match self.call_engine(|engine, now| engine.request(incoming, now)) {
+            Decision::Hold(hold) => {
+                self.call_engine(|engine, now| engine.release(hold, incoming, Waited::Drained, now))
+            }
+            decision => decision,
         }
-        self.now = self.now.max(then);
-        self.engine.skip_to(self.now);
     }
 
-    /// No two inputs come at the same time, since the engine orders them by it.
-    fn enter<T>(&mut self, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
-        self.now += Duration::from_nanos(1);
-        input(&mut self.engine, self.now)
-    }
-
-    /// The imagined apiserver's watches never lag, so a held answer is released at once.
-    fn request(&mut self, incoming: Incoming<'_>) -> Decision {
-        let verdict = self.enter(|engine, now| engine.request(incoming, now));
-        let Decision::Hold(hold) = verdict else {
-            return verdict;
-        };
-        self.enter(|engine, now| engine.release(hold, incoming, Waited::Drained, now))
-    }
-
-    /// Gives a forward its reply.
+    /// Gives the engine the reply to a forward. `body` is called only if the engine reads the body.
     fn reply(
         &mut self,
-        ticket: InFlight,
+        in_flight: InFlight,
         code: StatusCode,
-        kind: wire::Kind,
-        body: impl FnOnce(&mut Self) -> Vec<u8>,
+        headers: HeaderSet,
+        body: impl FnOnce(&FakeApiserver<'r>) -> Vec<u8>,
     ) {
-        if !self.engine.needs_reply(&ticket, code) {
-            self.enter(|engine, now| engine.reply(ticket, Outcome::Unread(code), now));
+        if !self.engine.needs_reply(&in_flight, code) {
+            self.call_engine(|engine, now| engine.reply(in_flight, Outcome::Unread(code), now));
             return;
         }
-        let (body, headers) = (body(self), self.headers.clone());
-        let reply = Reply::new(code, headers.of(kind), Some(&body));
-        self.enter(|engine, now| engine.reply(ticket, Outcome::Replied(&reply), now));
-    }
-}
-
-impl<'a> Step<'a> {
-    fn incoming(&self, headers: &'a HeaderMap, body: &'a Bytes) -> Incoming<'a> {
-        Incoming {
-            method: self.request.method(),
-            path: self.path,
-            route: self.route,
-            headers,
-            body: Some(body),
-            caller: match self.request.facts.is_impersonating {
-                true => Caller::Other,
-                false => Caller::Own,
-            },
-        }
+        let body = body(&self.apiserver);
+        let header_sets = self.headers.clone();
+        let reply = Reply::new(code, header_sets.get(headers), Some(&body));
+        self.call_engine(|engine, now| engine.reply(in_flight, Outcome::Replied(&reply), now));
     }
 
-    fn code(&self) -> StatusCode {
-        // Without a reply the outcome is unknown, as it is after this code.
-        StatusCode::from_u16(self.request.facts.code).unwrap_or(StatusCode::BAD_GATEWAY)
+    /// Gives the engine the error that the log shows for a forward on the object `name`.
+    fn reply_with_failure(&mut self, in_flight: InFlight, step: Step<'_>, name: &str) {
+        self.reply(in_flight, step.code(), HeaderSet::Json, |_| {
+            placeholders::failure(&step, name)
+        });
     }
 }

@@ -1,195 +1,144 @@
-//! Replaying requests on objects, lists and documents.
+//! Replays the writes and GETs of single objects.
 
 use bytes::Bytes;
 
 use super::{
-    Replay, Step,
-    cluster::{Place, State},
-    wire::{
-        Kind, {self},
-    },
+    CheckedDecision, Disposition, Replay, Step,
+    apiserver::{ObjectRef, ObjectState},
+    headers::HeaderSet,
+    placeholders,
 };
 use crate::{
     api::route::Verb,
-    engine::{Class, Decision, InFlight},
-    estimate::{history::Marks, request::Outcome},
+    engine::InFlight,
+    estimate::{history::LastChanges, request::RequestOutcome},
 };
 
-/// No real object has this name.
-const SOME_OBJECT: &str = "%";
-
 impl Replay<'_> {
-    pub(super) fn object(&mut self, step: Step<'_>) -> bool {
-        let (route, facts, passage) = (step.route, &step.request.facts, step.passage);
-        let name = step.request.object(route);
-        let place = step.place(if name.is_empty() { SOME_OBJECT } else { name });
-        let is_created = facts.code == 201 || route.verb == Verb::Create && route.name.is_empty();
-        let existed = match facts.outcome {
-            Outcome::Success => Some(!is_created || !route.subresource.is_empty()),
-            Outcome::Exists => Some(true),
-            Outcome::Absent | Outcome::Unserved => Some(false),
-            Outcome::Refused | Outcome::Unknown => None,
-        };
-        let state = self.catch_up(place, passage.before, existed);
-        let kind = if route.verb == Verb::Patch {
-            Kind::Patch
+    /// Replays a write or a GET.
+    pub(super) fn replay_object_request(&mut self, step: Step<'_>) -> Disposition {
+        let name = step.request.object_name(step.route);
+        let object = if name.is_empty() {
+            ObjectRef::any_in(step.route)
         } else {
-            Kind::Json
+            ObjectRef::new(step.route, name)
         };
-        let body = Bytes::from(wire::request(&step, name));
-        // A raised version alone would not have been raised, had the request been answered.
-        let is_change = (passage.after.main, passage.after.status)
-            != (passage.before.main, passage.before.status);
-        let ticket = match self.ask(step, kind, &body, is_change) {
-            Ok(ticket) => Some(ticket),
-            Err(true) => {
-                self.cluster.store(
-                    place,
-                    State {
-                        marks: passage.after,
-                        ..state
-                    },
-                );
-                return true;
+        let mut state = self.catch_up(object, step.transition.before, existed_before(&step));
+
+        let headers = match step.route.verb {
+            Verb::Patch => HeaderSet::Patch,
+            _ => HeaderSet::Json,
+        };
+        let body = Bytes::from(placeholders::request(&step, name));
+        let in_flight = match self.decide(step, headers, &body) {
+            CheckedDecision::RightAnswer => {
+                state.last_changes = step.transition.after;
+                self.apiserver.store(object, state);
+                return Disposition::Saved;
             }
-            // The log lacks the change that this request met, and the sidecar's watch would not.
-            Err(false) => {
-                let marks = Marks {
-                    main: !state.marks.main,
-                    ..state.marks
-                };
-                self.change(place, State { marks, ..state });
-                self.announce(place);
-                self.ask(step, kind, &body, is_change).ok()
-            }
-        };
-        let has_changed = passage.after != passage.before;
-        let state = State {
-            marks: passage.after,
-            exists: state.exists && route.verb != Verb::Delete || is_created,
-            is_deleting: facts.shown.is_some_and(|it| it.is_deleting),
-            ..state
-        };
-        if has_changed {
-            self.change(place, state);
-        }
-        if let Some(ticket) = ticket {
-            self.reply(ticket, step.code(), Kind::Json, |own| match facts.outcome {
-                Outcome::Success if route.verb == Verb::DeleteCollection => {
-                    wire::list("K", own.cluster.version, &[]).into()
+            CheckedDecision::Forward(in_flight) => Some(in_flight),
+            CheckedDecision::WrongAnswer => {
+                // The request met a change that the log lacks, and that a real sidecar's own watch
+                // would have shown. Make up such a change, and ask again.
+                let mut changed = state;
+                changed.last_changes.main = !state.last_changes.main;
+                self.publish_change(object, changed);
+                match self.decide(step, headers, &body) {
+                    CheckedDecision::Forward(in_flight) => Some(in_flight),
+                    CheckedDecision::RightAnswer | CheckedDecision::WrongAnswer => None,
                 }
-                Outcome::Success => own.cluster.show(place),
-                _ => wire::failure(&step, name),
-            });
+            }
+        };
+        self.forward(step, object, state, in_flight);
+        Disposition::Forwarded
+    }
+
+    /// Applies a request to the fake apiserver, and then gives the engine the reply and the event.
+    fn forward(
+        &mut self,
+        step: Step<'_>,
+        object: ObjectRef<'_>,
+        before: ObjectState,
+        in_flight: Option<InFlight>,
+    ) {
+        let facts = &step.request.facts;
+        let has_changed = step.transition.after != step.transition.before;
+        if has_changed {
+            let is_delete = step.route.verb == Verb::Delete;
+            let after = ObjectState {
+                last_changes: step.transition.after,
+                exists: is_create(&step) || (before.exists && !is_delete),
+                is_deleting: facts.reply.is_some_and(|reply| reply.is_deleting),
+                ..before
+            };
+            self.apiserver.store_new_version(object, after);
+        }
+        if let Some(in_flight) = in_flight {
+            self.reply_as_logged(in_flight, step, object);
         }
         if has_changed {
-            self.announce(place);
+            self.send_event(object);
         }
-        false
     }
 
-    pub(super) fn list(&mut self, step: Step<'_>) -> bool {
-        let (place, mut marks) = (step.place(SOME_OBJECT), step.passage.before);
-        // The page before has turned out not to be the whole list.
-        if step
-            .route
-            .query
-            .get("continue")
-            .is_some_and(|it| !it.is_empty())
-        {
-            marks.status = 1;
+    fn reply_as_logged(&mut self, in_flight: InFlight, step: Step<'_>, object: ObjectRef<'_>) {
+        if step.request.facts.outcome != RequestOutcome::Success {
+            self.reply_with_failure(in_flight, step, step.request.object_name(step.route));
+            return;
         }
-        self.catch_up(place, marks, Some(true));
-        self.exchange(step, Kind::Json, |own| {
-            wire::list("K", own.cluster.version, &[]).into()
-        })
-    }
-
-    pub(super) fn document(&mut self, step: Step<'_>) -> bool {
-        let kind = if step.class == Class::Immutable {
-            Kind::Immutable
-        } else {
-            Kind::Json
-        };
-        self.exchange(step, kind, |_| b"{}".into())
-    }
-
-    /// For a request without a body. `kind` and `body` are those of its reply, if it succeeded.
-    fn exchange(
-        &mut self,
-        step: Step<'_>,
-        kind: Kind,
-        body: impl FnOnce(&mut Self) -> Vec<u8>,
-    ) -> bool {
-        let asked = if step.request.facts.code == 304 {
-            Kind::Conditional
-        } else {
-            Kind::Json
-        };
-        match self.ask(step, asked, &Bytes::new(), false) {
-            Ok(ticket) if step.request.facts.outcome == Outcome::Success => {
-                self.reply(ticket, step.code(), kind, body)
+        self.reply(in_flight, step.code(), HeaderSet::Json, |apiserver| {
+            if step.route.verb == Verb::DeleteCollection {
+                placeholders::empty_list(apiserver.version()).into()
+            } else {
+                apiserver.body_of(object)
             }
-            Ok(ticket) => self.reply(ticket, step.code(), Kind::Json, |_| {
-                wire::failure(&step, "")
-            }),
-            Err(is_right) => return is_right,
-        }
-        false
+        });
     }
 
-    /// An error is a local answer, and says whether that is what the log shows.
-    pub(super) fn ask(
-        &mut self,
-        step: Step<'_>,
-        kind: Kind,
-        body: &Bytes,
-        is_change: bool,
-    ) -> Result<InFlight, bool> {
-        let headers = self.headers.clone();
-        let incoming = step.incoming(headers.of(kind), body);
-        match self.request(incoming) {
-            Decision::Forward(ticket) => Ok(ticket),
-            Decision::Answer(answer) => Err(answer.head.code == step.code() && !is_change),
-            Decision::Hold(_) | Decision::Join(_) => Err(false),
-        }
-    }
-
-    /// Brings the object to where the log has it, as one change by someone else.
+    /// Brings an object to the state that the log shows, in one change by someone else, and returns
+    /// that state. `exists` is `None` if the log does not show whether the object exists.
     pub(super) fn catch_up(
         &mut self,
-        place: Place<'_>,
-        marks: Marks,
+        object: ObjectRef<'_>,
+        last_changes: LastChanges,
         exists: Option<bool>,
-    ) -> State {
-        let known = self.cluster.state(place);
-        let is_current =
-            |it: &State| it.marks == marks && exists.is_none_or(|own| own == it.exists);
-        if let Some(state) = known.filter(is_current) {
-            return state;
+    ) -> ObjectState {
+        let known = self.apiserver.state(object);
+        if let Some(known) = known
+            && known.last_changes == last_changes
+            && exists.is_none_or(|exists| exists == known.exists)
+        {
+            return known;
         }
-        let (earlier, version) = (known.unwrap_or_default(), self.cluster.version);
-        let state = State {
-            marks,
-            exists: exists.unwrap_or(earlier.exists),
-            version,
-            ..earlier
+        let previous = known.unwrap_or_default();
+        let state = ObjectState {
+            version: self.apiserver.version(),
+            last_changes,
+            exists: exists.unwrap_or(previous.exists),
+            is_deleting: previous.is_deleting,
         };
         if known.is_none() && !state.exists {
-            return *self.cluster.store(place, state);
+            // No watch gets an event for an object that has never existed.
+            self.apiserver.store(object, state);
+            return state;
         }
-        let state = self.change(place, state);
-        self.announce(place);
-        state
+        self.publish_change(object, state)
     }
 }
 
-impl<'a> Step<'a> {
-    pub(super) fn place(&self, name: &'a str) -> Place<'a> {
-        Place {
-            resource: self.route.resource,
-            namespace: self.route.namespace,
-            name,
-        }
+/// Whether the request is a POST to a collection, or another request that got a 201.
+fn is_create(step: &Step<'_>) -> bool {
+    step.request.facts.code == Some(201)
+        || (step.route.verb == Verb::Create && step.route.name.is_empty())
+}
+
+/// Whether the object existed before the request, if the reply shows that.
+fn existed_before(step: &Step<'_>) -> Option<bool> {
+    match step.request.facts.outcome {
+        // A create on a subresource, such as an eviction, needs the object to exist.
+        RequestOutcome::Success => Some(!is_create(step) || !step.route.subresource.is_empty()),
+        RequestOutcome::AlreadyExists => Some(true),
+        RequestOutcome::NotFound | RequestOutcome::NotServed => Some(false),
+        RequestOutcome::Refused | RequestOutcome::Unknown => None,
     }
 }

@@ -1,11 +1,13 @@
-//! Logs that tell one story each, and what the estimate makes of them.
+//! Tests of the whole estimate, on small made-up logs. This file has the helpers that build them.
 
 mod results;
 mod savings;
 
 use serde_json::{Value, json};
 
-use super::{Findings, Log, Options, Period, Progress, Timestamp};
+use super::{
+    AuditLog, ByPreset, EstimateError, Options, Period, Progress, Timestamp, findings::Findings,
+};
 use crate::engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings};
 
 const ME: &str = "system:serviceaccount:ops:mine";
@@ -20,7 +22,7 @@ fn time(second: u64) -> String {
 /// At Metadata level.
 fn event(second: u64, verb: &str, uri: &str) -> Value {
     json!({
-        "auditID": format!("{verb}-{second}-{}", super::bodies::digest(uri)),
+        "auditID": format!("{verb}-{second}-{}", super::hash::digest(uri)),
         "stage": "ResponseComplete", "requestURI": uri, "verb": verb,
         "user": {"username": ME, "extra": {"authentication.kubernetes.io/pod-name": ["mine-5d8f7c9b6d-x7k2p"]}},
         "responseStatus": {"code": 200},
@@ -77,15 +79,16 @@ fn options() -> Options {
         period: Period::default(),
         users: Vec::new(),
         price_per_gb: 0.5,
-        presets: [(default, policy(false)), (quiet, policy(true))],
+        presets: ByPreset {
+            default: (default, policy(false)),
+            quiet: (quiet, policy(true)),
+        },
     }
 }
 
-fn findings(events: &[Value], options: &Options) -> Result<Findings, super::Error> {
-    let (mut log, text) = (
-        Log::new(),
-        String::from_iter(events.iter().map(|it| format!("{it}\n"))),
-    );
+fn findings(events: &[Value], options: &Options) -> Result<Findings, EstimateError> {
+    let text = String::from_iter(events.iter().map(|event| format!("{event}\n")));
+    let mut log = AuditLog::new();
     log.read(text.as_bytes())?;
     log.estimate(options, &Progress::hidden())
 }

@@ -3,7 +3,7 @@
 
 use super::*;
 
-/// In the thousand seconds of a story.
+/// The own requests in the thousand seconds that most of these logs cover.
 const OWN: u64 = 3 + 1;
 /// A write that meets admission is also forwarded once in that time.
 const SPOT_CHECKS: u64 = 1;
@@ -199,7 +199,7 @@ fn reads_lists_discovery_and_leases_need_the_preset() {
 }
 
 #[test]
-fn a_list_is_void_at_anyones_change_to_its_collection() {
+fn anyones_change_to_a_collection_invalidates_its_lists() {
     let lists = hundred(|second| event(second, "list", COLLECTION));
     let edits = hundred(|second| by("rival", apply(second + 5, object(7 + second, second, 1))));
     assert_eq!(saved(&[lists, edits].concat()), [0; 4]);

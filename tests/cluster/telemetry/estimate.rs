@@ -1,4 +1,4 @@
-//! `kube-hush estimate` as a command: what it takes, and what it says of what it cannot.
+//! `kube-hush estimate` as a command: which inputs it reads, and how it reports bad ones.
 
 use std::{fs, io::Write};
 
@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 use testbed::{estimate::estimate, *};
 
-/// The real records of 40 deletes of what is absent.
+/// Deletes an absent ConfigMap 40 times, and returns the audit records of those requests.
 async fn deletes(t: &Fixture) -> Vec<String> {
     let (client, delete) = (
         t.plane.client(&t.user),

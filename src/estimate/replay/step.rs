@@ -1,0 +1,50 @@
+//! One request of the log, in the form in which it is replayed.
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+
+use crate::{
+    api::route::Route,
+    engine::{Caller, Class, Incoming},
+    estimate::{history::Transition, request::Request, scenario::Bound},
+};
+
+/// A request, and what it did to its object at one bound.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub request: &'a Request<'a>,
+    /// The request's path, percent-decoded.
+    pub path: &'a str,
+    pub route: &'a Route<'a>,
+    pub class: Class,
+    /// What to assume where the log does not say.
+    pub bound: Bound,
+    pub transition: Transition,
+}
+
+impl<'a> Step<'a> {
+    /// Returns the request as the engine takes it.
+    pub(super) fn incoming(&self, headers: &'a HeaderMap, body: &'a Bytes) -> Incoming<'a> {
+        let caller = if self.request.facts.is_impersonating {
+            Caller::Other
+        } else {
+            Caller::Own
+        };
+        Incoming {
+            method: self.request.method(),
+            path: self.path,
+            route: self.route,
+            headers,
+            body: Some(body),
+            caller,
+        }
+    }
+
+    /// Returns the code of the reply. No reply is given as a 502, whose outcome is unknown too.
+    pub(super) fn code(&self) -> StatusCode {
+        let logged = self.request.facts.code;
+        logged
+            .and_then(|code| StatusCode::from_u16(code).ok())
+            .unwrap_or(StatusCode::BAD_GATEWAY)
+    }
+}
