@@ -46,7 +46,7 @@ pub struct RequestBody {
     pub sets_status: bool,
     /// Whether the body is a patch that sets no value.
     pub is_empty_patch: bool,
-    /// Whether the reply lacks a value that the body sets.
+    /// Whether the reply lacks a value that the body sets, which admission may have replaced.
     pub has_dropped_value: bool,
 }
 

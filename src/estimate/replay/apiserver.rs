@@ -283,7 +283,7 @@ impl<'r> FakeApiserver<'r> {
                 OwnResponse::WatchOpened
             }
             Verb::List => OwnResponse::Body(self.list(&route)),
-            // A health check gets this body too, which does no harm.
+            // What remains is discovery or a health check. Both get this body.
             _ => OwnResponse::Body(self.discovery(&path)),
         }
     }

@@ -17,7 +17,7 @@ impl<'r> Replay<'r> {
         let continue_token = step.route.query.get("continue");
         if continue_token.is_some_and(|token| !token.is_empty()) {
             // The previous page was replayed as a whole list, and has turned out not to be one.
-            // A made-up change keeps the engine from answering with it.
+            // A made-up change keeps the engine from answering with that page.
             last_changes.status = 1;
         }
         self.catch_up(ObjectRef::any_in(step.route), last_changes, Some(true));
