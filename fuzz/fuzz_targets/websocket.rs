@@ -1,4 +1,4 @@
-//! WebSocket frames: where the network cuts them must not matter, and what is put is read back.
+//! WebSocket frames: where the network cuts them must not matter, and what is written is read back.
 #![no_main]
 
 #[path = "../../src/api/mod.rs"]
@@ -7,14 +7,19 @@ mod api;
 use api::{
     Unreadable,
     media::Encoding,
-    websocket::{Messages, Opcode, Unframer, put},
+    websocket::{FrameReader, Messages, write_frame},
 };
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
+const TEXT: OpCode = OpCode::Data(Data::Text);
+
+/// The bytes that came out, and whether the input could be read.
 type Read = (Vec<u8>, Result<(), Unreadable>);
 
-fn messages(bytes: &[u8], encoding: Encoding, piece: usize) -> Read {
-    let (mut messages, mut plain) = (Messages::new(encoding), Vec::new());
-    let result = bytes.chunks(piece).try_for_each(|chunk| {
+fn messages(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Read {
+    let mut messages = Messages::new(encoding);
+    let mut plain = Vec::new();
+    let result = bytes.chunks(chunk_size).try_for_each(|chunk| {
         messages.feed(chunk, |bytes| {
             plain.extend_from_slice(bytes);
             Ok(())
@@ -24,12 +29,15 @@ fn messages(bytes: &[u8], encoding: Encoding, piece: usize) -> Read {
 }
 
 /// Each frame's payload, and after it its opcode.
-fn frames(bytes: &[u8], piece: usize) -> Read {
-    let (mut unframer, mut seen) = (Unframer::default(), Vec::new());
-    let result = bytes.chunks(piece).try_for_each(|chunk| {
-        unframer.feed(chunk, |piece| {
-            seen.extend(piece.unmasked());
-            seen.extend(piece.ends_frame().then_some(piece.header.opcode as u8));
+fn frames(bytes: &[u8], chunk_size: usize) -> Read {
+    let mut reader = FrameReader::default();
+    let mut seen = Vec::new();
+    let result = bytes.chunks(chunk_size).try_for_each(|chunk| {
+        reader.feed(chunk, |part| {
+            seen.extend(part.unmasked());
+            if part.ends_frame() {
+                seen.push(u8::from(part.header.opcode));
+            }
             Ok(())
         })
     });
@@ -37,19 +45,19 @@ fn frames(bytes: &[u8], piece: usize) -> Read {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((piece, bytes)) = input.split_first() else {
+    let Some((chunk_size, bytes)) = input.split_first() else {
         return;
     };
-    let piece = usize::from(*piece) + 1;
-    assert_eq!(frames(bytes, piece), frames(bytes, usize::MAX));
+    let chunk_size = usize::from(*chunk_size) + 1;
+    assert_eq!(frames(bytes, chunk_size), frames(bytes, usize::MAX));
     for encoding in [Encoding::Json, Encoding::Protobuf] {
         assert_eq!(
-            messages(bytes, encoding, piece),
+            messages(bytes, encoding, chunk_size),
             messages(bytes, encoding, usize::MAX)
         );
     }
     let mut frame = Vec::new();
-    put(&mut frame, Opcode::Text, true, bytes);
-    let expected = [bytes, &[Opcode::Text as u8]].concat();
-    assert_eq!(frames(&frame, piece), (expected, Ok(())));
+    write_frame(&mut frame, TEXT, true, bytes);
+    let expected = [bytes, &[u8::from(TEXT)]].concat();
+    assert_eq!(frames(&frame, chunk_size), (expected, Ok(())));
 });

@@ -1,48 +1,60 @@
-//! Tells an idle connection from one that dawdles over its headers.
+//! Tracks a connection's requests, to tell an idle connection from one whose headers are slow.
 //!
-//! hyper's own header timeout also closes idle connections, and a client that reuses one at that
-//! moment sees its request fail.
+//! hyper's own header timeout is not used. It also closes idle connections, and a client that
+//! reuses one at that moment sees its request fail.
 
 use std::{
-    io,
-    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    task::{Context, Poll},
     time::Duration,
 };
 
-use http_body::{Body, Frame, SizeHint};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::CancellationToken;
-use tower::BoxError;
 
-use super::{Limits, Severed};
+use super::limits::Limits;
 
-#[derive(Default)]
-pub struct Activity {
-    begun: AtomicUsize,
-    ended: AtomicUsize,
-    /// Bytes have arrived that are not a request yet.
-    unclaimed_bytes: AtomicBool,
-    /// Cancelled when a reply's body fails with [`Severed`].
-    pub severed: CancellationToken,
+/// The version of HTTP that a connection speaks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http1,
+    Http2,
 }
 
-pub enum Stall {
-    SlowHeaders,
+/// Which of its [`Limits`] a connection has exceeded.
+pub enum TimedOut {
+    /// A request's headers have not arrived in time.
+    Headers,
+    /// The connection has had no request for too long.
     Idle,
+}
+
+/// What is happening on one connection.
+#[derive(Default)]
+pub struct Activity {
+    /// How many requests have reached the handler.
+    begun: AtomicUsize,
+    /// How many of those requests are over.
+    ended: AtomicUsize,
+    /// Bytes have arrived since the last request ended.
+    has_read_since_request: AtomicBool,
+    abort: CancellationToken,
 }
 
 /// Marks a request as open until it is dropped.
 pub struct OpenRequest(Arc<Activity>);
 
 impl Activity {
-    pub fn begin(self: &Arc<Self>) -> OpenRequest {
+    /// Notes that a request has reached the handler.
+    pub fn begin_request(self: &Arc<Self>) -> OpenRequest {
         self.begun.fetch_add(1, Relaxed);
         OpenRequest(self.clone())
+    }
+
+    /// Notes that bytes have arrived.
+    pub fn note_read(&self) {
+        self.has_read_since_request.store(true, Relaxed);
     }
 
     /// How many requests the connection has had.
@@ -50,127 +62,68 @@ impl Activity {
         self.begun.load(Relaxed)
     }
 
+    /// Whether no request is open.
     pub fn is_idle(&self) -> bool {
-        self.begun.load(Relaxed) == self.ended.load(Relaxed)
+        self.begun() == self.ended.load(Relaxed)
     }
 
-    /// Resolves when the connection has outstayed a limit. HTTP/2 has chatter between requests,
-    /// so there `bytes_start_a_request` is false.
-    pub async fn stalled(&self, limits: Limits, bytes_start_a_request: bool) -> Stall {
+    /// Resolves once a request has called [`OpenRequest::abort_connection`].
+    pub async fn aborted(&self) {
+        self.abort.cancelled().await;
+    }
+
+    /// Resolves once the connection has exceeded a timeout. It samples the counters at every half
+    /// of the header timeout, so that a request needs no timer of its own.
+    pub async fn timed_out(&self, limits: Limits, protocol: Protocol) -> TimedOut {
         let tick = limits.header_timeout / 2;
-        let (mut seen, mut idle, mut waiting) = (0, Duration::ZERO, Duration::ZERO);
+        let mut begun_at_last_tick = 0;
+        let mut idle_for = Duration::ZERO;
+        let mut awaited_headers_for = Duration::ZERO;
         loop {
             tokio::time::sleep(tick).await;
-            let begun = self.begun.load(Relaxed);
-            if begun != seen || !self.is_idle() {
-                (seen, idle, waiting) = (begun, Duration::ZERO, Duration::ZERO);
+            let begun = self.begun();
+            if begun != begun_at_last_tick || !self.is_idle() {
+                begun_at_last_tick = begun;
+                idle_for = Duration::ZERO;
+                awaited_headers_for = Duration::ZERO;
                 continue;
             }
-            idle += tick;
-            if begun == 0 || bytes_start_a_request && self.unclaimed_bytes.load(Relaxed) {
-                waiting += tick;
+
+            idle_for += tick;
+            let is_new = begun == 0;
+            // HTTP/2 sends frames such as pings between requests, so there bytes show nothing.
+            let has_partial_headers =
+                protocol == Protocol::Http1 && self.has_read_since_request.load(Relaxed);
+            if is_new || has_partial_headers {
+                awaited_headers_for += tick;
             }
-            // A later request may have begun just before the first tick that saw it.
-            let allowed = if begun == 0 { tick } else { 2 * tick };
-            if waiting > allowed {
-                return if begun == 0 && !bytes_start_a_request {
-                    Stall::Idle
-                } else {
-                    Stall::SlowHeaders
+
+            // A later request gets one tick more, since it may have begun just before a tick.
+            let allowed = if is_new { tick } else { 2 * tick };
+            if awaited_headers_for > allowed {
+                return match protocol {
+                    Protocol::Http1 => TimedOut::Headers,
+                    // The connection has never had a request, and none is known to have begun.
+                    Protocol::Http2 => TimedOut::Idle,
                 };
             }
-            if idle >= limits.idle_timeout {
-                return Stall::Idle;
+            if idle_for >= limits.idle_timeout {
+                return TimedOut::Idle;
             }
         }
+    }
+}
+
+impl OpenRequest {
+    /// Has the whole connection closed at once, with its other requests.
+    pub fn abort_connection(&self) {
+        self.0.abort.cancel();
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, Relaxed);
-        self.0.unclaimed_bytes.store(false, Relaxed);
-    }
-}
-
-/// A reply's body, whose request stays open for as long as it does.
-pub struct OpenBody<B> {
-    pub body: B,
-    pub request: OpenRequest,
-}
-
-impl<B: Body<Error: Into<BoxError>> + Unpin> Body for OpenBody<B> {
-    type Data = B::Data;
-    type Error = BoxError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<B::Data>, BoxError>>> {
-        Pin::new(&mut self.body).poll_frame(cx).map_err(|error| {
-            let error: BoxError = error.into();
-            if error.is::<Severed>() {
-                self.request.0.severed.cancel();
-            }
-            error
-        })
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-/// A stream that reports arriving bytes.
-pub struct Noticed<S> {
-    pub stream: S,
-    pub activity: Arc<Activity>,
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Noticed<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let result = Pin::new(&mut self.stream).poll_read(cx, buf);
-        if result.is_ready() {
-            self.activity.unclaimed_bytes.store(true, Relaxed);
-        }
-        result
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Noticed<S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+        self.0.has_read_since_request.store(false, Relaxed);
     }
 }

@@ -1,6 +1,7 @@
-//! One accepted connection, from its handshake to its end.
+//! Serves one accepted connection, from its TLS handshake to its end.
 
 use std::{
+    io,
     pin::{Pin, pin},
     sync::Arc,
 };
@@ -15,196 +16,261 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
-    time::timeout,
+    time::{error::Elapsed, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 use super::{
-    Handler, Hangup, Limits, Peer,
-    activity::{Activity, Noticed, OpenBody, Stall},
-    oversized::{
-        Intercepted, Oversized, {self},
-    },
+    activity::{Activity, Protocol, TimedOut},
+    handler::{Handler, Peer},
+    hangup::Hangup,
+    intercept::InterceptedIo,
+    limits::{Limits, MAX_BUFFER, MAX_HEADERS},
+    oversized::{self, Oversized},
+    tracked::{TrackedBody, TrackedIo},
 };
 use crate::memory::CappedIo;
 
-/// Bounds a request's headers, and what is buffered for a slow reader.
-pub(super) const MAX_BUFFER: usize = 128 * 1024;
-/// For HTTP/1.1, where hyper's default is 100 and the apiserver has no limit. HTTP/2 counts 32 bytes
-/// for each header, so there [`MAX_BUFFER`] allows about as many.
-pub const MAX_HEADERS: usize = 4000;
+/// The most concurrent requests on one HTTP/2 connection.
 const MAX_STREAMS: u32 = 1000;
-/// What one stalled body can leave in memory. A client may send this much before it hears of less.
+/// What one stalled request body can leave in memory. A smaller window would not help, since a
+/// client may send this much before it hears of less.
 const STREAM_WINDOW: u32 = 65_535;
-/// Stalled bodies never hold up another. It is twice what all can fill, since the window is given
-/// back only in large steps.
+/// Large enough that stalled bodies never hold up another. It is twice what all streams can fill,
+/// since the window is given back only in large steps.
 const CONNECTION_WINDOW: u32 = 2 * MAX_STREAMS * STREAM_WINDOW;
 
-pub async fn serve<H: Handler>(
-    stream: TcpStream,
-    tls: Option<Arc<rustls::ServerConfig>>,
-    limits: Limits,
-    activity: Arc<Activity>,
-    goodbye: CancellationToken,
-    handler: Arc<H>,
-) -> Result<(), BoxError> {
-    stream.set_nodelay(true)?;
-    // Else the kernel keeps megabytes of each unread reply, and counts them against the container.
-    #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_BUFFER as u32);
-    let peer = Peer {
-        remote: stream.peer_addr()?,
-        local: stream.local_addr()?,
-    };
-    let connection = Connection {
-        limits,
-        goodbye,
-        activity,
-    };
-    let Some(tls) = tls else {
-        return connection.speak(stream, false, peer, handler).await;
-    };
-    let stream = timeout(limits.header_timeout, TlsAcceptor::from(tls).accept(stream)).await??;
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    connection.speak(stream, is_http2, peer, handler).await
+/// Why a connection did not end cleanly.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectionError {
+    /// The socket or its TLS failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// hyper could not serve the connection.
+    #[error(transparent)]
+    Http(#[from] hyper::Error),
+    /// The TLS handshake, or the refusal of an oversized request, took too long.
+    #[error(transparent)]
+    Timeout(#[from] Elapsed),
+    #[error("the request's headers took too long")]
+    SlowHeaders,
+    /// A reply's body failed with [`super::AbortConnection`].
+    #[error("a reply broke off")]
+    Aborted,
 }
 
-struct Connection {
+impl ConnectionError {
+    /// Whether the error is one of TLS itself, such as a rejected certificate.
+    pub fn is_tls(&self) -> bool {
+        let Self::Io(error) = self else {
+            return false;
+        };
+        error
+            .get_ref()
+            .is_some_and(|cause| cause.is::<rustls::Error>())
+    }
+}
+
+/// The state of one accepted connection.
+pub struct Connection {
     limits: Limits,
-    /// Cancelled to take no further request, by a shutdown or for this connection alone.
-    goodbye: CancellationToken,
     activity: Arc<Activity>,
+    /// Cancelled to take no further request, by a shutdown or for this connection alone.
+    closing: CancellationToken,
 }
 
 impl Connection {
-    async fn speak<H: Handler>(
-        self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        is_http2: bool,
-        peer: Peer,
-        handler: Arc<H>,
-    ) -> Result<(), BoxError> {
-        let activity = self.activity.clone();
-        let io = Noticed {
-            stream,
-            activity: activity.clone(),
-        };
-        let goodbye = Arc::new(self.goodbye.clone());
-        let service = service_fn(move |request| {
-            let (open, handler, goodbye) = (activity.begin(), handler.clone(), goodbye.clone());
-            async move {
-                let reply = handler.handle(request, peer).await;
-                if let Some(&hangup) = reply.extensions().get::<Hangup>() {
-                    if hangup == Hangup::Redial {
-                        goodbye.cancel();
-                    }
-                    return Err(hangup.into_error());
-                }
-                Ok(reply.map(|body| OpenBody {
-                    body,
-                    request: open,
-                }))
-            }
-        });
-        if is_http2 {
-            let connection = http2::Builder::new(TokioExecutor::new())
-                .max_concurrent_streams(MAX_STREAMS)
-                .initial_stream_window_size(STREAM_WINDOW)
-                .initial_connection_window_size(CONNECTION_WINDOW)
-                .max_pending_accept_reset_streams(MAX_STREAMS as usize)
-                .max_header_list_size(MAX_BUFFER as u32)
-                .max_send_buf_size(MAX_BUFFER)
-                .serve_connection(TokioIo::new(io), service);
-            let driven = self.drive(connection, false, |connection| {
-                connection.graceful_shutdown()
-            });
-            tokio::select! {
-                // Before the stream's reset can be written, which a client would take differently.
-                biased;
-                () = self.activity.severed.cancelled() => Err("a reply broke off".into()),
-                ended = driven => ended,
-            }
-        } else {
-            self.speak_http1(io, service).await
+    /// A connection that reports to `activity`, and closes gracefully once `closing` is cancelled.
+    pub fn new(limits: Limits, activity: Arc<Activity>, closing: CancellationToken) -> Self {
+        Self {
+            limits,
+            activity,
+            closing,
         }
     }
 
-    async fn speak_http1<S, B>(
+    /// Serves `stream` until it ends. It speaks HTTP/2 only if the TLS handshake chooses that.
+    pub async fn serve<H: Handler>(
+        self,
+        stream: TcpStream,
+        tls: Option<Arc<rustls::ServerConfig>>,
+        handler: Arc<H>,
+    ) -> Result<(), ConnectionError> {
+        stream.set_nodelay(true)?;
+        // Without this, the kernel keeps megabytes of each unread reply, and counts them against
+        // the container.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_BUFFER as u32);
+        let peer = Peer {
+            remote: stream.peer_addr()?,
+            local: stream.local_addr()?,
+        };
+        let Some(tls) = tls else {
+            return self
+                .serve_http(stream, Protocol::Http1, peer, handler)
+                .await;
+        };
+        let stream = timeout(
+            self.limits.header_timeout,
+            TlsAcceptor::from(tls).accept(stream),
+        )
+        .await??;
+        let protocol = match stream.get_ref().1.alpn_protocol() {
+            Some(b"h2") => Protocol::Http2,
+            _ => Protocol::Http1,
+        };
+        self.serve_http(stream, protocol, peer, handler).await
+    }
+
+    async fn serve_http<H: Handler>(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        protocol: Protocol,
+        peer: Peer,
+        handler: Arc<H>,
+    ) -> Result<(), ConnectionError> {
+        let stream = TrackedIo {
+            stream,
+            activity: self.activity.clone(),
+        };
+        let activity = self.activity.clone();
+        // Each request clones this, and cloning the token itself would take a lock.
+        let closing = Arc::new(self.closing.clone());
+        let service = service_fn(move |request| {
+            let open_request = activity.begin_request();
+            let handler = handler.clone();
+            let closing = closing.clone();
+            async move {
+                let reply = handler.handle(request, peer).await;
+                if let Some(&hangup) = reply.extensions().get::<Hangup>() {
+                    if hangup == Hangup::Reconnect {
+                        closing.cancel();
+                    }
+                    return Err(hangup.into_error());
+                }
+                Ok(reply.map(|body| TrackedBody {
+                    body,
+                    request: open_request,
+                }))
+            }
+        });
+        match protocol {
+            Protocol::Http1 => self.serve_http1(stream, service).await,
+            Protocol::Http2 => self.serve_http2(stream, service).await,
+        }
+    }
+
+    async fn serve_http2<S, B>(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        service: S,
+    ) -> Result<(), ConnectionError>
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = h2::Error>,
+        S::Future: Send + 'static,
+        B: http_body::Body<Data: Send, Error = BoxError> + Send + 'static,
+    {
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_pending_accept_reset_streams(MAX_STREAMS as usize)
+            .max_header_list_size(MAX_BUFFER as u32)
+            .max_send_buf_size(MAX_BUFFER)
+            .serve_connection(TokioIo::new(stream), service);
+        let serving = self.run_to_end(connection, Protocol::Http2, |connection| {
+            connection.graceful_shutdown()
+        });
+        tokio::select! {
+            // An abort must win before hyper writes the stream's reset, which a client would take
+            // differently from a lost connection.
+            biased;
+            () = self.activity.aborted() => Err(ConnectionError::Aborted),
+            result = serving => result,
+        }
+    }
+
+    /// Serves HTTP/1.1, at first with hyper's default limit on the number of headers. With a higher
+    /// limit hyper allocates for each request, so a connection gets that only once it needs it.
+    async fn serve_http1<S, B>(
         &self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         mut service: S,
-    ) -> Result<(), BoxError>
+    ) -> Result<(), ConnectionError>
     where
         S: Service<Request<Incoming>, Response = Response<B>, Error = h2::Error> + Unpin,
         B: http_body::Body<Error = BoxError> + 'static,
     {
-        // In this order, since `Intercepted` goes by hyper's flushes and `CappedIo` adds its own.
-        let mut stream = Intercepted::new(CappedIo(stream), self.activity.clone());
+        // `InterceptedIo` is outermost, since it goes by hyper's flushes and `CappedIo` adds others.
+        let mut stream = InterceptedIo::new(CappedIo(stream), self.activity.clone());
         let mut builder = http1::Builder::new();
         builder.header_read_timeout(None).max_buf_size(MAX_BUFFER);
-        // With room for more headers hyper allocates it anew for each request, so a connection
-        // gets that only once it has needed it.
-        let mut has_more_room = false;
+        let mut has_raised_header_limit = false;
         let cause = loop {
             let mut connection = builder
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades();
-            let ended = self
-                .drive(&mut connection, true, |connection| {
+            let result = self
+                .run_to_end(&mut connection, Protocol::Http1, |connection| {
                     Pin::new(&mut **connection.get_mut()).graceful_shutdown()
                 })
                 .await;
-            // An upgrade has taken the stream away.
             let Some(parts) = connection.into_parts() else {
-                return ended;
+                // An upgrade has taken the socket away.
+                return result;
             };
             stream = parts.io.into_inner();
             service = parts.service;
-            if !std::mem::take(&mut stream.is_oversized) {
-                return ended;
+            if !stream.take_intercepted() {
+                return result;
             }
+
+            // hyper has found a request too large.
             if oversized::has_long_url(&parts.read_buf) {
                 break Oversized::Url;
             }
-            if has_more_room {
+            if has_raised_header_limit {
                 break Oversized::Headers;
             }
-            has_more_room = true;
+            // The next round parses the same request again.
+            has_raised_header_limit = true;
             builder.max_headers(MAX_HEADERS);
-            stream.unread = parts.read_buf;
+            stream.unread(parts.read_buf);
         };
-        let refused = oversized::refuse(stream.stream, cause);
-        Ok(timeout(self.limits.header_timeout, refused).await??)
+        let refusal = oversized::refuse(stream.into_inner(), cause);
+        Ok(timeout(self.limits.header_timeout, refusal).await??)
     }
 
-    async fn drive<C: Future<Output = hyper::Result<()>>>(
+    /// Runs hyper's `connection` until it ends. If it goes idle or has to close before that,
+    /// calls `start_graceful_shutdown` and lets the open requests finish.
+    async fn run_to_end<C: Future<Output = hyper::Result<()>>>(
         &self,
         connection: C,
-        is_http1: bool,
-        close: fn(Pin<&mut C>),
-    ) -> Result<(), BoxError> {
+        protocol: Protocol,
+        start_graceful_shutdown: fn(Pin<&mut C>),
+    ) -> Result<(), ConnectionError> {
         let mut connection = pin!(connection);
         tokio::select! {
             biased;
-            ended = &mut connection => return Ok(ended?),
-            () = self.goodbye.cancelled() => {}
-            stall = self.activity.stalled(self.limits, is_http1) => {
-                if let Stall::SlowHeaders = stall {
-                    return Err("the request's headers took too long".into());
-                }
-            }
+            result = &mut connection => return Ok(result?),
+            () = self.closing.cancelled() => {}
+            timed_out = self.activity.timed_out(self.limits, protocol) => match timed_out {
+                TimedOut::Headers => return Err(ConnectionError::SlowHeaders),
+                TimedOut::Idle => {}
+            },
         }
-        close(connection.as_mut());
-        // A request that crossed the goodbye is still served; a client that ignores it is cut off.
-        let last_call = Limits {
+        start_graceful_shutdown(connection.as_mut());
+        // A request that crossed the GOAWAY is still served. A client that ignores the GOAWAY is
+        // cut off as soon as it is idle.
+        let closing_limits = Limits {
             idle_timeout: self.limits.header_timeout / 2,
             ..self.limits
         };
         tokio::select! {
-            ended = &mut connection => Ok(ended?),
-            _ = self.activity.stalled(last_call, is_http1) => Ok(()),
+            result = &mut connection => Ok(result?),
+            _ = self.activity.timed_out(closing_limits, protocol) => Ok(()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Naming the cause when an HTTP/2 request is refused for the length of its URL.
+//! Logs the cause when an HTTP/2 request is refused for the length of its URL.
 //!
 //! h2 resets such a stream with PROTOCOL_ERROR before any code of ours sees it, so the caller can
 //! get no `Status`. The only trace is one of h2's debug events, which quotes the URL.
@@ -10,7 +10,8 @@ use tracing_subscriber::{Layer, layer::Context};
 
 use super::oversized::Oversized;
 
-/// Logs a warning in place of that event, and hides all others of [`Self::TARGET`].
+/// A tracing layer that logs a warning when h2 refuses a long URL. It hides every event of
+/// [`Self::TARGET`].
 pub struct LongUrlWarning;
 
 impl LongUrlWarning {
@@ -27,7 +28,7 @@ impl<S: Subscriber> Layer<S> for LongUrlWarning {
         event.record(&mut |_: &Field, value: &dyn Debug| {
             is_long_url |= format!("{value:?}").ends_with("uri too long");
         });
-        // In a task, since a subscriber must not log while it handles an event.
+        // The warning is logged from a task, since a subscriber must not log while it handles an event.
         if is_long_url && let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async { Oversized::Url.log() });
         }

@@ -1,33 +1,20 @@
-//! HTTP/1.1 requests whose URL or headers are too large for hyper.
-//!
-//! hyper answers those by itself, with an empty 414 or 431, and has no hook for that. So
-//! [`Intercepted`] fails that one write, and the connection's owner takes the stream back. It can
-//! then parse the request again with room for more headers, or [`refuse`] it with a `Status`.
+//! Refuses a request whose URL or headers are too large, with a `Status` that says why.
 
-use std::{
-    io::{
-        IoSlice, {self},
-    },
-    pin::Pin,
-    sync::{Arc, LazyLock},
-    task::{Context, Poll},
-};
+use std::{io, sync::LazyLock};
 
-use bytes::Bytes;
 use http::StatusCode;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{
-    activity::Activity,
-    connection::{MAX_BUFFER, MAX_HEADERS},
-};
+use super::limits::{MAX_BUFFER, MAX_HEADERS};
 use crate::{api::status, throttle::Throttle};
 
 /// The most that `http::Uri` can hold, so a longer URL can be neither received nor sent on.
 const MAX_URL: usize = 65_534;
-/// The most that the apiserver takes before a request's body.
+/// How much of a refused request is read and discarded. It is the most that the apiserver takes
+/// before a request's body.
 const MAX_DISCARDED: u64 = 1 << 20;
 
+/// Which part of a request is too large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Oversized {
     #[error(
@@ -41,6 +28,7 @@ pub enum Oversized {
 }
 
 impl Oversized {
+    /// Warns of the refusal, unless another was logged recently.
     pub(super) fn log(self) {
         static THROTTLE: LazyLock<Throttle> = LazyLock::new(Throttle::default);
         if let Some(suppressed) = THROTTLE.admit() {
@@ -55,7 +43,7 @@ pub fn has_long_url(head: &[u8]) -> bool {
     url.is_some_and(|url| url.len() > MAX_URL)
 }
 
-/// Replies with a `Status`, and ends the connection.
+/// Writes an HTTP/1.1 reply with a `Status`, and ends the connection.
 pub async fn refuse(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     cause: Oversized,
@@ -75,101 +63,4 @@ pub async fn refuse(
     // Closing with unread bytes resets the connection, and the client may then miss the reply.
     tokio::io::copy(&mut stream.take(MAX_DISCARDED), &mut tokio::io::sink()).await?;
     Ok(())
-}
-
-/// A stream that does not let hyper's own 414 or 431 through. One that a handler relays passes.
-pub struct Intercepted<S> {
-    pub stream: S,
-    /// Read again before anything new from `stream`.
-    pub unread: Bytes,
-    /// hyper has tried to refuse a request for its size.
-    pub is_oversized: bool,
-    activity: Arc<Activity>,
-    /// How many requests have had the last byte of their reply written.
-    answered: usize,
-    /// The connection has been upgraded, or is closing, so its bytes are not to be judged.
-    has_left_http: bool,
-}
-
-impl<S> Intercepted<S> {
-    pub fn new(stream: S, activity: Arc<Activity>) -> Self {
-        Self {
-            stream,
-            unread: Bytes::new(),
-            is_oversized: false,
-            activity,
-            answered: 0,
-            has_left_http: false,
-        }
-    }
-
-    fn check(&mut self, written: &[u8]) -> io::Result<()> {
-        let is_from_handler = self.answered != self.activity.begun();
-        if is_from_handler || self.has_left_http {
-            return Ok(());
-        }
-        if written.starts_with(b"HTTP/1.1 414 ") || written.starts_with(b"HTTP/1.1 431 ") {
-            self.is_oversized = true;
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        self.has_left_http = true;
-        Ok(())
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Intercepted<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(cx, buf);
-        }
-        let length = self.unread.len().min(buf.remaining());
-        buf.put_slice(&self.unread.split_to(length));
-        if self.unread.is_empty() {
-            // Even an empty slice would keep the whole buffer alive.
-            self.unread = Bytes::new();
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Intercepted<S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.check(buf)?;
-        Pin::new(&mut self.stream).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        if let Some(first) = bufs.first() {
-            self.check(first)?;
-        }
-        Pin::new(&mut self.stream).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // hyper flushes only once it has written all that it holds.
-        if self.activity.is_idle() {
-            self.answered = self.activity.begun();
-        }
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
 }

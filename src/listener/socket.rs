@@ -1,4 +1,4 @@
-//! Binding a listener's address.
+//! Binds a listener's address.
 
 use std::{
     io,
@@ -8,6 +8,10 @@ use std::{
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
+/// How many connections the kernel queues before they are accepted.
+const BACKLOG: i32 = 4096;
+
+/// The failure to listen on an address.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {source}")]
 pub struct BindError {
@@ -22,6 +26,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
             if address.ip() == Ipv6Addr::UNSPECIFIED
                 && error.kind() != io::ErrorKind::AddrInUse =>
         {
+            // The host may have no IPv6.
             bind_exactly((Ipv4Addr::UNSPECIFIED, address.port()).into())
         }
         other => other,
@@ -30,13 +35,13 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, BindError> {
 }
 
 fn bind_exactly(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = bound(address)?;
-    socket.listen(4096)?;
+    let socket = bind_without_listening(address)?;
+    socket.listen(BACKLOG)?;
     TcpListener::from_std(socket.into())
 }
 
 /// A socket that has its address, and does not listen yet.
-pub(super) fn bound(address: SocketAddr) -> io::Result<Socket> {
+pub(super) fn bind_without_listening(address: SocketAddr) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;

@@ -1,4 +1,4 @@
-//! Charging a stream's pieces until they are written, and slowing it at the budget.
+//! Charges the chunks of a streamed body until they are written, and slows the body at the budget.
 
 use std::{
     sync::{
@@ -11,69 +11,78 @@ use std::{
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 
-use super::budget::{Charge, SMALL, Use, tie};
+use super::budget::{Charge, SMALL, Use, drop_together};
 
-/// Small bodies and events pass as they are. Any full piece of a large one is marked.
-const UNMARKED: usize = SMALL / 4;
+/// Chunks are charged in batches of more than this size. So small bodies and events pass as they
+/// are, while each full chunk of a large body is a batch.
+const BATCH_BYTES: usize = SMALL / 4;
 
+/// Limits how far one body is read ahead of its reader.
+///
+/// Wait for [`Self::poll_ready`] before reading a chunk, and send each through [`Self::pass`].
 #[derive(Default)]
 pub struct Backpressure {
-    /// What has passed since the last marker.
-    unmarked: usize,
-    /// Made only once a stream has turned out large.
-    markers: Option<Arc<Markers>>,
+    /// The bytes that have passed since the last batch.
+    uncharged: usize,
+    /// Allocated only once the body has turned out large.
+    unwritten: Option<Arc<UnwrittenBatches>>,
 }
 
+/// How many batches of one body are still to be written, and the task that waits for them.
 #[derive(Default)]
-struct Markers {
-    unwritten: AtomicUsize,
+struct UnwrittenBatches {
+    count: AtomicUsize,
     waker: AtomicWaker,
 }
 
-/// Pieces are written in order, so one marker stands for all since the marker before.
-struct Marker {
-    markers: Arc<Markers>,
+/// The charge for some consecutive chunks. It is dropped with the last of them, which is enough
+/// because chunks are written in order.
+struct Batch {
+    unwritten: Arc<UnwrittenBatches>,
     _charge: Charge,
 }
 
 impl Backpressure {
-    /// Whether to take another piece: at the budget, only once the earlier ones are written.
+    /// Is ready when another chunk may be read. While the budget is spent, that is only once this
+    /// body's earlier chunks are written.
     pub fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(markers) = &self.markers else {
+        let Some(unwritten) = &self.unwritten else {
             return Poll::Ready(());
         };
         if Use::Unwritten.has_room_for(SMALL) {
             return Poll::Ready(());
         }
-        markers.waker.register(cx.waker());
-        match markers.unwritten.load(Relaxed) {
-            0 => Poll::Ready(()),
-            _ => Poll::Pending,
+        unwritten.waker.register(cx.waker());
+        if unwritten.count.load(Relaxed) == 0 {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
         }
     }
 
-    /// Whoever gets the piece must drop it without waiting for the next.
-    pub fn pass(&mut self, piece: Bytes) -> Bytes {
-        self.unmarked += piece.len();
-        if self.unmarked <= UNMARKED {
-            return piece;
+    /// Returns `chunk`, which now counts as unwritten until it is dropped. Its receiver must drop
+    /// it without waiting for the next chunk, or the body could stall for ever.
+    pub fn pass(&mut self, chunk: Bytes) -> Bytes {
+        self.uncharged += chunk.len();
+        if self.uncharged <= BATCH_BYTES {
+            return chunk;
         }
-        let charge = Charge::exactly(Use::Unwritten, std::mem::take(&mut self.unmarked));
-        let markers = self.markers.get_or_insert_default().clone();
-        markers.unwritten.fetch_add(1, Relaxed);
-        tie(
-            piece,
-            Marker {
-                markers,
+        let charge = Charge::exactly(Use::Unwritten, std::mem::take(&mut self.uncharged));
+        let unwritten = self.unwritten.get_or_insert_default().clone();
+        unwritten.count.fetch_add(1, Relaxed);
+        drop_together(
+            chunk,
+            Batch {
+                unwritten,
                 _charge: charge,
             },
         )
     }
 }
 
-impl Drop for Marker {
+impl Drop for Batch {
     fn drop(&mut self) {
-        self.markers.unwritten.fetch_sub(1, Relaxed);
-        self.markers.waker.wake();
+        self.unwritten.count.fetch_sub(1, Relaxed);
+        self.unwritten.waker.wake();
     }
 }

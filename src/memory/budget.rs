@@ -1,109 +1,122 @@
-//! The one budget. It is the process's, as the memory limit is.
+//! The memory budget. There is one for the whole process, as there is one memory limit.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 
 const MIB: usize = 1 << 20;
+/// The size of the budget.
 const TOTAL: usize = 12 * MIB;
-/// Only the proxy's own watches get the last of it, since every saving rests on them.
+/// The part of [`TOTAL`] that only own requests may use, since every saving rests on own watches.
 const RESERVE: usize = 2 * MIB;
-/// So much is part of a request's floor, so that large requests never cost small ones anything.
+/// The size up to which a buffer is not charged, so that large requests never slow small ones.
 pub const SMALL: usize = 16 * 1024;
 
+/// What charged memory is used for. Each use has its own limit within the budget.
 #[derive(Clone, Copy, Debug)]
 pub enum Use {
-    /// A request's or a reply's whole body.
+    /// The whole body of a request or a reply.
     Body,
-    /// What is kept of a relayed stream in order to read it.
-    Item,
-    /// The same, for a request of the proxy's own.
-    OwnItem,
-    /// What the apiserver may send before it is read.
+    /// What is kept of a relayed list or watch in order to read it, such as an unfinished event.
+    Decoding,
+    /// The same as `Decoding`, for an own request.
+    OwnDecoding,
+    /// An HTTP/2 window: what the apiserver may send before it is read.
     Window,
-    /// The same for a watch, which keeps it for minutes.
+    /// The window of a watch, which keeps it for minutes.
     WatchWindow,
-    /// Pieces of a stream that wait for their reader.
+    /// Chunks of a body that wait for their reader.
     Unwritten,
 }
 
+/// The bytes that are charged for each [`Use`], of which `Unwritten` is the last.
 static USED: [AtomicUsize; Use::Unwritten as usize + 1] = [const { AtomicUsize::new(0) }; _];
 
-fn used() -> usize {
+fn total_used() -> usize {
     USED.iter().map(|used| used.load(Relaxed)).sum()
 }
 
 impl Use {
-    /// No use can take all, so one kind of stall leaves the others working.
-    fn share(self) -> usize {
+    /// Whether the budget would grant `more` bytes for this use now.
+    pub fn has_room_for(self, more: usize) -> bool {
+        let for_this_use = self.used().load(Relaxed) + more;
         match self {
-            Self::OwnItem => TOTAL,
-            Self::Body | Self::Item => 8 * MIB,
+            // The reserve is granted even if the total is spent, since `Charge::record` lets
+            // the other uses exceed their part.
+            Self::OwnDecoding => for_this_use <= RESERVE || total_used() + more <= TOTAL,
+            _ => for_this_use <= self.limit() && total_used() + more <= TOTAL - RESERVE,
+        }
+    }
+
+    /// The most that this use is granted. No use by the operator's traffic can take the whole
+    /// budget, so one kind of stall leaves the others working.
+    fn limit(self) -> usize {
+        match self {
+            Self::OwnDecoding => TOTAL,
+            Self::Body | Self::Decoding => 8 * MIB,
             Self::Window | Self::WatchWindow => 3 * MIB,
             Self::Unwritten => 2 * MIB,
         }
     }
 
-    pub fn has_room_for(self, more: usize) -> bool {
-        let own = USED[self as usize].load(Relaxed) + more;
-        match self {
-            // What is in memory already is charged unasked, so the others can exceed their part.
-            Self::OwnItem => own <= RESERVE || used() + more <= TOTAL,
-            _ => own <= self.share() && used() + more <= TOTAL - RESERVE,
-        }
+    fn used(self) -> &'static AtomicUsize {
+        &USED[self as usize]
     }
 }
 
-/// What may be taken and given back without an `await` between. There is one thread, so no two
-/// such steps overlap, and none needs a charge.
-pub fn room_for_a_step() -> usize {
-    TOTAL.saturating_sub(used()).max(RESERVE)
+/// How many bytes may be allocated without a charge, if they are freed before the next `await`.
+/// Requests run on one thread, so no two such allocations overlap.
+pub fn scratch_limit() -> usize {
+    TOTAL.saturating_sub(total_used()).max(RESERVE)
 }
 
-/// Bytes that count against the budget until this is dropped.
+/// A number of bytes that count against the budget until this is dropped.
 pub struct Charge {
     purpose: Use,
     bytes: usize,
 }
 
 impl Charge {
+    /// A charge of no bytes yet.
     pub fn new(purpose: Use) -> Self {
         Self { purpose, bytes: 0 }
     }
 
-    /// For `bytes` that are in memory already, however few.
+    /// A charge for `bytes` that are already in memory, even if they are under [`SMALL`].
     pub(super) fn exactly(purpose: Use, bytes: usize) -> Self {
-        USED[purpose as usize].fetch_add(bytes, Relaxed);
+        purpose.used().fetch_add(bytes, Relaxed);
         Self { purpose, bytes }
     }
 
-    /// Makes it stand for `bytes`, unless that takes more than the budget has left.
+    /// Resizes the charge to `bytes` if the budget allows, and returns whether it did. Shrinking,
+    /// and any size up to [`SMALL`], are always allowed.
     #[must_use]
     pub fn cover(&mut self, bytes: usize) -> bool {
         let is_granted =
-            bytes <= SMALL.max(self.bytes) || self.purpose.has_room_for(bytes - self.bytes);
+            bytes <= SMALL || bytes <= self.bytes || self.purpose.has_room_for(bytes - self.bytes);
         if is_granted {
             self.record(bytes);
         }
         is_granted
     }
 
-    /// Makes it stand for `bytes` that are in memory already, whatever is left.
+    /// Resizes the charge to `bytes` that are already in memory, even if that exceeds the budget.
     pub fn record(&mut self, bytes: usize) {
         let bytes = if bytes <= SMALL { 0 } else { bytes };
-        if bytes != self.bytes {
-            // Wrapping, this subtracts as well.
-            USED[self.purpose as usize].fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
-            self.bytes = bytes;
+        if bytes > self.bytes {
+            self.purpose.used().fetch_add(bytes - self.bytes, Relaxed);
+        } else if bytes < self.bytes {
+            self.purpose.used().fetch_sub(self.bytes - bytes, Relaxed);
         }
+        self.bytes = bytes;
     }
 
-    /// Keeps the charge until the last part of `bytes` is dropped, wherever that is queued.
+    /// Keeps the charge until the last slice of `bytes` is dropped, wherever that is queued.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        match self.bytes {
-            0 => bytes,
-            _ => tie(bytes, self),
+        if self.bytes == 0 {
+            return bytes;
         }
+        drop_together(bytes, self)
     }
 }
 
@@ -113,19 +126,19 @@ impl Drop for Charge {
     }
 }
 
-/// The same bytes, with `guard` dropped when they are.
-pub(super) fn tie(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
-    struct Tied<G> {
+/// Returns the same bytes, and drops `value` when the last slice of them is dropped.
+pub(super) fn drop_together(bytes: Bytes, value: impl Send + 'static) -> Bytes {
+    struct Owner<T> {
         bytes: Bytes,
-        _guard: G,
+        _value: T,
     }
-    impl<G> AsRef<[u8]> for Tied<G> {
+    impl<T> AsRef<[u8]> for Owner<T> {
         fn as_ref(&self) -> &[u8] {
             &self.bytes
         }
     }
-    Bytes::from_owner(Tied {
+    Bytes::from_owner(Owner {
         bytes,
-        _guard: guard,
+        _value: value,
     })
 }

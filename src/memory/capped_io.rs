@@ -1,8 +1,4 @@
-//! Keeping the buffers of an HTTP/1.1 connection small.
-//!
-//! hyper doubles its buffer whenever a read fills it, up to the limit for headers, and a stalled
-//! body keeps several. Short reads stop that, and long headers still fit. TLS takes several
-//! writes while its socket is full, so each waits for the one before, where it is still charged.
+//! Keeps the buffers of an HTTP/1.1 connection small.
 
 use std::{
     io,
@@ -12,9 +8,16 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-/// Never quite fills the buffer that hyper starts with.
+/// One byte less than the buffer that hyper starts with, so that no read fills that buffer.
 const LONGEST_READ: u64 = 8 * 1024 - 1;
 
+/// A socket that caps the size of each read, and flushes before each write.
+///
+/// hyper doubles its read buffer whenever a read fills it, up to the limit for headers, and a
+/// stalled body keeps several such buffers. Short reads stop that, and long headers still fit.
+///
+/// TLS would take several writes into its own buffer while the socket is full. The flush makes each
+/// write wait for the one before, so that the bytes stay where they are charged to the budget.
 pub struct CappedIo<S>(pub S);
 
 impl<S: AsyncRead + Unpin> AsyncRead for CappedIo<S> {

@@ -1,9 +1,10 @@
 use proptest::prelude::*;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
 use crate::api::{
     Unreadable,
     media::Encoding,
-    websocket::{Messages, Opcode, Unframer, put},
+    websocket::{FrameReader, Messages, write_frame},
 };
 
 const FINAL: u8 = 0x80;
@@ -79,14 +80,14 @@ proptest! {
     ) {
         let first = |opcode: u8, is_final: bool| opcode | if is_final { FINAL } else { 0 };
         let wire: Vec<_> = frames.iter().flat_map(|(opcode, is_final, it, mask)| frame(first(*opcode, *is_final), it, *mask)).collect();
-        let (mut unframer, mut seen, mut payload) = (Unframer::default(), Vec::new(), Vec::new());
+        let (mut reader, mut seen, mut payload) = (FrameReader::default(), Vec::new(), Vec::new());
         for piece in pieces(&wire, &sizes) {
-            unframer.feed(piece, |piece| {
+            reader.feed(piece, |piece| {
                 assert_eq!(piece.offset, payload.len() as u64);
                 payload.extend(piece.unmasked());
                 if piece.ends_frame() {
                     let header = piece.header;
-                    seen.push((header.opcode as u8, header.is_final, std::mem::take(&mut payload), header.mask));
+                    seen.push((u8::from(header.opcode), header.is_final, std::mem::take(&mut payload), header.mask));
                 }
                 Ok(())
             }).unwrap();
@@ -126,9 +127,9 @@ proptest! {
     }
 
     #[test]
-    fn what_is_put_has_the_shortest_header(payload in payload(), is_final in any::<bool>()) {
+    fn a_written_frame_has_the_shortest_header(payload in payload(), is_final in any::<bool>()) {
         let mut out = Vec::new();
-        put(&mut out, Opcode::Text, is_final, &payload);
+        write_frame(&mut out, OpCode::Data(Data::Text), is_final, &payload);
         let first = if is_final { FINAL | 1 } else { 1 };
         prop_assert!(out == frame(first, &payload, None));
     }

@@ -1,4 +1,4 @@
-//! The proxy's own requests, each of which is counted.
+//! Sends the proxy's own requests, and counts each.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,27 +17,34 @@ use crate::{
     upstream::{H2Connection, ReplyBody, SendError, Upstream},
 };
 
-const LONGEST_REFUSAL: usize = 8 * 1024;
-const REFUSAL_TIME: Duration = Duration::from_secs(1);
+/// The most that is read of a 403 or of a health check's reply.
+const MAX_SHORT_BODY: usize = 8 * 1024;
+/// How long the body of a 403 may take to arrive.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Sends requests with the proxy's credentials, and counts them as the proxy's own.
 #[derive(Clone)]
 pub struct Client {
+    /// The connections to the apiserver.
     pub upstream: Arc<Upstream>,
+    /// Where the requests are counted.
     pub telemetry: Arc<Telemetry>,
 }
 
 impl Client {
+    /// Sends a GET, over `connection` if that still takes requests.
     pub(super) async fn get(
         &self,
         target: &str,
         accept: &'static str,
-        link: Option<&Arc<H2Connection>>,
+        connection: Option<&Arc<H2Connection>>,
     ) -> Result<Response<ReplyBody>, SendError> {
-        let sent = self.upstream.get(target, accept, link).await;
+        let sent = self.upstream.get(target, accept, connection).await;
         self.count(&Method::GET, target, sent.as_ref().err());
         sent
     }
 
+    /// Sends a POST of JSON.
     pub(super) async fn post(
         &self,
         target: &str,
@@ -48,6 +55,7 @@ impl Client {
         sent
     }
 
+    /// Sends a request with the given headers.
     pub(super) async fn send(
         &self,
         method: Method,
@@ -64,34 +72,32 @@ impl Client {
         sent
     }
 
-    /// The check before the local renewal of a Lease. It is counted apart from other own requests.
-    pub(super) async fn is_healthy(&self, link: Option<&Arc<H2Connection>>) -> bool {
+    /// Runs the health check that comes before the local renewal of a Lease. It is counted apart
+    /// from other own requests.
+    pub(super) async fn is_healthy(&self, connection: Option<&Arc<H2Connection>>) -> bool {
         self.telemetry.lease_checked();
-        let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", link).await else {
+        let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", connection).await else {
             return false;
         };
+        if reply.status() != StatusCode::OK {
+            return false;
+        }
         // On HTTP/1.1, a reply that is left unread would cost its connection.
-        reply.status() == StatusCode::OK
-            && Limited::new(reply.into_body(), LONGEST_REFUSAL)
-                .collect()
-                .await
-                .is_ok()
+        let body = Limited::new(reply.into_body(), MAX_SHORT_BODY);
+        body.collect().await.is_ok()
     }
 
-    /// RBAC's refusal names the user to whom the right would have to be granted.
+    /// Records the user that a 403 names, to whom the missing right would have to be granted.
     pub(super) async fn learn_account(&self, refusal: &mut ReplyBody) {
-        let body = timeout(
-            REFUSAL_TIME,
-            Limited::new(refusal, LONGEST_REFUSAL).collect(),
-        )
-        .await;
-        if let Ok(Ok(body)) = body
+        let body = Limited::new(refusal, MAX_SHORT_BODY).collect();
+        if let Ok(Ok(body)) = timeout(REFUSAL_TIMEOUT, body).await
             && let Some(user) = status::refused_user(&body.to_bytes())
         {
             self.telemetry.refused_as(user);
         }
     }
 
+    /// Counts a request, unless it provably did not reach the apiserver.
     fn count(&self, method: &Method, target: &str, error: Option<&SendError>) {
         if error.is_none_or(SendError::was_sent) {
             let (path, route) = route_of(method, target);
@@ -99,7 +105,7 @@ impl Client {
         }
     }
 
-    /// The audit log never holds a watch's events.
+    /// Counts the size of a reply. A watch is left out, since the audit log never holds its events.
     pub(super) fn count_reply(&self, method: &Method, target: &str, length: usize) {
         let (path, route) = route_of(method, target);
         if route.verb != Verb::Watch {
@@ -108,6 +114,7 @@ impl Client {
     }
 }
 
+/// The path of `target`, and its route.
 fn route_of<'a>(method: &Method, target: &'a str) -> (&'a str, Route<'a>) {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     (path, Route::parse(method, path, query))

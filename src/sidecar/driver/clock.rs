@@ -1,4 +1,4 @@
-//! The engine's time. Unlike `Instant::now`, it runs on while the machine is suspended.
+//! The engine's time.
 
 use std::time::{Duration, Instant};
 
@@ -9,13 +9,16 @@ const SOURCE: ClockId = ClockId::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const SOURCE: ClockId = ClockId::CLOCK_MONOTONIC;
 
+/// A monotonic clock that, unlike `Instant::now`, keeps running while the machine is suspended.
+/// The engine notices a suspension by the gap in its time.
 pub struct Clock {
     start: Instant,
-    /// `None` where the system refuses that clock.
+    /// The reading of [`SOURCE`] at `start`, or `None` if the system refuses that clock.
     first_reading: Option<Duration>,
 }
 
 impl Clock {
+    /// Starts a clock at the present.
     pub fn start() -> Self {
         Self {
             start: Instant::now(),
@@ -23,11 +26,14 @@ impl Clock {
         }
     }
 
+    /// The current time. Falls back to `Instant::now` if [`SOURCE`] can't be read.
     pub fn now(&self) -> Instant {
-        let passed = read()
-            .zip(self.first_reading)
-            .map(|(reading, first)| reading.saturating_sub(first));
-        passed.map_or_else(Instant::now, |passed| self.start + passed)
+        if let Some(first_reading) = self.first_reading
+            && let Some(reading) = read()
+        {
+            return self.start + reading.saturating_sub(first_reading);
+        }
+        Instant::now()
     }
 }
 

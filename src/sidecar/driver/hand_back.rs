@@ -13,7 +13,7 @@ use crate::{api::MAX_OBJECT, engine::HandBack, throttle::Throttle, upstream::Sen
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum HandBackError {
     #[error(transparent)]
     Send(#[from] SendError),
     #[error("the apiserver answered with {0}")]
@@ -22,11 +22,12 @@ enum Failure {
     Incomplete,
 }
 
-/// Returns whether the Lease is now rid of the stretch.
+/// Tries the hand-back, and returns whether the Lease is now rid of the stretch. Logs a failure.
 pub async fn try_once(client: &Client, hand_back: &HandBack, warnings: &Throttle) -> bool {
-    let outcome = timeout(TIMEOUT, read_and_write(client, hand_back)).await;
-    let Err(failure) = outcome.unwrap_or(Err(Failure::Incomplete)) else {
-        return true;
+    let failure = match timeout(TIMEOUT, read_and_write(client, hand_back)).await {
+        Ok(Ok(())) => return true,
+        Ok(Err(failure)) => failure,
+        Err(_) => HandBackError::Incomplete,
     };
     if let Some(suppressed) = warnings.admit() {
         tracing::warn!(suppressed, lease = ?hand_back.path, %failure, "cannot hand back a stretched Lease, and will go on trying until it runs out");
@@ -34,19 +35,21 @@ pub async fn try_once(client: &Client, hand_back: &HandBack, warnings: &Throttle
     false
 }
 
-async fn read_and_write(client: &Client, hand_back: &HandBack) -> Result<(), Failure> {
-    let (path, headers) = (&hand_back.path, &hand_back.headers);
+async fn read_and_write(client: &Client, hand_back: &HandBack) -> Result<(), HandBackError> {
+    let HandBack { path, headers, .. } = hand_back;
     let read = client
         .send(Method::GET, path, headers, Bytes::new())
         .await?;
     match read.status() {
         StatusCode::OK => {}
+        // A deleted Lease keeps no successor waiting.
         StatusCode::NOT_FOUND => return Ok(()),
-        code => return Err(Failure::Refused(code)),
+        code => return Err(HandBackError::Refused(code)),
     }
     let stored = Limited::new(read.into_body(), MAX_OBJECT).collect().await;
-    let stored = stored.map_err(|_| Failure::Incomplete)?.to_bytes();
+    let stored = stored.map_err(|_| HandBackError::Incomplete)?.to_bytes();
     let Some(edited) = hand_back.edit(&stored) else {
+        // The stretch is no longer stored.
         return Ok(());
     };
     let code = client
@@ -54,7 +57,7 @@ async fn read_and_write(client: &Client, hand_back: &HandBack) -> Result<(), Fai
         .await?
         .status();
     if !code.is_success() {
-        return Err(Failure::Refused(code));
+        return Err(HandBackError::Refused(code));
     }
     tracing::info!(lease = ?path, "handed back a stretched Lease");
     Ok(())

@@ -1,5 +1,5 @@
-//! Telling the person on call what the engine has noticed. Watches fail together, so each sort of
-//! line comes once a minute at most.
+//! Logs what the engine has noticed, for the person on call. Watches fail together, so most kinds
+//! of line come once a minute at most.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -9,21 +9,22 @@ use crate::{
     throttle::Throttle,
 };
 
+/// Logs the engine's notices, with a throttle for each kind.
 #[derive(Default)]
-pub struct Notices {
+pub struct NoticeLog {
     mismatch: Throttle,
     dropped: Throttle,
     failing: Throttle,
     unwatchable: Throttle,
     no_room: Throttle,
     paused: Throttle,
-    evictions: Losses,
-    has_forgotten_requests: AtomicBool,
+    evictions: RisingCount,
+    has_logged_forgotten_requests: AtomicBool,
 }
 
 /// A count that is logged when it has risen.
 #[derive(Default)]
-struct Losses {
+struct RisingCount {
     logged: AtomicU64,
     throttle: Throttle,
 }
@@ -37,8 +38,9 @@ macro_rules! throttled {
     };
 }
 
-impl Notices {
-    pub fn tell(&self, notice: Notice, telemetry: &Telemetry) {
+impl NoticeLog {
+    /// Logs `notice`, or counts it, or both.
+    pub fn log(&self, notice: Notice, telemetry: &Telemetry) {
         match notice {
             Notice::Mismatch(Mismatch { object, difference }) => {
                 telemetry.mismatched(object.resource());
@@ -80,15 +82,16 @@ impl Notices {
         }
     }
 
-    pub fn tell_of_losses(&self, usage: Usage) {
-        if let Some(objects) = self.evictions.since_last_line(usage.evictions) {
+    /// Logs what `--max-memory` has made the engine drop since the last such line.
+    pub fn log_evictions(&self, usage: Usage) {
+        if let Some(objects) = self.evictions.rise_to_log(usage.evictions) {
             tracing::warn!(
                 objects,
                 "--max-memory leaves no room for some objects, so their requests are forwarded"
             );
         }
-        // It is the steady state of an operator that sends many writes only once.
-        if usage.forgotten_requests > 0 && !self.has_forgotten_requests.swap(true, Relaxed) {
+        // This is logged only once: it is normal for an operator that sends many one-off writes.
+        if usage.forgotten_requests > 0 && !self.has_logged_forgotten_requests.swap(true, Relaxed) {
             tracing::info!(
                 "--max-memory leaves no room to remember every request, so a repeat may be recognised one send later"
             );
@@ -96,9 +99,13 @@ impl Notices {
     }
 }
 
-impl Losses {
-    fn since_last_line(&self, total: u64) -> Option<u64> {
-        let is_due = total > self.logged.load(Relaxed) && self.throttle.admit().is_some();
-        is_due.then(|| total - self.logged.swap(total, Relaxed))
+impl RisingCount {
+    /// How far `total` has risen since the last line, if another line is due.
+    fn rise_to_log(&self, total: u64) -> Option<u64> {
+        let has_risen = total > self.logged.load(Relaxed);
+        if has_risen && self.throttle.admit().is_some() {
+            return Some(total - self.logged.swap(total, Relaxed));
+        }
+        None
     }
 }

@@ -1,4 +1,4 @@
-//! The way to the engine: every call gets the time and the identity, and has its effects carried out.
+//! The way to the engine: each call gets the time, and has its effects carried out.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -7,17 +7,19 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, task::AbortHandle, time::timeout};
+use tokio::{
+    sync::Notify,
+    task::AbortHandle,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    call::{
-        Carrier, {self},
-    },
     client::Client,
     clock::Clock,
     hand_back,
-    notices::Notices,
+    notices::NoticeLog,
+    own_request::{self, ReplyConnection},
 };
 use crate::{
     engine::{Effect, Engine, HandBack, Hold, OwnReply, OwnRequest, RequestId, TICK, Waited},
@@ -25,151 +27,194 @@ use crate::{
     upstream::H2Connection,
 };
 
+/// The longest that a request waits for a hand-back, which is a time that an election can spare.
 const HAND_BACK_WAIT: Duration = Duration::from_millis(500);
 
-/// How to end a call.
-enum Running {
-    Own(AbortHandle),
-    /// It may have a reader, who must get whole events.
+/// An own request or a stream, which runs until the engine cancels it.
+struct Running {
+    canceller: Canceller,
+    connection: ReplyConnection,
+}
+
+/// How to end a [`Running`] request.
+enum Canceller {
+    /// An own request's task is aborted.
+    OwnRequest(AbortHandle),
+    /// A stream is asked to stop, since it may have a reader that must get whole events.
     Stream(CancellationToken),
 }
 
+/// Runs the engine: supplies its inputs, and carries out its effects.
 pub struct Driver {
     engine: Arc<Mutex<Engine>>,
     client: Client,
     clock: Clock,
-    calls: Mutex<HashMap<RequestId, (Running, Carrier)>>,
-    /// Wakes those who wait for a try at a hand-back to end.
-    handed_back: Notify,
+    running: Mutex<HashMap<RequestId, Running>>,
+    /// Notified each time that a try at a hand-back ends, whether or not it succeeded.
+    hand_back_ended: Notify,
     hand_back_warnings: Throttle,
-    notices: Notices,
+    notices: NoticeLog,
 }
 
 impl Driver {
+    /// Starts to drive `engine`, with a task that ticks it for as long as the runtime lives.
     pub fn start(engine: Arc<Mutex<Engine>>, client: Client) -> Arc<Self> {
-        let (calls, handed_back, hand_back_warnings, notices) = Default::default();
         let driver = Arc::new(Self {
             engine,
             client,
             clock: Clock::start(),
-            calls,
-            handed_back,
-            hand_back_warnings,
-            notices,
+            running: Mutex::default(),
+            hand_back_ended: Notify::new(),
+            hand_back_warnings: Throttle::default(),
+            notices: NoticeLog::default(),
         });
-        tokio::spawn(driver.clone().keep_time());
+        tokio::spawn(driver.clone().tick_forever());
         driver
     }
 
+    /// Calls `input` with the engine and the time, and then carries out the engine's effects.
+    /// `input` runs under the engine's lock, so it must not call this again.
     pub fn enter<T>(self: &Arc<Self>, input: impl FnOnce(&mut Engine, Instant) -> T) -> T {
-        let (mut engine, now) = (self.engine.lock(), self.clock.now());
+        let mut engine = self.engine.lock();
+        let now = self.clock.now();
+        // These come first, so that no input is judged by proofs which they end.
         engine.identity(self.client.upstream.credentials().identity(), now);
         engine.lost_connections(self.client.upstream.lost_connections(), now);
-        let (result, effects) = (input(&mut engine, now), engine.effects());
+        let result = input(&mut engine, now);
+        let effects = engine.effects();
         drop(engine);
+
         for effect in effects {
             match effect {
-                Effect::Send(call) => self.spawn(call),
-                Effect::Cancel(call) => match self.calls.lock().remove(&call) {
-                    Some((Running::Own(task), _)) => task.abort(),
-                    Some((Running::Stream(stop), _)) => stop.cancel(),
-                    None => {}
-                },
-                Effect::HandBack(hand_back) => self.hand_back(hand_back),
-                Effect::Tell(notice) => self.notices.tell(notice, &self.client.telemetry),
+                Effect::Send(request) => self.spawn_own_request(request),
+                Effect::Cancel(id) => self.cancel(id),
+                Effect::HandBack(hand_back) => self.spawn_hand_back(hand_back),
+                Effect::Tell(notice) => self.notices.log(notice, &self.client.telemetry),
             }
         }
         result
     }
 
-    /// Waits until a held answer's watch has had the time to show a change.
-    pub async fn wait(&self, hold: &Hold) -> Waited {
-        let link = match self.calls.lock().get(&hold.watch) {
-            Some((_, carrier)) => carrier.get().cloned(),
+    /// Waits until the own watch behind a held answer has had the time to show a change.
+    pub async fn wait_for_hold(&self, hold: &Hold) -> Waited {
+        let connection = match self.running.lock().get(&hold.watch) {
+            Some(watch) => watch.connection.get().cloned(),
+            // The watch has ended, so it will show nothing.
             None => return Waited::Lagging,
         };
-        if let Some(limit) = hold.health_check
-            && timeout(limit, self.client.is_healthy(link.as_ref())).await != Ok(true)
-        {
-            return Waited::Lagging;
+        if let Some(limit) = hold.health_check {
+            let health_check = self.client.is_healthy(connection.as_ref());
+            let is_healthy = timeout(limit, health_check).await.unwrap_or(false);
+            if !is_healthy {
+                return Waited::Lagging;
+            }
         }
-        let Some(link) = link else {
+        let Some(connection) = connection else {
             // HTTP/1.1 has no pings, but there a watch has its connection to itself.
-            tokio::time::sleep(hold.latency).await;
+            sleep(hold.latency).await;
             return Waited::Drained;
         };
-        if link.pings.drain(hold.latency).await {
+        if connection.pings.drain(hold.latency).await {
             Waited::Drained
         } else {
             Waited::Lagging
         }
     }
 
-    /// Lets the engine end a stream, and check on its connection.
-    pub fn adopt(
-        &self,
-        stream: RequestId,
-        stop: CancellationToken,
-        link: Option<Arc<H2Connection>>,
-    ) {
-        let carrier = link.map_or_else(OnceLock::new, OnceLock::from);
-        self.calls
-            .lock()
-            .insert(stream, (Running::Stream(stop), carrier.into()));
+    /// Returns when a try at a hand-back has ended, or after [`HAND_BACK_WAIT`].
+    pub async fn wait_for_hand_back(&self) {
+        let _ = timeout(HAND_BACK_WAIT, self.hand_back_ended.notified()).await;
     }
 
-    /// Tells the engine of the exit at once. Returns once `serving` is over, and no Lease is stretched.
+    /// Lets the engine end a stream through `stop`, and send health checks over its connection.
+    pub fn register_stream(
+        &self,
+        id: RequestId,
+        stop: CancellationToken,
+        connection: Option<Arc<H2Connection>>,
+    ) {
+        let stream = Running {
+            canceller: Canceller::Stream(stop),
+            connection: Arc::new(connection.map_or_else(OnceLock::new, OnceLock::from)),
+        };
+        self.running.lock().insert(id, stream);
+    }
+
+    /// Tells the engine that the proxy is exiting. Returns once `serving` has finished and no Lease
+    /// is stretched.
     pub async fn stop(self: &Arc<Self>, serving: impl Future) {
         self.enter(Engine::stop);
         serving.await;
+        // The engine has to be told again after its last request.
         self.enter(Engine::stop);
         while self.enter(|engine, _| engine.has_stretched_leases()) {
-            _ = timeout(TICK, self.handed_back.notified()).await;
+            let _ = timeout(TICK, self.hand_back_ended.notified()).await;
         }
     }
 
-    /// Returns when a try at a hand-back has ended, or after a time that an election can spare.
-    pub async fn wait_for_hand_back(&self) {
-        _ = timeout(HAND_BACK_WAIT, self.handed_back.notified()).await;
+    fn spawn_own_request(self: &Arc<Self>, request: OwnRequest) {
+        let id = request.id;
+        let mut running = self.running.lock();
+        let beside = request.beside.and_then(|other| running.get(&other));
+        let required_connection = beside.and_then(|other| other.connection.get().cloned());
+        let connection = ReplyConnection::default();
+
+        let driver = self.clone();
+        let reply_connection = connection.clone();
+        let task = tokio::spawn(async move {
+            let report = |reply: OwnReply<'_>| {
+                driver.enter(|engine, now| {
+                    engine.own_reply(id, reply, now);
+                    engine.bytes_buffered_for(id)
+                })
+            };
+            own_request::run(
+                &driver.client,
+                &request,
+                required_connection,
+                &reply_connection,
+                report,
+            )
+            .await;
+        });
+        let canceller = Canceller::OwnRequest(task.abort_handle());
+        running.insert(
+            id,
+            Running {
+                canceller,
+                connection,
+            },
+        );
     }
 
-    fn hand_back(self: &Arc<Self>, hand_back: Box<HandBack>) {
+    fn cancel(&self, id: RequestId) {
+        let Some(request) = self.running.lock().remove(&id) else {
+            return;
+        };
+        match request.canceller {
+            Canceller::OwnRequest(task) => task.abort(),
+            Canceller::Stream(stop) => stop.cancel(),
+        }
+    }
+
+    fn spawn_hand_back(self: &Arc<Self>, hand_back: Box<HandBack>) {
         let driver = self.clone();
         tokio::spawn(async move {
             let is_done =
                 hand_back::try_once(&driver.client, &hand_back, &driver.hand_back_warnings).await;
             driver.enter(|engine, now| engine.tried_hand_back(&hand_back, is_done, now));
-            driver.handed_back.notify_waiters();
+            driver.hand_back_ended.notify_waiters();
         });
     }
 
-    fn spawn(self: &Arc<Self>, call: OwnRequest) {
-        let mut calls = self.calls.lock();
-        let beside = call
-            .beside
-            .and_then(|other| calls.get(&other)?.1.get().cloned());
-        let (id, driver, carrier) = (call.id, self.clone(), Carrier::default());
-        let shared = carrier.clone();
-        let task = tokio::spawn(async move {
-            let report = |news: OwnReply<'_>| {
-                driver.enter(|engine, now| {
-                    engine.own_reply(id, news, now);
-                    engine.bytes_buffered_for(id)
-                })
-            };
-            call::make(&driver.client, &call, beside, &shared, report).await;
-        });
-        calls.insert(id, (Running::Own(task.abort_handle()), carrier));
-    }
-
-    async fn keep_time(self: Arc<Self>) {
+    async fn tick_forever(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(TICK).await;
+            sleep(TICK).await;
             let usage = self.enter(|engine, now| {
                 engine.tick(now);
                 engine.usage()
             });
-            self.notices.tell_of_losses(usage);
+            self.notices.log_evictions(usage);
             self.client.telemetry.tick();
         }
     }

@@ -1,61 +1,69 @@
-//! Warning of flags that name a resource which the cluster does not serve.
+//! Warns of flags that name a resource which the cluster does not serve.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
+use tokio::time::{error::Elapsed, sleep, timeout};
 use tower::BoxError;
 
 use super::client::Client;
-use crate::api::{
-    MAX_OBJECT,
-    discovery::{ALL_RESOURCES, Groups},
-    resource::ResourcePattern,
+use crate::{
+    api::{
+        MAX_OBJECT, Unreadable,
+        discovery::{ALL_RESOURCES, Groups},
+        resource::ResourcePattern,
+    },
+    upstream::SendError,
 };
 
+/// For one try at reading both discovery documents.
 const TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
+const MAX_RETRIES: usize = 16;
 
+/// Why the cluster's resources could not be read.
 #[derive(Debug, thiserror::Error)]
-#[error("the apiserver answered with {0}")]
-struct Refused(StatusCode);
+enum DiscoveryError {
+    #[error(transparent)]
+    Send(#[from] SendError),
+    #[error("the apiserver answered with {0}")]
+    Refused(StatusCode),
+    /// The body was cut off or too long. [`Limited`] boxes its error.
+    #[error(transparent)]
+    Body(BoxError),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error(transparent)]
+    Timeout(#[from] Elapsed),
+}
 
-/// Warns of each `(flag, pattern)` that names nothing, once the cluster can be asked.
+impl DiscoveryError {
+    /// Whether the server does not offer this discovery at all, so that a retry can't help.
+    fn is_permanent(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused(StatusCode::NOT_FOUND | StatusCode::NOT_ACCEPTABLE)
+        )
+    }
+}
+
+/// Warns of each `(flag, pattern)` that matches no resource, once the cluster can be asked.
 pub async fn warn_of_unserved(client: Client, patterns: Vec<(&'static str, ResourcePattern)>) {
     if patterns.is_empty() {
         return;
     }
-    let backoff = ExponentialBuilder::new()
-        .with_jitter()
-        .with_max_delay(Duration::from_secs(600));
-    let mut delays = backoff.with_max_times(16).build();
-    let is_final = |error: &BoxError| {
-        error
-            .downcast_ref()
-            .is_some_and(|Refused(code)| matches!(code.as_u16(), 404 | 406))
-    };
-    let served = loop {
-        let both = async {
-            Ok([
-                groups(&client, "/api").await?,
-                groups(&client, "/apis").await?,
-            ])
-        };
-        let both = tokio::time::timeout(TIMEOUT, both).await;
-        match (both.unwrap_or_else(|late| Err(late.into())), delays.next()) {
-            (Ok(groups), _) => break groups,
-            (Err(error), Some(delay)) if !is_final(&error) => tokio::time::sleep(delay).await,
-            (Err(error), _) => {
-                return tracing::warn!(%error, "cannot check the resources that flags name");
-            }
+    let groups = match discover_with_retries(&client).await {
+        Ok(groups) => groups,
+        Err(error) => {
+            tracing::warn!(%error, "cannot check the resources that flags name");
+            return;
         }
     };
     for (flag, pattern) in patterns {
-        if !served
-            .iter()
-            .flat_map(Groups::resources)
-            .any(|resource| pattern.matches(resource))
-        {
+        let mut served = groups.iter().flat_map(Groups::resources);
+        if !served.any(|resource| pattern.matches(resource)) {
             tracing::warn!(
                 "{flag} names {pattern}, which the cluster does not serve; use the plural that `kubectl api-resources` lists"
             );
@@ -63,13 +71,41 @@ pub async fn warn_of_unserved(client: Client, patterns: Vec<(&'static str, Resou
     }
 }
 
-async fn groups(client: &Client, path: &str) -> Result<Groups, BoxError> {
+async fn discover_with_retries(client: &Client) -> Result<[Groups; 2], DiscoveryError> {
+    let mut delays = ExponentialBuilder::new()
+        .with_jitter()
+        .with_max_delay(LONGEST_BACKOFF)
+        .with_max_times(MAX_RETRIES)
+        .build();
+    loop {
+        let error = match discover(client).await {
+            Ok(groups) => return Ok(groups),
+            Err(error) => error,
+        };
+        match delays.next() {
+            Some(delay) if !error.is_permanent() => sleep(delay).await,
+            _ => return Err(error),
+        }
+    }
+}
+
+/// Reads the core group, and then all others.
+async fn discover(client: &Client) -> Result<[Groups; 2], DiscoveryError> {
+    let both = async {
+        let core = read_groups(client, "/api").await?;
+        let others = read_groups(client, "/apis").await?;
+        Ok([core, others])
+    };
+    timeout(TIMEOUT, both).await?
+}
+
+async fn read_groups(client: &Client, path: &str) -> Result<Groups, DiscoveryError> {
     let reply = client.get(path, ALL_RESOURCES, None).await?;
     if reply.status() != StatusCode::OK {
-        return Err(Refused(reply.status()).into());
+        return Err(DiscoveryError::Refused(reply.status()));
     }
-    let body = Limited::new(reply.into_body(), MAX_OBJECT).boxed_unsync();
-    let body = body.collect().await?.to_bytes();
+    let body = Limited::new(reply.into_body(), MAX_OBJECT).collect().await;
+    let body = body.map_err(DiscoveryError::Body)?.to_bytes();
     client.count_reply(&Method::GET, path, body.len());
     Ok(Groups::read(&body)?)
 }

@@ -1,53 +1,69 @@
-//! Who is calling. A port-forward reaches loopback too, so being able to connect means nothing.
-//!
-//! | The caller shows | It goes upstream with | Local answers |
-//! |---|---|---|
-//! | The local token | The proxy's credentials | Yes |
-//! | The current token of the proxy's token file | That token | Yes |
-//! | An earlier token of the same identity | That token | For the verify interval after the apiserver accepted it, but no joined watch |
-//! | Anything else | What it came with | No |
-
-use std::time::Duration;
+//! Gathers the facts about a request's caller. The rule that judges them is in
+//! `engine/rules/caller.rs`.
 
 use http::HeaderMap;
 
 use super::Proxy;
 use crate::{
     api::route::Verb,
-    engine::Caller,
+    engine::{
+        Caller, CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace,
+    },
     pki::has_local_token,
     upstream::{Sender, impersonates, offered_token},
 };
 
+/// Who has sent a request.
+pub struct CallerIdentity {
+    /// Whether the engine may answer the request locally.
+    pub caller: Caller,
+    /// Whose credentials the request is forwarded with.
+    pub sender: Sender,
+}
+
+/// The refusal for [`CallerClass::NestedImpersonation`].
 #[derive(Debug, thiserror::Error)]
 #[error("the upstream kubeconfig impersonates a user, so a request cannot impersonate another")]
 pub struct NestedImpersonation;
 
 impl Proxy {
+    /// Identifies the caller. The result holds only until the next `await`.
     pub(super) fn identify(
         &self,
         headers: &HeaderMap,
         verb: Verb,
-    ) -> Result<(Sender, Caller), NestedImpersonation> {
-        let credentials = self.upstream.credentials();
-        let handed_out = self.handed_out.as_deref();
-        // A joined watch would run on for long after the last sign that its token was good.
-        let trust = match verb {
-            Verb::Watch => Duration::ZERO,
-            _ => self.verify_interval,
+    ) -> Result<CallerIdentity, NestedImpersonation> {
+        let token = self.recognize_token(headers, verb);
+        let facts = CallerFacts {
+            token,
+            request_impersonates: impersonates(headers),
+            kubeconfig_impersonates: self.upstream.credentials().impersonate(),
         };
-        let sender = match offered_token(headers) {
-            Some(token) if has_local_token(token, &self.token) => Sender::Proxy,
-            Some(token) if credentials.share_identity_with(token, handed_out, trust) => {
-                Sender::SharedToken
-            }
-            _ => return Ok((Sender::Stranger, Caller::Other)),
+        let caller = match classify_caller(facts) {
+            CallerClass::Operator => Caller::Own,
+            CallerClass::Impersonator | CallerClass::Stranger => Caller::Other,
+            CallerClass::NestedImpersonation => return Err(NestedImpersonation),
         };
-        match impersonates(headers) {
-            // It would borrow the rights of the user behind the kubeconfig's impersonation.
-            true if credentials.impersonate() => Err(NestedImpersonation),
-            true => Ok((sender, Caller::Other)),
-            false => Ok((sender, Caller::Own)),
+        let sender = match token {
+            CallerToken::Local => Sender::Proxy,
+            CallerToken::SameIdentity => Sender::SharedToken,
+            CallerToken::Other => Sender::Stranger,
+        };
+        Ok(CallerIdentity { caller, sender })
+    }
+
+    fn recognize_token(&self, headers: &HeaderMap, verb: Verb) -> CallerToken {
+        let Some(token) = offered_token(headers) else {
+            return CallerToken::Other;
+        };
+        if has_local_token(token, &self.token) {
+            return CallerToken::Local;
         }
+        let grace = replaced_token_grace(verb, self.verify_interval);
+        let credentials = self.upstream.credentials();
+        if credentials.share_identity_with(token, self.handed_out.as_deref(), grace) {
+            return CallerToken::SameIdentity;
+        }
+        CallerToken::Other
     }
 }

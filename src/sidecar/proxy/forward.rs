@@ -1,4 +1,4 @@
-//! Forwarding one request, and telling the engine what came of it before the caller hears.
+//! Forwards one request, and tells the engine the outcome before the caller hears of it.
 
 use std::time::Instant;
 
@@ -7,11 +7,7 @@ use http::{Response, StatusCode, header, request::Parts, response};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
-    Proxy,
-    body::{Body, Relay},
-    buffer::Held,
-    coalesce,
-    inspect::Inspector,
+    Proxy, body::Body, buffer::Buffered, coalesce, failure, inspect::Inspector, relay::Relay,
     rewrite,
 };
 use crate::{
@@ -20,185 +16,229 @@ use crate::{
         reply::Reply,
         route::{Route, Verb},
     },
-    engine::{Forwarded, InFlight, Incoming, NewStream, Outcome, Reason},
+    engine::{Change, ConnectionId, InFlight, Incoming, NewStream, Outcome, Reason},
     memory,
     report::{Exchange, Replied},
-    sidecar::{driver::link_id, telemetry::UpstreamError},
-    upstream::{
-        Expected, Payload, ReplyBody, SendError, Sender, {self},
-    },
+    sidecar::{driver::connection_id, telemetry::UpstreamError},
+    upstream::{self, Expected, Payload, ReplyBody, SendError, Sender},
 };
 
-/// A request on its way. Dropping it, as a caller's disconnect does, means "outcome unknown".
+/// A request on its way to the apiserver. If it is dropped early, as when the caller disconnects,
+/// it tells the engine that the outcome is unknown.
 pub struct Forward<'a> {
     proxy: &'a Proxy,
     request: Incoming<'a>,
-    ticket: Option<InFlight>,
-    /// By the engine's clock.
+    /// `None` once the engine has been told the outcome.
+    in_flight: Option<InFlight>,
+    /// When the engine decided to forward, by the engine's clock.
     sent: Instant,
+    /// When the proxy began to work on the request, for the latency metrics.
     started: Instant,
-    /// The budget had no room for its body, its answer or its reply.
-    pub is_over_budget: bool,
+    /// The memory budget had no room for the request's body, its local answer or its reply.
+    is_over_budget: bool,
+}
+
+/// What the engine wants done with a reply.
+#[derive(Default)]
+struct Instructions {
+    /// The body to send in place of the apiserver's.
+    replacement_body: Option<Bytes>,
+    /// Set if the reply is a watch that starts a stream.
+    new_stream: Option<Box<NewStream>>,
 }
 
 impl<'a> Forward<'a> {
+    /// Takes charge of a request that the engine has decided to forward.
     pub fn new(
         proxy: &'a Proxy,
         request: Incoming<'a>,
-        ticket: InFlight,
+        in_flight: InFlight,
         started: Instant,
+        is_over_budget: bool,
     ) -> Self {
         Self {
             proxy,
             request,
-            sent: ticket.sent(),
-            ticket: Some(ticket),
+            sent: in_flight.sent(),
+            in_flight: Some(in_flight),
             started,
-            is_over_budget: false,
+            is_over_budget,
         }
     }
 
+    /// Sends the request with the credentials of `sender`, and returns the reply for the caller.
     pub async fn run(
         mut self,
         head: &Parts,
         mut payload: Payload,
         sender: Sender,
     ) -> Response<Body> {
-        let (proxy, expected) = (self.proxy, expected(self.request));
-        let mut rewritten = None;
-        if let Some(ticket) = &self.ticket {
-            let is_thinned = coalesce::window(&proxy.coalesce, self.request.route).is_some();
-            rewritten = rewrite::for_upstream(head, ticket, is_thinned);
-            payload.start = ticket.body().cloned().unwrap_or(payload.start);
-        }
-        let relayed = match proxy
-            .upstream
-            .forward(
-                rewritten.as_deref().unwrap_or(head),
-                payload,
-                sender,
-                expected,
-            )
+        let rewritten = self.rewrite(head, &mut payload);
+        let upstream_head = rewritten.as_deref().unwrap_or(head);
+        let expected = expected_reply(self.request);
+        let upstream = &self.proxy.upstream;
+        let reply = match upstream
+            .forward(upstream_head, payload, sender, expected)
             .await
         {
-            Ok(reply) if reply.status() == StatusCode::SWITCHING_PROTOCOLS => {
-                Ok(self.tunnel(head, reply))
-            }
-            Ok(reply) => self.relay(reply).await,
-            Err(error) => Err(error),
+            Ok(reply) => reply,
+            Err(error) => return self.fail(head, error),
         };
-        relayed.unwrap_or_else(|error| {
-            let (outcome, kind) = match error.was_sent() {
-                false => (Outcome::NotSent, UpstreamError::NotSent),
-                true => (Outcome::Unknown, UpstreamError::OutcomeUnknown),
-            };
-            self.finish(outcome, None);
-            proxy.telemetry.upstream_failed(kind, &error);
-            proxy.outage.reply(head, error)
-        })
+        if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return self.tunnel(head, reply);
+        }
+        match self.relay(reply).await {
+            Ok(reply) => reply,
+            Err(error) => self.fail(head, error),
+        }
     }
 
-    fn needs_reply(&self, code: StatusCode) -> bool {
-        let needs = |ticket| {
-            self.proxy
-                .engine
-                .enter(|engine, _| engine.needs_reply(ticket, code))
-        };
-        self.ticket.as_ref().is_some_and(needs)
+    /// Puts the engine's body into `payload` if it has one. Returns the head, if that changes.
+    fn rewrite(&self, head: &Parts, payload: &mut Payload) -> Option<Box<Parts>> {
+        let in_flight = self.in_flight.as_ref()?;
+        if let Some(body) = in_flight.body() {
+            payload.start = body.clone();
+        }
+        let is_coalesced = coalesce::window(&self.proxy.coalesce, self.request.route).is_some();
+        rewrite::for_upstream(head, in_flight, is_coalesced)
     }
 
+    /// Passes on an ordinary reply, after reading its body if the engine needs that.
     async fn relay(&mut self, reply: Response<ReplyBody>) -> Result<Response<Body>, SendError> {
         let (mut head, body) = reply.into_parts();
-        let (mut start, rest, forwarded) = if self.needs_reply(head.status) {
-            let held = Held::read(body, MAX_OBJECT).await;
-            let held = held.map_err(|error| SendError::Unknown(error.to_string()))?;
-            self.is_over_budget |= held.is_over_budget;
-            let whole = held.rest.is_none().then_some(&*held.start);
-            let reply = Reply::within(memory::room_for_a_step(), head.status, &head.headers, whole);
-            let forwarded = self.finish(Outcome::Replied(&reply), Some(&head));
-            (held.start, held.rest, forwarded)
+        let (mut start, rest, instructions) = if self.engine_needs_body(head.status) {
+            let body = Buffered::read(body, MAX_OBJECT)
+                .await
+                .map_err(|error| SendError::Unknown(error.to_string()))?;
+            let instructions = self.finish_with_body(&head, &body);
+            (body.start, body.rest, instructions)
         } else {
-            let forwarded = self.finish(Outcome::Unread(head.status), Some(&head));
-            (Bytes::new(), Some(body), forwarded)
+            let instructions = self.finish(Outcome::Unread(head.status), Some(&head));
+            (Bytes::new(), Some(body), instructions)
         };
-        let (shown, opening) = forwarded.map_or((None, None), |it| (it.body, it.opening));
-        if let Some(shown) = shown {
+        if let Some(replacement) = instructions.replacement_body {
             head.headers.remove(header::CONTENT_LENGTH);
-            start = shown;
+            start = replacement;
         }
-        let mut inspector = self.inspector(&head, opening.as_deref(), rest.as_ref());
-        if let Some(inspector) = inspector.as_mut().filter(|_| !start.is_empty()) {
+
+        let new_stream = instructions.new_stream.as_deref();
+        let connection = rest.as_ref().and_then(ReplyBody::link).map(connection_id);
+        let mut inspector = self.begin_inspection(&head, new_stream, connection);
+        if let Some(inspector) = &mut inspector
+            && !start.is_empty()
+        {
             inspector.inspect(&start);
         }
+
         let Some(rest) = rest else {
             return Ok(Response::from_parts(head, Body::Whole(start)));
         };
-        let stream = inspector.as_ref().and_then(|it| it.inspection.stream());
-        let mut relay = Relay::new(start, rest);
-        relay.inspector = inspector;
-        if let Some((stream, lasts)) = stream.zip(opening.and_then(|it| it.lasts())) {
-            head.headers.remove(header::CONTENT_LENGTH);
-            return Ok(Response::from_parts(
-                head,
-                self.proxy.streams.begin(stream, relay, lasts),
-            ));
-        }
-        if is_endless(self.request.route) {
-            relay.stop_at(self.proxy.shutdown.clone());
-        }
-        Ok(Response::from_parts(head, relay.into()))
+        Ok(self.streamed_reply(head, Relay::new(start, rest, inspector), new_stream))
     }
 
+    /// Makes the reply whose body is still arriving from the apiserver.
+    fn streamed_reply(
+        &self,
+        mut head: response::Parts,
+        mut relay: Relay,
+        new_stream: Option<&NewStream>,
+    ) -> Response<Body> {
+        if let Some(stream) = relay.stream_id()
+            && let Some(duration) = new_stream.and_then(NewStream::lasts)
+        {
+            // The caller's watch ends after `duration`, and the upstream one goes on.
+            head.headers.remove(header::CONTENT_LENGTH);
+            let reader = self.proxy.streams.begin(stream, relay, duration);
+            return Response::from_parts(head, reader.into());
+        }
+        if is_endless(self.request.route) {
+            relay.stop_on(self.proxy.shutdown.clone());
+        }
+        Response::from_parts(head, relay.into())
+    }
+
+    /// Passes on a 101, as for an exec or a WebSocket, and then copies bytes both ways in a task.
     fn tunnel(&mut self, request: &Parts, mut reply: Response<ReplyBody>) -> Response<Body> {
         let server = hyper::upgrade::on(&mut reply);
         let (head, _) = reply.into_parts();
-        let opening = self
-            .finish(Outcome::Unread(head.status), Some(&head))
-            .and_then(|it| it.opening);
-        let mut inspector = self.inspector(&head, opening.as_deref(), None);
+        let instructions = self.finish(Outcome::Unread(head.status), Some(&head));
+        let mut inspector = self.begin_inspection(&head, instructions.new_stream.as_deref(), None);
         if let Some(caller) = request.extensions.get::<OnUpgrade>() {
-            let inspect = move |piece: &[u8]| inspector.iter_mut().for_each(|it| it.inspect(piece));
+            let inspect = move |chunk: &[u8]| {
+                if let Some(inspector) = &mut inspector {
+                    inspector.inspect(chunk);
+                }
+            };
             tokio::spawn(upstream::splice(caller.clone(), server, inspect));
         }
         Response::from_parts(head, Body::Whole(Bytes::new()))
     }
 
-    fn inspector(
+    /// Ends a forward that got no complete reply.
+    fn fail(&mut self, request: &Parts, error: SendError) -> Response<Body> {
+        let (outcome, kind) = if error.was_sent() {
+            (Outcome::Unknown, UpstreamError::OutcomeUnknown)
+        } else {
+            (Outcome::NotSent, UpstreamError::NotSent)
+        };
+        self.finish(outcome, None);
+        self.proxy.telemetry.upstream_failed(kind, &error);
+        failure::send_failed(request, error)
+    }
+
+    fn engine_needs_body(&self, code: StatusCode) -> bool {
+        let Some(in_flight) = &self.in_flight else {
+            return false;
+        };
+        self.proxy
+            .engine
+            .enter(|engine, _| engine.needs_reply(in_flight, code))
+    }
+
+    /// Returns an inspector if the reply is a list or a watch that the engine wants to see.
+    fn begin_inspection(
         &self,
         reply: &response::Parts,
-        opening: Option<&NewStream>,
-        body: Option<&ReplyBody>,
+        new_stream: Option<&NewStream>,
+        connection: Option<ConnectionId>,
     ) -> Option<Inspector> {
         if !matches!(self.request.route.verb, Verb::List | Verb::Watch) {
             return None;
         }
-        let mut inspector = Inspector::of(&self.proxy.engine, &self.request, self.sent, reply)?;
-        if let Some(opening) = opening {
-            let link = body.and_then(ReplyBody::link).map(link_id);
-            self.proxy.engine.enter(|engine, now| {
-                engine.open_stream(
-                    opening,
-                    &mut inspector.inspection,
-                    &reply.headers,
-                    link,
-                    now,
-                )
-            });
+        let mut inspector = Inspector::begin(&self.proxy.engine, &self.request, self.sent, reply)?;
+        if let Some(new_stream) = new_stream {
+            inspector.open_stream(new_stream, &reply.headers, connection);
         }
         Some(inspector)
     }
 
-    fn finish(
+    /// Calls [`Self::finish`] with a reply whose body has been read, if that fitted in memory.
+    fn finish_with_body(
         &mut self,
-        outcome: Outcome<'_>,
-        head: Option<&response::Parts>,
-    ) -> Option<Forwarded> {
-        let (proxy, route, ticket) = (self.proxy, self.request.route, self.ticket.take()?);
-        let mut forwarded = proxy
+        head: &response::Parts,
+        body: &Buffered<ReplyBody>,
+    ) -> Instructions {
+        self.is_over_budget |= body.is_over_budget;
+        let whole = body.rest.is_none().then_some(&*body.start);
+        let reply = Reply::within(memory::scratch_limit(), head.status, &head.headers, whole);
+        self.finish(Outcome::Replied(&reply), Some(head))
+    }
+
+    /// Tells the engine the outcome, and records the forward. Only the first call has an effect.
+    fn finish(&mut self, outcome: Outcome<'_>, head: Option<&response::Parts>) -> Instructions {
+        let Some(in_flight) = self.in_flight.take() else {
+            return Instructions::default();
+        };
+        let forwarded = self
+            .proxy
             .engine
-            .enter(|engine, now| engine.reply(ticket, outcome, now))?;
+            .enter(|engine, now| engine.reply(in_flight, outcome, now));
+        let Some(forwarded) = forwarded else {
+            return Instructions::default();
+        };
         let body = match outcome {
-            Outcome::NotSent => return None,
+            // The apiserver never saw the request, so it does not count as forwarded.
+            Outcome::NotSent => return Instructions::default(),
             Outcome::Unknown | Outcome::Unread(_) => None,
             Outcome::Replied(reply) => reply.body(),
         };
@@ -207,43 +247,59 @@ impl<'a> Forward<'a> {
             headers: &head.headers,
             body,
         });
-        let is_unread = matches!(
-            forwarded.reason,
-            Reason::Unexamined | Reason::Failing | Reason::Unproven
-        );
-        if self.is_over_budget && is_unread {
-            forwarded.reason = Reason::OverBudget;
+        self.record(reply, forwarded.reason, forwarded.change);
+        Instructions {
+            replacement_body: forwarded.body,
+            new_stream: forwarded.opening,
         }
-        let code = reply.map(|reply| reply.code.as_u16());
-        // Without the query, which holds the command of an exec.
-        tracing::debug!(verb = route.verb.as_str(), path = ?self.request.path, code, reason = forwarded.reason.label(), "forwarded");
+    }
+
+    /// Logs the forward, and counts it for the metrics and the report.
+    fn record(&self, reply: Option<Replied<'_>>, reason: Reason, change: Option<Change>) {
+        let reason = match reason {
+            // These can result from a body that the engine was not shown, and it can't know why.
+            Reason::Unexamined | Reason::Failing | Reason::Unproven if self.is_over_budget => {
+                Reason::OverBudget
+            }
+            reason => reason,
+        };
+        // The query is left out, since it holds the command of an exec.
+        tracing::debug!(
+            verb = self.request.route.verb.as_str(),
+            path = ?self.request.path,
+            code = reply.map(|reply| reply.code.as_u16()),
+            reason = reason.label(),
+            "forwarded"
+        );
         let exchange = Exchange {
             request: self.request,
             reply,
             elapsed: self.started.elapsed(),
         };
-        proxy
-            .telemetry
-            .forwarded(&exchange, forwarded.reason, forwarded.change.take());
-        Some(forwarded)
+        self.proxy.telemetry.forwarded(&exchange, reason, change);
     }
-}
-
-fn expected(Incoming { route, path, .. }: Incoming<'_>) -> Expected {
-    match route.verb {
-        _ if is_endless(route) => Expected::Watch,
-        Verb::List | Verb::DeleteCollection => Expected::Bulk,
-        _ if route.is_stream() || path.starts_with("/openapi/") => Expected::Bulk,
-        _ => Expected::Object,
-    }
-}
-
-fn is_endless(route: &Route<'_>) -> bool {
-    route.verb == Verb::Watch || route.subresource == "log" && route.query.is_set("follow")
 }
 
 impl Drop for Forward<'_> {
     fn drop(&mut self) {
         self.finish(Outcome::Unknown, None);
     }
+}
+
+/// The likely size of the reply, by which the upstream connection is chosen.
+fn expected_reply(request: Incoming<'_>) -> Expected {
+    let route = request.route;
+    if is_endless(route) {
+        return Expected::Watch;
+    }
+    let is_collection = matches!(route.verb, Verb::List | Verb::DeleteCollection);
+    if is_collection || route.is_stream() || request.path.starts_with("/openapi/") {
+        return Expected::Bulk;
+    }
+    Expected::Object
+}
+
+/// Whether the reply may never end by itself: a watch, or a log that is followed.
+fn is_endless(route: &Route<'_>) -> bool {
+    route.verb == Verb::Watch || (route.subresource == "log" && route.query.is_set("follow"))
 }

@@ -1,66 +1,101 @@
-//! A request from top to bottom: ask the engine, answer or forward, record.
+//! The path of every request, from top to bottom:
+//!
+//! 1. `handle` takes the request from the listener.
+//! 2. `respond` parses its route and reads its body.
+//! 3. `answer_or_forward` identifies the caller, asks the engine, and does what the engine says.
+//! 4. `deliver_watch` coalesces a watch's events and serves them over WebSocket, where asked to.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, Request, Response, StatusCode, request::Parts};
+use http::{HeaderMap, Request, Response, StatusCode, header, request::Parts};
 use http_body::Body as _;
+use http_body_util::{BodyExt, combinators::MapErr};
+use hyper::body::Incoming as RequestBody;
+use tower::BoxError;
 
 use super::{
-    Proxy, body::Body, buffer::Held, coalesce, forward::Forward, local, rewrite, websocket,
+    Proxy, body::Body, buffer::Buffered, coalesce, failure, forward::Forward, local, rewrite,
+    websocket,
 };
 use crate::{
     api::{
         body::MAX_BODY,
         route::{Route, Verb, decode_path},
     },
-    engine::{Decision, Incoming},
-    listener::Hangup,
+    engine::{Decision, Engine, Hold, Incoming, Waited},
+    listener::{AcceptGate, Handler, Peer},
     report::{Exchange, Replied},
-    upstream::{Payload, is_upgrade},
+    upstream::{BodyError, Payload, is_upgrade},
 };
 
-/// What has to happen before the engine can judge the write of a Lease.
-enum First {
-    HandBack,
-    Read,
+impl Handler for Proxy {
+    type Body = MapErr<Body, fn(BodyError) -> BoxError>;
+
+    async fn handle(
+        self: Arc<Self>,
+        request: Request<RequestBody>,
+        _: Peer,
+    ) -> Response<Self::Body> {
+        let reply = self.respond(request).await;
+        if failure::suggests_outage(&reply) {
+            // The caller reconnects at once. If the apiserver is down, the proxy must already be
+            // refusing connections by then.
+            Box::pin(self.outage.investigate(&self.telemetry)).await;
+        }
+        reply.map(|body| body.map_err(failure::body_error as _))
+    }
+
+    fn accept_gate(&self) -> AcceptGate {
+        self.outage.accept_gate()
+    }
 }
 
 impl Proxy {
-    pub(super) async fn respond(&self, request: Request<hyper::body::Incoming>) -> Response<Body> {
+    async fn respond(&self, request: Request<RequestBody>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let path = decode_path(head.uri.path());
         let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
         if route.verb == Verb::Watch && self.shutdown.is_cancelled() {
-            return refuse_watch_at_shutdown();
+            return failure::watch_at_shutdown();
         }
-        let held = match may_converse(&route, &head.headers, &body) {
-            true => Ok(Held::nothing_of(body)),
-            false => Held::read(body, MAX_BODY).await,
+
+        let body = if may_be_full_duplex(&route, &head.headers, &body) {
+            // Waiting for the end of such a body could take for ever.
+            Buffered::unread(body)
+        } else {
+            match Buffered::read(body, MAX_BODY).await {
+                Ok(body) => body,
+                Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
+            }
         };
-        let reply = match held {
-            Ok(held) => self.serve(&head, &route, held).await,
-            Err(error) => return local::failure(StatusCode::BAD_REQUEST, error),
-        };
-        match route.verb {
-            Verb::Watch => self.deliver_watch(&head, &route, reply),
-            _ => reply,
+
+        let reply = self.answer_or_forward(&head, &route, body).await;
+        if route.verb == Verb::Watch {
+            return self.deliver_watch(&head, &route, reply);
         }
+        reply
     }
 
-    async fn serve(
+    /// Asks the engine what to do, and does it. The engine may want something awaited first, and
+    /// is then asked again.
+    async fn answer_or_forward(
         &self,
         head: &Parts,
         route: &Route<'_>,
-        held: Held<hyper::body::Incoming>,
+        body: Buffered<RequestBody>,
     ) -> Response<Body> {
-        let (start, rest, mut is_over_budget) = (held.start, held.rest, held.is_over_budget);
-        let (mut body, mut has_read) = (rest.is_none().then_some(&start), false);
         let started = Instant::now();
-        let (mut held_answer, mut has_waited) = (None, false);
+        let Buffered {
+            start,
+            rest,
+            mut is_over_budget,
+        } = body;
+        let mut body_for_engine = if rest.is_none() { Some(&start) } else { None };
+        let mut progress = Progress::default();
         loop {
-            // After every wait, so that the identity can't change before the engine is asked.
-            let (sender, caller) = match self.identify(&head.headers, route.verb) {
+            // This is repeated after every wait, during which the proxy's identity may change.
+            let identity = match self.identify(&head.headers, route.verb) {
                 Ok(identity) => identity,
                 Err(refusal) => return local::failure(StatusCode::FORBIDDEN, refusal),
             };
@@ -69,93 +104,86 @@ impl Proxy {
                 path: head.uri.path(),
                 route,
                 headers: &head.headers,
-                body,
-                caller,
+                body: body_for_engine,
+                caller: identity.caller,
             };
-            let verdict = self.engine.enter(|engine, now| {
-                // A hand-back may have begun during the hold, which then counts for nothing.
-                let held = held_answer.take();
-                if !has_waited && engine.awaits_hand_back(&request) {
-                    return Err(First::HandBack);
-                }
-                if !has_read && engine.needs_lease_read(&request, now) {
-                    return Err(First::Read);
-                }
-                Ok(match held {
-                    Some((hold, waited)) => engine.release(hold, request, waited, now),
-                    None => engine.request(request, now),
-                })
-            });
-            let local = match verdict {
-                Ok(Decision::Answer(answer)) => local::answer(&answer),
-                Ok(Decision::Hold(hold)) => {
-                    let waited = self.engine.wait(&hold).await;
-                    held_answer = Some((hold, waited));
-                    continue;
-                }
-                Ok(Decision::Join(join)) => self.streams.join(&join),
-                Ok(Decision::Forward(ticket)) => {
-                    let mut forward = Forward::new(self, request, ticket, started);
-                    forward.is_over_budget = is_over_budget;
-                    let payload = Payload::new(start.clone(), rest);
-                    return Box::pin(forward.run(head, payload, sender)).await;
-                }
-                Err(First::HandBack) => {
+
+            let step = self
+                .engine
+                .enter(|engine, now| progress.next_step(engine, request, now));
+            let local_reply = match step {
+                Step::AwaitHandBack => {
                     self.engine.wait_for_hand_back().await;
-                    (has_waited, has_read) = (true, false);
+                    progress.has_awaited_hand_back = true;
+                    // A hand-back writes the Lease, which outdates an earlier read.
+                    progress.has_read_lease = false;
                     continue;
                 }
-                Err(First::Read) => {
-                    if let Some(failure) = self.read_before(head).await {
-                        return failure;
+                Step::ReadLease => {
+                    let reply = self.read_lease(head).await;
+                    if is_transient_failure(reply.status()) {
+                        // The write gets the read's failure, and its caller will try again.
+                        return reply;
                     }
-                    has_read = true;
+                    progress.has_read_lease = true;
                     continue;
                 }
+                Step::Decided(Decision::Hold(hold)) => {
+                    let waited = self.engine.wait_for_hold(&hold).await;
+                    progress.finished_hold = Some((hold, waited));
+                    continue;
+                }
+                Step::Decided(Decision::Forward(in_flight)) => {
+                    let forward = Forward::new(self, request, in_flight, started, is_over_budget);
+                    let payload = Payload::new(start.clone(), rest);
+                    // Boxed, so that a local answer does not pay for the size of this future.
+                    return Box::pin(forward.run(head, payload, identity.sender)).await;
+                }
+                Step::Decided(Decision::Answer(answer)) => local::answer(&answer),
+                Step::Decided(Decision::Join(join)) => self
+                    .streams
+                    .join(&join)
+                    .map(|reader| local::reply(&join.backlog, reader.into())),
             };
-            if let Some(reply) = local {
-                let replied = Replied {
-                    code: reply.status(),
-                    headers: reply.headers(),
-                    body: Some(reply.body().whole().unwrap_or_default()),
-                };
-                self.telemetry.saved(&Exchange {
-                    request,
-                    reply: Some(replied),
-                    elapsed: started.elapsed(),
-                });
+            if let Some(reply) = local_reply {
+                self.record_saved(request, &reply, started);
                 return reply;
             }
-            // The engine answers no request whose body it is not shown, so this ends.
-            (body, is_over_budget) = (None, true);
+
+            // The budget has no room for the answer, or the stream has just ended. The engine
+            // answers no request whose body it is not shown, so the next round forwards.
+            body_for_engine = None;
+            is_over_budget = true;
         }
     }
 
-    /// Returns a failure that may pass, which the write then gets in its stead.
-    fn read_before<'a>(&'a self, write: &'a Parts) -> BoxFuture<'a, Option<Response<Body>>> {
+    /// Passes a GET of the Lease that `write` is about through the engine, as the same caller.
+    /// The future is boxed because the call is recursive.
+    fn read_lease<'a>(&'a self, write: &'a Parts) -> BoxFuture<'a, Response<Body>> {
         Box::pin(async {
             let head = rewrite::read_before(write);
             let path = decode_path(head.uri.path());
-            let (start, rest, is_over_budget) = Default::default();
             let route = Route::parse(&head.method, &path, "");
-            let reply = self
-                .serve(
-                    &head,
-                    &route,
-                    Held {
-                        start,
-                        rest,
-                        is_over_budget,
-                    },
-                )
-                .await;
-            let code = reply.status();
-            let may_pass = [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS];
-            (code.is_server_error() || may_pass.contains(&code)).then_some(reply)
+            self.answer_or_forward(&head, &route, Buffered::empty())
+                .await
         })
     }
 
-    /// Thinning goes around the relay, so that the engine sees each event however long it is held.
+    /// Counts a request that the apiserver was spared. [`Forward`] counts the others.
+    fn record_saved(&self, request: Incoming<'_>, reply: &Response<Body>, started: Instant) {
+        let replied = Replied {
+            code: reply.status(),
+            headers: reply.headers(),
+            body: Some(reply.body().whole().unwrap_or_default()),
+        };
+        self.telemetry.saved(&Exchange {
+            request,
+            reply: Some(replied),
+            elapsed: started.elapsed(),
+        });
+    }
+
+    /// Applies `--coalesce` to the reply to a watch, and then WebSocket if the caller asked for it.
     fn deliver_watch(
         &self,
         request: &Parts,
@@ -163,34 +191,80 @@ impl Proxy {
         reply: Response<Body>,
     ) -> Response<Body> {
         let (mut head, mut body) = reply.into_parts();
-        let window = coalesce::window(&self.coalesce, route);
-        if let Some(thin) =
-            window.and_then(|it| coalesce::thin(&mut head, it, &self.telemetry, route))
+        if let Some(window) = coalesce::window(&self.coalesce, route)
+            && let Some(encoding) = coalesce::readable_encoding(&head)
         {
-            body = Body::Coalesced(Box::new(thin(body)));
+            // A short watch that a gateway has buffered has a length, which coalescing changes.
+            head.headers.remove(header::CONTENT_LENGTH);
+            // This wraps the relay, so the engine sees each event however long that is delayed.
+            body = coalesce::wrap(body, encoding, window, &self.telemetry, route).into();
         }
         match body {
-            Body::Renewable(_) | Body::Coalesced(_) => {
-                websocket::upgrade(request, Response::from_parts(head, body))
+            // These went upstream without the caller's WebSocket handshake, if it made one.
+            Body::Stream(_) | Body::Coalesced(_) => {
+                websocket::upgrade_if_asked(request, Response::from_parts(head, body))
             }
             Body::Whole(_) | Body::Relayed(_) => Response::from_parts(head, body),
         }
     }
 }
 
-/// A client whose watch the shutdown has ended may renew it before it reads the GOAWAY. That watch
-/// would end at once, and client-go lists everything again after one that lasts under a second.
-/// A refused stream makes it dial again, and resume when the proxy is back.
-fn refuse_watch_at_shutdown() -> Response<Body> {
-    let mut reply = local::failure(StatusCode::SERVICE_UNAVAILABLE, "the proxy is stopping");
-    reply.extensions_mut().insert(Hangup::Retry);
-    reply
+/// What to do next with a request.
+enum Step {
+    /// Wait for the hand-back that is in flight for the request's Lease.
+    AwaitHandBack,
+    /// Read the Lease, which the engine has to see before it can judge a write of it.
+    ReadLease,
+    /// Carry out the engine's decision.
+    Decided(Decision),
+}
+
+/// What a request has already waited for.
+#[derive(Default)]
+struct Progress {
+    has_awaited_hand_back: bool,
+    has_read_lease: bool,
+    /// The hold that has just ended, and how it ended.
+    finished_hold: Option<(Hold, Waited)>,
+}
+
+impl Progress {
+    fn next_step(&mut self, engine: &mut Engine, request: Incoming<'_>, now: Instant) -> Step {
+        // Taken first: a hand-back may have begun during the hold, which then counts for nothing.
+        let finished_hold = self.finished_hold.take();
+        if !self.has_awaited_hand_back && engine.awaits_hand_back(&request) {
+            return Step::AwaitHandBack;
+        }
+        if !self.has_read_lease && engine.needs_lease_read(&request, now) {
+            return Step::ReadLease;
+        }
+        Step::Decided(match finished_hold {
+            Some((hold, waited)) => engine.release(hold, request, waited, now),
+            None => engine.request(request, now),
+        })
+    }
 }
 
 /// Whether the caller may wait for the server's reply before it sends the rest of its body.
-fn may_converse(route: &Route<'_>, headers: &HeaderMap, body: &hyper::body::Incoming) -> bool {
-    // Only of these is it known that the server reads all before it speaks. An aggregated API can
-    // serve anything under another subresource.
-    let is_plain = route.is_resource() && route.is_plain();
-    route.is_stream() || body.size_hint().exact().is_none() && (!is_plain || is_upgrade(headers))
+fn may_be_full_duplex(route: &Route<'_>, headers: &HeaderMap, body: &RequestBody) -> bool {
+    if route.is_stream() {
+        return true;
+    }
+    let has_known_length = body.size_hint().exact().is_some();
+    if has_known_length {
+        return false;
+    }
+    // Only for a plain resource is the server known to read the whole body before it replies. An
+    // aggregated API can serve anything under another subresource.
+    let is_plain_resource = route.is_resource() && route.is_plain();
+    !is_plain_resource || is_upgrade(headers)
+}
+
+/// Whether a request that got `code` may succeed when it is sent again.
+fn is_transient_failure(code: StatusCode) -> bool {
+    code.is_server_error()
+        || matches!(
+            code,
+            StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS
+        )
 }

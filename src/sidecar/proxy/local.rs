@@ -11,33 +11,37 @@ use crate::{
     memory::{Charge, Use},
 };
 
-const MARK: HeaderName = HeaderName::from_static("x-kube-hush");
+/// The header that marks a local answer.
+const MARKER_HEADER: HeaderName = HeaderName::from_static("x-kube-hush");
 
-/// `None` if the budget has no room for it. hyper adds the `Date`.
+/// The reply for a local answer, or `None` if the memory budget has no room for its body.
 pub fn answer(answer: &Answer) -> Option<Response<Body>> {
-    // Unread, it can outlive its place in the ledger.
-    let (body, mut charge) = (answer.body(), Charge::new(Use::Body));
+    let body = answer.body();
+    // A slow reader can keep the body in memory after the engine has dropped it.
+    let mut charge = Charge::new(Use::Body);
     if !charge.cover(body.len()) {
         return None;
     }
-    Some(with_head(answer, Body::Whole(charge.attach(body))))
+    Some(reply(answer, Body::Whole(charge.attach(body))))
 }
 
-pub fn with_head(answer: &Answer, body: Body) -> Response<Body> {
+/// A reply with the status and headers of `answer`, marked as local. hyper adds the `Date`.
+pub fn reply(answer: &Answer, body: Body) -> Response<Body> {
     let mut headers = HeaderMap::with_capacity(answer.head.headers.len() + 3);
     for (name, value) in &answer.head.headers {
         headers.append(name.clone(), value.clone());
     }
-    headers.insert(MARK, HeaderValue::from_static("local"));
+    headers.insert(MARKER_HEADER, HeaderValue::from_static("local"));
     let mut reply = Response::new(body);
-    (*reply.status_mut(), *reply.headers_mut()) = (answer.head.code, headers);
+    *reply.status_mut() = answer.head.code;
+    *reply.headers_mut() = headers;
     reply
 }
 
+/// A reply with a Kubernetes `Status` that gives `cause` as its message.
 pub fn failure(code: StatusCode, cause: impl Display) -> Response<Body> {
-    let mut reply = Response::new(Body::Whole(
-        status::failure(code, &cause.to_string()).into(),
-    ));
+    let status = status::failure(code, &cause.to_string());
+    let mut reply = Response::new(Body::Whole(status.into()));
     *reply.status_mut() = code;
     reply
         .headers_mut()

@@ -1,24 +1,43 @@
-//! Serving the operator: answering, forwarding, and inspecting what is relayed.
+//! Serves the operator: answers a request locally if the engine says so, and otherwise forwards it.
+//!
+//! Start with `handler.rs`, which is the path of every request from top to bottom.
+//!
+//! | Step | Files |
+//! |---|---|
+//! | Read the body, and identify the caller | `buffer.rs`, `caller.rs` |
+//! | Answer locally, or join a stream | `local.rs`, `watch_reuse/` |
+//! | Forward | `forward.rs`, `rewrite.rs` |
+//! | Send the reply's body | `body.rs`, `relay.rs`, `inspect.rs`; for watches `coalesce/`, `websocket.rs` |
+//! | Fail when the apiserver can't be reached | `failure.rs`, `outage.rs` |
+//!
+//! Invariants:
+//!
+//! - The engine decides which requests are answered locally. This folder moves the bytes.
+//! - The engine sees a reply, and each chunk of a list or a watch, before the caller does. So the
+//!   operator never knows of a change that the engine has yet to hear of.
+//! - The engine learns the outcome of every forward, even if the caller disconnects.
+//! - A full memory budget never fails a request. The request is forwarded unexamined instead.
 
 mod body;
 mod buffer;
 mod caller;
 mod coalesce;
+mod failure;
 mod forward;
 mod handler;
 mod inspect;
 mod local;
 mod outage;
-mod renew;
+mod relay;
 mod rewrite;
-mod serve;
+mod watch_reuse;
 mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
 pub use outage::Outage;
-pub use renew::Streams;
 use tokio_util::sync::CancellationToken;
+pub use watch_reuse::Streams;
 
 use crate::{
     api::resource::ResourcePattern,
@@ -27,6 +46,7 @@ use crate::{
     upstream::Upstream,
 };
 
+/// The handler of the operator's requests, with the state that they all share.
 pub struct Proxy {
     /// The token in the kubeconfig that the proxy wrote.
     pub token: String,
@@ -34,13 +54,18 @@ pub struct Proxy {
     pub handed_out: Option<Arc<HandedOut>>,
     /// How long a replaced token counts as the proxy's own after the apiserver last accepted it.
     pub verify_interval: Duration,
-    /// The window for each resource whose relayed events are thinned.
+    /// The `--coalesce` rules: resources, each with its window.
     pub coalesce: Vec<(ResourcePattern, Duration)>,
+    /// The engine, behind the driver through which every call to it goes.
     pub engine: Arc<Driver>,
+    /// The upstream watches that the operator's renewals can join.
     pub streams: Arc<Streams>,
+    /// The connections to the apiserver.
     pub upstream: Arc<Upstream>,
+    /// Refuses connections while the apiserver can't be reached.
     pub outage: Outage,
+    /// Counts requests for the metrics and the report.
     pub telemetry: Arc<Telemetry>,
-    /// Ends the streams that would never finish by themselves.
+    /// Cancelled at shutdown, to end the replies that would never finish by themselves.
     pub shutdown: CancellationToken,
 }

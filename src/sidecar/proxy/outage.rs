@@ -1,176 +1,171 @@
-//! What a caller gets when its request can't be taken to the apiserver and back.
+//! Refuses the operator's connections while the apiserver can't be reached.
 //!
-//! It gets what it would get directly: a broken request, and then refused connections. Clients sit
-//! those out, whereas a 5xx makes client-go list everything again and kopf exit.
+//! That is what the operator would meet without the proxy, and clients wait it out. An outage
+//! begins with a request that could not be sent, is confirmed by a probe, and ends with the first
+//! probe that does not fail in the same way.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use http::{Method, Response, StatusCode, request::Parts};
+use http::Method;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
-use tower::BoxError;
 
-use super::{body::Body, local};
 use crate::{
     api::{media, route::Route},
-    listener::{AcceptGate, Hangup, Severed},
+    listener::AcceptGate,
     sidecar::{
         driver::Driver,
         telemetry::{Telemetry, UpstreamError},
     },
-    upstream::{BodyError, SendError, Upstream},
+    upstream::{SendError, Upstream},
 };
 
-/// Every user may read it, and it needs no etcd.
-const PROBE: &str = "/version";
+/// Every user may read this path, and it needs no etcd.
+const PROBE_PATH: &str = "/version";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
-/// The pause between probes is this fraction of the outage so far, which is all that it adds to
-/// one: a leader has only seconds to renew its lease.
+/// The pause between probes is the outage's length so far, divided by this. The proxy lengthens an
+/// outage by one pause at most, which matters because a leader has only seconds to renew its Lease.
 const PAUSE_DIVISOR: u32 = 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// What is known of the apiserver.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Apiserver {
+enum Reachability {
     Reachable,
     /// A request could not be sent, which may be that request's fault alone.
     InDoubt,
+    /// A probe could not be sent either.
     Unreachable,
 }
 
+/// The result of one probe.
+enum Probe {
+    /// The probe provably did not reach the apiserver.
+    Failed(SendError),
+    /// Any other result. In doubt, callers may try for themselves.
+    MayBeReachable,
+}
+
+/// Detects outages of the apiserver, and closes the listener's [`AcceptGate`] during them.
 #[derive(Clone)]
 pub struct Outage {
     upstream: Arc<Upstream>,
-    engine: Arc<Driver>,
-    apiserver: watch::Sender<Apiserver>,
-    door: AcceptGate,
+    driver: Arc<Driver>,
+    state: watch::Sender<Reachability>,
+    gate: AcceptGate,
 }
 
 impl Outage {
-    pub fn new(upstream: Arc<Upstream>, engine: Arc<Driver>) -> Self {
+    /// Starts by taking the apiserver to be reachable.
+    pub fn new(upstream: Arc<Upstream>, driver: Arc<Driver>) -> Self {
         Self {
             upstream,
-            engine,
-            apiserver: watch::Sender::new(Apiserver::Reachable),
-            door: AcceptGate::default(),
+            driver,
+            state: watch::Sender::new(Reachability::Reachable),
+            gate: AcceptGate::default(),
         }
     }
 
-    pub(super) fn door(&self) -> AcceptGate {
-        self.door.clone()
+    /// The gate for the proxy's listener.
+    pub(super) fn accept_gate(&self) -> AcceptGate {
+        self.gate.clone()
     }
 
-    pub(super) fn reply(&self, request: &Parts, error: SendError) -> Response<Body> {
-        let hangup = match error {
-            // Probing would run a failing plugin, or its login prompt, in a loop.
-            SendError::NoCredentials(_) => None,
-            SendError::NotSent(_) => Some(Hangup::Redial),
-            // client-go reads again after a lost connection, but not after another stream error.
-            SendError::Unknown(_) if request.method == Method::GET => Some(Hangup::Retry),
-            SendError::Unknown(_) => Some(Hangup::Abort),
-        };
-        let mut reply = local::failure(StatusCode::SERVICE_UNAVAILABLE, error);
-        if let Some(hangup) = hangup {
-            reply.extensions_mut().insert(hangup);
-        }
-        reply
-    }
-
-    /// Returns once a probe has shown whether the apiserver can be reached. If it can't, the door
-    /// is shut by then, and opens when it can.
+    /// Returns once a probe has shown whether the apiserver can be reached. If it can't, the gate
+    /// is closed by then, and opens again when the outage is over.
     pub(super) async fn investigate(&self, telemetry: &Arc<Telemetry>) {
-        let is_first = self.apiserver.send_if_modified(|apiserver| {
-            let is_first = *apiserver == Apiserver::Reachable;
-            if is_first {
-                *apiserver = Apiserver::InDoubt;
+        // Many requests fail together, and only the first starts the probes.
+        let is_first = self.state.send_if_modified(|state| {
+            if *state != Reachability::Reachable {
+                return false;
             }
-            is_first
+            *state = Reachability::InDoubt;
+            true
         });
         if is_first {
-            tokio::spawn(self.clone().sit_out(telemetry.clone()));
+            tokio::spawn(self.clone().probe_until_reachable(telemetry.clone()));
         }
-        let mut apiserver = self.apiserver.subscribe();
-        let _ = apiserver.wait_for(|it| *it != Apiserver::InDoubt).await;
+        let mut changes = self.state.subscribe();
+        let _ = changes
+            .wait_for(|state| *state != Reachability::InDoubt)
+            .await;
     }
 
-    async fn sit_out(self, telemetry: Arc<Telemetry>) {
-        if self.ends_before_next_renewal(&telemetry).await {
-            self.apiserver.send_replace(Apiserver::Reachable);
+    async fn probe_until_reachable(self, telemetry: Arc<Telemetry>) {
+        if self.recovers_before_lease_renewal(&telemetry).await {
+            self.state.send_replace(Reachability::Reachable);
             return;
         }
         let began = Instant::now();
-        loop {
-            let is_outage = *self.apiserver.borrow() == Apiserver::Unreachable;
-            let mut probe = pin!(self.probe(&telemetry));
-            let failure = match timeout(LONGEST_PAUSE, &mut probe).await {
-                // It may hang on a dead backend while another is up, so callers try for themselves.
-                Err(_) if is_outage => {
-                    self.door.open();
-                    probe.await
-                }
-                Err(_) => probe.await.inspect(|_| self.door.shut()),
-                Ok(failure) => failure.inspect(|_| self.door.shut()),
-            };
-            let Some(error) = failure else { break };
-            if self.apiserver.send_replace(Apiserver::Unreachable) == Apiserver::InDoubt {
+        while let Probe::Failed(error) = self.probe_and_set_gate(&telemetry).await {
+            let previous = self.state.send_replace(Reachability::Unreachable);
+            if previous == Reachability::InDoubt {
                 tracing::info!(%error, "refusing connections until the apiserver can be reached");
             }
             // No request gets in to fail, so the probes keep the log and the alert going.
             telemetry.upstream_failed(UpstreamError::NotSent, &error);
             sleep((began.elapsed() / PAUSE_DIVISOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
-        self.door.open();
-        if self.apiserver.send_replace(Apiserver::Reachable) == Apiserver::Unreachable {
+        self.gate.open();
+        let previous = self.state.send_replace(Reachability::Reachable);
+        if previous == Reachability::Unreachable {
             let seconds = began.elapsed().as_secs();
             tracing::info!(seconds, "taking connections again");
         }
     }
 
-    /// Keeps taking connections until the holder of a stretched Lease has tried to renew it.
+    /// Probes with the gate open until the holder of a stretched Lease has tried to renew it.
     /// Returns whether the apiserver could be reached by then.
     ///
     /// Only a renewal that fails tells a leader that will give up from one that is frozen. Without
     /// it, the hand-back may not clear the holder, and the standby waits a whole duration more.
-    async fn ends_before_next_renewal(&self, telemetry: &Telemetry) -> bool {
+    async fn recovers_before_lease_renewal(&self, telemetry: &Telemetry) -> bool {
         while self
-            .engine
+            .driver
             .enter(|engine, _| engine.expects_lease_renewal())
         {
-            if self.probe(telemetry).await.is_none() {
-                return true;
+            match self.probe(telemetry).await {
+                Probe::MayBeReachable => return true,
+                Probe::Failed(_) => {}
             }
             sleep(SHORTEST_PAUSE).await;
         }
         false
     }
 
-    /// Why the apiserver provably can't be reached. In any doubt, callers may try for themselves.
-    async fn probe(&self, telemetry: &Telemetry) -> Option<SendError> {
-        match timeout(PROBE_TIMEOUT, self.upstream.get(PROBE, media::JSON, None)).await {
-            Ok(Err(error @ SendError::NotSent(_))) => Some(error),
-            Ok(Err(SendError::NoCredentials(_))) => None,
+    /// Probes once. A failure closes the gate, but a slow probe during an outage opens it.
+    async fn probe_and_set_gate(&self, telemetry: &Telemetry) -> Probe {
+        let is_outage = *self.state.borrow() == Reachability::Unreachable;
+        let mut probe = pin!(self.probe(telemetry));
+        let result = match timeout(LONGEST_PAUSE, &mut probe).await {
+            Ok(result) => result,
+            Err(_) if is_outage => {
+                // The probe may hang on a dead backend while another is up, so callers get to try
+                // for themselves.
+                self.gate.open();
+                return probe.await;
+            }
+            Err(_) => probe.await,
+        };
+        if let Probe::Failed(_) = result {
+            self.gate.close();
+        }
+        result
+    }
+
+    async fn probe(&self, telemetry: &Telemetry) -> Probe {
+        let request = self.upstream.get(PROBE_PATH, media::JSON, None);
+        match timeout(PROBE_TIMEOUT, request).await {
+            Ok(Err(error @ SendError::NotSent(_))) => Probe::Failed(error),
+            Ok(Err(SendError::NoCredentials(_))) => Probe::MayBeReachable,
             _ => {
-                telemetry.own_request(&Route::parse(&Method::GET, PROBE, ""), PROBE);
-                None
+                // The apiserver may have got the probe, so it counts as an own request.
+                telemetry.own_request(&Route::parse(&Method::GET, PROBE_PATH, ""), PROBE_PATH);
+                Probe::MayBeReachable
             }
         }
-    }
-}
-
-/// Whether `reply` is to a request that found no way to the apiserver.
-pub(super) fn is_suspected(reply: &Response<Body>) -> bool {
-    reply.extensions().get() == Some(&Hangup::Redial)
-}
-
-/// Passes on a lost connection as one. client-go resumes a watch after that, but lists again after
-/// a stream's reset.
-pub(super) fn break_off(error: BodyError) -> BoxError {
-    match &error {
-        BodyError::Http2(cause) if cause.is_reset() => error.into(),
-        // That connection carried this reply alone, and the caller's may carry many.
-        BodyError::Http1(_) | BodyError::Stalled => error.into(),
-        _ => Severed(error.into()).into(),
     }
 }

@@ -1,6 +1,6 @@
 //! The few ways in which a request goes upstream otherwise than it came.
 
-use http::{HeaderName, Method, header, request::Parts};
+use http::{HeaderMap, HeaderName, Method, header, request::Parts};
 
 use crate::{
     api::{
@@ -10,7 +10,7 @@ use crate::{
     engine::InFlight,
 };
 
-const OF_WEBSOCKETS: [HeaderName; 6] = [
+const WEBSOCKET_HEADERS: [HeaderName; 6] = [
     header::CONNECTION,
     header::ORIGIN,
     header::SEC_WEBSOCKET_EXTENSIONS,
@@ -19,49 +19,63 @@ const OF_WEBSOCKETS: [HeaderName; 6] = [
     header::UPGRADE,
 ];
 
-/// A watch that is thinned, or that starts a stream, is asked for in a form that can be cut into
-/// events: uncompressed, and without WebSocket. `None` for a request that goes as it came.
-pub fn for_upstream(request: &Parts, ticket: &InFlight, is_thinned: bool) -> Option<Box<Parts>> {
-    let must_be_plain = is_thinned || ticket.query().is_some();
-    let mut head = (must_be_plain || ticket.body().is_some()).then(|| Box::new(request.clone()))?;
-    if let Some(body) = ticket.body() {
+/// The head to forward in place of `request`, or `None` if the request goes as it came.
+///
+/// The engine may replace the body of a Lease, and the query of a watch that starts a stream.
+pub fn for_upstream(
+    request: &Parts,
+    in_flight: &InFlight,
+    is_coalesced: bool,
+) -> Option<Box<Parts>> {
+    let needs_plain_events = is_coalesced || in_flight.query().is_some();
+    if !needs_plain_events && in_flight.body().is_none() {
+        return None;
+    }
+    let mut head = Box::new(request.clone());
+    if let Some(body) = in_flight.body() {
         head.headers
             .insert(header::CONTENT_LENGTH, body.len().into());
     }
-    let target = ticket
-        .query()
-        .map(|query| format!("{}?{query}", request.uri.path()));
-    if let Some(Ok(target)) = target.map(TryInto::try_into) {
-        head.uri = target;
+    if let Some(query) = in_flight.query()
+        && let Ok(uri) = format!("{}?{query}", request.uri.path()).try_into()
+    {
+        head.uri = uri;
     }
-    if must_be_plain {
-        let headers = &mut head.headers;
-        headers.remove(header::ACCEPT_ENCODING);
-        if websocket::plain_handshake(headers).is_some() {
-            OF_WEBSOCKETS
-                .iter()
-                .for_each(|name| _ = headers.remove(name));
-        }
+    if needs_plain_events {
+        ask_for_plain_events(&mut head.headers);
     }
     Some(head)
+}
+
+/// Asks for a watch that can be cut between events: uncompressed, and without WebSocket.
+fn ask_for_plain_events(headers: &mut HeaderMap) {
+    headers.remove(header::ACCEPT_ENCODING);
+    // Any other handshake is one that the proxy could not complete itself, so that goes upstream.
+    if websocket::plain_handshake(headers).is_some() {
+        for name in WEBSOCKET_HEADERS {
+            headers.remove(name);
+        }
+    }
 }
 
 /// A GET of the object that `write` is about, by the same caller.
 pub fn read_before(write: &Parts) -> Parts {
     let mut read = write.clone();
     read.method = Method::GET;
-    if let Ok(path) = write.uri.path().try_into() {
-        read.uri = path;
+    if let Ok(without_query) = write.uri.path().try_into() {
+        read.uri = without_query;
     }
     read.headers.remove(header::CONTENT_LENGTH);
-    // Only a whole and uncompressed reply, in an encoding that can be read, leaves a record.
+    read.headers.remove(header::CONTENT_ENCODING);
+    let content_type = read.headers.remove(header::CONTENT_TYPE);
+
+    // The engine records only a whole, uncompressed object, in an encoding that it can read.
+    read.headers.remove(header::ACCEPT_ENCODING);
     read.headers.remove(header::ACCEPT);
-    if let Some(encoding) = read.headers.remove(header::CONTENT_TYPE)
+    if let Some(content_type) = content_type
         && Media::of(&write.headers) == Some(Media::Document(Encoding::Protobuf))
     {
-        read.headers.insert(header::ACCEPT, encoding);
+        read.headers.insert(header::ACCEPT, content_type);
     }
-    read.headers.remove(header::ACCEPT_ENCODING);
-    read.headers.remove(header::CONTENT_ENCODING);
     read
 }

@@ -1,43 +1,61 @@
-//! Serving a plain watch to a client that has asked for it over WebSocket, as the apiserver would.
+//! Serves a plain watch to a client that has asked for it over WebSocket, as the apiserver would.
+//!
+//! tungstenite supplies the handshake and the frame headers. Its `WebSocketStream` is not used,
+//! because that buffers whole frames outside the memory budget.
 
-use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use std::io;
+
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tower::BoxError;
+use tokio_tungstenite::tungstenite::{
+    handshake::derive_accept_key,
+    protocol::frame::coding::{CloseCode, Control, Data, OpCode},
+};
 
 use super::body::Body;
 use crate::{
     api::{
         Unreadable,
-        websocket::{
-            Opcode, Unframer, {self},
-        },
+        websocket::{FrameReader, plain_handshake, write_frame},
     },
     memory::{Charge, SMALL, Use},
+    upstream::BodyError,
 };
 
-/// From RFC 6455.
-const KEY_SUFFIX: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
-const NORMAL_CLOSURE: [u8; 2] = 1000u16.to_be_bytes();
+/// Why a WebSocket ended without a close frame.
+#[derive(Debug, thiserror::Error)]
+enum WebSocketError {
+    #[error(transparent)]
+    Upgrade(#[from] hyper::Error),
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Watch(#[from] BodyError),
+    #[error(transparent)]
+    ClientFrame(#[from] Unreadable),
+}
 
-/// Any reply but that to an accepted watch, and any to a request for no WebSocket, stays as it is.
-pub fn upgrade(request: &Parts, reply: Response<Body>) -> Response<Body> {
-    let key =
-        websocket::plain_handshake(&request.headers).filter(|_| reply.status() == StatusCode::OK);
-    let Some((key, caller)) = key.zip(request.extensions.get::<OnUpgrade>()) else {
+/// If `request` asks for a WebSocket and `reply` accepts the watch, turns the reply into a 101 and
+/// sends the events from a task. Otherwise returns the reply as it is.
+pub fn upgrade_if_asked(request: &Parts, reply: Response<Body>) -> Response<Body> {
+    if reply.status() != StatusCode::OK {
+        return reply;
+    }
+    let Some(key) = plain_handshake(&request.headers) else {
         return reply;
     };
-    let accept = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[key, KEY_SUFFIX].concat());
-    let Ok(accept) = HeaderValue::try_from(BASE64_STANDARD.encode(accept)) else {
+    let Some(caller) = request.extensions.get::<OnUpgrade>() else {
+        return reply;
+    };
+    let Ok(accept) = HeaderValue::try_from(derive_accept_key(key)) else {
         return reply;
     };
     let (mut head, events) = reply.into_parts();
-    tokio::spawn(converse(caller.clone(), events));
+    tokio::spawn(send_events(caller.clone(), events));
     head.status = StatusCode::SWITCHING_PROTOCOLS;
     head.headers.remove(header::CONTENT_TYPE);
     head.headers.remove(header::CONTENT_LENGTH);
@@ -49,20 +67,23 @@ pub fn upgrade(request: &Parts, reply: Response<Body>) -> Response<Body> {
     Response::from_parts(head, Body::Whole(Bytes::new()))
 }
 
-/// A watch that breaks off ends without a close frame, as a lost connection does.
-async fn converse(caller: OnUpgrade, mut events: Body) -> Result<(), BoxError> {
+/// Sends `events` until they end or the client closes. A watch that fails ends without a close
+/// frame, as a lost connection does.
+async fn send_events(caller: OnUpgrade, mut events: Body) -> Result<(), WebSocketError> {
     let mut socket = TokioIo::new(caller.await?);
-    let (mut lines, mut controls) = (Lines::new(), Controls::default());
-    let (mut received, mut out) = ([0; 256], Vec::new());
-    while !controls.is_closing {
+    let mut encoder = LineEncoder::new();
+    let mut client = ClientFrames::default();
+    let mut received = [0; 256];
+    let mut out = Vec::new();
+    while !client.has_closed {
         tokio::select! {
-            frame = events.frame() => match frame.transpose()? {
-                Some(frame) => lines.feed(&frame.into_data().unwrap_or_default(), &mut out),
-                None => controls.is_closing = true,
-            },
+            frame = events.frame() => {
+                let Some(frame) = frame else { break };
+                encoder.feed(&frame?.into_data().unwrap_or_default(), &mut out);
+            }
             length = socket.read(&mut received) => match length? {
                 0 => return Ok(()),
-                length => controls.feed(&received[..length], &mut out)?,
+                length => client.feed(&received[..length], &mut out)?,
             },
         }
         let mut unwritten = Charge::new(Use::Unwritten);
@@ -72,73 +93,86 @@ async fn converse(caller: OnUpgrade, mut events: Body) -> Result<(), BoxError> {
         out.clear();
         out.shrink_to(SMALL);
     }
-    // The stream is parked by the time that the client opens its next watch.
+    // This parks the stream, which must happen before the client opens its next watch.
     drop(events);
-    let mut close = Vec::new();
-    websocket::put(&mut close, Opcode::Close, true, &NORMAL_CLOSURE);
-    socket.write_all(&close).await?;
+    let code = u16::from(CloseCode::Normal).to_be_bytes();
+    write_frame(&mut out, OpCode::Control(Control::Close), true, &code);
+    socket.write_all(&out).await?;
     Ok(socket.shutdown().await?)
 }
 
-/// Makes a message of each line. One that the budget has no room for goes in several frames.
-struct Lines {
+/// Makes a text message of each line. A line for which the budget has no room goes in several
+/// frames.
+struct LineEncoder {
+    /// The part of the current line that is in no frame yet.
     unsent: Vec<u8>,
     charge: Charge,
-    opcode: Opcode,
+    /// `Text` at the start of a message, and `Continue` after its first frame.
+    next_opcode: Data,
 }
 
-impl Lines {
+impl LineEncoder {
     fn new() -> Self {
         Self {
             unsent: Vec::new(),
-            charge: Charge::new(Use::Item),
-            opcode: Opcode::Text,
+            charge: Charge::new(Use::Decoding),
+            next_opcode: Data::Text,
         }
     }
 
+    /// Takes the next chunk of the watch, and appends the frames that are ready to `out`.
     fn feed(&mut self, chunk: &[u8], out: &mut Vec<u8>) {
         for part in chunk.split_inclusive(|byte| *byte == b'\n') {
-            let is_final = part.ends_with(b"\n");
-            if is_final && self.unsent.is_empty() {
-                let opcode = std::mem::replace(&mut self.opcode, Opcode::Text);
-                websocket::put(out, opcode, true, part);
+            let ends_line = part.ends_with(b"\n");
+            if ends_line && self.unsent.is_empty() {
+                write_frame(out, self.take_opcode(ends_line), ends_line, part);
                 continue;
             }
             self.unsent.extend_from_slice(part);
-            if is_final || !self.charge.cover(self.unsent.capacity()) {
-                websocket::put(out, self.opcode, is_final, &self.unsent);
-                self.opcode = if is_final {
-                    Opcode::Text
-                } else {
-                    Opcode::Continuation
-                };
+            if ends_line || !self.charge.cover(self.unsent.capacity()) {
+                write_frame(out, self.take_opcode(ends_line), ends_line, &self.unsent);
                 self.unsent.clear();
                 self.unsent.shrink_to(SMALL);
                 self.charge.record(0);
             }
         }
     }
+
+    /// Returns the opcode for a frame that is about to be written, and moves on to the next.
+    fn take_opcode(&mut self, ends_message: bool) -> OpCode {
+        let opcode = OpCode::Data(self.next_opcode);
+        self.next_opcode = if ends_message {
+            Data::Text
+        } else {
+            Data::Continue
+        };
+        opcode
+    }
 }
 
-/// Answers the client's pings. Its messages mean nothing on a watch.
+/// Reads what the client sends, to answer its pings and notice its close frame.
 #[derive(Default)]
-struct Controls {
-    frames: Unframer,
+struct ClientFrames {
+    frames: FrameReader,
+    /// The payload so far of a ping, which the pong repeats.
     ping: Vec<u8>,
-    is_closing: bool,
+    has_closed: bool,
 }
 
-impl Controls {
+impl ClientFrames {
+    /// Takes the next bytes from the client, and appends any pongs to `out`.
     fn feed(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), Unreadable> {
-        self.frames.feed(chunk, |piece| {
-            match piece.header.opcode {
-                Opcode::Ping => {
-                    self.ping.extend(piece.unmasked());
-                    if piece.ends_frame() {
-                        websocket::put(out, Opcode::Pong, true, &std::mem::take(&mut self.ping));
+        self.frames.feed(chunk, |part| {
+            match part.header.opcode {
+                OpCode::Control(Control::Ping) => {
+                    self.ping.extend(part.unmasked());
+                    if part.ends_frame() {
+                        write_frame(out, OpCode::Control(Control::Pong), true, &self.ping);
+                        self.ping.clear();
                     }
                 }
-                Opcode::Close => self.is_closing |= piece.ends_frame(),
+                OpCode::Control(Control::Close) if part.ends_frame() => self.has_closed = true,
+                // A client's messages mean nothing on a watch.
                 _ => {}
             }
             Ok(())

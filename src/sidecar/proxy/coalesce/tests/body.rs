@@ -5,7 +5,7 @@ use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::StreamBody;
 
-use super::{super::Coalesced, *};
+use super::{super::CoalescedBody, *};
 
 type Item = Result<Frame<Bytes>, &'static str>;
 
@@ -15,9 +15,9 @@ async fn relayed(
 ) -> Vec<(Result<Bytes, &'static str>, u64)> {
     let events = (1..=3).map(|version| Ok(Frame::data(change(version))));
     let inner = StreamBody::new(Box::pin(stream::iter(events).chain(rest)));
-    let mut body = Coalesced::new(inner, thinner(Encoding::Json, LIMITS), Box::new(drop));
+    let mut body = CoalescedBody::new(inner, coalescer(Encoding::Json, LIMITS), Box::new(drop));
     let (start, mut seen) = (tokio::time::Instant::now(), Vec::new());
-    while let Some(item) = poll_fn(|cx| body.poll(cx)).await {
+    while let Some(item) = poll_fn(|cx| body.poll_frame(cx)).await {
         let data = item.map(|frame| frame.into_data().unwrap());
         seen.push((data, start.elapsed().as_millis() as u64));
     }
@@ -44,7 +44,7 @@ async fn the_end_of_the_stream_flushes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_error_follows_the_held_event_and_the_unfinished_one() {
+async fn an_error_follows_the_delayed_event_and_the_unfinished_one() {
     let rest = stream::iter([Ok(Frame::data("{\"ty".into())), Err("cut")]);
     let last = [&change(3)[..], b"{\"ty"].concat().into();
     assert_eq!(relayed(rest).await[1..], [(Ok(last), 0), (Err("cut"), 0)]);

@@ -5,8 +5,8 @@ mod rules;
 use std::time::{Duration, Instant};
 
 use super::{
-    queue::{LIMITS, Limits, Queue},
-    stream::Thinner,
+    coalescer::Coalescer,
+    queue::{LIMITS, Queue, QueueLimits},
 };
 use crate::api::{
     event::Decoder,
@@ -62,16 +62,21 @@ fn versions(encoding: Encoding, stream: &[u8]) -> Vec<u64> {
     versions
 }
 
-fn thinner(encoding: Encoding, limits: Limits) -> Thinner {
-    Thinner::new(encoding, Queue::new(Duration::from_millis(WINDOW), limits))
+fn coalescer(encoding: Encoding, limits: QueueLimits) -> Coalescer {
+    Coalescer::new(encoding, Queue::new(Duration::from_millis(WINDOW), limits))
 }
 
 /// An event's time, type and object. Its version is its place in the script, from 1.
 type Step<'a> = (u64, &'a str, &'a str);
 
 /// Plays a script to its end with a punctual timer. Gives each version that came out, and when.
-fn play(encoding: Encoding, limits: Limits, piece: usize, script: &[Step<'_>]) -> Vec<(u64, u64)> {
-    let (mut thinner, start) = (thinner(encoding, limits), Instant::now());
+fn play(
+    encoding: Encoding,
+    limits: QueueLimits,
+    piece: usize,
+    script: &[Step<'_>],
+) -> Vec<(u64, u64)> {
+    let (mut coalescer, start) = (coalescer(encoding, limits), Instant::now());
     let mut delivered = Vec::new();
     let mut note = |out: Vec<u8>, now: Instant| {
         let at = (now - start).as_millis() as u64;
@@ -84,21 +89,25 @@ fn play(encoding: Encoding, limits: Limits, piece: usize, script: &[Step<'_>]) -
     let steps = script.iter().map(Some).chain([None]);
     for (step, version) in steps.zip(1..) {
         let now = start + Duration::from_millis(step.map_or(1 << 30, |step| step.0));
-        if let Some(deadline) = thinner.queue.deadline().filter(|deadline| *deadline <= now) {
+        if let Some(deadline) = coalescer
+            .queue
+            .deadline()
+            .filter(|deadline| *deadline <= now)
+        {
             let mut out = Vec::new();
-            thinner.queue.advance(deadline, &mut out);
+            coalescer.queue.advance(deadline, &mut out);
             note(out, deadline);
         }
         if let Some((_, kind, object)) = step {
             let mut out = Vec::new();
             for piece in frame(encoding, kind, object, version).chunks(piece) {
-                thinner.feed(piece, now, &mut out);
+                coalescer.feed(piece, now, &mut out);
             }
             note(out, now);
         }
     }
     assert_eq!(
-        thinner.queue.take_absorbed() as usize,
+        coalescer.queue.take_replaced() as usize,
         script.len() - delivered.len()
     );
     delivered

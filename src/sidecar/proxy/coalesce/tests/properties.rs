@@ -18,12 +18,12 @@ fn scripts() -> impl Strategy<Value = Vec<Step<'static>>> {
     })
 }
 
-fn limits() -> impl Strategy<Value = Limits> {
+fn limits() -> impl Strategy<Value = QueueLimits> {
     let tight = (0..1000usize, 0..4usize);
     prop_oneof![
         Just(LIMITS),
-        tight.prop_map(|(held_bytes, windows)| Limits {
-            held_bytes,
+        tight.prop_map(|(delayed_bytes, windows)| QueueLimits {
+            delayed_bytes,
             windows
         }),
     ]

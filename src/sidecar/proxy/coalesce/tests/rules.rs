@@ -33,7 +33,7 @@ fn a_replacement_goes_to_the_tail_and_namespaces_keep_objects_apart() {
 }
 
 #[test]
-fn what_passes_at_once_takes_the_held_events_along() {
+fn what_passes_at_once_takes_the_delayed_events_along() {
     for (kind, object) in [("ADDED", "b"), ("DELETED", "a"), ("ERROR", ""), (M, "b")] {
         let script = [(0, M, "a"), (10, M, "a"), (20, kind, object)];
         assert_eq!(played(&script), [(1, 0), (2, 20), (3, 20)], "{kind}");
@@ -41,7 +41,7 @@ fn what_passes_at_once_takes_the_held_events_along() {
 }
 
 #[test]
-fn a_bookmark_waits_only_behind_a_held_event() {
+fn a_bookmark_waits_only_behind_a_delayed_event() {
     let script = [
         (0, M, "a"),
         (5, "BOOKMARK", ""),
@@ -64,8 +64,8 @@ fn a_recreated_object_starts_quiet() {
 
 #[test]
 fn a_full_buffer_flushes() {
-    let limits = Limits {
-        held_bytes: 400,
+    let limits = QueueLimits {
+        delayed_bytes: 400,
         ..LIMITS
     };
     let script = [
@@ -83,7 +83,7 @@ fn a_full_buffer_flushes() {
 
 #[test]
 fn a_full_table_keeps_the_windows_that_are_open() {
-    let limits = Limits {
+    let limits = QueueLimits {
         windows: 2,
         ..LIMITS
     };
@@ -123,11 +123,11 @@ fn an_unreadable_stream_loses_no_byte_wherever_it_is_cut() {
         ]
         .concat();
         for piece in 1..=stream.len() {
-            let (mut thinner, mut out, now) =
-                (thinner(encoding, LIMITS), Vec::new(), Instant::now());
+            let (mut coalescer, mut out, now) =
+                (coalescer(encoding, LIMITS), Vec::new(), Instant::now());
             stream
                 .chunks(piece)
-                .for_each(|piece| thinner.feed(piece, now, &mut out));
+                .for_each(|piece| coalescer.feed(piece, now, &mut out));
             assert_eq!(out, stream, "{encoding:?} in pieces of {piece}");
         }
     }
@@ -137,10 +137,10 @@ fn an_unreadable_stream_loses_no_byte_wherever_it_is_cut() {
 fn a_line_too_long_to_read_passes_whole() {
     let event = |version| frame(Encoding::Json, M, "a", version);
     let stream = [event(1), event(2), vec![b'x'; 9 << 20], event(3)].concat();
-    let (mut thinner, mut out) = (thinner(Encoding::Json, LIMITS), Vec::new());
+    let (mut coalescer, mut out) = (coalescer(Encoding::Json, LIMITS), Vec::new());
     let now = Instant::now();
     stream
         .chunks(1 << 20)
-        .for_each(|piece| thinner.feed(piece, now, &mut out));
+        .for_each(|piece| coalescer.feed(piece, now, &mut out));
     assert!(out == stream);
 }
