@@ -8,6 +8,7 @@ use tower::BoxError;
 use super::{cluster::ClusterFlags, report::print, sidecar::SidecarFlags};
 use crate::cluster;
 
+/// The flags of `kube-hush check`.
 #[derive(Args)]
 pub struct CheckFlags {
     #[command(flatten)]
@@ -21,13 +22,17 @@ pub struct CheckFlags {
     json: bool,
 }
 
+/// Prints the findings. The exit status is 1 if any of them is a problem.
 pub async fn main(mut flags: CheckFlags) -> Result<ExitCode, BoxError> {
-    // A dry run pulls nothing, so only a policy on images can tell.
+    // A dry run pulls no image, so the name matters only to a policy on images.
     let any_image = concat!("kube-hush:", env!("CARGO_PKG_VERSION"));
     flags.sidecar.image.get_or_insert(any_image.into());
     let injector = flags.sidecar.injector()?;
-    let (api, selection) = flags.cluster.connect().await?;
-    let findings = cluster::check(&api, &selection, &injector).await?;
+    let (client, selection) = flags.cluster.connect().await?;
+    let findings = cluster::check(&client, &selection, &injector).await?;
     print(&findings, flags.json)?;
-    Ok(u8::from(findings.problems() > 0).into())
+    if findings.problems() > 0 {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
 }

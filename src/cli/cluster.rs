@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tower::BoxError;
+use kube::Client;
 
 use crate::{
     api::resource::is_dns_name,
-    client::Api,
+    client,
     cluster::{Selection, Workload},
-    upstream::Cluster,
+    upstream::{Cluster, ConfigError},
 };
 
+/// The flags that `report`, `check` and `try` share.
 #[derive(Args)]
 pub struct ClusterFlags {
     /// Only this workload, such as deployment/my-operator
@@ -19,7 +20,7 @@ pub struct ClusterFlags {
     workload: Option<Workload>,
 
     /// Look in this namespace [default: the context's]
-    #[arg(short, long, value_parser = namespace)]
+    #[arg(short, long, value_parser = parse_namespace)]
     namespace: Option<String>,
 
     /// Look in every namespace
@@ -35,28 +36,43 @@ pub struct ClusterFlags {
     context: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("expected a namespace's name")]
+struct ParseNamespaceError;
+
 impl ClusterFlags {
+    /// Whether the user gave any of these flags.
     pub fn are_given(&self) -> bool {
-        self.all_namespaces
-            || self.workload.is_some()
+        self.workload.is_some()
+            || self.namespace.is_some()
+            || self.all_namespaces
             || self.kubeconfig.is_some()
-            || self.namespace.as_ref().or(self.context.as_ref()).is_some()
+            || self.context.is_some()
     }
 
-    pub async fn connect(self) -> Result<(Api, Selection), BoxError> {
+    /// Returns a client for the chosen cluster, and the pods that were chosen in it.
+    pub async fn connect(self) -> Result<(Client, Selection), ConfigError> {
         let cluster = Cluster::of_user(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let api = Api::new(&cluster).await?;
-        let namespace = self.namespace.unwrap_or_else(|| api.namespace.clone());
+        let client = client::connect(&cluster).await?;
+        let namespace = if self.all_namespaces {
+            None
+        } else {
+            Some(
+                self.namespace
+                    .unwrap_or(client.default_namespace().to_owned()),
+            )
+        };
         let selection = Selection {
-            namespace: (!self.all_namespaces).then_some(namespace),
+            namespace,
             workload: self.workload,
         };
-        Ok((api, selection))
+        Ok((client, selection))
     }
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_name(text)
-        .then(|| text.into())
-        .ok_or("expected a namespace's name")
+fn parse_namespace(text: &str) -> Result<String, ParseNamespaceError> {
+    if !is_dns_name(text) {
+        return Err(ParseNamespaceError);
+    }
+    Ok(text.to_owned())
 }

@@ -1,10 +1,8 @@
-//! `inject` and `uninject`.
+//! `kube-hush inject` and `kube-hush uninject`: manifests in, and changed manifests out.
 
 use std::{
     fs,
-    io::{
-        IsTerminal, Read, Write, {self},
-    },
+    io::{self, IsTerminal, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -13,10 +11,12 @@ use clap::Args;
 use tower::BoxError;
 
 use super::sidecar::{SidecarFlags, one_line};
-use crate::inject::manifest::{
-    Action, Outcome, Rewrite, {self},
-};
+use crate::inject::manifest::{self, Action, Outcome, Rewrite};
 
+/// The extensions of the files that kubectl takes from a directory.
+const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// The flags of `kube-hush inject`.
 #[derive(Args)]
 pub struct InjectFlags {
     #[command(flatten)]
@@ -26,6 +26,7 @@ pub struct InjectFlags {
     sidecar: SidecarFlags,
 }
 
+/// The flags that choose manifests and the workloads in them. `kube-hush uninject` has only these.
 #[derive(Args)]
 pub struct InputFlags {
     /// Manifests as YAML or JSON: files, directories, or - for standard input [default: -]
@@ -41,128 +42,178 @@ pub struct InputFlags {
     name: Vec<String>,
 }
 
-struct File {
+struct ManifestFile {
+    /// The name in messages: a path, or `<stdin>`.
     name: String,
     content: Vec<u8>,
 }
 
-pub fn inject(flags: InjectFlags) -> Result<ExitCode, BoxError> {
-    let (injector, files) = (flags.sidecar.injector()?, flags.input.read()?);
-    let neighbours: Vec<_> = match &files[..] {
-        [_] => Vec::new(),
-        _ => files
-            .iter()
-            .flat_map(|it| manifest::neighbours(&it.content))
-            .collect(),
-    };
-    rewrite(
-        &files,
-        &flags.input.name,
-        Action::Inject(&injector, &neighbours),
-    )
+/// Why the manifests could not be read or written.
+#[derive(Debug, thiserror::Error)]
+enum ManifestIoError {
+    #[error("name a file of manifests, or pipe one in")]
+    NoInput,
+    #[error("cannot read {name}: {source}")]
+    Read { name: String, source: io::Error },
+    #[error("{} has no .yaml, .yml or .json file", .0.display())]
+    EmptyDirectory(PathBuf),
+    #[error("{file}:{line}: {}", one_line(message))]
+    Parse {
+        file: String,
+        line: usize,
+        message: String,
+    },
+    #[error("cannot write the manifests: {0}")]
+    Write(#[source] io::Error),
 }
 
+/// Prints the manifests with the sidecar.
+pub fn inject(flags: InjectFlags) -> Result<ExitCode, BoxError> {
+    let injector = flags.sidecar.injector()?;
+    let files = flags.input.read()?;
+    // A ServiceAccount or a LimitRange in one file bears on the pods in the others. Those in a
+    // pod's own file are found when that file is rewritten.
+    let mut neighbours = Vec::new();
+    if files.len() > 1 {
+        for file in &files {
+            neighbours.extend(manifest::neighbours(&file.content));
+        }
+    }
+    let action = Action::Inject(&injector, &neighbours);
+    Ok(rewrite_and_print(&files, &flags.input.name, action)?)
+}
+
+/// Prints the manifests without the sidecar.
 pub fn uninject(flags: InputFlags) -> Result<ExitCode, BoxError> {
-    rewrite(&flags.read()?, &flags.name, Action::Uninject)
+    let files = flags.read()?;
+    Ok(rewrite_and_print(&files, &flags.name, Action::Uninject)?)
 }
 
 impl InputFlags {
-    fn read(&self) -> Result<Vec<File>, BoxError> {
+    fn read(&self) -> Result<Vec<ManifestFile>, ManifestIoError> {
         let mut paths = Vec::new();
         for path in self.filename.iter().chain(&self.paths) {
-            match path.is_dir() {
-                true => paths.extend(manifests_in(path)?),
-                false => paths.push(path.clone()),
+            if path.is_dir() {
+                paths.extend(manifests_in(path)?);
+            } else {
+                paths.push(path.clone());
             }
         }
         if paths.is_empty() {
             if io::stdin().is_terminal() {
-                return Err("name a file of manifests, or pipe one in".into());
+                return Err(ManifestIoError::NoInput);
             }
             paths.push("-".into());
         }
-        paths.iter().map(|path| read(path)).collect()
+        paths.iter().map(|path| read_file(path)).collect()
     }
 }
 
-/// Those that kubectl would take: by their extension, and not from the directories below.
-fn manifests_in(dir: &Path) -> Result<Vec<PathBuf>, BoxError> {
-    let entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|error| format!("cannot read {}: {error}", dir.display()))?;
-    let mut paths: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
-    let is_manifest =
-        |extension: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|it| extension == *it);
-    paths.retain(|path| path.is_file() && path.extension().is_some_and(is_manifest));
-    paths.sort();
-    match paths.is_empty() {
-        true => Err(format!("{} has no .yaml, .yml or .json file", dir.display()).into()),
-        false => Ok(paths),
-    }
-}
-
-fn read(path: &Path) -> Result<File, BoxError> {
-    let mut content = Vec::new();
-    let (name, outcome) = match path == "-" {
-        true => (
-            "<stdin>".into(),
-            io::stdin().read_to_end(&mut content).map(drop),
-        ),
-        false => (
-            one_line(&path.to_string_lossy()),
-            fs::read(path).map(|it| content = it),
-        ),
+/// The files that kubectl would take from `dir`: by their extension, and not from subdirectories.
+fn manifests_in(dir: &Path) -> Result<Vec<PathBuf>, ManifestIoError> {
+    let unreadable = |source| ManifestIoError::Read {
+        name: dir.display().to_string(),
+        source,
     };
-    outcome.map_err(|error| format!("cannot read {name}: {error}"))?;
-    Ok(File { name, content })
-}
-
-fn rewrite(files: &[File], selectors: &[String], action: Action) -> Result<ExitCode, BoxError> {
-    let rewrite = |file: &File| {
-        manifest::rewrite(&file.content, action, selectors).map_err(|broken| {
-            format!(
-                "{}:{}: {}",
-                file.name,
-                broken.line,
-                one_line(&broken.message)
-            )
-        })
-    };
-    let rewrites = files.iter().map(rewrite).collect::<Result<Vec<_>, _>>()?;
-    let output = match &rewrites[..] {
-        [only] => only.output.clone(),
-        _ => manifest::join(rewrites.iter().map(|it| &it.output[..])),
-    };
-    let mut stdout = io::stdout();
-    (stdout.write_all(&output).and_then(|()| stdout.flush()))
-        .map_err(|error| format!("cannot write the manifests: {error}"))?;
-
-    let mut has_failed = false;
-    for (file, rewrite) in files.iter().zip(&rewrites) {
-        has_failed |= !report(&file.name, rewrite, action);
-    }
-    for selector in selectors {
-        if rewrites.iter().all(|it| it.unmatched.contains(selector)) {
-            eprintln!("kube-hush: no workload is named {selector:?}");
-            has_failed = true;
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(dir).map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        let extension = path.extension().unwrap_or_default();
+        if MANIFEST_EXTENSIONS.iter().any(|known| extension == *known) && path.is_file() {
+            paths.push(path);
         }
     }
-    if selectors.is_empty() && rewrites.iter().all(|it| it.workloads.is_empty()) {
-        eprintln!("kube-hush: found no pod or pod template");
+    if paths.is_empty() {
+        return Err(ManifestIoError::EmptyDirectory(dir.to_owned()));
     }
-    Ok(u8::from(has_failed).into())
+    paths.sort();
+    Ok(paths)
 }
 
-/// Returns whether no workload was refused.
-fn report(file: &str, rewrite: &Rewrite, action: Action) -> bool {
-    let [done, needless] = match action {
-        Action::Inject(..) => ["injected", "already injected"],
-        Action::Uninject => ["uninjected", "has no sidecar"],
+/// Reads the file at `path`, or standard input for `-`.
+fn read_file(path: &Path) -> Result<ManifestFile, ManifestIoError> {
+    let (name, content) = if path == "-" {
+        ("<stdin>".to_owned(), read_stdin())
+    } else {
+        (one_line(&path.to_string_lossy()), fs::read(path))
+    };
+    match content {
+        Ok(content) => Ok(ManifestFile { name, content }),
+        Err(source) => Err(ManifestIoError::Read { name, source }),
+    }
+}
+
+fn read_stdin() -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    io::stdin().read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Prints the changed manifests, and on standard error what became of each workload.
+///
+/// The exit status is 1 if a workload was refused, or if one of `selectors` names no workload.
+fn rewrite_and_print(
+    files: &[ManifestFile],
+    selectors: &[String],
+    action: Action,
+) -> Result<ExitCode, ManifestIoError> {
+    // No manifest is printed unless every file can be parsed.
+    let mut rewrites = Vec::new();
+    for file in files {
+        let rewrite = manifest::rewrite(&file.content, action, selectors);
+        rewrites.push(rewrite.map_err(|broken| ManifestIoError::Parse {
+            file: file.name.clone(),
+            line: broken.line,
+            message: broken.message,
+        })?);
+    }
+    print_manifests(&rewrites).map_err(ManifestIoError::Write)?;
+
+    let mut status = ExitCode::SUCCESS;
+    for (file, rewrite) in files.iter().zip(&rewrites) {
+        print_outcomes(&file.name, rewrite, action);
+        let mut workloads = rewrite.workloads.iter();
+        if workloads.any(|workload| matches!(workload.outcome, Outcome::Refused(_))) {
+            status = ExitCode::FAILURE;
+        }
+    }
+    for selector in selectors {
+        if rewrites
+            .iter()
+            .all(|rewrite| rewrite.unmatched.contains(selector))
+        {
+            eprintln!("kube-hush: no workload is named {selector:?}");
+            status = ExitCode::FAILURE;
+        }
+    }
+    if selectors.is_empty() && rewrites.iter().all(|rewrite| rewrite.workloads.is_empty()) {
+        eprintln!("kube-hush: found no pod or pod template");
+    }
+    Ok(status)
+}
+
+/// A single file keeps its format and encoding. Several files become one stream of YAML.
+fn print_manifests(rewrites: &[Rewrite]) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    if let [only] = rewrites {
+        stdout.write_all(&only.output)?;
+    } else {
+        let outputs = rewrites.iter().map(|rewrite| rewrite.output.as_slice());
+        stdout.write_all(&manifest::join(outputs))?;
+    }
+    stdout.flush()
+}
+
+fn print_outcomes(file: &str, rewrite: &Rewrite, action: Action) {
+    let (changed, unchanged) = match action {
+        Action::Inject(..) => ("injected", "already injected"),
+        Action::Uninject => ("uninjected", "has no sidecar"),
     };
     for workload in &rewrite.workloads {
         let outcome = match &workload.outcome {
-            Outcome::Changed(None) => done.into(),
-            Outcome::Changed(Some(notice)) => format!("{done}; {notice}"),
-            Outcome::Unchanged => needless.into(),
+            Outcome::Changed(None) => changed.to_owned(),
+            Outcome::Changed(Some(notice)) => format!("{changed}; {notice}"),
+            Outcome::Unchanged => unchanged.to_owned(),
             Outcome::Exempt(cause) => format!("passed over: {cause}; --name would inject it"),
             Outcome::Refused(cause) => format!("left as it was: {cause}"),
         };
@@ -172,8 +223,4 @@ fn report(file: &str, rewrite: &Rewrite, action: Action) -> bool {
     for line in &rewrite.reformatted {
         eprintln!("kube-hush: {file}:{line}: this document lost its comments and layout");
     }
-    !rewrite
-        .workloads
-        .iter()
-        .any(|it| matches!(it.outcome, Outcome::Refused(_)))
 }

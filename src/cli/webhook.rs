@@ -1,23 +1,23 @@
-//! `webhook`.
+//! `kube-hush webhook`: starting and stopping the admission webhook.
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Args;
+use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 use super::{logging::LogFlags, sidecar::SidecarFlags, values};
 use crate::{
-    client::Api,
-    inject::webhook::{CertificateFiles, SelfManaged, ServedCertificate, Source, Webhook},
-    listener::{
-        Limits, {self},
+    client,
+    inject::webhook::{
+        CertificateFiles, CertificateSource, SelfManagedCertificate, ServedCertificate, Webhook,
     },
+    listener::{self, Limits},
     pki,
     sidecar::supervisor::Recovery,
-    throttle::Throttle,
-    upstream::Cluster,
+    upstream::{Cluster, ConfigError},
 };
 
 const LIMITS: Limits = Limits {
@@ -26,8 +26,10 @@ const LIMITS: Limits = Limits {
     idle_timeout: Duration::from_secs(300),
     connections: 256,
 };
+/// How long open requests may take to finish once the webhook has stopped accepting new ones.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The flags of `kube-hush webhook`.
 #[derive(Args)]
 pub struct WebhookFlags {
     #[command(flatten)]
@@ -89,71 +91,91 @@ pub struct WebhookFlags {
     log: LogFlags,
 }
 
+/// The webhook is to make its own certificate, and has no cluster in which to keep the CA.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot find the cluster: {0}")]
+struct NoClusterError(#[source] ConfigError);
+
+/// Gets a certificate, and then serves until SIGTERM or SIGINT.
 pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
     flags.log.start();
     let recovery = Recovery::arm()?;
     recovery.report()?;
     let injector = flags.sidecar.injector()?;
-    let shutdown = on_signal(flags.shutdown_delay)?;
+    let shutdown = shutdown_on_signal(flags.shutdown_delay)?;
     recovery.release_signals_that_stop()?;
+
     let served = Arc::new(ServedCertificate::default());
+    // A certificate is renewed halfway, so a short one must be checked more often.
     let interval = flags.check_interval.min(flags.cert_lifetime / 4);
-    let api = own_cluster().await;
-    let mut source = if let Some((cert, key)) = flags.tls_cert.zip(flags.tls_key) {
-        let mut files = Source::Files(CertificateFiles { cert, key });
-        files.refresh(&served).await?;
-        files
+    let client;
+    let mut source;
+    if let (Some(cert), Some(key)) = (flags.tls_cert, flags.tls_key) {
+        source = CertificateSource::Files(CertificateFiles { cert, key });
+        source.refresh(&served).await?;
+        client = connect_if_possible().await;
     } else {
-        let api = api
-            .as_ref()
-            .map_err(|error| format!("cannot find the cluster: {error}"))?;
-        let managed = SelfManaged::new(
-            api.clone(),
+        let connected = connect().await.map_err(NoClusterError)?;
+        source = CertificateSource::SelfManaged(Box::new(SelfManagedCertificate::new(
+            connected.clone(),
             &flags.ca_secret,
             &flags.configuration,
             flags.cert_lifetime,
-        );
-        let mut managed = Source::SelfManaged(Box::new(managed));
+        )));
+        client = Some(connected);
         // The pod may start before the rest of its manifests have been applied.
-        let first = managed.refresh_with_retries(&served, interval);
-        if shutdown.run_until_cancelled(first).await.is_none() {
+        let first_refresh = source.refresh_with_retries(&served, interval);
+        if shutdown.run_until_cancelled(first_refresh).await.is_none() {
             return Ok(ExitCode::SUCCESS);
         }
-        managed
-    };
+    }
 
     let socket = recovery.bind(flags.listen, |handover| &mut handover.listen)?;
     let tls = pki::server_config(served.clone())?;
     tracing::info!(listen = %socket.local_addr()?, "listening");
-    let keep_fresh = async {
-        loop {
-            tokio::time::sleep(interval).await;
-            source.refresh_with_retries(&served, interval).await;
-        }
+    let webhook = Arc::new(Webhook::new(injector, client));
+    let refresh_until_drain_timeout = async {
+        let refreshing = keep_refreshing(source, &served, interval);
+        shutdown.run_until_cancelled(refreshing).await;
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
     };
-    if let Err(error) = &api {
-        tracing::warn!(%error, "cannot read namespaces' limits, and goes by each pod's own containers");
-    }
-    let handler = Arc::new(Webhook {
-        injector,
-        api: api.ok(),
-        blindness: Throttle::default(),
-    });
     tokio::select! {
-        () = listener::serve(socket, Some(tls), LIMITS, shutdown.clone(), handler) => {}
-        () = async {
-            shutdown.run_until_cancelled(keep_fresh).await;
-            tokio::time::sleep(DRAIN_TIMEOUT).await;
-        } => {}
+        () = listener::serve(socket, Some(tls), LIMITS, shutdown.clone(), webhook) => {}
+        () = refresh_until_drain_timeout => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn own_cluster() -> Result<Arc<Api>, BoxError> {
-    Ok(Api::new(&Cluster::find(None, None)?).await?.into())
+/// Makes a client for the cluster in which the webhook runs.
+async fn connect() -> Result<Client, ConfigError> {
+    client::connect(&Cluster::find(None, None)?).await
 }
 
-fn on_signal(delay: Duration) -> Result<CancellationToken, BoxError> {
+/// For a webhook whose certificate is in files, and which therefore works without a cluster.
+async fn connect_if_possible() -> Option<Client> {
+    match connect().await {
+        Ok(client) => Some(client),
+        Err(error) => {
+            tracing::warn!(%error, "cannot read namespaces' limits, and goes by each pod's own containers");
+            None
+        }
+    }
+}
+
+/// Refreshes the certificate once in each `interval`, and never returns.
+async fn keep_refreshing(
+    mut source: CertificateSource,
+    served: &ServedCertificate,
+    interval: Duration,
+) {
+    loop {
+        tokio::time::sleep(interval).await;
+        source.refresh_with_retries(served, interval).await;
+    }
+}
+
+/// Returns a token that is cancelled `delay` after SIGTERM, or at once on SIGINT.
+fn shutdown_on_signal(delay: Duration) -> io::Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let shutdown = CancellationToken::new();

@@ -1,133 +1,202 @@
 //! The reports of many sidecars: one for each workload, and their sum.
 
-use std::{collections::BTreeMap, fmt, future::pending, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt,
+};
 
 use futures_util::{StreamExt, stream};
+use kube::Client;
 use serde::Serialize;
-use tokio::time::timeout;
-use tower::BoxError;
 
-use super::{Selection, fetch, pods::Pod, port_forward};
+use super::{
+    pod_report::report_of,
+    pods::Pod,
+    selection::{ListError, Selection},
+    workload::Workload,
+};
 use crate::{
-    client::Api,
     report::{PricedReport, Report},
     terminal::{dollars, percent, printable, table},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(15);
-const AT_ONCE: usize = 16;
+const CONCURRENT_PORT_FORWARDS: usize = 16;
 
+/// What `kube-hush report` prints for a cluster. Its fields are those of `--json`.
 #[derive(Serialize)]
 pub struct Reports {
-    /// `None` if no pod was reached.
+    /// The sum of all workloads, or `None` if no pod was reached.
     #[serde(flatten)]
     pub total: Option<PricedReport>,
-    /// The one that saves most comes first.
+    /// The workload that saves the most requests comes first.
     pub workloads: Vec<WorkloadReport>,
-    pub unreachable: Vec<Unreachable>,
+    pub unreachable: Vec<UnreachablePod>,
 }
 
+/// The sum of the reports of one workload's pods.
 #[derive(Serialize)]
 pub struct WorkloadReport {
     namespace: String,
     workload: String,
+    /// How many pods gave a report.
     pods: usize,
     #[serde(flatten)]
     pub priced: PricedReport,
 }
 
+/// A pod that has the sidecar and gave no report.
 #[derive(Serialize)]
-pub struct Unreachable {
+pub struct UnreachablePod {
     namespace: String,
     pod: String,
     error: String,
 }
 
+/// Why there is no sidecar to ask.
+#[derive(Debug, thiserror::Error)]
+pub enum GatherError {
+    #[error(transparent)]
+    List(#[from] ListError),
+    #[error("there is no running pod {0}")]
+    NoPod(Selection),
+    #[error("no pod {0} has the sidecar")]
+    NoSidecar(Selection),
+}
+
+/// The reports so far, summed by namespace and workload.
+#[derive(Default)]
+struct WorkloadSums(BTreeMap<(String, Workload), WorkloadSum>);
+
+struct WorkloadSum {
+    pods: usize,
+    report: Report,
+}
+
 impl Reports {
+    /// Asks every selected sidecar. A pod that cannot be reached is listed, and is no error.
     pub async fn gather(
-        api: &Api,
+        client: &Client,
         selection: &Selection,
         price_per_gb: f64,
-    ) -> Result<Self, BoxError> {
-        let (mut pods, mut others) = (Vec::new(), 0);
-        let sort = |pod: Pod| match pod.sidecar() {
-            Some(_) => pods.push(pod),
-            None => others += 1,
-        };
-        selection.each_pod(api, sort).await?;
-        match (pods.len(), others) {
-            (0, 0) => return Err(format!("there is no running pod {selection}").into()),
-            (0, _) => return Err(format!("no pod {selection} has the sidecar").into()),
-            _ => {}
-        }
-        let asked = pods
+    ) -> Result<Self, GatherError> {
+        let pods = pods_with_sidecar(client, selection).await?;
+        let requests = pods
             .iter()
-            .map(async |pod| (pod, report_of(api, pod).await));
-        let mut answers = stream::iter(asked).buffered(AT_ONCE);
-        let (mut sums, mut unreachable) = (BTreeMap::<_, (usize, Report)>::new(), Vec::new());
-        while let Some((pod, report)) = answers.next().await {
-            match report {
-                Ok(report) => {
-                    let sum = sums.entry((pod.namespace(), pod.workload()));
-                    let sum = sum.and_modify(|(_, sum)| sum.merge(&report));
-                    sum.or_insert((0, report)).0 += 1;
-                }
-                Err(error) => unreachable.push(Unreachable {
-                    namespace: pod.namespace().into(),
-                    pod: pod.name().into(),
+            .map(async |pod| (pod, report_of(client, pod).await));
+        let mut replies = stream::iter(requests).buffered(CONCURRENT_PORT_FORWARDS);
+
+        let mut sums = WorkloadSums::default();
+        let mut unreachable = Vec::new();
+        while let Some((pod, reply)) = replies.next().await {
+            match reply {
+                Ok(report) => sums.add(pod, report),
+                Err(error) => unreachable.push(UnreachablePod {
+                    namespace: pod.namespace().to_owned(),
+                    pod: pod.name().to_owned(),
                     error: error.to_string(),
                 }),
             }
         }
-        let mut reports = sums.values().map(|(_, report)| report);
-        let mut total = reports.next().cloned();
-        reports.for_each(|report| total.iter_mut().for_each(|total| total.merge(report)));
-        let mut workloads = Vec::new();
-        for ((namespace, workload), (pods, report)) in sums {
-            workloads.push(WorkloadReport {
-                namespace: namespace.into(),
-                workload: workload.to_string(),
-                pods,
-                priced: report.priced(price_per_gb),
-            });
-        }
-        let saved = |it: &WorkloadReport| it.priced.net_requests_per_day();
-        workloads.sort_by(|one, other| saved(other).total_cmp(&saved(one)));
         Ok(Self {
-            total: total.map(|total| total.priced(price_per_gb)),
-            workloads,
+            total: sums.total().map(|total| total.priced(price_per_gb)),
+            workloads: sums.into_ranking(price_per_gb),
             unreachable,
         })
     }
 }
 
-pub(super) async fn report_of(api: &Api, pod: &Pod) -> Result<Report, BoxError> {
-    if let Some(obstacle) = pod.obstacle() {
-        return Err(obstacle.into());
-    }
-    let (port, (near, far)) = (
-        pod.admin_port().ok_or("it has no sidecar")?,
-        tokio::io::duplex(64 << 10),
-    );
-    let carrying = async {
-        port_forward::carry(api, &pod.path(), port, far).await?;
-        // What it has carried is still to be read.
-        pending().await
-    };
-    let asking = async {
-        tokio::select! {
-            biased;
-            failure = carrying => failure,
-            report = fetch(near, "localhost") => report,
+async fn pods_with_sidecar(
+    client: &Client,
+    selection: &Selection,
+) -> Result<Vec<Pod>, GatherError> {
+    let mut with_sidecar = Vec::new();
+    let mut has_any_pod = false;
+    let visit = |pod: Pod| {
+        has_any_pod = true;
+        if pod.sidecar().is_some() {
+            with_sidecar.push(pod);
         }
     };
-    let report = timeout(TIMEOUT, asking).await;
-    let mut report = report.map_err(|_| format!("no reply within {TIMEOUT:?}"))??;
-    report.account.get_or_insert_with(|| pod.user());
-    Ok(report)
+    selection.visit_pods(client, visit).await?;
+    if !has_any_pod {
+        return Err(GatherError::NoPod(selection.clone()));
+    }
+    if with_sidecar.is_empty() {
+        return Err(GatherError::NoSidecar(selection.clone()));
+    }
+    Ok(with_sidecar)
 }
 
-impl fmt::Display for Unreachable {
+impl WorkloadSums {
+    fn add(&mut self, pod: &Pod, report: Report) {
+        match self.0.entry((pod.namespace().to_owned(), pod.workload())) {
+            Entry::Vacant(entry) => {
+                entry.insert(WorkloadSum { pods: 1, report });
+            }
+            Entry::Occupied(entry) => {
+                let sum = entry.into_mut();
+                sum.pods += 1;
+                sum.report.merge(&report);
+            }
+        }
+    }
+
+    fn total(&self) -> Option<Report> {
+        let mut sums = self.0.values();
+        let mut total = sums.next()?.report.clone();
+        for sum in sums {
+            total.merge(&sum.report);
+        }
+        Some(total)
+    }
+
+    /// The workload that saves the most requests comes first.
+    fn into_ranking(self, price_per_gb: f64) -> Vec<WorkloadReport> {
+        let mut workloads = Vec::new();
+        for ((namespace, workload), sum) in self.0 {
+            workloads.push(WorkloadReport {
+                namespace,
+                workload: workload.to_string(),
+                pods: sum.pods,
+                priced: sum.report.priced(price_per_gb),
+            });
+        }
+        let saved = |workload: &WorkloadReport| workload.priced.net_requests_per_day();
+        workloads.sort_by(|one, other| saved(other).total_cmp(&saved(one)));
+        workloads
+    }
+}
+
+impl WorkloadReport {
+    const HEADINGS: [&str; 8] = [
+        "SAVED",
+        "LOG SAVED",
+        "A DAY",
+        "A MONTH",
+        "PODS",
+        "NAMESPACE",
+        "WORKLOAD",
+        "VERDICT",
+    ];
+    /// The columns up to `PODS` hold numbers.
+    const NUMBER_COLUMNS: usize = 5;
+
+    fn row(&self) -> [String; 8] {
+        let priced = &self.priced;
+        [
+            percent(priced.saved_share.requests),
+            percent(priced.saved_share.audit_bytes),
+            format!("{:.0}", priced.net_requests_per_day()),
+            dollars(priced.net_dollars_per_month),
+            self.pods.to_string(),
+            self.namespace.clone(),
+            self.workload.clone(),
+            priced.summary().into(),
+        ]
+    }
+}
+
+impl fmt::Display for UnreachablePod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = format!("pod {}/{}: {}", self.namespace, self.pod, self.error);
         write!(f, "Could not reach {}", printable(&text))
@@ -136,37 +205,21 @@ impl fmt::Display for Unreachable {
 
 impl fmt::Display for Reports {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.workloads.iter().map(|line| {
-            let priced = &line.priced;
-            [
-                percent(priced.saved_share.requests),
-                percent(priced.saved_share.audit_bytes),
-                format!("{:.0}", priced.net_requests_per_day()),
-                dollars(priced.net_dollars_per_month),
-                line.pods.to_string(),
-                line.namespace.clone(),
-                line.workload.clone(),
-                priced.summary().into(),
-            ]
-        });
-        let head = [
-            "SAVED",
-            "LOG SAVED",
-            "A DAY",
-            "A MONTH",
-            "PODS",
-            "NAMESPACE",
-            "WORKLOAD",
-            "VERDICT",
-        ];
         if !self.workloads.is_empty() {
-            table(f, head, 5, rows)?;
+            let rows = self.workloads.iter().map(WorkloadReport::row);
+            table(
+                f,
+                WorkloadReport::HEADINGS,
+                WorkloadReport::NUMBER_COLUMNS,
+                rows,
+            )?;
         }
-        self.unreachable
-            .iter()
-            .try_for_each(|pod| writeln!(f, "{pod}"))?;
-        self.total
-            .iter()
-            .try_for_each(|total| write!(f, "\n{total}"))
+        for pod in &self.unreachable {
+            writeln!(f, "{pod}")?;
+        }
+        if let Some(total) = &self.total {
+            write!(f, "\n{total}")?;
+        }
+        Ok(())
     }
 }

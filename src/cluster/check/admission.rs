@@ -1,107 +1,161 @@
-//! What the apiserver would make of a workload's next pod, by dry runs.
+//! What injection and the apiserver's admission would make of a pod template. Nothing is stored.
 
-use http::Method;
+use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use kube::Client;
 use serde_json::{Value, json};
-use tower::BoxError;
 
-use super::{findings::Notes, subjects::Subject};
+use super::{findings::SubjectFindings, stored_workload::StoredWorkload};
 use crate::{
-    client::{Answer, Api, Refused},
+    client::{ApiError, DryRun, JsonApi},
     inject::{
+        lookup::look_up_surroundings,
         manifest::{account_of, withholds_token},
-        pod::{
-            Injector, LABEL, TokenMounts, {self},
-        },
-        survey::survey,
+        pod::{self, Injector, LABEL, Refusal, Surroundings, TokenMounts},
         webhook::NOT_INJECTED,
     },
 };
 
-pub async fn dry_run(api: &Api, namespace: &str, pod: &Value) -> Result<Answer, BoxError> {
-    let target = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
-    api.write(Method::POST, &target, pod).await
+/// Creates `pod` in a dry run.
+pub async fn dry_run(client: &Client, namespace: &str, pod: &Value) -> Result<DryRun, ApiError> {
+    let pods = JsonApi::of::<Pod>(client, Some(namespace));
+    pods.dry_run_create(pod).await
 }
 
-/// The subject's template with the sidecar, unless it cannot have one.
+/// Returns the workload's template with the sidecar, or reports why it cannot have one.
 pub async fn inject(
-    api: &Api,
-    subject: &Subject,
+    client: &Client,
+    workload: &StoredWorkload,
     injector: &Injector,
-    notes: &mut Notes<'_>,
+    findings: &mut SubjectFindings<'_>,
 ) -> Option<Value> {
-    let (namespace, template) = (&subject.namespace, subject.template());
-    let path = format!(
-        "/api/v1/namespaces/{namespace}/serviceaccounts/{}",
-        account_of(template)
-    );
-    let account = api.get(&path).await;
-    let account_automounts = !account
-        .as_ref()
-        .is_ok_and(|it| withholds_token(it, template));
-    let (around, failure) =
-        survey(api, namespace, TokenMounts::Pending { account_automounts }).await;
-    for error in [account.err(), failure].into_iter().flatten() {
-        notes.note(
+    let surroundings = read_surroundings(client, workload, findings).await;
+    match inject_template(workload, injector, &surroundings) {
+        Ok(injected) => Some(injected),
+        Err(refusal) => {
+            findings.refusal("it cannot have the sidecar: ", refusal);
+            None
+        }
+    }
+}
+
+fn inject_template(
+    workload: &StoredWorkload,
+    injector: &Injector,
+    surroundings: &Surroundings,
+) -> Result<Value, Refusal> {
+    if let Some(object) = &workload.object {
+        pod::check_owner(object)?;
+    }
+    injector.inject(workload.template(), surroundings)
+}
+
+/// Reads the service account and the namespace's limits. What cannot be read becomes a note.
+async fn read_surroundings(
+    client: &Client,
+    workload: &StoredWorkload,
+    findings: &mut SubjectFindings<'_>,
+) -> Surroundings {
+    let mut note_unread = |error: &dyn std::error::Error| {
+        findings.note(
             format!("not all could be checked: {error}"),
             "mend that, and check again",
         );
+    };
+    let template = workload.template();
+    let accounts = JsonApi::of::<ServiceAccount>(client, Some(&workload.namespace));
+    let account_automounts = match accounts.get(account_of(template)).await {
+        Ok(account) => !withholds_token(&account, template),
+        Err(error) => {
+            note_unread(&error);
+            // That is the default of Kubernetes.
+            true
+        }
+    };
+    let token_mounts = TokenMounts::Pending { account_automounts };
+    let lookup = look_up_surroundings(client, &workload.namespace, token_mounts).await;
+    if let Some(error) = &lookup.failure {
+        note_unread(error);
     }
-    let injected =
-        pod::check_owner(&subject.owner).and_then(|()| injector.inject(template, &around));
-    let refuse =
-        |cause: &pod::Refusal| notes.refusal("it cannot have the sidecar: ", &cause.to_string());
-    injected.inspect_err(refuse).ok()
+    lookup.surroundings
 }
 
-/// The pod that `template` would become, if the dry run has got that far.
+/// Creates a pod from `template` in a dry run, and reports its warnings or why it failed.
+///
+/// Returns the apiserver's reply if the pod was admitted.
 pub async fn admit(
-    api: &Api,
-    subject: &Subject,
+    client: &Client,
+    workload: &StoredWorkload,
     template: &Value,
-    notes: &mut Notes<'_>,
-) -> Option<Answer> {
-    let pod = subject.pod_of(template);
-    let error = match dry_run(api, &subject.namespace, &pod).await {
-        Ok(answer) => {
-            for warning in &answer.warnings {
-                match warning.strip_prefix(NOT_INJECTED) {
-                    Some(cause) => {
-                        notes.refusal("the webhook leaves its pods as they are: ", cause)
-                    }
-                    None => notes.note(
-                        format!("its pods get a warning: {warning}"),
-                        "none, unless that becomes a rule",
-                    ),
-                }
+    findings: &mut SubjectFindings<'_>,
+) -> Option<DryRun> {
+    let pod = workload.pod_from(template);
+    match dry_run(client, &workload.namespace, &pod).await {
+        Ok(admitted) => {
+            for warning in &admitted.warnings {
+                report_warning(warning, findings);
             }
-            return Some(answer);
+            Some(admitted)
         }
-        Err(error) => error,
-    };
-    let mut bare = pod::uninject(&pod).unwrap_or(pod);
-    json_patch::merge(
-        &mut bare,
-        &json!({"metadata": {"labels": {LABEL: "disabled"}}}),
-    );
-    let without = dry_run(api, &subject.namespace, &bare).await.err();
-    let (message, without) = (error.to_string(), without.map(|it| it.to_string()));
-    // Its running pods count against the quota too, and `inject` has allowed for that.
-    let is_full = |message: &str| message.contains("exceeded quota");
-    match without {
-        _ if Refused::code_of(&error).is_none() || message.contains("cannot create resource") => {
-            notes.note(format!("its pods could not be tried: {message}"), "check again with the right to create pods");
+        Err(error) => {
+            explain_failure(client, &workload.namespace, pod, &error, findings).await;
+            None
         }
-        Some(without) if is_full(&without) && is_full(&message) => {
-            notes.note(format!("there is no room for one more of its pods: {without}"), "raise the quota if a rollout stalls");
-        }
-        Some(without) if !is_full(&without) => notes.problem(
-            format!("its next pod would be rejected even without the sidecar: {without}"),
+    }
+}
+
+fn report_warning(warning: &str, findings: &mut SubjectFindings<'_>) {
+    match warning.strip_prefix(NOT_INJECTED) {
+        Some(cause) => findings.refusal("the webhook leaves its pods as they are: ", cause),
+        None => findings.note(
+            format!("its pods get a warning: {warning}"),
+            "none, unless that becomes a rule",
+        ),
+    }
+}
+
+/// Reports why the dry run of `pod` failed with `error`. A second dry run, without the sidecar,
+/// shows whether the sidecar is to blame.
+async fn explain_failure(
+    client: &Client,
+    namespace: &str,
+    pod: Value,
+    error: &ApiError,
+    findings: &mut SubjectFindings<'_>,
+) {
+    // RBAC and admission both answer 403, so only the words tell them apart.
+    let user_lacks_right = error.to_string().contains("cannot create resource");
+    if error.code().is_none() || user_lacks_right {
+        findings.note(
+            format!("its pods could not be tried: {error}"),
+            "check again with the right to create pods",
+        );
+        return;
+    }
+    match dry_run(client, namespace, &without_sidecar(pod)).await {
+        Err(bare_error) if !exceeds_quota(&bare_error) => findings.problem(
+            format!("its next pod would be rejected even without the sidecar: {bare_error}"),
             "mend that first, since adding the sidecar replaces the pods",
         ),
-        _ => notes.problem(
-            format!("its pods would be rejected with the sidecar: {message}"),
+        // The running pods count against the quota too, and `inject` has allowed for that.
+        Err(bare_error) if exceeds_quota(error) => findings.note(
+            format!("there is no room for one more of its pods: {bare_error}"),
+            "raise the quota if a rollout stalls",
+        ),
+        _ => findings.problem(
+            format!("its pods would be rejected with the sidecar: {error}"),
             "allow that in the policy or the limit, or adjust the sidecar with the kube-hush/ annotations",
         ),
     }
-    None
+}
+
+/// Takes the sidecar out of `pod`, and labels it so that the webhook adds none.
+fn without_sidecar(pod: Value) -> Value {
+    let mut bare = pod::uninject(&pod).unwrap_or(pod);
+    let opt_out = json!({"metadata": {"labels": {LABEL: "disabled"}}});
+    json_patch::merge(&mut bare, &opt_out);
+    bare
+}
+
+fn exceeds_quota(error: &ApiError) -> bool {
+    error.to_string().contains("exceeded quota")
 }

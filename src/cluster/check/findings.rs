@@ -6,88 +6,106 @@ use serde::Serialize;
 
 use crate::terminal::printable;
 
+/// The result of a check.
 #[derive(Default, Serialize)]
 pub struct Findings {
+    /// How many workloads were checked.
     pub workloads: usize,
     pub findings: Vec<Finding>,
 }
 
+/// One problem or note, with its remedy.
 #[derive(Serialize)]
 pub struct Finding {
     /// Such as `my-namespace/deployment/my-operator`, `cluster` or `webhook`.
     subject: String,
-    /// Otherwise it is only a note.
+    /// A problem makes the command fail. A finding that is no problem is a note.
     is_problem: bool,
     what: String,
     remedy: String,
 }
 
-/// Takes the findings on one subject.
-pub struct Notes<'a> {
+/// Adds findings about one subject to [`Findings`].
+pub struct SubjectFindings<'a> {
     subject: String,
     findings: &'a mut Vec<Finding>,
 }
 
 impl Findings {
-    pub fn on(&mut self, subject: impl Into<String>) -> Notes<'_> {
-        Notes {
+    /// Starts adding findings about `subject`.
+    pub fn about(&mut self, subject: impl Into<String>) -> SubjectFindings<'_> {
+        SubjectFindings {
             subject: subject.into(),
             findings: &mut self.findings,
         }
     }
 
+    /// How many of the findings are problems.
     pub fn problems(&self) -> usize {
-        self.findings.iter().filter(|it| it.is_problem).count()
+        let findings = self.findings.iter();
+        findings.filter(|finding| finding.is_problem).count()
     }
 }
 
-impl Notes<'_> {
+impl SubjectFindings<'_> {
+    /// Adds a finding that makes the command fail.
     pub fn problem(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
-        self.add(true, what.into(), remedy.into());
-    }
-
-    pub fn note(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
-        self.add(false, what.into(), remedy.into());
-    }
-
-    /// `cause` is a [`Refusal`](crate::inject::pod::Refusal), most of which end with their remedy.
-    pub fn refusal(&mut self, context: &str, cause: &str) {
-        let (what, remedy) = cause
-            .rsplit_once("; ")
-            .unwrap_or((cause, "change that, or leave the pod without the sidecar"));
-        self.problem(format!("{context}{what}"), remedy);
-    }
-
-    fn add(&mut self, is_problem: bool, what: String, remedy: String) {
-        let subject = self.subject.clone();
         self.findings.push(Finding {
-            subject,
-            is_problem,
-            what,
-            remedy,
+            subject: self.subject.clone(),
+            is_problem: true,
+            what: what.into(),
+            remedy: remedy.into(),
         });
+    }
+
+    /// Adds a finding that does not make the command fail.
+    pub fn note(&mut self, what: impl Into<String>, remedy: impl Into<String>) {
+        self.findings.push(Finding {
+            subject: self.subject.clone(),
+            is_problem: false,
+            what: what.into(),
+            remedy: remedy.into(),
+        });
+    }
+
+    /// Adds a problem from a message of the form `CAUSE; REMEDY`, with `prefix` before the cause.
+    ///
+    /// Most [`Refusal`](crate::inject::pod::Refusal)s have that form. Other messages get a general
+    /// remedy.
+    pub fn refusal(&mut self, prefix: &str, message: impl fmt::Display) {
+        let message = message.to_string();
+        match message.rsplit_once("; ") {
+            Some((cause, remedy)) => self.problem(format!("{prefix}{cause}"), remedy),
+            None => self.problem(
+                format!("{prefix}{message}"),
+                "change that, or leave the pod without the sidecar",
+            ),
+        }
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sort = if self.is_problem { "problem" } else { "note" };
-        let [subject, what, remedy] =
-            [&self.subject, &self.what, &self.remedy].map(|it| printable(it));
-        write!(f, "{subject}: {sort}: {what}\n  remedy: {remedy}")
+        let severity = if self.is_problem { "problem" } else { "note" };
+        let subject = printable(&self.subject);
+        let what = printable(&self.what);
+        let remedy = printable(&self.remedy);
+        write!(f, "{subject}: {severity}: {what}\n  remedy: {remedy}")
     }
 }
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.findings
-            .iter()
-            .try_for_each(|it| writeln!(f, "{it}"))?;
-        let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let (workloads, problems) = (
-            counted(self.workloads, "workload"),
-            counted(self.problems(), "problem"),
-        );
+        for finding in &self.findings {
+            writeln!(f, "{finding}")?;
+        }
+        let workloads = count_of(self.workloads, "workload");
+        let problems = count_of(self.problems(), "problem");
         writeln!(f, "Checked {workloads}, and found {problems}.")
     }
+}
+
+fn count_of(count: usize, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }

@@ -1,132 +1,151 @@
-//! What an account may write and not watch. None of those writes can be saved.
+//! The resources that a workload's account may write but not watch. The sidecar needs a watch to
+//! save a write, unless it has `--max-stale`.
 
 use std::collections::BTreeSet;
 
-use http::Method;
+use http::HeaderValue;
+use k8s_openapi::api::authorization::v1::{ResourceRule, SelfSubjectRulesReview};
+use kube::{Client, Resource as _, api::PostParams};
 use serde_json::{Value, json};
-use tower::BoxError;
 
-use super::{findings::Notes, subjects::Subject};
+use super::{findings::SubjectFindings, sidecar_flags, stored_workload::StoredWorkload};
 use crate::{
-    api::{
-        account::ServiceAccount,
-        resource::{Resource, ResourcePattern},
-    },
-    client::Api,
-    inject::{manifest::account_of, pod::list},
+    api::{account::ServiceAccount, resource::Resource},
+    client::ApiError,
+    inject::manifest::account_of,
 };
 
-const WRITES: [&str; 4] = ["create", "update", "patch", "delete"];
+const WRITE_VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
 
-/// `sidecar` is the one that its pods have, or would have.
-pub async fn check(api: &Api, subject: &Subject, sidecar: Option<&Value>, notes: &mut Notes<'_>) {
-    let (namespace, name) = (&*subject.namespace, account_of(subject.template()));
-    let rules = match rules(api, &ServiceAccount { namespace, name }).await {
-        Ok(rules) => rules,
-        Err(error) => {
-            let remedy = "check again with the right to impersonate it, or see `kube-hush report --rbac` later";
-            return notes.note(
-                format!("its account's rights could not be checked: {error}"),
-                remedy,
-            );
-        }
+/// Reports each such resource. `sidecar` is the container that the pods have, or would have.
+pub async fn check(
+    client: &Client,
+    workload: &StoredWorkload,
+    sidecar: Option<&Value>,
+    findings: &mut SubjectFindings<'_>,
+) {
+    let account = ServiceAccount {
+        namespace: &workload.namespace,
+        name: account_of(workload.template()),
     };
-    for (group, plural) in unwatchable(list(&rules)) {
-        let resource = Resource { group, plural };
-        let rule =
-            format!("{{apiGroups: [{group:?}], resources: [{plural:?}], verbs: [list, watch]}}");
-        let remedy = format!("add the RBAC rule {rule}");
-        let what = format!("its account may write {resource}, but not list and watch them");
-        match resource {
-            Resource::LEASES => notes.note(format!("{what}, which --stretch-leases needs"), remedy),
-            _ if resource.is_always_forwarded() || is_excluded(sidecar, resource) => {}
-            _ if goes_by_age(sidecar) => notes.note(
-                format!("{what}, so only --max-stale saves those writes"),
-                remedy,
-            ),
-            _ => notes.problem(
-                format!("{what}, so those writes cannot be saved"),
-                format!("{remedy}, or set kube-hush/max-stale"),
-            ),
+    match rules_of(client, &account).await {
+        Ok(rules) => {
+            for (group, plural) in unwatchable(&rules) {
+                report_unwatchable(Resource { group, plural }, sidecar, findings);
+            }
         }
+        Err(error) => findings.note(
+            format!("its account's rights could not be checked: {error}"),
+            "check again with the right to impersonate it, or see `kube-hush report --rbac` later",
+        ),
     }
 }
 
-/// Whether it saves what it may not watch.
-pub fn goes_by_age(sidecar: Option<&Value>) -> bool {
-    match flag(sidecar, "--max-stale=") {
-        Some(age) => humantime::parse_duration(age).is_ok_and(|age| !age.is_zero()),
-        None => flag(sidecar, "--preset=").is_some(),
+fn report_unwatchable(
+    resource: Resource<'_>,
+    sidecar: Option<&Value>,
+    findings: &mut SubjectFindings<'_>,
+) {
+    let Resource { group, plural } = resource;
+    let what = format!("its account may write {resource}, but not list and watch them");
+    let remedy = format!(
+        "add the RBAC rule {{apiGroups: [{group:?}], resources: [{plural:?}], verbs: [list, watch]}}"
+    );
+    if resource == Resource::LEASES {
+        findings.note(format!("{what}, which --stretch-leases needs"), remedy);
+        return;
+    }
+    let is_excluded = sidecar.is_some_and(|sidecar| sidecar_flags::excludes(sidecar, resource));
+    if is_excluded || resource.is_always_forwarded() {
+        // A watch would save none of these writes.
+        return;
+    }
+    if sidecar.is_some_and(sidecar_flags::has_max_stale) {
+        findings.note(
+            format!("{what}, so only --max-stale saves those writes"),
+            remedy,
+        );
+    } else {
+        findings.problem(
+            format!("{what}, so those writes cannot be saved"),
+            format!("{remedy}, or set kube-hush/max-stale"),
+        );
     }
 }
 
-fn is_excluded(sidecar: Option<&Value>, resource: Resource<'_>) -> bool {
-    let mut patterns = flag(sidecar, "--exclude=").unwrap_or_default().split(',');
-    patterns.any(|it| {
-        it.parse()
-            .is_ok_and(|it: ResourcePattern| it.matches(resource))
-    })
+/// The account's rules in its own namespace. Only a caller's own rules can be listed, so the
+/// request impersonates the account.
+async fn rules_of(
+    client: &Client,
+    account: &ServiceAccount<'_>,
+) -> Result<Vec<ResourceRule>, ApiError> {
+    let reviews = kube::core::Request::new(SelfSubjectRulesReview::url_path(&(), None));
+    let body = json!({"spec": {"namespace": account.namespace}}).to_string();
+    let mut request = reviews.create(&PostParams::default(), body.into())?;
+    let user = HeaderValue::try_from(account.user());
+    let user = user.map_err(|error| kube::Error::HttpError(error.into()))?;
+    request.headers_mut().insert("impersonate-user", user);
+
+    let review: SelfSubjectRulesReview = client.request(request).await?;
+    Ok(review.status.unwrap_or_default().resource_rules)
 }
 
-fn flag<'a>(sidecar: Option<&'a Value>, prefix: &str) -> Option<&'a str> {
-    words(sidecar?, "args").find_map(|word| word.strip_prefix(prefix))
-}
-
-/// Those that hold in the account's own namespace.
-async fn rules(api: &Api, account: &ServiceAccount<'_>) -> Result<Value, BoxError> {
-    let target = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
-    let mut request = Api::request(
-        Method::POST,
-        target,
-        &json!({"spec": {"namespace": account.namespace}}),
-    )?;
-    request
-        .headers_mut()
-        .insert("impersonate-user", account.user().parse()?);
-    Ok(api.call(request).await?.object["status"]["resourceRules"].clone())
-}
-
-fn unwatchable(rules: &[Value]) -> BTreeSet<(&str, &str)> {
-    let allows = |rule: &Value, key: &str, wanted: &str| {
-        words(rule, key).any(|it| it == "*" || it == wanted)
-    };
+/// The group and plural of each resource that `rules` allow to write, but not to list and watch.
+fn unwatchable(rules: &[ResourceRule]) -> BTreeSet<(&str, &str)> {
     let mut found = BTreeSet::new();
-    for write in rules
-        .iter()
-        .filter(|rule| WRITES.iter().any(|verb| allows(rule, "verbs", verb)))
-    {
-        let names = list(&write["resourceNames"]);
-        let has_names = |rule: &Value| match list(&rule["resourceNames"]) {
-            [] => true,
-            own => !names.is_empty() && names.iter().all(|name| own.contains(name)),
-        };
-        // Of the subresources, only these two are ever saved.
-        let plurals = words(write, "resources")
-            .map(|it| it.trim_end_matches("/status").trim_end_matches("/scale"));
-        for plural in plurals.filter(|it| !it.contains('/')) {
-            for group in words(write, "apiGroups") {
-                let covers = |rule: &&Value| {
-                    allows(rule, "apiGroups", group)
-                        && allows(rule, "resources", plural)
-                        && has_names(rule)
-                };
-                let may = |verb: &&str| {
-                    rules
-                        .iter()
-                        .filter(covers)
-                        .any(|rule| allows(rule, "verbs", verb))
-                };
-                if !["list", "watch"].iter().all(may) {
-                    found.insert((group, plural));
-                }
+    for rule in rules {
+        if !WRITE_VERBS.iter().any(|verb| allows(&rule.verbs, verb)) {
+            continue;
+        }
+        let names = entries(&rule.resource_names);
+        for (group, plural) in resources_with_savings(rule) {
+            let is_granted = |verb| {
+                rules
+                    .iter()
+                    .any(|other| grants(other, verb, group, plural, names))
+            };
+            if !is_granted("list") || !is_granted("watch") {
+                found.insert((group, plural));
             }
         }
     }
     found
 }
 
-fn words<'a>(rule: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    list(&rule[key]).iter().filter_map(Value::as_str)
+/// The group and plural of each resource in `rule`. A subresource counts as its resource if the
+/// sidecar can save writes to it, and is left out otherwise.
+fn resources_with_savings(rule: &ResourceRule) -> Vec<(&str, &str)> {
+    let mut resources = Vec::new();
+    for resource in entries(&rule.resources) {
+        let plural = match resource.split_once('/') {
+            None => resource,
+            Some((plural, "status" | "scale")) => plural,
+            Some(_) => continue,
+        };
+        for group in entries(&rule.api_groups) {
+            resources.push((group.as_str(), plural));
+        }
+    }
+    resources
+}
+
+/// Whether `rule` allows `verb` on the objects `names`, or on all objects if `names` is empty.
+fn grants(rule: &ResourceRule, verb: &str, group: &str, plural: &str, names: &[String]) -> bool {
+    let allowed_names = entries(&rule.resource_names);
+    let covers_names = allowed_names.is_empty()
+        || (!names.is_empty() && names.iter().all(|name| allowed_names.contains(name)));
+    covers_names
+        && allows(&rule.verbs, verb)
+        && allows(entries(&rule.api_groups), group)
+        && allows(entries(&rule.resources), plural)
+}
+
+fn allows(entries: &[String], wanted: &str) -> bool {
+    entries.iter().any(|entry| entry == "*" || entry == wanted)
+}
+
+fn entries(list: &Option<Vec<String>>) -> &[String] {
+    list.as_deref().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -142,8 +161,9 @@ mod tests {
             {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["update"]},
             {"apiGroups": ["apps"], "resources": ["*"], "verbs": ["list", "watch"]},
         ]);
+        let rules: Vec<ResourceRule> = serde_json::from_value(rules).unwrap();
         assert_eq!(
-            unwatchable(list(&rules)),
+            unwatchable(&rules),
             [("", "secrets"), ("", "services")].into()
         );
     }

@@ -1,104 +1,134 @@
 //! Whether a workload's running pods have a sidecar that works, is used and is current.
 
 use futures_util::future::join_all;
+use http::StatusCode;
+use kube::Client;
 use serde_json::Value;
-use tower::BoxError;
 
-use super::{findings::Notes, rights::goes_by_age, subjects::Subject};
+use super::{findings::SubjectFindings, sidecar_flags, stored_workload::StoredWorkload};
 use crate::{
-    client::{Api, Refused},
     cluster::{
-        pods::{Pod, text},
-        reports::report_of,
+        pod_report::{PodReportError, report_of},
+        pods::{Pod, str_or_empty},
     },
     report::Report,
 };
 
 /// An operator asks the apiserver something within moments of its start.
 const SECONDS_TO_FIRST_REQUEST: f64 = 15.0;
-/// The pods of one workload are much alike.
-const MOST_ASKED: usize = 16;
+/// How many of a workload's sidecars are asked for a report. Its pods are much alike.
+const MAX_PODS_ASKED: usize = 16;
 
-/// `expected` is the sidecar that a new pod would get.
-pub async fn check(api: &Api, subject: &Subject, expected: Option<&Value>, notes: &mut Notes<'_>) {
-    let (namespace, workload) = (&subject.namespace, &subject.workload);
-    let replace = match &*workload.kind {
-        "deployment" | "statefulset" | "daemonset" => {
-            format!("kubectl rollout restart {workload} -n {namespace}")
-        }
-        _ => "replace the pod".into(),
-    };
+/// Checks the workload's pods. `expected` is the sidecar container that a new pod would get.
+pub async fn check(
+    client: &Client,
+    workload: &StoredWorkload,
+    expected: Option<&Value>,
+    findings: &mut SubjectFindings<'_>,
+) {
     let mut running = Vec::new();
-    for pod in subject.pods.iter().filter(|pod| !pod.is_ending()) {
-        let name = pod.name();
-        match (
-            pod.sidecar().map(|it| text(&it["image"])),
-            expected.map(|it| text(&it["image"])),
-        ) {
-            (None, None) => continue,
-            (None, Some(_)) => {
-                notes.problem(
-                    format!("pod {name} has no sidecar, and a new one would"),
-                    &replace,
-                );
-                continue;
-            }
-            (Some(own), Some(wanted)) if own != wanted => {
-                notes.problem(format!("pod {name} has an outdated sidecar: {own}, and a new one would get {wanted}"), &replace);
-            }
-            _ => {}
+    for pod in workload.pods.iter().filter(|pod| !pod.is_terminating()) {
+        if let Some(expected) = expected {
+            compare_with_new_pod(workload, pod, expected, findings);
         }
-        match pod.failure() {
-            Some(failure) => notes.problem(
+        if pod.sidecar().is_none() {
+            continue;
+        }
+        let name = pod.name();
+        if let Some(failure) = pod.sidecar_failure() {
+            let StoredWorkload { id, namespace, .. } = workload;
+            findings.problem(
                 format!("pod {name} is held back: {failure}"),
-                format!("mend that, or take the sidecar out with `kube-hush try --undo {workload} -n {namespace}`"),
-            ),
-            None if pod.has_started() => running.push(pod),
-            None => notes.note(format!("pod {name} is not running"), "check again when it is"),
+                format!("mend that, or take the sidecar out with `kube-hush try --undo {id} -n {namespace}`"),
+            );
+        } else if pod.has_started() {
+            running.push(pod);
+        } else {
+            findings.note(
+                format!("pod {name} is not running"),
+                "check again when it is",
+            );
         }
     }
-    running.truncate(MOST_ASKED);
-    let reports = join_all(running.iter().map(|pod| report_of(api, pod))).await;
-    for (pod, report) in running.into_iter().zip(reports) {
-        judge(pod, report, notes);
+
+    running.truncate(MAX_PODS_ASKED);
+    let replies = join_all(running.iter().map(|pod| report_of(client, pod))).await;
+    for (pod, reply) in running.into_iter().zip(replies) {
+        let name = pod.name();
+        match reply {
+            Ok(report) => check_report(pod, &report, findings),
+            Err(PodReportError::Api(error)) if error.code() == Some(StatusCode::FORBIDDEN) => {
+                findings.note(
+                    format!("pod {name} could not be asked: {error}"),
+                    "check again with that right",
+                );
+            }
+            Err(error) => findings.refusal(&format!("pod {name} gives no report: "), error),
+        }
     }
 }
 
-fn judge(pod: &Pod, report: Result<Report, BoxError>, notes: &mut Notes<'_>) {
+/// Reports a pod that lacks the sidecar `expected`, or runs another image.
+fn compare_with_new_pod(
+    workload: &StoredWorkload,
+    pod: &Pod,
+    expected: &Value,
+    findings: &mut SubjectFindings<'_>,
+) {
     let name = pod.name();
-    let report = match report {
-        Ok(report) => report,
-        Err(error) if Refused::code_of(&error) == Some(http::StatusCode::FORBIDDEN) => {
-            return notes.note(
-                format!("pod {name} could not be asked: {error}"),
-                "check again with that right",
-            );
-        }
-        Err(error) => {
-            return notes.refusal(&format!("pod {name} gives no report: "), &error.to_string());
-        }
+    let remedy = if workload.id.rolls_out() {
+        format!(
+            "kubectl rollout restart {} -n {}",
+            workload.id, workload.namespace
+        )
+    } else {
+        "replace the pod".to_owned()
     };
-    if report.is_older_than_this_program() {
-        let remedy = "give its injector the new image, and replace the pods";
-        notes.problem(
+    let Some(sidecar) = pod.sidecar() else {
+        findings.problem(
+            format!("pod {name} has no sidecar, and a new one would"),
+            remedy,
+        );
+        return;
+    };
+    let image = str_or_empty(&sidecar["image"]);
+    let new_image = str_or_empty(&expected["image"]);
+    if image != new_image {
+        findings.problem(
             format!(
-                "pod {name} has an outdated sidecar, from an earlier release than this command"
+                "pod {name} has an outdated sidecar: {image}, and a new one would get {new_image}"
             ),
             remedy,
         );
     }
-    match report.seconds_unused() {
-        Some(SECONDS_TO_FIRST_REQUEST..) => notes.problem(
-            format!("pod {name} bypasses its sidecar, which has had no request"),
-            "have the operator use KUBECONFIG or the in-cluster settings, and not an address or a kubeconfig of its own",
-        ),
-        Some(_) => notes.note(format!("the sidecar of pod {name} has had no request yet"), "check again in a moment"),
-        None => {}
+}
+
+fn check_report(pod: &Pod, report: &Report, findings: &mut SubjectFindings<'_>) {
+    let name = pod.name();
+    if report.is_older_than_this_program() {
+        findings.problem(
+            format!(
+                "pod {name} has an outdated sidecar, from an earlier release than this command"
+            ),
+            "give its injector the new image, and replace the pods",
+        );
     }
-    if report.lacks_rights() && !goes_by_age(pod.sidecar()) {
-        let what = format!("the sidecar of pod {name} has been refused a watch");
-        notes.problem(
-            what,
+    if let Some(seconds) = report.seconds_unused() {
+        if seconds >= SECONDS_TO_FIRST_REQUEST {
+            findings.problem(
+                format!("pod {name} bypasses its sidecar, which has had no request"),
+                "have the operator use KUBECONFIG or the in-cluster settings, and not an address or a kubeconfig of its own",
+            );
+        } else {
+            findings.note(
+                format!("the sidecar of pod {name} has had no request yet"),
+                "check again in a moment",
+            );
+        }
+    }
+    if report.lacks_rights() && !pod.sidecar().is_some_and(sidecar_flags::has_max_stale) {
+        findings.problem(
+            format!("the sidecar of pod {name} has been refused a watch"),
             format!("kube-hush report pod/{name} -n {} --rbac", pod.namespace()),
         );
     }

@@ -1,111 +1,143 @@
 //! Whether the webhook is installed, and answers.
 
+use k8s_openapi::api::{
+    admissionregistration::v1::MutatingWebhookConfiguration, discovery::v1::EndpointSlice,
+};
+use kube::Client;
 use serde_json::{Value, json};
 
-use super::{admission::dry_run, findings::Notes};
+use super::{admission::dry_run, findings::SubjectFindings, stored_workload::DRY_RUN_POD_NAME};
 use crate::{
-    client::{Answer, Api},
-    cluster::pods::{sidecar_of, text},
+    client::{ApiError, DryRun, JsonApi},
+    cluster::pods::{sidecar_of, str_or_empty},
     inject::{
         pod::{LABEL, list},
         webhook::NOT_INJECTED,
     },
 };
 
-const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+/// The names of kube-hush's webhooks end in this, whatever their configuration is called.
 const NAME_SUFFIX: &str = ".kube-hush.internal";
 
-pub fn has_answered(answer: &Answer) -> bool {
-    sidecar_of(&answer.object).is_some()
-        || answer
-            .warnings
-            .iter()
-            .any(|it| it.starts_with(NOT_INJECTED))
+/// What the dry runs of the checked workloads have shown about the webhook.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WebhookUse {
+    /// A pod that asks for the sidecar was admitted without the webhook's answer.
+    MissedAPod,
+    NoPodMissed,
 }
 
-/// `is_missed` says that it has passed over a pod which asked for the sidecar.
-pub async fn check(api: &Api, namespace: &str, is_missed: bool, notes: &mut Notes<'_>) {
-    let configurations = api.list(CONFIGURATIONS).await;
-    let mut webhooks = configurations
-        .iter()
-        .flatten()
-        .flat_map(|it| list(&it["webhooks"]));
-    let Some(webhook) = webhooks.find(|it| text(&it["name"]).ends_with(NAME_SUFFIX)) else {
-        match &configurations {
-            _ if !is_missed => {}
-            Ok(_) => notes.problem(
+/// Whether the webhook saw the dry run: it either added the sidecar, or said why it did not.
+pub fn has_answered(admitted: &DryRun) -> bool {
+    let mut warnings = admitted.warnings.iter();
+    sidecar_of(&admitted.object).is_some()
+        || warnings.any(|warning| warning.starts_with(NOT_INJECTED))
+}
+
+/// Tries the webhook with a dry run in `namespace`, and looks for the cause if it does not answer.
+pub async fn check(
+    client: &Client,
+    namespace: &str,
+    webhook_use: WebhookUse,
+    findings: &mut SubjectFindings<'_>,
+) {
+    let has_missed_a_pod = webhook_use == WebhookUse::MissedAPod;
+    let client_config = match find_client_config(client).await {
+        Ok(Some(client_config)) => client_config,
+        // The webhook is optional, so its absence matters only to a pod that asks for it.
+        Ok(None) | Err(_) if !has_missed_a_pod => return,
+        Ok(None) => {
+            findings.problem(
                 "it is not installed",
                 "install it with its Helm chart or `kubectl apply -k manifests`",
-            ),
-            Err(error) => notes.problem(
+            );
+            return;
+        }
+        Err(error) => {
+            findings.problem(
                 format!("it does not answer, and cannot be looked at: {error}"),
                 "have its owner check it",
-            ),
+            );
+            return;
         }
-        return;
     };
-    let probe = dry_run(api, namespace, &harmless_pod()).await;
+
+    let probe = dry_run(client, namespace, &probe_pod()).await;
     if probe.as_ref().is_ok_and(has_answered) {
-        if is_missed {
-            let remedy =
-                "apply its present manifests, and look at its namespaceSelector and objectSelector";
-            notes.problem(
+        if has_missed_a_pod {
+            findings.problem(
                 "it answers, but is not asked about every pod that wants the sidecar",
-                remedy,
+                "apply its present manifests, and look at its namespaceSelector and objectSelector",
             );
         }
         return;
     }
-    let (config, service) = (
-        &webhook["clientConfig"],
-        &webhook["clientConfig"]["service"],
-    );
+
+    let service = &client_config["service"];
     let logs = format!(
         "kubectl logs -n {} -l app.kubernetes.io/name=kube-hush-webhook",
         service["namespace"].as_str().unwrap_or("kube-hush")
     );
-    match () {
-        () if has_no_replica(api, service).await => notes.problem(
+    if has_no_ready_endpoint(client, service).await {
+        findings.problem(
             "it is unhealthy: no replica is ready",
             format!("look at its pods, and at `{logs}`"),
-        ),
-        () if text(&config["caBundle"]).is_empty() => notes.problem(
+        );
+    } else if str_or_empty(&client_config["caBundle"]).is_empty() {
+        findings.problem(
             "it is unhealthy: its caBundle is empty",
             format!("see `{logs}`, or cert-manager's Certificate"),
-        ),
-        () if probe.is_ok() || is_missed => notes.problem(
+        );
+    } else if probe.is_ok() || has_missed_a_pod {
+        findings.problem(
             "it is unhealthy: a labelled pod is admitted without an answer from it",
             format!("let the apiserver reach its port, and see `{logs}`"),
-        ),
-        () => notes.note(
+        );
+    } else {
+        findings.note(
             "it could not be tried",
             format!("check again with the right to create pods in {namespace}"),
-        ),
+        );
     }
 }
 
-/// False in any doubt.
-async fn has_no_replica(api: &Api, service: &Value) -> bool {
+/// The `clientConfig` of the first of kube-hush's webhooks, or `None` if none is registered.
+async fn find_client_config(client: &Client) -> Result<Option<Value>, ApiError> {
+    let configurations = JsonApi::of::<MutatingWebhookConfiguration>(client, None);
+    for configuration in configurations.list().await? {
+        for webhook in list(&configuration["webhooks"]) {
+            if str_or_empty(&webhook["name"]).ends_with(NAME_SUFFIX) {
+                return Ok(Some(webhook["clientConfig"].clone()));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the Service that `service` refers to is known to have no ready endpoint.
+async fn has_no_ready_endpoint(client: &Client, service: &Value) -> bool {
     let (Some(namespace), Some(name)) = (service["namespace"].as_str(), service["name"].as_str())
+    else {
+        // The webhook is registered by a URL.
+        return false;
+    };
+    let Ok(slices) = JsonApi::of::<EndpointSlice>(client, Some(namespace))
+        .list()
+        .await
     else {
         return false;
     };
-    let slices = api
-        .list(&format!(
-            "/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
-        ))
-        .await;
-    let is_serving = |slice: &Value| {
-        slice["metadata"]["labels"]["kubernetes.io/service-name"] == name
-            && list(&slice["endpoints"])
-                .iter()
-                .any(|it| it["conditions"]["ready"] != false)
-    };
-    slices.is_ok_and(|slices| !slices.iter().any(is_serving))
+    // Kubernetes takes an endpoint without the condition to be ready.
+    let has_ready_endpoint = slices
+        .iter()
+        .filter(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == name)
+        .flat_map(|slice| list(&slice["endpoints"]))
+        .any(|endpoint| endpoint["conditions"]["ready"] != false);
+    !has_ready_endpoint
 }
 
-/// It passes the strictest Pod Security Standard.
-fn harmless_pod() -> Value {
+/// A pod that asks for the sidecar, and passes the strictest Pod Security Standard.
+fn probe_pod() -> Value {
     let context = json!({
         "runAsNonRoot": true,
         "allowPrivilegeEscalation": false,
@@ -113,7 +145,7 @@ fn harmless_pod() -> Value {
         "seccompProfile": {"type": "RuntimeDefault"},
     });
     json!({
-        "metadata": {"name": "kube-hush-check", "labels": {LABEL: "enabled"}},
+        "metadata": {"name": DRY_RUN_POD_NAME, "labels": {LABEL: "enabled"}},
         "spec": {"containers": [{"name": "none", "image": "none", "securityContext": context}]},
     })
 }

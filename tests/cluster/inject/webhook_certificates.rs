@@ -191,6 +191,20 @@ async fn a_lost_bundle_is_restored_a_damaged_ca_is_kept_and_an_emptied_secret_ge
 }
 
 #[tokio::test]
+async fn a_secret_whose_ca_is_not_text_is_not_overwritten() {
+    let (test, port) = (Fixture::new().await, Port::reserve());
+    register(&test, &port).await;
+    let secret = test.path("v1", "secrets", "kube-hush-webhook-ca");
+    // As a certificate and a key in DER begin.
+    let binary = json!({"ca.crt": "MIIB", "ca.key": "MIGH"});
+    let store = Call::merge_patch(&secret, &json!({"data": binary}));
+    test.admin.send(&store).await.ok();
+    let webhook = spawn_webhook(&test, &port, &[]);
+    webhook.wait_for_output("no readable PEM certificate").await;
+    assert_eq!(test.admin.get(&secret).await["data"], binary);
+}
+
+#[tokio::test]
 async fn with_cert_manager_it_reloads_its_files_and_survives_a_bad_pair() {
     let (test, port) = (Fixture::new().await, Port::reserve());
     let objects = kustomize(&in_repository("certs")).await;

@@ -1,5 +1,7 @@
 //! `kube-hush check`, as far as it needs no running pod.
 
+mod port_forward;
+
 use serde_json::{Value, json};
 use testbed::{fixture::object, *};
 

@@ -1,0 +1,42 @@
+//! Why a workload's pod template could not be changed.
+
+use crate::{
+    client::ApiError,
+    cluster::{
+        selection::ListError,
+        workload::{GetWorkloadError, Workload},
+    },
+    inject::pod::Refusal,
+};
+
+/// The failure of adding the sidecar to a running workload, or of taking it out.
+#[derive(Debug, thiserror::Error)]
+pub enum TryError {
+    #[error(
+        "only a Deployment, a StatefulSet or a DaemonSet replaces its pods; use `kube-hush inject` on the manifest"
+    )]
+    KindHasNoRollout,
+    /// The new pods would not work, and the findings say why.
+    #[error("{0} is left as it was")]
+    Problems(Workload),
+    #[error(transparent)]
+    Get(#[from] GetWorkloadError),
+    #[error(transparent)]
+    ListPods(#[from] ListError),
+    /// The sidecar cannot be taken out of the template.
+    #[error(transparent)]
+    Uninject(#[from] Refusal),
+    /// The pod template is no longer the one that was read.
+    #[error("someone else has just changed {0}; try again")]
+    TemplateChanged(Workload),
+    /// Every attempt to write met a conflict.
+    #[error("{0} keeps changing; try again")]
+    Conflicts(Workload),
+    #[error("cannot change {workload}: {source}")]
+    Write {
+        workload: Workload,
+        source: ApiError,
+    },
+    #[error("pod {pod} is stuck until you delete it: {source}")]
+    StuckPod { pod: String, source: ApiError },
+}
