@@ -1,72 +1,80 @@
-//! Making the proxy's parts from its flags.
+//! Makes the proxy's parts from its flags, and starts their background tasks.
 
 use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tower::BoxError;
 
 use super::flags::{Mode, ProxyFlags};
 use crate::{
+    api::resource::ResourcePattern,
     engine::Engine,
     pki::HandedOut,
-    report,
-    report::{Estimator, Remedies},
+    report::{self, Estimator, Remedies},
     sidecar::{
-        driver,
-        driver::Driver,
+        driver::{self, Driver},
         proxy::{Outage, Proxy, Streams},
         telemetry::Telemetry,
     },
     upstream::{Cluster, USER_AGENT, Upstream},
 };
 
+/// Builds the request handler, with its engine, driver and telemetry.
+///
+/// `token` is the local token. `handed_out` has the service-account tokens that were published, if
+/// the proxy mirrors them.
 pub fn assemble(
     flags: &ProxyFlags,
     cluster: &Cluster,
     token: String,
     handed_out: Option<Arc<HandedOut>>,
     upstream: Arc<Upstream>,
-) -> Result<Arc<Proxy>, BoxError> {
+) -> prometheus::Result<Arc<Proxy>> {
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
-    let remedies = Remedies::new(settings, &policy);
-    let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
-    let settings = report::Settings {
+    let report_settings = report::Settings {
         audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
-        remedies,
+        remedies: Remedies::new(settings, &policy),
         max_memory: flags.max_memory,
         user_agent: USER_AGENT,
     };
-    let telemetry = Arc::new(Telemetry::new(engine.clone(), settings)?);
-    tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
+    let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
+    let telemetry = Arc::new(Telemetry::new(engine.clone(), report_settings)?);
     let client = driver::Client {
         upstream: upstream.clone(),
         telemetry: telemetry.clone(),
     };
-    let excluded = flags
-        .exclude
-        .iter()
-        .map(|pattern| ("--exclude", pattern.clone()));
-    let coalesced = flags
-        .coalesce
-        .iter()
-        .map(|(pattern, _)| ("--coalesce", pattern.clone()));
+
+    tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
     tokio::spawn(driver::warn_of_unserved(
         client.clone(),
-        excluded.chain(coalesced).collect(),
+        resources_in_flags(flags),
     ));
-    let (engine, shutdown) = (Driver::start(engine, client), CancellationToken::new());
+    let driver = Driver::start(engine, client);
+
+    let shutdown = CancellationToken::new();
     Ok(Arc::new(Proxy {
         token,
         handed_out,
         verify_interval: flags.verify_interval,
         coalesce: flags.coalesce.clone(),
-        streams: Streams::new(engine.clone(), shutdown.clone()),
-        outage: Outage::new(upstream.clone(), engine.clone()),
-        engine,
+        streams: Streams::new(driver.clone(), shutdown.clone()),
+        outage: Outage::new(upstream.clone(), driver.clone()),
+        engine: driver,
         upstream,
         telemetry,
         shutdown,
     }))
+}
+
+/// Each resource that the user named, after the flag that names it.
+fn resources_in_flags(flags: &ProxyFlags) -> Vec<(&'static str, ResourcePattern)> {
+    let mut resources = Vec::new();
+    for pattern in &flags.exclude {
+        resources.push(("--exclude", pattern.clone()));
+    }
+    for (pattern, _window) in &flags.coalesce {
+        resources.push(("--coalesce", pattern.clone()));
+    }
+    resources
 }

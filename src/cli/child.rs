@@ -1,111 +1,97 @@
-//! The command that `run` runs. It is known by its id alone, so that it outlasts a crash of ours.
+//! The command that `run` runs. It is the supervisor's child, so that it outlives a crash of the
+//! proxy.
 
-use std::{io, process::Command, thread};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    io,
+    path::Path,
+    process::{Child, Command},
+};
 
 use nix::{
-    sys::{
-        signal::{Signal, kill},
-        wait::{WaitPidFlag, WaitStatus, waitpid},
-    },
+    sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use signal_hook::{
-    consts::{SIGCHLD, SIGINT, SIGQUIT},
-    iterator::{SignalsInfo, exfiltrator::WithOrigin},
-};
-use tokio::sync::oneshot;
 
-use crate::sidecar::supervisor::{ChildState, HANDLED, Recovery};
+use crate::sidecar::supervisor::{ReceivedSignal, Signals, shell_exit_code};
 
-const FAILURE: u8 = 1;
+/// The signals that are meant for the command, and not for the proxy.
+pub const COMMAND_SIGNALS: [Signal; 6] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+];
 
-pub struct Child {
-    recovery: Recovery,
-    ended: oneshot::Receiver<u8>,
-}
+/// The user's command, once it has started.
+pub struct ChildCommand(Child);
 
-impl Child {
-    pub fn spawn(command: &mut Command, recovery: &Recovery) -> io::Result<Self> {
-        let signals = catch_signals(recovery)?;
-        let pid = command.spawn()?.id().cast_signed();
-        recovery.handover().child = Some(ChildState::Running { pid });
-        Self::attend(signals, recovery)
-    }
-
-    /// The child of an earlier life, if there is one.
-    pub fn adopt(recovery: &Recovery) -> io::Result<Option<Self>> {
-        if recovery.handover().child.is_none() {
-            return recovery.release_signals().map(|()| None);
+impl ChildCommand {
+    /// Starts `program` with `KUBECONFIG` set to `kubeconfig`.
+    pub fn spawn(program: &OsStr, arguments: &[OsString], kubeconfig: &Path) -> io::Result<Self> {
+        let mut command = Command::new(program);
+        command.args(arguments).env("KUBECONFIG", kubeconfig);
+        if let Some(hosts) = no_proxy_with_loopback() {
+            command.env("NO_PROXY", &hosts).env("no_proxy", &hosts);
         }
-        Self::attend(catch_signals(recovery)?, recovery).map(Some)
+        command.spawn().map(Self)
     }
 
-    /// The exit code, as a shell would report it.
-    pub async fn wait(self) -> u8 {
-        self.ended.await.unwrap_or(FAILURE)
+    /// The exit code as a shell would report it, or `None` while the command runs.
+    pub fn exit_code(&mut self) -> Option<u8> {
+        match self.0.try_wait() {
+            Ok(status) => status.map(shell_exit_code),
+            // The system knows no such child, so there is nothing left to wait for.
+            Err(_) => Some(1),
+        }
     }
 
-    pub async fn terminate(self) {
-        pass_on(Signal::SIGTERM, &self.recovery);
-        self.wait().await;
+    /// Sends the command a signal that this process received, unless the command has it already.
+    pub fn pass_on(&mut self, received: ReceivedSignal) {
+        // The terminal sends its signals to the command too, and many take a second for "abort".
+        if !received.is_from_keyboard {
+            self.send(received.signal);
+        }
     }
 
-    /// On a thread of its own, so that signals reach the child even while the proxy hangs.
-    fn attend(mut signals: SignalsInfo<WithOrigin>, recovery: &Recovery) -> io::Result<Self> {
-        let (sender, ended) = oneshot::channel();
-        let shared = recovery.clone();
-        thread::Builder::new().spawn(move || {
-            let code = loop {
-                if let Some(code) = reap(&shared) {
-                    break code;
-                }
-                for origin in signals.wait() {
-                    // The terminal sends these to the command too, and many take a second one for "abort".
-                    let is_from_terminal =
-                        origin.process.is_none() && matches!(origin.signal, SIGINT | SIGQUIT);
-                    if !is_from_terminal
-                        && origin.signal != SIGCHLD
-                        && let Ok(signal) = Signal::try_from(origin.signal)
-                    {
-                        pass_on(signal, &shared);
-                    }
-                }
-            };
-            let _ = sender.send(code);
-        })?;
-        Ok(Self {
-            recovery: recovery.clone(),
-            ended,
-        })
+    /// Sends SIGTERM, and passes on further signals until the command has exited.
+    pub fn terminate(mut self, signals: &mut Signals) {
+        self.send(Signal::SIGTERM);
+        while self.exit_code().is_none() {
+            for received in signals.wait() {
+                self.pass_on(received);
+            }
+        }
+    }
+
+    fn send(&mut self, signal: Signal) {
+        // Once the command has been waited for, its id may belong to another process.
+        if self.exit_code().is_none() {
+            let _ = kill(Pid::from_raw(self.0.id().cast_signed()), signal);
+        }
     }
 }
 
-fn catch_signals(recovery: &Recovery) -> io::Result<SignalsInfo<WithOrigin>> {
-    let signals = SignalsInfo::new(HANDLED.map(|it| it as i32).into_iter().chain([SIGCHLD]))?;
-    recovery.release_signals()?;
-    Ok(signals)
-}
-
-fn pass_on(signal: Signal, recovery: &Recovery) {
-    if let Some(ChildState::Running { pid }) = recovery.handover().child {
-        let _ = kill(Pid::from_raw(pid), signal);
+/// The value that `NO_PROXY` needs, or `None` if it needs no change. Some clients would send even
+/// loopback traffic to `HTTPS_PROXY`.
+fn no_proxy_with_loopback() -> Option<String> {
+    const LOOPBACK: &str = "127.0.0.1,::1";
+    let has_forward_proxy = first_variable(["HTTPS_PROXY", "https_proxy"]).is_some();
+    if !has_forward_proxy {
+        return None;
+    }
+    match first_variable(["NO_PROXY", "no_proxy"]).as_deref() {
+        Some("*") => None,
+        Some(hosts) => Some(format!("{hosts},{LOOPBACK}")),
+        None => Some(LOOPBACK.to_owned()),
     }
 }
 
-/// Under the handover's lock, so that no crash loses the code, and no signal goes to a reused id.
-fn reap(recovery: &Recovery) -> Option<u8> {
-    let mut handover = recovery.handover();
-    let pid = match handover.child? {
-        ChildState::Running { pid } => Pid::from_raw(pid),
-        ChildState::Ended { code } => return Some(code),
-    };
-    let code = match waitpid(pid, Some(WaitPidFlag::WNOHANG)) {
-        Ok(WaitStatus::Exited(_, code)) => code,
-        Ok(WaitStatus::Signaled(_, signal, _)) => 128 + signal as i32,
-        Ok(_) => return None,
-        Err(_) => FAILURE.into(),
-    };
-    let code = u8::try_from(code).unwrap_or(FAILURE);
-    handover.child = Some(ChildState::Ended { code });
-    Some(code)
+/// The value of the first of these variables that is set and not empty.
+fn first_variable(names: [&str; 2]) -> Option<String> {
+    let mut values = names.into_iter().filter_map(|name| env::var(name).ok());
+    values.find(|value| !value.is_empty())
 }

@@ -11,6 +11,7 @@ use crate::{
     report::AuditProfile,
 };
 
+/// The values of `--mode`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Mode {
     /// Answer proven no-ops locally
@@ -19,12 +20,14 @@ pub enum Mode {
     Observe,
 }
 
+/// The values of `--preset`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Preset {
     /// --cache-reads --cache-lists --stretch-leases=2m, and --max-stale=5m for all but GETs and lists of objects
     Quiet,
 }
 
+/// The flags that configure a proxy.
 #[derive(Args)]
 pub struct ProxyFlags {
     /// The upstream cluster [default: in-cluster, else the usual kubeconfig]
@@ -92,7 +95,7 @@ pub struct ProxyFlags {
     )]
     cache_lists: Option<bool>,
 
-    /// For this long, also answer what no watch can vouch for, such as discovery (0 for never)
+    /// For this long, also answer what cannot be watched, such as discovery (0 for never)
     #[arg(long, env = "KUBE_HUSH_MAX_STALE", value_name = "DURATION", value_parser = values::duration_or_zero)]
     max_stale: Option<Duration>,
 
@@ -113,7 +116,7 @@ pub struct ProxyFlags {
     #[arg(long, env = "KUBE_HUSH_COALESCE", value_name = "RESOURCE[.GROUP]=WINDOW", value_delimiter = ',', value_parser = values::coalesce_rule)]
     pub coalesce: Vec<(ResourcePattern, Duration)>,
 
-    /// Bound on the ledger of proofs
+    /// Bound on the store of proofs
     #[arg(long, env = "KUBE_HUSH_MAX_MEMORY", value_name = "SIZE", default_value = "32MiB", value_parser = values::memory)]
     pub max_memory: usize,
 
@@ -186,17 +189,20 @@ pub struct ProxyFlags {
 }
 
 impl ProxyFlags {
-    /// Its command line alone: deaf to this process's variables.
+    /// A parser for these flags that ignores this process's variables, for checking the flags of
+    /// some other proxy.
     pub fn command() -> clap::Command {
         let command = clap::Command::new("proxy").no_binary_name(true);
         Self::augment_args(command).mut_args(|flag| flag.env(None))
     }
 
+    /// Parses `arguments`, which hold no program name, with [`Self::command`].
     pub fn parse<T: AsRef<str>>(arguments: &[T]) -> Result<Self, clap::Error> {
         let matches = Self::command().try_get_matches_from(arguments.iter().map(T::as_ref))?;
         Self::from_arg_matches(&matches)
     }
 
+    /// The engine's configuration, with the preset applied. `seed` is all of its randomness.
     pub fn for_engine(&self, seed: u64) -> (Settings, Policy) {
         let settings = Settings {
             max_age: self.max_age,
@@ -206,7 +212,8 @@ impl ProxyFlags {
             join_watches: self.join_watches,
             cache_lists: self.cache_lists(),
             max_stale: self.max_stale(),
-            stale_reads: self.max_stale.is_some_and(|it| !it.is_zero()),
+            // The preset alone never answers a GET or a list of objects by age.
+            stale_reads: self.max_stale.is_some_and(|given| !given.is_zero()),
             stretch_leases: self.stretch_leases(),
             max_watches: self.max_watches,
             watch_idle: self.watch_idle.unwrap_or(self.max_age),
@@ -230,17 +237,21 @@ impl ProxyFlags {
     }
 
     fn max_stale(&self) -> Option<Duration> {
-        self.or_if_quiet(self.max_stale, QUIET_MAX_STALE)
+        self.given_or_preset(self.max_stale, QUIET_MAX_STALE)
     }
 
     fn stretch_leases(&self) -> Option<Duration> {
-        self.or_if_quiet(self.stretch_leases, QUIET_STRETCH)
+        self.given_or_preset(self.stretch_leases, QUIET_STRETCH)
     }
 
-    fn or_if_quiet(&self, given: Option<Duration>, quiet: Duration) -> Option<Duration> {
-        given
-            .or(self.is_quiet().then_some(quiet))
-            .filter(|it| !it.is_zero())
+    /// The value of a duration flag that the preset also sets. `None` means off.
+    fn given_or_preset(&self, given: Option<Duration>, preset: Duration) -> Option<Duration> {
+        match given {
+            Some(Duration::ZERO) => None,
+            Some(duration) => Some(duration),
+            None if self.is_quiet() => Some(preset),
+            None => None,
+        }
     }
 
     fn is_quiet(&self) -> bool {

@@ -6,20 +6,23 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::listener::LongUrlWarning;
 
+/// The values of `--log-format`.
 #[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
+enum LogFormat {
     Text,
     Json,
 }
 
+/// The values of `--log-level`.
 #[derive(Clone, Copy, ValueEnum)]
-pub enum LogLevel {
+enum LogLevel {
     Error,
     Warn,
     Info,
     Debug,
 }
 
+/// The logging flags of the commands that serve.
 #[derive(Args)]
 pub struct LogFlags {
     /// The form of log lines, which go to standard error
@@ -42,6 +45,7 @@ pub struct LogFlags {
 }
 
 impl LogFlags {
+    /// Sends this process's log to standard error. Call this once.
     pub fn start(&self) {
         let level = match self.log_level {
             LogLevel::Error => Level::ERROR,

@@ -1,4 +1,9 @@
-//! Flags, and wiring the parts together.
+//! The command line: each command's flags, and the wiring of the parts that the command needs.
+//!
+//! No other folder imports this one. `proxy`, `run` and `webhook` each start a second process, the
+//! worker, which parses the same command line and does the serving: see `sidecar/supervisor`.
+//!
+//! Start reading at [`dispatch`]. For the proxy, go on to `proxy.rs` and `server.rs`.
 
 mod assemble;
 mod check;
@@ -18,13 +23,16 @@ mod trial;
 mod values;
 mod webhook;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use tower::BoxError;
 
-use crate::terminal;
+use crate::{
+    sidecar::supervisor::{self, Role},
+    terminal,
+};
 
 /// Keeps a Kubernetes operator's no-op writes away from the apiserver.
 #[derive(Parser)]
@@ -58,24 +66,57 @@ enum Command {
     Completions { shell: Shell },
 }
 
+/// Runs the command that the command line names, and prints its error, if any.
 pub fn main() -> ExitCode {
-    dispatch(parse().command).unwrap_or_else(|error| {
-        eprintln!("kube-hush: {error}");
-        ExitCode::FAILURE
-    })
+    let (role, command_line) = Role::from_command_line();
+    match dispatch(parse(command_line).command, role) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("kube-hush: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// kubectl runs a program named `kubectl-hush` as `kubectl hush`, and the help then says so.
-fn parse() -> Cli {
-    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
-    let command = match program.ends_with("kubectl-hush") {
-        true => Cli::command().bin_name("kubectl hush"),
-        false => Cli::command(),
+/// Exits on a usage error, and after printing the help or the version.
+fn parse(command_line: Vec<OsString>) -> Cli {
+    let mut parser = Cli::command();
+    // kubectl runs a program named `kubectl-hush` as `kubectl hush`, so the help must say that.
+    if let Some(program) = command_line.first()
+        && Path::new(program).ends_with("kubectl-hush")
+    {
+        parser = parser.bin_name("kubectl hush");
+    }
+    let matches = parser.get_matches_from(command_line);
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn dispatch(command: Command, role: Role) -> Result<ExitCode, BoxError> {
+    let code = match command {
+        Command::Proxy(flags) => match role {
+            Role::Parent => ExitCode::from(supervisor::supervise()?),
+            Role::Worker => block_on(proxy::serve(*flags))??,
+        },
+        Command::Run(flags) => match role {
+            Role::Parent => run::supervise(*flags)?,
+            Role::Worker => block_on(run::serve(*flags))??,
+        },
+        Command::Webhook(flags) => match role {
+            Role::Parent => ExitCode::from(supervisor::supervise()?),
+            Role::Worker => block_on(webhook::serve(*flags))??,
+        },
+        Command::Estimate(flags) => estimate::main(flags)?,
+        Command::Check(flags) => block_on(check::main(flags))??,
+        Command::Try(flags) => block_on(trial::main(flags))??,
+        Command::Report(flags) => block_on(report::main(flags))??,
+        Command::Inject(flags) => inject::inject(flags)?,
+        Command::Uninject(flags) => inject::uninject(flags)?,
+        Command::Completions { shell } => completions(shell)?,
     };
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    Ok(code)
 }
 
-fn completions(shell: Shell) -> Result<ExitCode, BoxError> {
+fn completions(shell: Shell) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(
         shell,
@@ -89,28 +130,16 @@ fn completions(shell: Shell) -> Result<ExitCode, BoxError> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn dispatch(command: Command) -> Result<ExitCode, BoxError> {
-    match command {
-        Command::Estimate(flags) => estimate::main(flags),
-        Command::Check(flags) => block_on(check::main(flags)),
-        Command::Try(flags) => block_on(trial::main(flags)),
-        Command::Completions { shell } => completions(shell),
-        Command::Proxy(flags) => block_on(proxy::main(*flags)),
-        Command::Run(flags) => block_on(run::main(*flags)),
-        Command::Report(flags) => block_on(report::main(flags)),
-        Command::Inject(flags) => inject::inject(flags),
-        Command::Uninject(flags) => inject::uninject(flags),
-        Command::Webhook(flags) => block_on(webhook::serve(*flags)),
-    }
-}
-
-/// Runs on one thread: a sidecar has a fraction of a core, and threads cost memory and wake-ups.
-fn block_on(task: impl Future<Output = Result<ExitCode, BoxError>>) -> Result<ExitCode, BoxError> {
+/// Runs `task` on a new runtime, and fails only if none can be made.
+///
+/// The runtime has one thread: a sidecar has a fraction of a core, and threads cost memory and
+/// wake-ups.
+fn block_on<T>(task: impl Future<Output = T>) -> io::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let result = runtime.block_on(task);
+    let output = runtime.block_on(task);
     // A credential plugin or a name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
-    result
+    Ok(output)
 }

@@ -1,75 +1,109 @@
-//! Putting the proxy together: validate, bind, serve, drain.
+//! The running proxy that `proxy` and `run` share: check the configuration, bind, serve, drain.
 
-use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
-use tokio::task::JoinHandle;
+use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
-use tower::BoxError;
 
 use super::{assemble::assemble, flags::ProxyFlags};
 use crate::{
-    listener::{
-        Limits, {self},
-    },
+    listener::{self, Limits},
     pki::{
-        Access, Account, Authority, FileError, Publisher, RenewingCertificate, StateDir, {self},
+        self, Access, Account, Authority, CertificateError, FileError, HandedOut, Publisher,
+        RenewingCertificate, StateDir,
     },
     sidecar::{
-        driver::Driver,
         proxy::Proxy,
-        supervisor::{Pinned, Recovery},
+        supervisor::{PinnedCluster, Port, Worker, retry_while_held},
         telemetry::{Admin, Telemetry},
     },
-    upstream::{Cluster, SERVICE_ACCOUNT_DIR, Upstream},
+    upstream::{Cluster, ConfigError, SERVICE_ACCOUNT_DIR, Upstream},
 };
 
 /// Longer than clients keep an idle connection, so that it is they who close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_CONNECTIONS: usize = 4096;
 const MAX_ADMIN_CONNECTIONS: usize = 256;
+/// How often credentials are reread, and the published files are brought up to date.
 pub const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+/// The name, in the state directory, of the kubeconfig that leads to the proxy.
+pub const KUBECONFIG_FILE: &str = "kubeconfig";
 
 /// Where to serve and keep state. `proxy` and `run` differ in their defaults for these.
-pub struct Places {
+pub struct Locations {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub state_dir: PathBuf,
 }
 
+/// A configuration that the proxy refuses to start with.
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(
+        "the upstream kubeconfig points back at this proxy ({address}); give --kubeconfig the real cluster's"
+    )]
+    UpstreamIsThisProxy { address: String },
+    #[error(
+        "the context {context:?} led to {before} before the crash, and now leads to {now}; start again if that is meant"
+    )]
+    ClusterChanged {
+        context: String,
+        before: String,
+        now: String,
+    },
+    #[error("cannot use --ca-cert {} with --ca-key {}: {source}", cert.display(), key.display())]
+    UnusableCa {
+        cert: PathBuf,
+        key: PathBuf,
+        source: CertificateError,
+    },
+}
+
+/// A proxy that is serving.
 pub struct Server {
-    pub kubeconfig: PathBuf,
-    pub telemetry: Arc<Telemetry>,
-    engine: Arc<Driver>,
+    proxy: Arc<Proxy>,
+    /// The task of the main listener. It ends when the last request has, after a shutdown.
     serving: JoinHandle<()>,
-    shutdown: CancellationToken,
     drain_timeout: Duration,
+    /// Holds the directory's lock.
     _state: StateDir,
 }
 
 impl Server {
+    /// Returns once both ports listen and the files for clients are written.
     pub async fn start(
-        flags: ProxyFlags,
-        places: Places,
-        recovery: &Recovery,
-    ) -> Result<Self, BoxError> {
-        recovery.report()?;
-        let cluster = find_cluster(&flags, recovery)?;
-        let state = StateDir::open(&places.state_dir)?;
-        let (generated, token) = state.identity()?;
-        if cluster.is_proxy(places.listen, &token) {
-            let server = cluster.address();
-            return Err(format!("the upstream kubeconfig points back at this proxy ({server}); give --kubeconfig the real cluster's").into());
+        flags: &ProxyFlags,
+        locations: &Locations,
+        worker: &Worker,
+    ) -> anyhow::Result<Self> {
+        let cluster = find_cluster(flags, worker)?;
+        let state = retry_while_held(|| StateDir::open(&locations.state_dir)).await?;
+        let (generated_ca, token) = state.identity()?;
+        if cluster.is_proxy(locations.listen, &token) {
+            let address = cluster.address();
+            return Err(StartError::UpstreamIsThisProxy { address }.into());
         }
-        let authority = own_authority(&flags)?.unwrap_or(generated);
-        let ca_pem = authority.cert_pem().to_owned();
-        let certificate =
-            RenewingCertificate::new(authority, places.listen.ip(), flags.cert_lifetime)?;
+        let ca = ca_from_flags(flags)?.unwrap_or(generated_ca);
+        let ca_pem = ca.cert_pem().to_owned();
+        let certificate = RenewingCertificate::new(ca, locations.listen.ip(), flags.cert_lifetime)?;
         let tls = pki::server_config(Arc::new(certificate))?;
         let upstream = Arc::new(Upstream::new(&cluster, flags.link_timeout).await?);
 
-        let socket = recovery.bind(places.listen, |handover| &mut handover.listen)?;
-        let admin_socket = recovery.bind(places.admin, |handover| &mut handover.admin)?;
-        let (listen, admin) = (socket.local_addr()?, admin_socket.local_addr()?);
+        let socket = worker.bind(Port::Main, locations.listen).await?;
+        let admin_socket = worker.bind(Port::Admin, locations.admin).await?;
+        let listen = socket.local_addr()?;
+        let admin = admin_socket.local_addr()?;
+
         let kubeconfig = pki::Kubeconfig {
             server: listen,
             ca_pem,
@@ -77,68 +111,60 @@ impl Server {
             namespace: cluster.default_namespace().into(),
         };
         state.write(pki::CA_FILE, &kubeconfig.ca_pem, Access::Everyone)?;
-        let kubeconfig_path = state.write("kubeconfig", &kubeconfig.standalone(), Access::Owner)?;
-        let is_mirrored = cluster.is_in_cluster && flags.publish_dir.is_some();
-        let handed_out = is_mirrored.then(|| Arc::new(state.handed_out()));
-        let account = handed_out.clone().map(|tokens| Account {
-            dir: SERVICE_ACCOUNT_DIR.into(),
-            tokens,
-        });
-        let publish = |dir: &PathBuf| Publisher::start(dir, kubeconfig, account);
-        let publisher = flags.publish_dir.as_ref().map(publish).transpose()?;
-
-        let proxy = assemble(&flags, &cluster, token, handed_out, upstream)?;
-        let (telemetry, shutdown) = (proxy.telemetry.clone(), proxy.shutdown.clone());
-        let engine = proxy.engine.clone();
-        tokio::spawn(keep_fresh(proxy.clone(), publisher));
-        let limits = Limits {
-            header_timeout: flags.header_timeout,
-            idle_timeout: IDLE_TIMEOUT,
-            connections: MAX_CONNECTIONS,
+        let kubeconfig_path =
+            state.write(KUBECONFIG_FILE, &kubeconfig.standalone(), Access::Owner)?;
+        let mirrors_service_account = cluster.is_in_cluster && flags.publish_dir.is_some();
+        let handed_out = mirrors_service_account.then(|| Arc::new(state.handed_out()));
+        let publisher = match &flags.publish_dir {
+            Some(dir) => Some(publish(dir, kubeconfig, handed_out.clone())?),
+            None => None,
         };
-        let routes = Arc::new(Admin {
-            telemetry: telemetry.clone(),
-            shutdown: shutdown.clone(),
-        });
-        tokio::spawn(listener::serve(
-            admin_socket,
-            None,
-            admin_limits(&flags),
-            CancellationToken::new(),
-            routes,
-        ));
+
+        let proxy = assemble(flags, &cluster, token, handed_out, upstream)?;
+        tokio::spawn(refresh_forever(proxy.clone(), publisher));
+        spawn_admin_listener(admin_socket, flags, &proxy);
         let serving = tokio::spawn(listener::serve(
             socket,
             Some(tls),
-            limits,
-            shutdown.clone(),
-            proxy,
+            main_limits(flags),
+            proxy.shutdown.clone(),
+            proxy.clone(),
         ));
         tracing::info!(%listen, %admin, upstream = %cluster.address(), kubeconfig = ?kubeconfig_path, "listening");
         Ok(Self {
-            kubeconfig: kubeconfig_path,
-            telemetry,
-            engine,
+            proxy,
             serving,
-            shutdown,
             drain_timeout: flags.drain_timeout,
             _state: state,
         })
     }
 
-    /// Lets the requests in flight finish, up to the deadline.
+    /// The proxy's metrics and report, which can still be read after the drain.
+    pub fn telemetry(&self) -> Arc<Telemetry> {
+        self.proxy.telemetry.clone()
+    }
+
+    /// Stops accepting, and lets the requests in flight finish, for up to `--drain-timeout`.
     pub async fn drain(self) {
-        self.shutdown.cancel();
-        if tokio::time::timeout(self.drain_timeout, self.engine.stop(self.serving))
-            .await
-            .is_err()
-        {
+        self.proxy.shutdown.cancel();
+        let stopped = self.proxy.engine.stop(self.serving);
+        let outcome = tokio::time::timeout(self.drain_timeout, stopped).await;
+        if outcome.is_err() {
             tracing::warn!("cutting off the requests that outlasted --drain-timeout");
         }
     }
 }
 
-/// Anyone in the cluster can reach this port, and must not be able to crowd out the probes.
+fn main_limits(flags: &ProxyFlags) -> Limits {
+    Limits {
+        header_timeout: flags.header_timeout,
+        idle_timeout: IDLE_TIMEOUT,
+        connections: MAX_CONNECTIONS,
+    }
+}
+
+/// The limits of the admin port. They are tight because anyone in the cluster can reach the port,
+/// and must not be able to crowd out the probes.
 pub fn admin_limits(flags: &ProxyFlags) -> Limits {
     Limits {
         header_timeout: flags.header_timeout,
@@ -147,47 +173,91 @@ pub fn admin_limits(flags: &ProxyFlags) -> Limits {
     }
 }
 
-/// A crash must not move a running operator to whichever cluster the kubeconfig names by then.
-fn find_cluster(flags: &ProxyFlags, recovery: &Recovery) -> Result<Cluster, BoxError> {
-    let pinned = recovery.handover().upstream.clone();
-    let context = pinned.as_ref().map(|pinned| pinned.context.as_str());
-    let cluster = Cluster::find(flags.kubeconfig.as_deref(), context)?;
-    let (context, address) = (cluster.context.clone(), cluster.address());
-    if let Some(Pinned {
-        address: before, ..
-    }) = pinned.filter(|pinned| pinned.address != address)
-    {
-        return Err(format!("the context {context:?} led to {before} before the crash, and now leads to {address}; start again if that is meant").into());
+fn spawn_admin_listener(socket: TcpListener, flags: &ProxyFlags, proxy: &Proxy) {
+    let routes = Arc::new(Admin {
+        telemetry: proxy.telemetry.clone(),
+        shutdown: proxy.shutdown.clone(),
+    });
+    // The probes are still answered during the drain.
+    let never_cancelled = CancellationToken::new();
+    let limits = admin_limits(flags);
+    tokio::spawn(listener::serve(
+        socket,
+        None,
+        limits,
+        never_cancelled,
+        routes,
+    ));
+}
+
+/// Finds the upstream cluster. After a crash it must be the same as before, so that a running
+/// operator is not moved to whichever cluster the kubeconfig names by then.
+fn find_cluster(flags: &ProxyFlags, worker: &Worker) -> Result<Cluster, StartError> {
+    let kubeconfig = flags.kubeconfig.as_deref();
+    let Some(pinned) = &worker.handover().cluster else {
+        let cluster = Cluster::find(kubeconfig, None)?;
+        worker.pin(PinnedCluster {
+            context: cluster.context.clone(),
+            address: cluster.address(),
+        });
+        return Ok(cluster);
+    };
+    let cluster = Cluster::find(kubeconfig, Some(&pinned.context))?;
+    if cluster.address() != pinned.address {
+        return Err(StartError::ClusterChanged {
+            context: cluster.context.clone(),
+            before: pinned.address.clone(),
+            now: cluster.address(),
+        });
     }
-    recovery.handover().upstream = Some(Pinned { context, address });
     Ok(cluster)
 }
 
-fn own_authority(flags: &ProxyFlags) -> Result<Option<Authority>, BoxError> {
-    let Some((cert, key)) = flags.ca_cert.as_ref().zip(flags.ca_key.as_ref()) else {
+/// Reads the CA that `--ca-cert` and `--ca-key` name, if they are given.
+fn ca_from_flags(flags: &ProxyFlags) -> Result<Option<Authority>, StartError> {
+    let (Some(cert), Some(key)) = (&flags.ca_cert, &flags.ca_key) else {
         return Ok(None);
     };
-    let read = |path| fs::read_to_string(path).map_err(FileError::on("read", path));
-    let authority = Authority::from_pem(&read(cert)?, &read(key)?);
-    let describe = |error| {
-        format!(
-            "cannot use --ca-cert {} with --ca-key {}: {error}",
-            cert.display(),
-            key.display()
-        )
-    };
-    Ok(Some(authority.map_err(describe)?))
+    let cert_pem = fs::read_to_string(cert).map_err(FileError::on("read", cert))?;
+    let key_pem = fs::read_to_string(key).map_err(FileError::on("read", key))?;
+    match Authority::from_pem(&cert_pem, &key_pem) {
+        Ok(ca) => Ok(Some(ca)),
+        Err(source) => Err(StartError::UnusableCa {
+            cert: cert.clone(),
+            key: key.clone(),
+            source,
+        }),
+    }
 }
 
-async fn keep_fresh(proxy: Arc<Proxy>, mut publisher: Option<Publisher>) {
+/// Fills `--publish-dir`. With `handed_out`, the pod's service account is mirrored there too.
+fn publish(
+    dir: &Path,
+    kubeconfig: pki::Kubeconfig,
+    handed_out: Option<Arc<HandedOut>>,
+) -> Result<Publisher, FileError> {
+    let account = handed_out.map(|tokens| Account {
+        dir: SERVICE_ACCOUNT_DIR.into(),
+        tokens,
+    });
+    Publisher::start(dir, kubeconfig, account)
+}
+
+/// Rereads the upstream credentials, and keeps the published files up to date.
+async fn refresh_forever(proxy: Arc<Proxy>, mut publisher: Option<Publisher>) {
     let mut was_failing = false;
     loop {
         tokio::time::sleep(REFRESH_INTERVAL).await;
         proxy.upstream.credentials().refresh().await;
-        let published = publisher.as_mut().map_or(Ok(()), Publisher::refresh);
-        if let (Err(error), false) = (&published, was_failing) {
+        let Some(publisher) = &mut publisher else {
+            continue;
+        };
+        let result = publisher.refresh();
+        if let Err(error) = &result
+            && !was_failing
+        {
             tracing::error!(%error, "the operator's copy of a file such as its token will go stale");
         }
-        was_failing = published.is_err();
+        was_failing = result.is_err();
     }
 }

@@ -2,68 +2,92 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    num::TryFromIntError,
     time::Duration,
 };
 
-use crate::api::resource::ResourcePattern;
+use crate::api::resource::{BadPattern, ResourcePattern};
 
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-const SMALLEST_LEDGER: u64 = 64 * 1024;
+const SHORTEST_DURATION: Duration = Duration::from_millis(1);
+const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const SMALLEST_MEMORY: u64 = 64 * 1024;
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
-        Ok(duration) if (Duration::from_millis(1)..=LONGEST).contains(&duration) => Ok(duration),
-        Ok(_) => Err("expected a duration between 1ms and 10 years".into()),
-        Err(error) => Err(format!("expected a duration such as 90s or 6h: {error}")),
-    }
+/// Why a flag's value was refused.
+#[derive(Debug, thiserror::Error)]
+pub enum ValueError {
+    #[error("expected a duration such as 90s or 6h: {0}")]
+    NotADuration(#[from] humantime::DurationError),
+    #[error("expected a duration between 1ms and 10 years")]
+    DurationOutOfRange,
+    #[error("expected a size such as 32MiB or 512Ki")]
+    NotASize,
+    #[error("expected at least 64KiB")]
+    SizeTooSmall,
+    #[error(transparent)]
+    SizeTooLarge(#[from] TryFromIntError),
+    #[error("expected an address and a port, such as 127.0.0.1:6444")]
+    NotAnAddress,
+    #[error("the proxy listens on loopback only, such as 127.0.0.1 or [::1]")]
+    NotLoopback,
+    #[error("expected RESOURCE[.GROUP]=WINDOW, such as deployments.apps=5s")]
+    NotACoalesceRule,
+    #[error(transparent)]
+    NotAResource(#[from] BadPattern),
 }
 
-pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
+/// Parses a duration with a unit, from 1 ms to 10 years.
+pub fn duration(text: &str) -> Result<Duration, ValueError> {
+    let duration = humantime::parse_duration(text.trim())?;
+    if !(SHORTEST_DURATION..=LONGEST_DURATION).contains(&duration) {
+        return Err(ValueError::DurationOutOfRange);
+    }
+    Ok(duration)
+}
+
+/// Parses as [`duration`] does, and also accepts zero.
+pub fn duration_or_zero(text: &str) -> Result<Duration, ValueError> {
     match humantime::parse_duration(text.trim()) {
         Ok(Duration::ZERO) => Ok(Duration::ZERO),
         _ => duration(text),
     }
 }
 
-pub fn memory(text: &str) -> Result<usize, String> {
-    let size: bytesize::ByteSize = text
-        .trim()
-        .parse()
-        .map_err(|_| "expected a size such as 32MiB or 512Ki")?;
-    if size.as_u64() < SMALLEST_LEDGER {
-        return Err("expected at least 64KiB".into());
-    }
-    usize::try_from(size.as_u64()).map_err(|error| error.to_string())
-}
-
-pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = text.trim();
-    let address = match text.strip_prefix("localhost:") {
-        Some(port) => port
-            .parse()
-            .ok()
-            .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()),
-        None => text.parse().ok(),
+/// Parses a size of at least 64 KiB into bytes.
+pub fn memory(text: &str) -> Result<usize, ValueError> {
+    let Ok(size) = text.trim().parse::<bytesize::ByteSize>() else {
+        return Err(ValueError::NotASize);
     };
-    address.ok_or_else(|| "expected an address and a port, such as 127.0.0.1:6444".into())
+    if size.as_u64() < SMALLEST_MEMORY {
+        return Err(ValueError::SizeTooSmall);
+    }
+    Ok(usize::try_from(size.as_u64())?)
 }
 
-pub fn loopback_address(text: &str) -> Result<SocketAddr, String> {
-    Some(address(text)?)
-        .filter(|address| address.ip().is_loopback())
-        .ok_or_else(|| "the proxy listens on loopback only, such as 127.0.0.1 or [::1]".into())
+/// Parses an IP address and a port. `localhost` stands for 127.0.0.1, and no other name is known.
+pub fn address(text: &str) -> Result<SocketAddr, ValueError> {
+    let text = text.trim();
+    let Some(port) = text.strip_prefix("localhost:") else {
+        return text.parse().map_err(|_| ValueError::NotAnAddress);
+    };
+    let port: u16 = port.parse().map_err(|_| ValueError::NotAnAddress)?;
+    Ok(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
 }
 
-pub fn coalesce_rule(text: &str) -> Result<(ResourcePattern, Duration), String> {
-    let (resource, window) = text
-        .split_once('=')
-        .ok_or("expected RESOURCE[.GROUP]=WINDOW, such as deployments.apps=5s")?;
-    Ok((
-        resource
-            .parse::<ResourcePattern>()
-            .map_err(|error| error.to_string())?,
-        duration(window)?,
-    ))
+/// Parses as [`address`] does, and accepts only loopback.
+pub fn loopback_address(text: &str) -> Result<SocketAddr, ValueError> {
+    let address = address(text)?;
+    if !address.ip().is_loopback() {
+        return Err(ValueError::NotLoopback);
+    }
+    Ok(address)
+}
+
+/// Parses `RESOURCE[.GROUP]=WINDOW`.
+pub fn coalesce_rule(text: &str) -> Result<(ResourcePattern, Duration), ValueError> {
+    let Some((resource, window)) = text.split_once('=') else {
+        return Err(ValueError::NotACoalesceRule);
+    };
+    Ok((resource.parse()?, duration(window)?))
 }
 
 #[cfg(test)]
@@ -72,7 +96,7 @@ mod tests {
 
     #[test]
     fn durations_need_a_unit_and_a_sane_size() {
-        assert_eq!(duration("1h30m"), Ok(Duration::from_secs(5400)));
+        assert_eq!(duration("1h30m").unwrap(), Duration::from_secs(5400));
         for bad in ["90", "0s", "-1s", "soon", "", "500years"] {
             assert!(duration(bad).is_err(), "{bad}");
         }
@@ -81,7 +105,7 @@ mod tests {
     #[test]
     fn sizes_are_read_as_kubernetes_and_people_write_them() {
         for text in ["32MiB", "32Mi", "32 mib", "33554432"] {
-            assert_eq!(memory(text), Ok(32 << 20), "{text}");
+            assert_eq!(memory(text).unwrap(), 32 << 20, "{text}");
         }
         assert!(memory("32").is_err());
     }
@@ -89,8 +113,8 @@ mod tests {
     #[test]
     fn only_loopback_is_listened_on() {
         assert_eq!(
-            loopback_address("localhost:1"),
-            Ok(([127, 0, 0, 1], 1).into())
+            loopback_address("localhost:1").unwrap(),
+            SocketAddr::from(([127, 0, 0, 1], 1))
         );
         assert!(loopback_address("[::1]:1").is_ok());
         assert!(loopback_address("0.0.0.0:1").is_err());

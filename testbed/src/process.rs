@@ -5,13 +5,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant};
 
 pub use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::wait::{eventually, eventually_some};
+use super::wait::{PATIENCE, eventually, eventually_some};
 
 /// Cleans up after this process however it ends: the kernel closes the guard's input even on
 /// SIGKILL, when no destructor runs.
@@ -57,6 +59,9 @@ pub fn scratch_dir() -> TempDir {
 }
 
 /// A running child, killed on drop. Its output goes to files, so it never blocks on a pipe.
+///
+/// A kube-hush that serves is two processes: the child is a small supervisor, and its own child,
+/// the worker, does the serving. Each method says which of them it means.
 pub struct Process {
     name: String,
     child: Mutex<Child>,
@@ -87,10 +92,12 @@ impl Finished {
 }
 
 impl Process {
+    /// Starts `command` with an empty standard input.
     pub fn spawn(command: &mut Command) -> Self {
         Self::spawn_with_input(command, b"")
     }
 
+    /// Starts `command` with `input` as its standard input.
     pub fn spawn_with_input(command: &mut Command, input: &[u8]) -> Self {
         let dir = scratch_dir();
         let path = |name| dir.path().join(name);
@@ -115,29 +122,72 @@ impl Process {
         Self::spawn(command).wait().await
     }
 
+    /// The process to measure: kube-hush's worker, or the child itself for any other program.
     pub fn pid(&self) -> u32 {
+        self.worker_pid().unwrap_or_else(|| self.child_pid())
+    }
+
+    /// The process that was started. For kube-hush that is the supervisor.
+    pub fn child_pid(&self) -> u32 {
         self.child.lock().id()
     }
 
-    /// Does nothing once the child has exited, since its id may belong to another by then.
+    /// kube-hush's worker, if there is one at this moment. Needs Linux's `/proc`.
+    pub fn worker_pid(&self) -> Option<u32> {
+        if self.exit_status().is_some() {
+            return None;
+        }
+        let pid = self.child_pid();
+        let children = read_lossy(format!("/proc/{pid}/task/{pid}/children"));
+        let mut children = children.split_whitespace().flat_map(str::parse);
+        children.find(|child| {
+            let command_line = read_lossy(format!("/proc/{child}/cmdline"));
+            command_line.split('\0').nth(1) == Some("worker")
+        })
+    }
+
+    /// Signals the child, as a user or the kubelet would. SIGSTOP and SIGCONT go to the worker too,
+    /// since a supervisor cannot pass on a pause.
     pub fn signal(&self, signal: Signal) {
+        if matches!(signal, Signal::SIGSTOP | Signal::SIGCONT)
+            && let Some(worker) = self.worker_pid()
+        {
+            send_signal(worker, signal);
+        }
+        self.signal_child(signal);
+    }
+
+    /// Signals only the child. Does nothing once it has exited, since its id may belong to another
+    /// process by then.
+    pub fn signal_child(&self, signal: Signal) {
         let mut child = self.child.lock();
         if child.try_wait().unwrap().is_none() {
-            nix::sys::signal::kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+            send_signal(child.id(), signal);
         }
     }
 
-    /// Sends SIGKILL and waits for the end.
+    /// Signals only kube-hush's worker, as the OOM killer would.
+    pub fn signal_worker(&self, signal: Signal) {
+        send_signal(self.worker_pid().expect("a running worker"), signal);
+    }
+
+    /// Sends the child SIGKILL, and waits until it and its worker have ended.
     pub fn kill(&self) {
+        let worker = self.worker_pid();
         let mut child = self.child.lock();
         let _ = child.kill();
         let _ = child.wait();
+        if let Some(worker) = worker {
+            wait_for_orphan(worker);
+        }
     }
 
+    /// The child's exit status, or `None` while it runs.
     pub fn exit_status(&self) -> Option<ExitStatus> {
         self.child.lock().try_wait().unwrap()
     }
 
+    /// Waits for the child to exit.
     pub async fn wait(&self) -> Finished {
         let what = format!("{} to exit", self.name);
         let status = eventually_some(&what, async || self.exit_status()).await;
@@ -163,6 +213,7 @@ impl Process {
         .await;
     }
 
+    /// Panics if the child has exited.
     #[track_caller]
     pub fn assert_running(&self) {
         if let Some(status) = self.exit_status() {
@@ -170,19 +221,21 @@ impl Process {
         }
     }
 
+    /// The standard output so far.
     pub fn stdout(&self) -> String {
-        read_lossy(&self.dir.path().join("stdout"))
+        read_lossy(self.dir.path().join("stdout"))
     }
 
+    /// The standard error so far.
     pub fn stderr(&self) -> String {
-        read_lossy(&self.dir.path().join("stderr"))
+        read_lossy(self.dir.path().join("stderr"))
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        if std::thread::panicking() {
+        if thread::panicking() {
             let stderr = self.stderr();
             let lines: Vec<_> = stderr.lines().collect();
             let tail = lines[lines.len().saturating_sub(40)..].join("\n");
@@ -191,6 +244,25 @@ impl Drop for Process {
     }
 }
 
-fn read_lossy(path: &Path) -> String {
+fn send_signal(pid: u32, signal: Signal) {
+    nix::sys::signal::kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
+}
+
+/// Blocks until a process that is not a child of this one has ended, for up to [`PATIENCE`].
+fn wait_for_orphan(pid: u32) {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        let status = read_lossy(format!("/proc/{pid}/status"));
+        // In a container, nothing may ever reap an orphan.
+        let is_zombie = status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+        if status.is_empty() || is_zombie {
+            return;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// A file's text, which is empty if the file cannot be read.
+fn read_lossy(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

@@ -35,6 +35,7 @@ pub fn build_dir() -> PathBuf {
         .into()
 }
 
+/// A command that runs the program under test.
 pub fn kube_hush() -> Command {
     isolated_command(kube_hush_path())
 }
@@ -51,6 +52,7 @@ pub struct ProxyBuilder {
 }
 
 impl ProxyBuilder {
+    /// A proxy whose `--kubeconfig` is `upstream`.
     pub fn new(upstream: &Kubeconfig) -> Self {
         let builder = Self::without_kubeconfig();
         let upstream = Some(upstream.write(builder.dir.path().join("upstream")));
@@ -60,6 +62,7 @@ impl ProxyBuilder {
         }
     }
 
+    /// A proxy that has to find its upstream by itself.
     pub fn without_kubeconfig() -> Self {
         Self {
             flags: Vec::new(),
@@ -71,21 +74,27 @@ impl ProxyBuilder {
         }
     }
 
+    /// Adds to the command line.
     pub fn flags(mut self, flags: &[&str]) -> Self {
         self.flags.extend(flags.iter().map(ToString::to_string));
         self
     }
 
+    /// Sets an environment variable.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
 
+    /// The state directory that the proxy will use.
     pub fn state_dir(&self) -> PathBuf {
-        self.given("--state-dir")
-            .map_or_else(|| self.dir.path().join("state"), Into::into)
+        match self.given("--state-dir") {
+            Some(dir) => dir.into(),
+            None => self.dir.path().join("state"),
+        }
     }
 
+    /// The command that starts the proxy.
     pub fn command(&self) -> Command {
         let mut command = kube_hush();
         command
@@ -103,7 +112,9 @@ impl ProxyBuilder {
             ("--log-format", Some("json".into())),
         ];
         for (flag, value) in defaults {
-            if let (None, Some(value)) = (self.given(flag), value) {
+            if let Some(value) = value
+                && self.given(flag).is_none()
+            {
                 command.arg(flag).arg(value);
             }
         }
@@ -135,26 +146,14 @@ impl ProxyBuilder {
         stderr
     }
 
+    /// Starts the process, and gives it with the URL of its admin port once it listens.
     async fn launch(&self) -> (Process, String) {
         let process = Process::spawn(&mut self.command());
         let admin = eventually_some("the proxy to listen", async || {
             process.assert_running();
             let log = process.stderr();
-            let mut lines = log
-                .split_inclusive('\n')
-                .filter(|line| line.ends_with('\n'));
-            let line = lines.find(|line| line.contains("listening"))?;
-            // The field reads `admin=ADDRESS` in text and `"admin":"ADDRESS"` in JSON.
-            let value = line
-                .split_once("admin")?
-                .1
-                .trim_start_matches(['=', '"', ':']);
-            Some(
-                value
-                    .split(['"', ' ', '\n'])
-                    .next()?
-                    .replace("0.0.0.0", "127.0.0.1"),
-            )
+            let line = whole_lines(&log).find(|line| line.contains("listening"))?;
+            admin_address(line)
         })
         .await;
         (process, format!("http://{admin}"))
@@ -162,28 +161,37 @@ impl ProxyBuilder {
 
     /// The value that the test gave for `flag`, as a flag or as its variable.
     fn given(&self, flag: &str) -> Option<OsString> {
+        let mut words = self.flags.iter();
+        while let Some(word) = words.next() {
+            if word == flag {
+                return words.next().map(OsString::from);
+            }
+            if let Some(value) = word.strip_prefix(&format!("{flag}=")) {
+                return Some(value.into());
+            }
+        }
         let variable = format!("KUBE_HUSH_{}", flag[2..].replace('-', "_").to_uppercase());
-        let from_flags =
-            self.flags
-                .iter()
-                .enumerate()
-                .find_map(|(at, word)| match word.strip_prefix(flag)? {
-                    "" => self.flags.get(at + 1).map(Into::into),
-                    rest => rest.strip_prefix('=').map(Into::into),
-                });
-        from_flags.or_else(|| {
-            Some(
-                self.env
-                    .iter()
-                    .find(|(name, _)| *name == variable)?
-                    .1
-                    .clone(),
-            )
-        })
+        let (_, value) = self.env.iter().find(|(name, _)| *name == variable)?;
+        Some(value.clone())
     }
 }
 
-/// Killed on drop. A failing test prints the end of its log.
+/// The lines of a log, without a last one that is still being written.
+fn whole_lines(log: &str) -> impl Iterator<Item = &str> {
+    log.split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+}
+
+/// Where to reach the admin port that a `listening` line names.
+fn admin_address(line: &str) -> Option<String> {
+    // The field reads `admin=ADDRESS` in text and `"admin":"ADDRESS"` in JSON.
+    let (_, after_name) = line.split_once("admin")?;
+    let value = after_name.trim_start_matches(['=', '"', ':']);
+    let address = value.split(['"', ' ', '\n']).next()?;
+    Some(address.replace("0.0.0.0", "127.0.0.1"))
+}
+
+/// A running proxy, killed on drop. A failing test prints the end of its log.
 pub struct Proxy {
     /// Calls the proxy as its operator would, over HTTP/1.1.
     pub client: Client,
@@ -197,14 +205,17 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// The proxy's `--state-dir`.
     pub fn state_dir(&self) -> PathBuf {
         self.builder.state_dir()
     }
 
+    /// The kubeconfig that the proxy wrote for its clients.
     pub fn kubeconfig_path(&self) -> PathBuf {
         self.state_dir().join("kubeconfig")
     }
 
+    /// Sends `call` through the proxy, as its operator would.
     pub async fn send(&self, call: &Call) -> Reply {
         self.client.send(call).await
     }
@@ -225,7 +236,7 @@ impl Proxy {
         reply.local()
     }
 
-    /// For the output of a test that fails.
+    /// Prints why requests were forwarded, for the output of a test that fails.
     pub async fn print_reasons(&self) {
         for sample in self
             .metrics()
@@ -245,21 +256,22 @@ impl Proxy {
         .await;
     }
 
+    /// Scrapes `/metrics`.
     pub async fn metrics(&self) -> Metrics {
         let reply = self.admin.send(&Call::get("/metrics")).await;
         assert_eq!(reply.status, 200);
         Metrics::parse(reply.text())
     }
 
-    /// The most memory that it has ever had resident, its program's pages included.
+    /// The most memory that the worker has ever had resident, the program's pages included.
     pub fn peak_memory(&self) -> usize {
         self.memory("VmHWM")
     }
 
-    /// In bytes, by its name in the kernel's status of the process.
+    /// A figure of the worker's memory in bytes, by its name in `/proc/PID/status`.
     pub fn memory(&self, figure: &str) -> usize {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
+        let worker = self.process.worker_pid().expect("a running worker");
+        let status = std::fs::read_to_string(format!("/proc/{worker}/status")).unwrap();
         let line = status.lines().find(|line| line.starts_with(figure));
         let kibibytes = line.unwrap().split_whitespace().nth(1).unwrap();
         kibibytes.parse::<usize>().unwrap() * 1024
@@ -272,11 +284,7 @@ impl Proxy {
 
     /// The whole lines of a JSON log.
     pub fn log_entries(&self) -> Vec<Value> {
-        let log = self.log();
-        let lines = log
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
-        lines
+        whole_lines(&self.log())
             .map(|line| serde_json::from_str(line).expect("a JSON log line"))
             .collect()
     }
@@ -291,7 +299,9 @@ impl Proxy {
     /// keeps the first CA and token, as a running operator would.
     pub async fn restart(&mut self) {
         self.process.kill();
-        (self.process, self.admin_url) = self.builder.launch().await;
-        self.admin = Client::new(&self.admin_url, "");
+        let (process, admin_url) = self.builder.launch().await;
+        self.process = process;
+        self.admin = Client::new(&admin_url, "");
+        self.admin_url = admin_url;
     }
 }

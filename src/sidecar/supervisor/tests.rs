@@ -1,11 +1,10 @@
-//! Each test starts the test program again, to run only that test and have the fault there.
+//! Each test starts the test program again as a supervisor, to run only that test. The supervisor's
+//! workers run that test too, and have the fault.
 
 use std::{
-    env,
+    env, future,
     hint::black_box,
-    process::{
-        Command, Stdio, {self},
-    },
+    process::{self, Command},
     thread,
     time::Duration,
 };
@@ -16,101 +15,131 @@ use nix::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{CRASHED, MAX_SHORT_LIVES, Recovery};
+use super::{
+    Role, Worker,
+    parent::{EXIT_CRASHED, MAX_QUICK_CRASHES, QUICK_CRASH},
+    supervise,
+};
 
-const INSIDE: &str = "RECOVERY_TEST_INSIDE";
+const IS_SUPERVISED: &str = "SUPERVISOR_TEST_INSIDE";
+const FOLLOWS: &str = "this worker follows ";
 
-/// Runs `life` in each life of a new process. Gives its exit code, and what each life followed.
-fn lives(life: impl AsyncFnOnce(Recovery, u64)) -> (Option<i32>, Vec<String>) {
-    if env::var_os(INSIDE).is_some() {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_all().build().unwrap().block_on(async {
-            let recovery = Recovery::arm().unwrap();
-            let crash = recovery.handover().crash;
-            let cause = crash.map_or("the start".into(), |crash| crash.cause.to_string());
-            println!("\n{} follows {cause}", process::id());
-            if recovery.report().is_err() {
-                process::exit(1);
-            }
-            life(recovery, crash.map_or(0, |crash| crash.count)).await;
-        });
-        process::exit(0);
-    }
-    let child = Command::new(env::current_exe().unwrap())
-        .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
-        .env(INSIDE, "yes")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    let prefix = format!("{} follows ", child.id());
-    let output = child.wait_with_output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
-    assert!(!text.contains("carried on"), "{text}");
-    let causes = text.lines().filter_map(|line| line.strip_prefix(&prefix));
-    (output.status.code(), causes.map(Into::into).collect())
+struct Outcome {
+    /// The supervisor's exit code.
+    code: Option<i32>,
+    /// For each worker, "the start" or the cause of the crash before it.
+    causes: Vec<String>,
 }
 
-fn assert_comes_back_from(cause: &str, fault: fn()) {
-    let (code, causes) = lives(async |_, crashes| {
+/// Runs `work` in each worker of a new supervisor, with the number of crashes so far.
+fn supervised(work: impl AsyncFnOnce(u64)) -> Outcome {
+    if env::var_os(IS_SUPERVISED).is_some() {
+        match Role::from_command_line().0 {
+            Role::Parent => process::exit(supervise().unwrap_or(1).into()),
+            Role::Worker => run_worker(work),
+        }
+    }
+    // This returns only when every worker has ended too, since they share standard error.
+    let output = Command::new(env::current_exe().unwrap())
+        .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
+        .env(IS_SUPERVISED, "yes")
+        .output()
+        .unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(!log.contains("carried on"), "{log}");
+    let causes = log.lines().filter_map(|line| line.strip_prefix(FOLLOWS));
+    Outcome {
+        code: output.status.code(),
+        causes: causes.map(Into::into).collect(),
+    }
+}
+
+fn run_worker(work: impl AsyncFnOnce(u64)) -> ! {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build().unwrap().block_on(async {
+        let worker = Worker::attach().unwrap();
+        match worker.handover().last_crash {
+            Some(cause) => eprintln!("\n{FOLLOWS}{cause}"),
+            None => eprintln!("\n{FOLLOWS}the start"),
+        }
+        work(worker.handover().crashes).await;
+    });
+    process::exit(0)
+}
+
+fn assert_restarts_after(cause: &str, fault: fn()) {
+    let outcome = supervised(async |crashes| {
         if crashes == 0 {
             let _ = tokio::spawn(async move { fault() }).await;
-            println!("carried on");
+            eprintln!("carried on");
         }
     });
-    assert_eq!(causes, ["the start", cause]);
-    assert_eq!(code, Some(0));
+    assert_eq!(outcome.causes, ["the start", cause]);
+    assert_eq!(outcome.code, Some(0));
 }
 
 #[test]
 fn a_panic_in_one_task_ends_them_all() {
-    assert_comes_back_from("a panic", || panic!("a bug"));
+    assert_restarts_after("a panic", || panic!("a bug"));
 }
 
 #[test]
-fn a_panic_on_another_thread() {
-    assert_comes_back_from("a panic", || drop(thread::spawn(|| panic!("a bug")).join()));
+fn a_panic_on_another_thread_restarts_the_worker() {
+    assert_restarts_after("a panic", || drop(thread::spawn(|| panic!("a bug")).join()));
 }
 
 #[test]
-fn a_failed_allocation() {
-    assert_comes_back_from("an abort", || {
+fn a_failed_allocation_restarts_the_worker() {
+    assert_restarts_after("an abort", || {
         drop(black_box(Vec::<u8>::with_capacity(1 << 60)))
     });
 }
 
 #[test]
-fn a_stack_overflow() {
+fn a_stack_overflow_restarts_the_worker() {
     fn descend(depth: u64) -> u64 {
         match black_box(depth) {
             u64::MAX => 0,
             _ => black_box(descend(depth + 1)) + 1,
         }
     }
-    assert_comes_back_from("an abort", || _ = descend(0));
+    assert_restarts_after("an abort", || {
+        descend(0);
+    });
 }
 
 #[test]
-fn a_deadlock() {
-    assert_comes_back_from("a hang", || {
+fn a_deadlock_restarts_the_worker() {
+    assert_restarts_after("a hang", || {
         let lock = parking_lot::Mutex::new(());
         let _twice = (lock.lock(), lock.lock());
     });
 }
 
 #[test]
-fn a_tight_loop_is_given_up() {
-    let (code, causes) = lives(async |_, _| panic!("a bug"));
-    assert_eq!(code, Some(1));
-    assert!(causes.len() > MAX_SHORT_LIVES as usize, "{causes:?}");
+fn a_killed_worker_is_restarted() {
+    assert_restarts_after("SIGKILL", || raise(Signal::SIGKILL).unwrap());
 }
 
 #[test]
-fn one_longer_life_ends_a_tight_loop() {
-    let almost = u64::from(MAX_SHORT_LIVES) - 1;
-    let (code, causes) = lives(async |_, crashes| {
+fn a_worker_that_exits_with_an_error_is_not_restarted() {
+    let outcome = supervised(async |_| process::exit(3));
+    assert_eq!((outcome.code, outcome.causes.len()), (Some(3), 1));
+}
+
+#[test]
+fn a_tight_loop_is_given_up() {
+    let Outcome { code, causes } = supervised(async |_| panic!("a bug"));
+    assert_eq!(code, Some(1));
+    assert!(causes.len() >= MAX_QUICK_CRASHES as usize, "{causes:?}");
+}
+
+#[test]
+fn one_slower_crash_ends_a_tight_loop() {
+    let almost = u64::from(MAX_QUICK_CRASHES) - 1;
+    let Outcome { code, causes } = supervised(async |crashes| {
         if crashes == almost {
-            tokio::time::sleep(super::SHORT_LIFE + Duration::from_millis(500)).await;
+            tokio::time::sleep(QUICK_CRASH + Duration::from_millis(500)).await;
         }
         assert!(crashes > 2 * almost, "a bug");
     });
@@ -119,22 +148,33 @@ fn one_longer_life_ends_a_tight_loop() {
 
 #[test]
 fn a_crash_after_sigterm_is_the_end() {
-    let (code, causes) = lives(async |recovery, _| {
-        recovery.release_signals_that_stop().unwrap();
-        raise(Signal::SIGTERM).unwrap();
+    let Outcome { code, causes } = supervised(async |_| {
+        let mut terminate = signal(SignalKind::terminate()).unwrap();
+        kill(Pid::parent(), Signal::SIGTERM).unwrap();
+        terminate.recv().await;
         panic!("a bug");
     });
-    assert_eq!((code, causes.len()), (Some(CRASHED), 1));
+    assert_eq!((code, causes.len()), (Some(EXIT_CRASHED.into()), 1));
 }
 
 #[test]
-fn a_signal_that_comes_before_its_handler_is_back_waits_for_it() {
-    let (code, causes) = lives(async |recovery, crashes| {
+fn sigterm_before_a_new_worker_has_its_handler_is_a_clean_stop() {
+    let Outcome { code, causes } = supervised(async |crashes| {
         assert!(crashes > 0, "a bug");
-        kill(Pid::this(), Signal::SIGTERM).unwrap();
-        let mut terminate = signal(SignalKind::terminate()).unwrap();
-        recovery.release_signals_that_stop().unwrap();
-        terminate.recv().await;
+        kill(Pid::parent(), Signal::SIGTERM).unwrap();
+        future::pending().await
     });
     assert_eq!((code, causes.len()), (Some(0), 2));
+}
+
+#[test]
+fn a_worker_ends_with_its_supervisor_without_the_help_of_linux() {
+    let Outcome { code, causes } = supervised(async |_| {
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_pdeathsig(None).unwrap();
+        kill(Pid::parent(), Signal::SIGKILL).unwrap();
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        eprintln!("carried on");
+    });
+    assert_eq!((code, causes.len()), (None, 1));
 }

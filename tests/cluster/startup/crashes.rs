@@ -1,39 +1,43 @@
-//! Coming back in place. SIGABRT is how a failed allocation and a stack overflow end, and is the
-//! crash that can be caused from outside. `src/cli/recovery/tests.rs` has the others.
+//! The supervisor and its worker. SIGABRT is how a failed allocation and a stack overflow end, and
+//! the supervisor passes it on. `src/sidecar/supervisor/tests.rs` has the other crashes.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use testbed::{
     Authority, Call, Client, Fixture, Kubeconfig, Port, Process, ProxyBuilder, Signal, eventually,
     kube_hush, next_second, within,
 };
+use tokio::time::sleep;
 
 use super::run::{LINGER, start_script};
 
-fn lives(process: &Process) -> usize {
+/// How many workers have begun to listen.
+fn starts(process: &Process) -> usize {
     process.stderr().matches("listening").count()
 }
 
-/// Returns once the same process listens again.
+/// Returns once a new worker listens.
 async fn crash(process: &Process) {
-    let before = lives(process);
+    let before = starts(process);
     process.signal(Signal::SIGABRT);
     eventually("the process to listen again", async || {
         process.assert_running();
-        lives(process) > before
+        starts(process) > before
     })
     .await;
 }
 
 async fn crash_until_it_gives_up(process: &Process) {
     eventually("a tight loop to be given up", async || {
-        let before = lives(process);
+        let before = starts(process);
         process.signal(Signal::SIGABRT);
         eventually("the crash to take effect", async || {
-            lives(process) > before || process.exit_status().is_some()
+            starts(process) > before || process.exit_status().is_some()
         })
         .await;
         process.exit_status().is_some()
@@ -67,6 +71,75 @@ async fn a_proxy_comes_back_on_its_ports_with_no_proofs_each_time() {
     proxy.stop().await.success();
 }
 
+/// SIGKILL is what the OOM killer sends.
+#[tokio::test]
+async fn a_killed_worker_is_replaced() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&["--listen", "127.0.0.1:0"]).await;
+    proxy.process.signal_worker(Signal::SIGKILL);
+    eventually("a second worker", async || starts(&proxy.process) == 2).await;
+    assert!(
+        proxy
+            .log_entries()
+            .iter()
+            .any(|it| it["cause"] == "SIGKILL")
+    );
+    proxy.send(&Call::get("/api")).await.ok();
+}
+
+#[tokio::test]
+async fn a_proxy_starts_straight_after_a_supervisor_was_killed_even_with_a_paused_worker() {
+    let t = Fixture::new().await;
+    for is_paused in [false, true] {
+        let mut proxy = t.proxy(&[]).await;
+        if is_paused {
+            proxy.process.signal_worker(Signal::SIGSTOP);
+        }
+        proxy.process.signal_child(Signal::SIGKILL);
+        proxy.process.wait().await;
+        proxy.restart().await;
+        proxy.send(&Call::get("/api")).await.ok();
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_waits_for_a_lock_and_a_port_that_are_about_to_be_released() {
+    let t = Fixture::new().await;
+    let port = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = port.local_addr().unwrap().to_string();
+    let builder = ProxyBuilder::new(&t.kubeconfig()).flags(&["--listen", &address]);
+    fs::create_dir(builder.state_dir()).unwrap();
+    let lock = fs::File::open(builder.state_dir()).unwrap();
+    lock.lock().unwrap();
+
+    let process = Process::spawn(&mut builder.command());
+    eventually("a worker", async || process.worker_pid().is_some()).await;
+    sleep(Duration::from_millis(300)).await;
+    drop(lock);
+    sleep(Duration::from_millis(300)).await;
+    drop(port);
+    process.wait_for_output("listening").await;
+}
+
+#[tokio::test]
+async fn the_supervisor_has_one_thread_that_sleeps_and_is_not_what_tests_measure() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let supervisor = proxy.process.child_pid();
+    assert_ne!(proxy.process.pid(), supervisor);
+    let figure = |name: &str| {
+        let status = fs::read_to_string(format!("/proc/{supervisor}/status")).unwrap();
+        let value = status.lines().find_map(|line| line.strip_prefix(name));
+        value.unwrap().trim().to_owned()
+    };
+    eventually("it to sleep", async || figure("State:").starts_with('S')).await;
+    let wake_ups = figure("voluntary_ctxt_switches:");
+    proxy.until_local(&t.apply_config_map("a", "1")).await;
+    next_second().await;
+    assert_eq!(figure("voluntary_ctxt_switches:"), wake_ups);
+    assert_eq!(figure("Threads:"), "1");
+}
+
 #[tokio::test]
 async fn a_proxy_gives_up_in_a_tight_loop() {
     let t = Fixture::new().await;
@@ -91,7 +164,7 @@ async fn a_proxy_that_hangs_comes_back() {
     let _silent = opened.unwrap();
     fs::rename(t.write("mended", &t.user.token), &token).unwrap();
 
-    eventually("a second life", async || lives(&proxy.process) == 2).await;
+    eventually("a second worker", async || starts(&proxy.process) == 2).await;
     assert!(proxy.log_entries().iter().any(|it| it["cause"] == "a hang"));
     proxy.send(&Call::get("/api")).await.ok();
 }
@@ -99,15 +172,23 @@ async fn a_proxy_that_hangs_comes_back() {
 #[tokio::test]
 async fn neither_idleness_nor_a_pause_is_taken_for_a_hang() {
     let t = Fixture::new().await;
-    let (idle, paused) = (t.proxy(&[]).await, t.proxy(&[]).await);
-    paused.process.signal(Signal::SIGSTOP);
+    let idle = t.proxy(&[]).await;
+    let paused_worker = t.proxy(&[]).await;
+    let paused_supervisor = t.proxy(&[]).await;
+    let both_paused = t.proxy(&[]).await;
+    let send = |signal| {
+        paused_worker.process.signal_worker(signal);
+        paused_supervisor.process.signal_child(signal);
+        both_paused.process.signal(signal);
+    };
+    send(Signal::SIGSTOP);
     // Longer than a hang is tolerated.
-    tokio::time::sleep(std::time::Duration::from_secs(9)).await;
-    paused.process.signal(Signal::SIGCONT);
+    sleep(Duration::from_secs(9)).await;
+    send(Signal::SIGCONT);
     next_second().await;
-    for proxy in [idle, paused] {
+    for proxy in [idle, paused_worker, paused_supervisor, both_paused] {
         proxy.send(&Call::get("/api")).await.ok();
-        assert_eq!(lives(&proxy.process), 1);
+        assert_eq!(starts(&proxy.process), 1);
     }
 }
 
@@ -170,6 +251,37 @@ async fn run_stops_its_command_when_it_gives_up() {
     crash_until_it_gives_up(&process).await;
     assert!(process.stdout().ends_with("stopped\n"));
     assert!(!kubeconfig.parent().unwrap().exists());
+}
+
+/// Ctrl-C reaches the worker too, as does any signal to the process group.
+#[tokio::test]
+async fn the_worker_of_run_serves_through_the_signals_for_the_command() {
+    let t = Fixture::new().await;
+    let (process, kubeconfig) = run_script(&t, ":").await;
+    for signal in [
+        Signal::SIGINT,
+        Signal::SIGQUIT,
+        Signal::SIGTERM,
+        Signal::SIGHUP,
+    ] {
+        process.signal_worker(signal);
+        client(&kubeconfig).send(&Call::get("/api")).await.ok();
+    }
+    assert_eq!(starts(&process), 1);
+    t.write("stop", "");
+    process.wait().await.success();
+}
+
+#[tokio::test]
+async fn run_stops_its_command_when_a_new_worker_cannot_start() {
+    let t = Fixture::new().await;
+    let (process, _) = run_script(&t, "trap 'echo stopped; exit' TERM").await;
+    t.write("upstream", "clusters: [{");
+    process.signal(Signal::SIGABRT);
+    let finished = process.wait().await;
+    assert_eq!(finished.status.code(), Some(1));
+    assert!(finished.stdout.ends_with("stopped\n"));
+    assert!(finished.stderr.contains("lost its proxy"), "{finished:?}");
 }
 
 #[tokio::test]
