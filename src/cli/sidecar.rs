@@ -1,11 +1,11 @@
-//! The flags that say what sidecar to inject.
+//! The flags that say what sidecar to inject. `inject`, `webhook`, `try` and `check` share them.
 
 use clap::Args;
-use tower::BoxError;
 
 use super::flags::ProxyFlags;
-use crate::inject::pod::{CheckedFlags, Injector, ProxyCommand};
+use crate::inject::pod::{CheckedFlags, Injector, ProxyCommand, ProxyFlagsError, Refusal};
 
+/// The flags that describe the sidecar to inject.
 #[derive(Args)]
 pub struct SidecarFlags {
     /// The sidecar's image
@@ -13,51 +13,69 @@ pub struct SidecarFlags {
     pub image: Option<String>,
 
     /// Act as if pods without the annotation kube-hush/NAME had it (repeatable)
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_default)]
     set: Vec<(String, String)>,
 }
 
+/// What is wrong with `--image` or `--set`.
+#[derive(Debug, thiserror::Error)]
+pub enum SidecarFlagsError {
+    #[error("name the sidecar's image with --image or KUBE_HUSH_IMAGE")]
+    NoImage,
+    #[error("expected NAME=VALUE, such as wiring=kubeconfig")]
+    NoEqualsSign,
+    #[error("--image or --set: {0}")]
+    Invalid(Refusal),
+}
+
 impl SidecarFlags {
-    pub fn injector(self) -> Result<Injector, BoxError> {
-        let image = self
-            .image
-            .ok_or("name the sidecar's image with --image or KUBE_HUSH_IMAGE")?;
-        let proxy = ProxyCommand {
-            flags: ProxyFlags::command()
-                .get_arguments()
-                .filter_map(|it| Some(it.get_long()?.to_owned()))
-                .collect(),
-            check: check_proxy_flags,
-        };
-        let injector = Injector::new(image, self.set.into_iter().collect(), proxy);
-        Ok(injector.map_err(|cause| format!("--image or --set: {cause}"))?)
+    /// Checks the flags, and returns the injector that they describe.
+    pub fn injector(self) -> Result<Injector, SidecarFlagsError> {
+        let image = self.image.ok_or(SidecarFlagsError::NoImage)?;
+        let defaults = self.set.into_iter().collect();
+        Injector::new(image, defaults, proxy_command()).map_err(SidecarFlagsError::Invalid)
     }
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .ok_or("expected NAME=VALUE, such as wiring=kubeconfig")?;
+/// Splits a value of `--set` into an annotation's name, without its prefix, and its value.
+fn parse_default(text: &str) -> Result<(String, String), SidecarFlagsError> {
+    let Some((name, value)) = text.split_once('=') else {
+        return Err(SidecarFlagsError::NoEqualsSign);
+    };
     let name = name.strip_prefix("kube-hush/").unwrap_or(name);
     Ok((name.to_owned(), value.to_owned()))
 }
 
-fn check_proxy_flags(arguments: &[String]) -> Result<CheckedFlags, String> {
-    let flags = ProxyFlags::parse(arguments).map_err(|error| {
-        // After the first paragraph comes advice that fits only a command line.
-        let message = error.to_string();
-        let cause = message.split("\n\n").next().unwrap_or_default();
-        one_line(cause.trim_start_matches("error: "))
+fn proxy_command() -> ProxyCommand {
+    ProxyCommand {
+        flags: ProxyFlags::command()
+            .get_arguments()
+            .filter_map(clap::Arg::get_long)
+            .map(str::to_owned)
+            .collect(),
+        check: check_proxy_flags,
+    }
+}
+
+fn check_proxy_flags(arguments: &[String]) -> Result<CheckedFlags, ProxyFlagsError> {
+    let flags = ProxyFlags::parse(arguments).map_err(|error| ProxyFlagsError::Rejected {
+        message: summary(&error),
     })?;
-    let addresses = flags.listen.zip(flags.admin_listen);
-    let (listen, admin_listen) = addresses.ok_or("a sidecar needs both of its addresses")?;
     Ok(CheckedFlags {
-        listen,
-        admin_listen,
+        listen: flags.listen.ok_or(ProxyFlagsError::MissingAddress)?,
+        admin_listen: flags.admin_listen.ok_or(ProxyFlagsError::MissingAddress)?,
         max_memory: flags.max_memory,
     })
 }
 
+/// The first paragraph of clap's message, on one line. The rest fits only a command line.
+fn summary(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let first_paragraph = message.split("\n\n").next().unwrap_or_default();
+    one_line(first_paragraph.trim_start_matches("error: "))
+}
+
+/// Joins the words of `text` with single spaces, dropping line breaks and control characters.
 pub fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_control() || c.is_whitespace());
     words

@@ -1,73 +1,127 @@
-//! What becomes of one workload of a file.
+//! Decides what becomes of the pod of one workload.
 
 use serde_json::Value;
 
-use super::workloads::{Object, withholds_token};
-use crate::inject::pod::{
-    Injector, LABEL, Refusal, Surroundings, TokenMounts, {self},
-};
+use super::{admission, objects::ManifestObject};
+use crate::inject::pod::{self, Injector, LABEL, Refusal};
 
+/// What to do to each workload.
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
-    /// With the [`neighbours`](super::neighbours) of the other files.
+    /// Add the sidecar. The slice has the [`neighbours`](super::neighbours) of all input files.
     Inject(&'a Injector, &'a [Value]),
+    /// Take the sidecar out.
     Uninject,
 }
 
-/// Why a workload that nobody has named is passed over. `None` if it is not.
-pub fn exemption(action: Action, owner: &Object, pod: &Value) -> Option<&'static str> {
-    let is_hook = !owner.value["metadata"]["annotations"]["helm.sh/hook"].is_null();
-    match (action, pod::wants_sidecar(pod)) {
-        (Action::Uninject, _) => None,
-        (_, Ok(Some(false))) => Some("kube-hush/inject is disabled"),
-        (_, Ok(None)) if is_hook => Some("it is a Helm hook"),
-        _ => None,
+/// What an action did to one workload.
+pub enum Outcome {
+    /// Its pod has changed. The text is a notice for the user, if there is more to know.
+    Changed(Option<&'static str>),
+    /// Its pod was already as the action would make it.
+    Unchanged,
+    /// It was skipped for this reason. Selecting it by name would inject it.
+    Exempt(&'static str),
+    /// It cannot be changed, and stays as it was.
+    Refused(Refusal),
+}
+
+impl Action<'_> {
+    /// Why `workload` is skipped unless the user names it. `None` if it is not skipped.
+    pub(super) fn reason_to_skip(
+        self,
+        workload: &ManifestObject,
+        pod: &Value,
+    ) -> Option<&'static str> {
+        if let Self::Uninject = self {
+            return None;
+        }
+        let is_helm_hook = !workload.value["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        match pod::wants_sidecar(pod) {
+            Ok(Some(false)) => Some("kube-hush/inject is disabled"),
+            Ok(None) if is_helm_hook => Some("it is a Helm hook"),
+            _ => None,
+        }
+    }
+
+    /// Changes `pod`, which is a copy of the pod or pod template of `workload`.
+    ///
+    /// `in_file` has the [`neighbours`](super::neighbours) of the workload's own file.
+    pub(super) fn apply(
+        self,
+        workload: &ManifestObject,
+        pod: &mut Value,
+        in_file: &[Value],
+    ) -> Outcome {
+        let result = match self {
+            Self::Inject(injector, in_other_files) => {
+                let neighbours = in_file.iter().chain(in_other_files);
+                inject(injector, workload, pod, neighbours)
+            }
+            Self::Uninject => take_out(workload.value, pod),
+        };
+        match result {
+            Err(refusal) => Outcome::Refused(refusal),
+            Ok(changed) if changed == *pod => Outcome::Unchanged,
+            Ok(changed) => {
+                let notice = self.notice(workload.value, pod, &changed);
+                *pod = changed;
+                Outcome::Changed(notice)
+            }
+        }
+    }
+
+    /// What else the user should know when a workload's pod changes from `before` to `after`.
+    fn notice(self, workload: &Value, before: &Value, after: &Value) -> Option<&'static str> {
+        match self {
+            Self::Inject(..) if workload["metadata"]["uid"].is_string() => Some(
+                "it was read from a cluster. Written back, it can conflict with its next Helm \
+                 upgrade or server-side apply; `kube-hush try` avoids that",
+            ),
+            Self::Uninject if asks_webhook(after) => Some(
+                "its label kube-hush/inject still asks the webhook for a sidecar; \
+                 uninject once more to turn that off",
+            ),
+            Self::Uninject if asks_webhook(before) => {
+                Some("its sidecar came from the webhook, so kube-hush/inject is now disabled")
+            }
+            _ => None,
+        }
     }
 }
 
-pub fn act(
-    action: Action,
-    owner: &Object,
+fn inject<'a>(
+    injector: &Injector,
+    workload: &ManifestObject,
     pod: &Value,
-    neighbours: &[Value],
+    neighbours: impl Iterator<Item = &'a Value>,
 ) -> Result<Value, Refusal> {
-    let Action::Inject(injector, elsewhere) = action else {
-        return take_out(owner.value, pod);
-    };
-    if !std::ptr::eq(owner.value, pod) {
-        pod::check_owner(owner.value)?;
+    if !workload.is_pod() {
+        pod::check_owner(workload.value)?;
     }
+    // Whatever the label says, the pod is to be injected. This refuses an invalid value.
     pod::wants_sidecar(pod)?;
-    let is_near = |other: &&Value| {
-        let namespaces = other["metadata"]["namespace"]
-            .as_str()
-            .zip(owner.namespace());
-        namespaces.is_none_or(|(theirs, own)| theirs == own)
-    };
-    let near: Vec<_> = neighbours.iter().chain(elsewhere).filter(is_near).collect();
-    let of_kind = |kind: &'static str| near.iter().copied().filter(move |it| it["kind"] == kind);
-    let account_automounts = !of_kind("ServiceAccount").any(|it| withholds_token(it, pod));
-    let ranges: Vec<_> = of_kind("LimitRange").cloned().collect();
-    let around = Surroundings {
-        limit_ranges: Some(ranges).filter(|it| !it.is_empty()),
-        ..Surroundings::unknown(TokenMounts::Pending { account_automounts })
-    };
-    injector.inject(pod, &around)
+    let context = admission::context(workload.namespace(), pod, neighbours);
+    injector.inject(pod, &context)
 }
 
-/// A pod that gets the sidecar from the webhook has its label turned off.
-pub fn take_out(owner: &Value, pod: &Value) -> Result<Value, Refusal> {
+/// Returns `pod`, the pod or pod template of `workload`, changed so that it runs with no sidecar.
+///
+/// A sidecar in the template is removed. If there is none but the label `kube-hush/inject` asks the
+/// webhook for one, the label becomes `disabled`.
+pub fn take_out(workload: &Value, pod: &Value) -> Result<Value, Refusal> {
     let mut restored = pod::uninject(pod)?;
-    if restored != *pod || !matches!(pod::wants_sidecar(pod), Ok(Some(true))) {
+    let had_sidecar = restored != *pod;
+    if had_sidecar || !asks_webhook(pod) {
         return Ok(restored);
     }
-    if owner["spec"]["selector"].to_string().contains(LABEL) {
+    // A template's labels must go on matching the selector.
+    if workload["spec"]["selector"].to_string().contains(LABEL) {
         return Err(Refusal::LabelInSelector);
     }
-    for map in ["labels", "annotations"] {
-        if let Some(value) = restored["metadata"]
-            .get_mut(map)
-            .and_then(|it| it.get_mut(LABEL))
+    for field in ["labels", "annotations"] {
+        if let Some(map) = restored["metadata"].get_mut(field)
+            && let Some(value) = map.get_mut(LABEL)
         {
             *value = "disabled".into();
         }
@@ -75,19 +129,6 @@ pub fn take_out(owner: &Value, pod: &Value) -> Result<Value, Refusal> {
     Ok(restored)
 }
 
-/// What else the user should know of a change from `pod` to `changed`.
-pub fn notice(action: Action, owner: &Value, pod: &Value, changed: &Value) -> Option<&'static str> {
-    let is_labelled = |pod| matches!(pod::wants_sidecar(pod), Ok(Some(true)));
-    match action {
-        Action::Inject(..) if owner["metadata"]["uid"].is_string() => Some(
-            "it was read from a cluster. Written back, it can conflict with its next Helm upgrade or server-side apply; `kube-hush try` avoids that",
-        ),
-        Action::Uninject if is_labelled(changed) => Some(
-            "its label kube-hush/inject still asks the webhook for a sidecar; uninject once more to turn that off",
-        ),
-        Action::Uninject if is_labelled(pod) => {
-            Some("its sidecar came from the webhook, so kube-hush/inject is now disabled")
-        }
-        _ => None,
-    }
+fn asks_webhook(pod: &Value) -> bool {
+    matches!(pod::wants_sidecar(pod), Ok(Some(true)))
 }

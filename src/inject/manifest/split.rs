@@ -1,61 +1,85 @@
-//! Finding the documents of a file, so that each can be read and changed on its own.
+//! Finds the documents of a file, so that each can be parsed and changed on its own.
 
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
+use super::encoding::BOM;
 use crate::inject::yaml::line_starts;
 
-const BOM: char = '\u{feff}';
-
-/// The ranges that can hold an object. What lies between them is separators.
+/// The ranges of `text` that can hold an object.
+///
+/// Between them lie only document markers, directives, comments and byte-order marks.
 pub fn documents(text: &str) -> Vec<Range<usize>> {
-    let mut pieces = Vec::new();
-    let mut start = 0;
-    let ends = line_starts(text).skip(1).chain([text.len()]);
-    for (line_start, line_end) in line_starts(text).zip(ends) {
-        // Files that were joined with `cat` keep their byte-order marks.
-        let line = text[line_start..line_end].trim_start_matches(BOM);
-        let after_marker = (line.strip_prefix("---").or(line.strip_prefix("...")))
-            .filter(|rest| rest.chars().next().is_none_or(|c| c.is_ascii_whitespace()));
-        if let Some(rest) = after_marker {
-            pieces.push(start..line_start);
-            start = if is_blank(rest) { line_end } else { line_start };
+    let mut documents = Vec::new();
+    for section in split_at_markers(text) {
+        let content = text[section.clone()].trim_start_matches(BOM);
+        let is_directive_or_blank = |line: &str| line.starts_with('%') || is_blank_or_comment(line);
+        if content.split(['\n', '\r']).all(is_directive_or_blank) {
+            continue;
         }
+        let range = section.end - content.len()..section.end;
+        documents.extend(split_json_objects(text, range));
     }
-    pieces.push(start..text.len());
-    let is_directive_or_blank = |line: &str| line.starts_with('%') || is_blank(line);
-    pieces
-        .into_iter()
-        .map(|piece| piece.end - text[piece.clone()].trim_start_matches(BOM).len()..piece.end)
-        .filter(|piece| {
-            !text[piece.clone()]
-                .split(['\n', '\r'])
-                .all(is_directive_or_blank)
-        })
-        .flat_map(|piece| json_values(text, piece.clone()).unwrap_or(vec![piece]))
-        .collect()
+    documents
 }
 
-fn is_blank(line: &str) -> bool {
+/// Splits `text` at each line that starts with one of YAML's markers, `---` and `...`.
+fn split_at_markers(text: &str) -> Vec<Range<usize>> {
+    let mut sections = Vec::new();
+    let mut start = 0;
+    let line_ends = line_starts(text).skip(1).chain([text.len()]);
+    for (line_start, line_end) in line_starts(text).zip(line_ends) {
+        let Some(rest) = after_marker(&text[line_start..line_end]) else {
+            continue;
+        };
+        sections.push(start..line_start);
+        start = if is_blank_or_comment(rest) {
+            line_end
+        } else {
+            // The document begins on the marker's line, as in `--- {a: 1}`.
+            line_start
+        };
+    }
+    sections.push(start..text.len());
+    sections
+}
+
+/// The rest of a line that starts with a marker. `None` for any other line.
+fn after_marker(line: &str) -> Option<&str> {
+    // Files that were joined with `cat` keep their byte-order marks.
+    let line = line.trim_start_matches(BOM);
+    let rest = line.strip_prefix("---").or(line.strip_prefix("..."))?;
+    let is_whole_word = rest.is_empty() || rest.starts_with(|c: char| c.is_ascii_whitespace());
+    is_whole_word.then_some(rest)
+}
+
+fn is_blank_or_comment(line: &str) -> bool {
     let line = line.trim_ascii();
     line.is_empty() || line.starts_with('#')
 }
 
-/// JSON objects follow each other with no separator, as jq prints them.
-fn json_values(text: &str, piece: Range<usize>) -> Option<Vec<Range<usize>>> {
+/// Splits a section in which JSON objects follow each other with no marker, as jq prints them.
+///
+/// Any other section stays whole.
+fn split_json_objects(text: &str, section: Range<usize>) -> Vec<Range<usize>> {
     let mut values =
-        serde_json::Deserializer::from_str(&text[piece.clone()]).into_iter::<IgnoredAny>();
-    let (mut ranges, mut start) = (Vec::new(), piece.start);
+        serde_json::Deserializer::from_str(&text[section.clone()]).into_iter::<IgnoredAny>();
+    let mut ranges = Vec::new();
+    let mut start = section.start;
     while let Some(Ok(_)) = values.next() {
-        let end = piece.start + values.byte_offset();
-        text[start..end].ends_with('}').then_some(())?;
-        ranges.push(end - text[start..end].trim_ascii_start().len()..end);
+        let end = section.start + values.byte_offset();
+        let value = text[start..end].trim_ascii_start();
+        if !value.ends_with('}') {
+            // YAML such as `"kind": Pod` also starts with a JSON value.
+            return vec![section];
+        }
+        ranges.push(end - value.len()..end);
         start = end;
     }
     // The YAML parser takes what is left: it accepts a comment, and locates an error.
-    if !text[start..piece.end].trim_ascii().is_empty() {
-        ranges.push(start..piece.end);
+    if !text[start..section.end].trim_ascii().is_empty() {
+        ranges.push(start..section.end);
     }
-    Some(ranges)
+    ranges
 }

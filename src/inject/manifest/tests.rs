@@ -1,11 +1,15 @@
-use serde_json::json;
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use serde_json::{Value, json};
 
-use super::*;
-use crate::inject::pod::tests::injector;
+use super::{
+    file::{ManifestError, ManifestFile},
+    *,
+};
+use crate::inject::pod::{Refusal, tests::injector};
 
 const OPERATOR: &str = include_str!("../../../tests/cluster/inject/fixtures/operator.yaml");
 
-fn run(input: &[u8], selectors: &[&str]) -> Result<Rewrite, Broken> {
+fn run(input: &[u8], selectors: &[&str]) -> Result<Rewrite, ManifestError> {
     let selectors: Vec<_> = selectors.iter().map(|it| it.to_string()).collect();
     rewrite(input, Action::Inject(&injector(), &[]), &selectors)
 }
@@ -22,16 +26,13 @@ fn inject(input: &[u8], expected: &[&str]) -> Vec<u8> {
     assert_eq!(changed(&once), expected);
     assert_eq!(run(&once.output, &[]).unwrap().output, once.output);
     let restored = rewrite(&once.output, Action::Uninject, &[]).unwrap().output;
-    assert_eq!(
-        String::from_utf8_lossy(&restored),
-        String::from_utf8_lossy(input)
-    );
+    assert!(restored == input, "{}", String::from_utf8_lossy(&restored));
     once.output
 }
 
 fn meaning(bytes: &[u8]) -> Vec<Value> {
-    let text = Encoding::of(bytes).decode(bytes).unwrap();
-    let values = parse(&text).unwrap().into_iter().map(|it| it.value);
+    let file = ManifestFile::decode(bytes).unwrap();
+    let values = file.parse().unwrap().into_iter().map(|it| it.value);
     values.filter(|value| !value.is_null()).collect()
 }
 
@@ -46,7 +47,7 @@ fn workload(version: &str, kind: &str, path: &[&str]) -> Value {
 fn files_as_people_save_them_mean_the_same_and_come_back_byte_for_byte() {
     let both = ["operator", "sweeper"];
     let expected = meaning(&inject(OPERATOR.as_bytes(), &both));
-    let utf16 = |big_endian| Encoding::Utf16 { big_endian }.encode(format!("\u{feff}{OPERATOR}"));
+    let utf16 = |order| encoding::encode(format!("\u{feff}{OPERATOR}"), order);
     let variants = [
         format!("\u{feff}{OPERATOR}"),
         OPERATOR.replace("---\napiVersion", "---\n\u{feff}apiVersion"),
@@ -57,7 +58,7 @@ fn files_as_people_save_them_mean_the_same_and_come_back_byte_for_byte() {
         format!("%YAML 1.1\n--- # first\n{OPERATOR}...\n---\n\n"),
     ];
     let variants = variants.map(String::into_bytes).into_iter();
-    for variant in variants.chain([utf16(true), utf16(false)]) {
+    for variant in variants.chain([utf16(UTF_16BE), utf16(UTF_16LE)]) {
         assert_eq!(meaning(&inject(&variant, &both)), expected);
     }
 }
@@ -211,6 +212,11 @@ fn a_broken_file_gets_its_line() {
         (&b"a: 1\n---\nb: 1\nc:\n\t- d\n"[..], 5),
         (b"a: \xc3\xa9\r\n---\r\nb: *none\r\n", 3),
         (b"a: 1\nb: \xff\n", 2),
+        // A replacement character of the file's own is not the bad byte.
+        (b"a: \xef\xbf\xbd\nb: \xff\n", 2),
+        // UTF-16 with half of a surrogate pair, and with half of a code unit.
+        (b"\xff\xfe#\0\n\0#\0\0\xd8\n\0", 2),
+        (b"\xfe\xff\0#\0\n\0#\0", 2),
         (b"a: 1\n---\n\njust words\n", 4),
         (b"a: 1\nb: {{ .Values.b }}\n", 2),
         (b"{\"a\": 1}\n{\n\"b\": \"x\" \"c\"\n}\n", 3),

@@ -1,15 +1,21 @@
-//! What in a pod the sidecar would collide with.
+//! Refuses a pod in which the sidecar or its wiring would collide with something.
 
 use std::net::SocketAddr;
 
 use serde_json::Value;
 
 use super::{
-    ACCOUNT_DIR, KUBECONFIG, METRICS_PORT, Refusal, SERVICE_HOST, SERVICE_PORT, SHARED_DIR,
-    SIDECAR, Settings, Targets, VOLUMES,
-    fields::{containers, list, mount_path, mounts_at, name, variable},
+    fields::{containers, list, mount_path, mounts_at, name, variable, volume},
+    names::{
+        ACCOUNT_DIR, HTTPS_PROXY_VARIABLES, KUBECONFIG, METRICS_PORT, SERVICE_HOST, SERVICE_PORT,
+        SHARED_DIR, SIDECAR, VOLUMES,
+    },
+    refusal::Refusal,
+    settings::Settings,
+    targets::Targets,
 };
 
+/// Returns the first conflict in `pod`, which does not have the sidecar yet.
 pub fn check(pod: &Value, settings: &Settings, targets: &Targets) -> Result<(), Refusal> {
     let spec = &pod["spec"];
     if spec["hostNetwork"] == true {
@@ -20,13 +26,14 @@ pub fn check(pod: &Value, settings: &Settings, targets: &Targets) -> Result<(), 
     }
     check_names(pod)?;
     for container in containers(pod) {
+        // All the containers of a pod share its ports, whether they are wired or not.
         check_port(container, "listen", settings.listen)?;
         check_port(container, "admin-listen", settings.admin_listen)?;
         if targets.includes(container) {
             check_variables(container, settings)?;
             check_outbound_proxy(container, settings)?;
             check_mounts(container, settings)?;
-            check_own_kubeconfig(pod, container, settings)?;
+            check_mounted_kubeconfig(pod, container, settings)?;
         }
     }
     Ok(())
@@ -41,130 +48,171 @@ fn check_names(pod: &Value) -> Result<(), Refusal> {
     if ports.any(|port| name(port) == METRICS_PORT) {
         return taken("port", METRICS_PORT);
     }
-    let volumes = list(&pod["spec"]["volumes"]);
-    let is_taken = |ours: &&str| volumes.iter().any(|volume| name(volume) == *ours);
-    match VOLUMES.into_iter().find(is_taken) {
-        Some(ours) => taken("volume", ours),
-        None => Ok(()),
-    }
-}
-
-fn check_port(
-    container: &Value,
-    annotation: &'static str,
-    ours: SocketAddr,
-) -> Result<(), Refusal> {
-    let port = ours.port();
-    let declared = list(&container["ports"])
-        .iter()
-        .filter(|entry| entry["protocol"].as_str().is_none_or(|it| it == "TCP"))
-        .map(|entry| &entry["containerPort"]);
-    let probed = ["startupProbe", "livenessProbe", "readinessProbe"]
-        .into_iter()
-        .flat_map(|probe| ["httpGet", "tcpSocket", "grpc"].map(|by| &container[probe][by]["port"]));
-    // Operators often listen on ports that only a flag or a variable names.
-    let mut words = (list(&container["command"]).iter())
-        .chain(list(&container["args"]))
-        .chain(list(&container["env"]).iter().map(|entry| &entry["value"]))
-        .filter_map(Value::as_str)
-        .flat_map(str::split_whitespace);
-    if declared.chain(probed).any(|used| used == port) || words.any(|it| names_port(it, port)) {
-        return Err(Refusal::PortTaken {
-            container: name(container).to_owned(),
-            port,
-            annotation,
-            example: SocketAddr::new(ours.ip(), port.checked_add(100).unwrap_or(port - 100)),
-        });
+    for volume_name in VOLUMES {
+        if volume(pod, volume_name).is_some() {
+            return taken("volume", volume_name);
+        }
     }
     Ok(())
 }
 
+/// Checks that `container` leaves free the port of `address`, which `annotation` sets.
+fn check_port(
+    container: &Value,
+    annotation: &'static str,
+    address: SocketAddr,
+) -> Result<(), Refusal> {
+    let port = address.port();
+    let is_taken = declares_port(container, port)
+        || probes_port(container, port)
+        || mentions_port(container, port);
+    if !is_taken {
+        return Ok(());
+    }
+    let other_port = port.checked_add(100).unwrap_or_else(|| port - 100);
+    Err(Refusal::PortTaken {
+        container: name(container).to_owned(),
+        port,
+        annotation,
+        example: SocketAddr::new(address.ip(), other_port),
+    })
+}
+
+fn declares_port(container: &Value, port: u16) -> bool {
+    list(&container["ports"]).iter().any(|entry| {
+        let protocol = entry["protocol"].as_str().unwrap_or("TCP");
+        protocol == "TCP" && entry["containerPort"] == port
+    })
+}
+
+fn probes_port(container: &Value, port: u16) -> bool {
+    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
+        for handler in ["httpGet", "tcpSocket", "grpc"] {
+            if container[probe][handler]["port"] == port {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Operators often listen on a port that only a flag or an environment variable names.
+fn mentions_port(container: &Value, port: u16) -> bool {
+    let env_values = list(&container["env"]).iter().map(|entry| &entry["value"]);
+    list(&container["command"])
+        .iter()
+        .chain(list(&container["args"]))
+        .chain(env_values)
+        .filter_map(Value::as_str)
+        .flat_map(str::split_whitespace)
+        .any(|word| names_local_port(word, port))
+}
+
 /// True for `9444`, `--port=9444` and `--bind=:9444`, and false for another host's port.
-fn names_port(word: &str, port: u16) -> bool {
-    const LOCAL: [&str; 6] = ["", "0.0.0.0", "[::]", "127.0.0.1", "[::1]", "localhost"];
+fn names_local_port(word: &str, port: u16) -> bool {
+    const LOCAL_HOSTS: [&str; 6] = ["", "0.0.0.0", "[::]", "127.0.0.1", "[::1]", "localhost"];
     let value = word.rsplit('=').next().unwrap_or_default();
     let (host, number) = value.rsplit_once(':').unwrap_or(("", value));
-    LOCAL.contains(&host) && number.parse() == Ok(port)
+    LOCAL_HOSTS.contains(&host) && number.parse() == Ok(port)
 }
 
 fn check_variables(container: &Value, settings: &Settings) -> Result<(), Refusal> {
-    let container_name = || name(container).to_owned();
     if settings.wiring.sets_kubeconfig() && variable(container, KUBECONFIG).is_some() {
-        return Err(Refusal::KubeconfigTaken(container_name()));
+        return Err(Refusal::KubeconfigTaken(name(container).to_owned()));
     }
-    let refers = |entry: &Value| entry["value"].as_str().is_some_and(|it| it.contains("$("));
-    let is_indirect = |wanted: &&str| variable(container, wanted).is_some_and(refers);
-    match [SERVICE_HOST, SERVICE_PORT].into_iter().find(is_indirect) {
-        Some(variable) if settings.needs_token => Err(Refusal::IndirectAddress {
-            container: container_name(),
-            variable,
-        }),
-        _ => Ok(()),
+    if !settings.needs_token {
+        // The proxy takes the apiserver's address from its kubeconfig.
+        return Ok(());
     }
+    for variable_name in [SERVICE_HOST, SERVICE_PORT] {
+        // The sidecar gets a copy of this entry, but not of the variables that `$(NAME)` refers to.
+        if let Some(entry) = variable(container, variable_name)
+            && literal_value(entry).contains("$(")
+        {
+            return Err(Refusal::IndirectAddress {
+                container: name(container).to_owned(),
+                variable: variable_name,
+            });
+        }
+    }
+    Ok(())
 }
 
-/// Go's clients never send loopback requests to an outbound proxy, but others do.
+/// Checks that the container's requests for the sidecar would not go to an outbound proxy.
+///
+/// Go's clients never send loopback requests to an outbound proxy, but other clients do.
 fn check_outbound_proxy(container: &Value, settings: &Settings) -> Result<(), Refusal> {
     let address = settings.listen.ip().to_string();
-    let is_opaque = |entry: &Value| !entry["valueFrom"].is_null();
-    let is_set = |wanted: &&str| {
-        variable(container, wanted).is_some_and(|entry| {
-            is_opaque(entry) || entry["value"].as_str().is_some_and(|it| !it.is_empty())
-        })
-    };
-    let exempts = |entry: &Value| {
-        let mut hosts = entry["value"].as_str().unwrap_or_default().split(',');
-        is_opaque(entry) || hosts.any(|host| [&address, "*"].contains(&host.trim()))
-    };
-    let is_exempt = ["NO_PROXY", "no_proxy"]
-        .into_iter()
-        .any(|wanted| variable(container, wanted).is_some_and(exempts));
-    match ["HTTPS_PROXY", "https_proxy"].into_iter().find(is_set) {
-        Some(variable) if !is_exempt => Err(Refusal::OutboundProxy {
-            container: name(container).to_owned(),
-            variable,
-            address,
-        }),
-        _ => Ok(()),
+    for variable_name in ["NO_PROXY", "no_proxy"] {
+        if variable(container, variable_name).is_some_and(|entry| may_exempt(entry, &address)) {
+            return Ok(());
+        }
     }
+    for variable_name in HTTPS_PROXY_VARIABLES {
+        if let Some(entry) = variable(container, variable_name)
+            && (has_value_from(entry) || !literal_value(entry).is_empty())
+        {
+            return Err(Refusal::OutboundProxy {
+                container: name(container).to_owned(),
+                variable: variable_name,
+                address,
+            });
+        }
+    }
+    Ok(())
 }
 
-/// `KUBECONFIG` would take its place, and move the container to the pod's own cluster.
-fn check_own_kubeconfig(
+/// Whether a `NO_PROXY` entry lists `address`, or has a value that cannot be seen from the pod.
+fn may_exempt(entry: &Value, address: &str) -> bool {
+    let mut hosts = literal_value(entry).split(',').map(str::trim);
+    has_value_from(entry) || hosts.any(|host| host == address || host == "*")
+}
+
+fn literal_value(entry: &Value) -> &str {
+    entry["value"].as_str().unwrap_or_default()
+}
+
+fn has_value_from(entry: &Value) -> bool {
+    !entry["valueFrom"].is_null()
+}
+
+fn check_mounts(container: &Value, settings: &Settings) -> Result<(), Refusal> {
+    for mount in list(&container["volumeMounts"]) {
+        let path = mount_path(mount);
+        // The sidecar has to see the same token as the container, with either wiring.
+        let hides_account_file = path.starts_with(ACCOUNT_DIR) && !mounts_at(mount, ACCOUNT_DIR);
+        let hides_kubeconfig = settings.wiring.sets_kubeconfig() && path.starts_with(SHARED_DIR);
+        if hides_account_file || hides_kubeconfig {
+            return Err(Refusal::MountTaken {
+                container: name(container).to_owned(),
+                path: path.display().to_string(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the container mounts no kubeconfig in `.kube`.
+///
+/// `KUBECONFIG` would override that file, and so move the container to the pod's own cluster.
+fn check_mounted_kubeconfig(
     pod: &Value,
     container: &Value,
     settings: &Settings,
 ) -> Result<(), Refusal> {
-    let is_cache = |mount: &Value| {
-        let mut volumes = list(&pod["spec"]["volumes"]).iter();
-        volumes.any(|it| name(it) == name(mount) && !it["emptyDir"].is_null())
-    };
-    let is_kubeconfig = |mount: &Value| {
-        [".kube", ".kube/config"]
-            .iter()
-            .any(|end| mount_path(mount).ends_with(end))
-            && !is_cache(mount)
-    };
-    match settings.wiring.sets_kubeconfig()
-        && list(&container["volumeMounts"]).iter().any(is_kubeconfig)
-    {
-        true => Err(Refusal::OwnKubeconfig(name(container).to_owned())),
-        false => Ok(()),
+    if !settings.wiring.sets_kubeconfig() {
+        return Ok(());
     }
-}
-
-fn check_mounts(container: &Value, settings: &Settings) -> Result<(), Refusal> {
-    let is_in_the_way = |mount: &&Value| {
+    for mount in list(&container["volumeMounts"]) {
         let path = mount_path(mount);
-        // The sidecar has to see the same token as the container, with either wiring.
-        path.starts_with(ACCOUNT_DIR) && !mounts_at(mount, ACCOUNT_DIR)
-            || settings.wiring.sets_kubeconfig() && path.starts_with(SHARED_DIR)
-    };
-    match list(&container["volumeMounts"]).iter().find(is_in_the_way) {
-        Some(mount) => Err(Refusal::MountTaken {
-            container: name(container).to_owned(),
-            path: mount_path(mount).display().to_string(),
-        }),
-        None => Ok(()),
+        if !path.ends_with(".kube") && !path.ends_with(".kube/config") {
+            continue;
+        }
+        // An `emptyDir` at that path is taken for a client's cache.
+        let is_cache = volume(pod, name(mount)).is_some_and(|volume| !volume["emptyDir"].is_null());
+        if !is_cache {
+            return Err(Refusal::OwnKubeconfig(name(container).to_owned()));
+        }
     }
+    Ok(())
 }

@@ -1,7 +1,13 @@
-//! Why a pod is left as it was. Text from the pod is quoted, so a message is always one line.
+//! The reasons for which a pod is left as it was.
 
-use super::record::ANNOTATION;
+use std::net::SocketAddr;
 
+use super::{names::RECORD_ANNOTATION, proxy_command::ProxyFlagsError};
+
+/// Why a pod cannot be injected or uninjected.
+///
+/// Users read these messages, and most of them end with a remedy. Text from the pod is quoted, so a
+/// message is always one line.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("the pod's {field} must be {expected}")]
@@ -24,7 +30,7 @@ pub enum Refusal {
         expected: String,
     },
     #[error("the proxy would not start with the kube-hush/ annotations: {0}")]
-    BadFlags(String),
+    BadFlags(ProxyFlagsError),
     #[error("kube-hush/containers names {0:?}, which is not a container of the pod")]
     NoSuchContainer(String),
     #[error("the pod uses hostNetwork, where the proxy's loopback port would be the node's")]
@@ -74,7 +80,7 @@ pub enum Refusal {
     )]
     NoRoom {
         resource: &'static str,
-        cause: String,
+        cause: UnmetBound,
     },
     #[error(
         "a LimitRange bounds {0:?} in a way that the sidecar could break; bound it for each container, with a default"
@@ -107,20 +113,42 @@ pub enum Refusal {
         container: String,
         port: u16,
         annotation: &'static str,
-        example: std::net::SocketAddr,
+        example: SocketAddr,
     },
-    #[error("the pod already has a {what} named {name}, and no {ANNOTATION} annotation")]
+    #[error("the pod already has a {what} named {name}, and no {RECORD_ANNOTATION} annotation")]
     NameTaken {
         what: &'static str,
         name: &'static str,
     },
-    #[error("the {ANNOTATION} annotation is damaged; restore it, or remove the sidecar by hand")]
+    #[error(
+        "the {RECORD_ANNOTATION} annotation is damaged; restore it, or remove the sidecar by hand"
+    )]
     DamagedRecord,
     #[error("a newer kube-hush injected this pod (format {0}); upgrade to change it")]
     NewerRecord(u64),
 }
 
+/// The bound that leaves no room for the sidecar's CPU or memory. Each text is a quantity.
+#[derive(Debug, thiserror::Error)]
+pub enum UnmetBound {
+    #[error("its request must be at least {0}")]
+    MinRequest(String),
+    #[error("its request may be at most {0}")]
+    MaxRequest(String),
+    #[error("its limit may be at most {0}")]
+    MaxLimit(String),
+    #[error("its limit may be at most {0} times its request")]
+    MaxRatio(f64),
+    /// The highest memory limit that fits is too low for the proxy's `--max-memory`.
+    #[error("its limit could be only {0}")]
+    TooLittleMemory(String),
+    /// The amount that fits cannot be written as a quantity.
+    #[error("no amount fits")]
+    NoQuantity,
+}
+
 impl Refusal {
+    /// The annotation `kube-hush/NAME` has a bad `value`. `expected` says what a good one is.
     pub(super) fn bad_value(name: &'static str, value: &str, expected: impl Into<String>) -> Self {
         Self::BadValue {
             name,

@@ -1,23 +1,27 @@
-//! The sidecar's container and volumes.
+//! Builds the sidecar's container and volumes.
 
 use serde_json::{Value, json};
 
 use super::{
-    ACCOUNT_DIR, METRICS_PORT, Refusal, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME, SIDECAR,
-    STATE_VOLUME, Settings, Targets, security,
+    names::{
+        ACCOUNT_DIR, HTTPS_PROXY_VARIABLES, METRICS_PORT, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME,
+        SIDECAR, STATE_VOLUME,
+    },
+    refusal::Refusal,
+    security,
+    settings::Settings,
+    targets::Targets,
 };
 
+/// The sidecar's entry for the `initContainers` of `pod`.
 pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<Value, Refusal> {
-    // The kubelet would expand `$(NAME)` into something that was never checked.
-    let flags = settings.arguments.iter().map(|it| it.replace('$', "$$"));
-    let arguments: Vec<_> = ["proxy".to_owned()].into_iter().chain(flags).collect();
     let mut container = json!({
         "name": SIDECAR,
         "image": settings.image,
         "restartPolicy": "Always",
-        "args": arguments,
+        "args": arguments(settings),
         "ports": [{"name": METRICS_PORT, "containerPort": settings.admin_listen.port()}],
-        "startupProbe": probe("/readyz", 1, 120),
+        "startupProbe": startup_probe(),
         "livenessProbe": liveness_probe(),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": settings.resources,
@@ -25,10 +29,11 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<
         "volumeMounts": mounts(settings, targets),
     });
     let mut env = targets.apiserver_variables.clone();
-    if !targets.variable_sources.is_empty() {
-        container["envFrom"] = json!(targets.variable_sources);
-        // They may name an outbound proxy, whose exceptions the container has from elsewhere.
-        env.extend(["HTTPS_PROXY", "https_proxy"].map(|name| json!({"name": name})));
+    if !targets.config_map_sources.is_empty() {
+        container["envFrom"] = json!(targets.config_map_sources);
+        // A ConfigMap may name an outbound proxy, while the operator gets its `NO_PROXY` from
+        // elsewhere. An `env` entry without a value overrides the ConfigMap's.
+        env.extend(HTTPS_PROXY_VARIABLES.map(|name| json!({"name": name})));
     }
     if !env.is_empty() {
         container["env"] = env.into();
@@ -36,33 +41,49 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<
     Ok(container)
 }
 
+/// The entries that the sidecar needs in the pod's `volumes`.
 pub fn volumes(settings: &Settings) -> Vec<Value> {
     // In memory, so that keys and tokens never reach the node's disk.
     let in_memory =
         |name| json!({"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": "4Mi"}});
-    let secret = |name| json!({"name": SECRET_VOLUME, "secret": {"secretName": name}});
-    [in_memory(STATE_VOLUME), in_memory(SHARED_VOLUME)]
-        .into_iter()
-        .chain(settings.secret.as_ref().map(secret))
-        .collect()
+    let mut volumes = vec![in_memory(STATE_VOLUME), in_memory(SHARED_VOLUME)];
+    if let Some(secret) = &settings.secret {
+        volumes.push(json!({"name": SECRET_VOLUME, "secret": {"secretName": secret}}));
+    }
+    volumes
 }
 
-fn probe(path: &str, period: u32, failures: u32) -> Value {
+fn arguments(settings: &Settings) -> Vec<String> {
+    let mut arguments = vec!["proxy".to_owned()];
+    for flag in &settings.arguments {
+        // Unescaped, the kubelet would expand `$(NAME)` into something that was never checked.
+        arguments.push(flag.replace('$', "$$"));
+    }
+    arguments
+}
+
+/// The operator's containers start only when this probe has passed.
+fn startup_probe() -> Value {
     json!({
-        "httpGet": {"path": path, "port": METRICS_PORT},
-        "periodSeconds": period,
+        "httpGet": {"path": "/readyz", "port": METRICS_PORT},
+        "periodSeconds": 1,
         "timeoutSeconds": 5,
-        "failureThreshold": failures,
+        "failureThreshold": 120,
     })
 }
 
-/// Gives up after 10 s without any answer, by when the operator is losing its lease anyway. A busy
-/// sidecar has 5 s for each answer, and one that is coming back from a crash may refuse once.
+/// Gives up after 10 s without any answer, by when the operator is losing its lease anyway.
 fn liveness_probe() -> Value {
-    let mut probe = probe("/livez", 2, 2);
-    // A hung process ignores SIGTERM, and would sit out the pod's whole grace period.
-    probe["terminationGracePeriodSeconds"] = 1.into();
-    probe
+    json!({
+        "httpGet": {"path": "/livez", "port": METRICS_PORT},
+        "periodSeconds": 2,
+        // A busy sidecar has this long for each answer.
+        "timeoutSeconds": 5,
+        // A sidecar that is coming back from a crash may refuse one probe.
+        "failureThreshold": 2,
+        // A hung process ignores SIGTERM, and would sit out the pod's whole grace period.
+        "terminationGracePeriodSeconds": 1,
+    })
 }
 
 fn mounts(settings: &Settings, targets: &Targets) -> Vec<Value> {
@@ -74,7 +95,8 @@ fn mounts(settings: &Settings, targets: &Targets) -> Vec<Value> {
         mounts.push(json!({"name": SECRET_VOLUME, "mountPath": SECRET_DIR, "readOnly": true}));
     }
     if let Some(mut token) = targets.token_mount.clone() {
-        // Admission recognises only this spelling, and would add a second mount beside another.
+        // Admission recognises only this spelling of the path. Beside another spelling, such as
+        // one with a trailing slash, it would add a second mount.
         token["mountPath"] = ACCOUNT_DIR.into();
         mounts.push(token);
     }

@@ -1,97 +1,147 @@
-//! Pointing a container at the sidecar, and back.
+//! Points a container at the sidecar, by environment variables and mounts, and back again.
+//!
+//! The shared volume is mounted at [`SHARED_DIR`] for the wiring `kubeconfig`. For the wiring `env`
+//! it is mounted at [`ACCOUNT_DIR`], as the proxy's mirror of the service-account directory.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    mem,
+    net::{IpAddr, SocketAddr},
+};
 
 use serde_json::{Value, json};
 
 use super::{
-    ACCOUNT_DIR, KUBECONFIG, SERVICE_HOST, SERVICE_PORT, SHARED_DIR, SHARED_VOLUME, SIDECAR,
-    Settings, VOLUMES,
     fields::{containers, list, mounts_at, name, variable},
-    record::Record,
+    names::{
+        ACCOUNT_DIR, KUBECONFIG, SERVICE_HOST, SERVICE_PORT, SHARED_DIR, SHARED_VOLUME, SIDECAR,
+        VOLUMES,
+    },
+    record::{FieldOwner, Record},
+    settings::Settings,
 };
 
+/// Points `container` at the sidecar, and saves in `record` what that replaces.
 pub fn wire(container: &mut Value, settings: &Settings, record: &mut Record) {
-    let owner = name(container).to_owned();
-    let shared_at = |path| json!({"name": SHARED_VOLUME, "mountPath": path, "readOnly": true});
+    add_mounts(container, settings, record);
+    add_variables(container, settings, record);
+}
+
+fn add_mounts(container: &mut Value, settings: &Settings, record: &mut Record) {
+    let container_name = name(container).to_owned();
+    let owner = FieldOwner::Container(&container_name);
+    let mounts = record.list_mut(container, owner, "volumeMounts");
+    if settings.wiring.sets_kubeconfig() {
+        mounts.push(shared_mount(SHARED_DIR));
+    }
+    if settings.wiring.sets_env() {
+        let mirror = shared_mount(ACCOUNT_DIR);
+        match mounts.iter_mut().find(|own| mounts_at(own, ACCOUNT_DIR)) {
+            Some(own) => record.save_mount(&container_name, mem::replace(own, mirror)),
+            None => mounts.push(mirror),
+        }
+    }
+}
+
+fn add_variables(container: &mut Value, settings: &Settings, record: &mut Record) {
     let mut variables = Vec::new();
-    let mounts = record.list(container, &owner, "volumeMounts");
     if settings.wiring.sets_kubeconfig() {
         variables.push((KUBECONFIG, format!("{SHARED_DIR}/kubeconfig")));
-        mounts.push(shared_at(SHARED_DIR));
     }
     if settings.wiring.sets_env() {
         variables.push((SERVICE_HOST, settings.listen.ip().to_string()));
         variables.push((SERVICE_PORT, settings.listen.port().to_string()));
-        let mirror = shared_at(ACCOUNT_DIR);
-        match mounts.iter_mut().find(|it| mounts_at(it, ACCOUNT_DIR)) {
-            Some(own) => record.displace(&owner, std::mem::replace(own, mirror)),
-            None => mounts.push(mirror),
-        }
     }
-    let env = record.list(container, &owner, "env");
-    for (wanted, value) in variables {
-        let entry = json!({"name": wanted, "value": value});
-        match env.iter_mut().rfind(|it| name(it) == wanted) {
-            Some(own) => record.displace_variable(&owner, std::mem::replace(own, entry)),
+    let container_name = name(container).to_owned();
+    let env = record.list_mut(container, FieldOwner::Container(&container_name), "env");
+    for (variable_name, value) in variables {
+        let entry = json!({"name": variable_name, "value": value});
+        // Of several entries with one name, the last takes effect.
+        match env.iter_mut().rfind(|own| name(own) == variable_name) {
+            Some(own) => record.save_variable(&container_name, mem::replace(own, entry)),
             None => env.push(entry),
         }
     }
 }
 
-/// The mounts tell which wiring a container got, whatever the annotations say by now.
+/// Undoes [`wire`]. A container that was never wired stays as it is.
+///
+/// `port` is the pod's [`listen_port`], from before the sidecar was removed.
 pub fn unwire(container: &mut Value, record: &Record, port: Option<u16>) {
-    let owner = name(container).to_owned();
-    let [has_kubeconfig, has_mirror] = [SHARED_DIR, ACCOUNT_DIR].map(|it| shares(container, it));
-    let is_ours = |entry: &Value| match name(entry) {
+    // The variables go first, because the mounts tell which of them were injected.
+    restore_variables(container, record, port);
+    restore_mounts(container, record);
+}
+
+fn restore_variables(container: &mut Value, record: &Record, port: Option<u16>) {
+    let container_name = name(container).to_owned();
+    // The annotations may have changed since injection, so only the mounts show the wiring.
+    let has_kubeconfig = has_shared_mount(container, SHARED_DIR);
+    let has_mirror = has_shared_mount(container, ACCOUNT_DIR);
+    let is_injected = |entry: &Value| match name(entry) {
         KUBECONFIG => has_kubeconfig,
-        _ => has_mirror && leads_to_sidecar(entry, port),
+        _ => has_mirror && points_at_sidecar(entry, port),
     };
-    // One that was displaced goes back in its place, and must not then be taken for ours.
-    let displaced = |entry: &Value| record.displaced_variable(&owner, name(entry));
-    record.remove(container, &owner, "env", |it| {
-        is_ours(it) && displaced(it).is_none()
+
+    // Removing comes before restoring: a restored entry might look like an injected one.
+    let owner = FieldOwner::Container(&container_name);
+    record.remove_items(container, owner, "env", |entry| {
+        let original = record.saved_variable(&container_name, name(entry));
+        is_injected(entry) && original.is_none()
     });
-    if let Some(Value::Array(env)) = container.get_mut("env") {
-        for wanted in [SERVICE_HOST, SERVICE_PORT] {
-            if let Some(entry) = env.iter_mut().rfind(|it| name(it) == wanted && is_ours(it))
-                && let Some(own) = displaced(entry)
-            {
-                *entry = own.clone();
-            }
+    let Some(Value::Array(env)) = container.get_mut("env") else {
+        return;
+    };
+    for variable_name in [SERVICE_HOST, SERVICE_PORT] {
+        let injected = env
+            .iter_mut()
+            .rfind(|entry| name(entry) == variable_name && is_injected(entry));
+        if let Some(entry) = injected
+            && let Some(original) = record.saved_variable(&container_name, variable_name)
+        {
+            *entry = original.clone();
         }
     }
-    if let Some(own) = record.displaced(&owner)
+}
+
+fn restore_mounts(container: &mut Value, record: &Record) {
+    let container_name = name(container).to_owned();
+    if let Some(original) = record.saved_mount(&container_name)
         && let Some(Value::Array(mounts)) = container.get_mut("volumeMounts")
-        && let Some(mirror) = mounts.iter_mut().find(|it| is_shared_at(it, ACCOUNT_DIR))
+        && let Some(mirror) = mounts
+            .iter_mut()
+            .find(|mount| is_shared_mount(mount, ACCOUNT_DIR))
     {
-        *mirror = own.clone();
+        *mirror = original.clone();
     }
-    record.remove(container, &owner, "volumeMounts", |it| {
-        VOLUMES.contains(&name(it))
+    let owner = FieldOwner::Container(&container_name);
+    record.remove_items(container, owner, "volumeMounts", |mount| {
+        VOLUMES.contains(&name(mount))
     });
 }
 
-/// The sidecar's port for the operator.
-pub fn port(pod: &Value) -> Option<u16> {
-    let sidecar = containers(pod).find(|it| name(it) == SIDECAR)?;
-    let address = |word: &Value| word.as_str()?.strip_prefix("--listen=")?.parse().ok();
+/// The port in the `--listen` argument of the pod's sidecar. `None` if there is no such argument.
+pub fn listen_port(pod: &Value) -> Option<u16> {
+    let sidecar = containers(pod).find(|container| name(container) == SIDECAR)?;
     list(&sidecar["args"])
         .iter()
-        .find_map(address)
-        .map(|it: SocketAddr| it.port())
+        .filter_map(Value::as_str)
+        .filter_map(|argument| argument.strip_prefix("--listen="))
+        .find_map(|address| address.parse::<SocketAddr>().ok())
+        .map(|address| address.port())
 }
 
-/// Whether someone has since given a wired container another address.
+/// Whether someone has given a wired container another apiserver address since its injection.
 pub fn is_overridden(pod: &Value) -> bool {
-    let wired = containers(pod).filter(|it| shares(it, ACCOUNT_DIR));
-    let entries = wired.flat_map(|it| [SERVICE_HOST, SERVICE_PORT].map(|name| variable(it, name)));
-    entries
+    let port = listen_port(pod);
+    containers(pod)
+        .filter(|container| has_shared_mount(container, ACCOUNT_DIR))
+        .flat_map(|container| [SERVICE_HOST, SERVICE_PORT].map(|name| variable(container, name)))
         .flatten()
-        .any(|entry| !leads_to_sidecar(entry, port(pod)))
+        .any(|entry| !points_at_sidecar(entry, port))
 }
 
-fn leads_to_sidecar(entry: &Value, port: Option<u16>) -> bool {
+/// Whether an `env` entry has the sidecar's host or port. If `port` is unknown, any port counts.
+fn points_at_sidecar(entry: &Value, port: Option<u16>) -> bool {
     let value = entry["value"].as_str().unwrap_or_default();
     match name(entry) {
         SERVICE_HOST => value.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
@@ -100,12 +150,16 @@ fn leads_to_sidecar(entry: &Value, port: Option<u16>) -> bool {
     }
 }
 
-fn shares(container: &Value, path: &str) -> bool {
-    list(&container["volumeMounts"])
-        .iter()
-        .any(|it| is_shared_at(it, path))
+fn shared_mount(path: &str) -> Value {
+    json!({"name": SHARED_VOLUME, "mountPath": path, "readOnly": true})
 }
 
-fn is_shared_at(mount: &Value, path: &str) -> bool {
+fn has_shared_mount(container: &Value, path: &str) -> bool {
+    list(&container["volumeMounts"])
+        .iter()
+        .any(|mount| is_shared_mount(mount, path))
+}
+
+fn is_shared_mount(mount: &Value, path: &str) -> bool {
     name(mount) == SHARED_VOLUME && mounts_at(mount, path)
 }

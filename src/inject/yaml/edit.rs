@@ -1,274 +1,186 @@
-//! The smallest changes of text that turn a document into a wanted value.
+//! Compares a document's tree with a wanted value, to find the smallest changes between them.
 //!
-//! Each kind of insertion has a removal that undoes it byte for byte. The caller reads the result
-//! back, so syntax that these edits misjudge costs layout and never meaning.
+//! A node that cannot be edited into its wanted value is replaced whole, by its parent.
 
 use std::{collections::HashMap, ops::Range, rc::Rc};
 
 use serde_json::{Map, Value};
 
 use super::{
-    layout::{
-        indent_to, line_end, starts_line, {self},
-    },
-    origins::origins,
-    render::{Shape, indented},
-    tree::{Entry, Kind, Node},
+    layout,
+    pairing::old_indexes,
+    render::OutputValue,
+    splice::{NotEditable, Splices},
+    tree::{AnchorId, Entry, Node, NodeKind, Style},
 };
 
-pub fn apply(text: &str, root: &Node, wanted: &Value) -> Option<String> {
+/// Edits `text`, whose tree is `root`, so that its value becomes `wanted`.
+///
+/// Unusual syntax can mislead the edits, so the caller must parse the result and compare it.
+pub fn edit_in_place(text: &str, root: &Node, wanted: &Value) -> Result<String, NotEditable> {
     let mut editor = Editor {
         text,
-        newline: layout::newline(text),
-        edits: Vec::new(),
-        anchors: HashMap::new(),
+        splices: Splices::new(text),
+        anchor_values: HashMap::new(),
     };
-    editor.update(root, wanted)?;
-    // Stable, so that what an inner collection appends comes before what its parent does.
-    editor
-        .edits
-        .sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut result, mut copied) = (String::new(), 0);
-    for (range, replacement) in &editor.edits {
-        result += text.get(copied..range.start)?;
-        result += replacement;
-        copied = range.end;
-    }
-    Some(result + text.get(copied..)?)
+    editor.edit(root, wanted)?;
+    editor.splices.apply()
 }
 
 struct Editor<'a> {
     text: &'a str,
-    newline: &'static str,
-    edits: Vec<(Range<usize>, String)>,
-    /// What each anchor that is still in the text will mean.
-    anchors: HashMap<usize, Value>,
+    splices: Splices<'a>,
+    /// The value that each anchor will have after the edits, for the anchors passed so far.
+    anchor_values: HashMap<AnchorId, Value>,
 }
 
 impl Editor<'_> {
-    /// Edits inside the node. `None`, with nothing edited, means that it has to be replaced.
-    fn update(&mut self, node: &Node, wanted: &Value) -> Option<()> {
-        let checkpoint = self.edits.len();
+    /// Edits the inside of `node`. After an error, none of the edits inside it remain.
+    fn edit(&mut self, node: &Node, wanted: &Value) -> Result<(), NotEditable> {
+        let checkpoint = self.splices.checkpoint();
         let outcome = match (&node.kind, wanted) {
-            (Kind::Scalar { value, .. }, _) => (value == wanted).then_some(()),
-            (Kind::Alias(target), _) => {
-                (self.anchors.get(&target.anchor) == Some(wanted)).then_some(())
+            (NodeKind::Scalar { value, .. }, _) if value == wanted => Ok(()),
+            // An alias stays only if its anchor, after its own edits, has the wanted value.
+            (NodeKind::Alias(target), _) if self.anchor_value(target) == Some(wanted) => Ok(()),
+            (NodeKind::Sequence { items, style }, Value::Array(wanted)) => {
+                self.edit_sequence(items, *style, wanted)
             }
-            (Kind::Sequence { items, flow }, Value::Array(wanted)) => {
-                self.sequence(items, *flow, wanted)
+            (NodeKind::Mapping { entries, style }, Value::Object(wanted)) => {
+                self.edit_mapping(node, entries, *style, wanted)
             }
-            (Kind::Mapping { entries, flow }, Value::Object(wanted)) => {
-                self.mapping(node, entries, *flow, wanted)
-            }
-            _ => None,
+            _ => Err(NotEditable),
         };
-        match outcome {
-            Some(()) if node.anchor != 0 => drop(self.anchors.insert(node.anchor, wanted.clone())),
-            Some(()) => {}
-            None => self.edits.truncate(checkpoint),
+        if outcome.is_err() {
+            self.splices.roll_back(checkpoint);
+        } else if let Some(anchor) = node.anchor {
+            self.anchor_values.insert(anchor, wanted.clone());
         }
         outcome
     }
 
-    fn sequence(&mut self, items: &[Rc<Node>], flow: bool, wanted: &[Value]) -> Option<()> {
-        let old: Vec<_> = items.iter().map(|item| item.value()).collect();
-        let origins = origins(&old, wanted);
-        let Some(&first_kept) = origins.iter().flatten().next() else {
-            return (items.is_empty() && wanted.is_empty()).then_some(());
-        };
-        let member = |item: &Rc<Node>| match flow {
-            true => Some(item.span.clone()),
-            false => Some(layout::dash(self.text, item.span.start)?..item.span.end),
-        };
-        let members = items.iter().map(member).collect::<Option<Vec<_>>>()?;
-        let lines = |shape: Shape| {
-            if flow {
-                shape.flow_lines()
-            } else {
-                shape.item_lines()
-            }
-        };
-        let mut previous = None;
-        for (value, origin) in wanted.iter().zip(&origins) {
-            match (*origin, previous) {
-                (Some(at), _) => {
-                    if self.update(&items[at], value).is_none() {
-                        let lines = lines(Shape::new(value, Some(&items[at])));
-                        self.replace(members[at].clone(), lines, flow);
-                    }
-                    previous = Some(at);
-                }
-                (None, Some(at)) => {
-                    self.insert_after(&members[at], lines(Shape::new(value, None)), flow)
-                }
-                (None, None) => {
-                    self.insert_before(&members[first_kept], lines(Shape::new(value, None)), flow)?
-                }
-            }
-        }
-        let mut is_kept = vec![false; items.len()];
-        origins.iter().flatten().for_each(|at| is_kept[*at] = true);
-        self.remove(&members, &is_kept, flow)
+    fn anchor_value(&self, anchored: &Node) -> Option<&Value> {
+        self.anchor_values.get(&anchored.anchor?)
     }
 
-    fn mapping(
+    fn edit_sequence(
         &mut self,
-        node: &Node,
+        items: &[Rc<Node>],
+        style: Style,
+        wanted: &[Value],
+    ) -> Result<(), NotEditable> {
+        if items.is_empty() && wanted.is_empty() {
+            return Ok(());
+        }
+        let old_indexes = old_indexes(items, wanted);
+        // New items take their place and indentation from an item that stays.
+        let Some(&first_kept) = old_indexes.iter().flatten().next() else {
+            return Err(NotEditable);
+        };
+        let spans = self.item_spans(items, style)?;
+
+        let mut is_kept = vec![false; items.len()];
+        let mut last_kept = None;
+        for (value, old_index) in wanted.iter().zip(old_indexes) {
+            if let Some(index) = old_index {
+                if self.edit(&items[index], value).is_err() {
+                    let lines = OutputValue::new(value, Some(&items[index])).item_lines(style);
+                    self.splices.replace(&spans[index], lines, style);
+                }
+                is_kept[index] = true;
+                last_kept = Some(index);
+                continue;
+            }
+            let lines = OutputValue::new(value, None).item_lines(style);
+            match last_kept {
+                Some(index) => self.splices.insert_after(&spans[index], lines, style),
+                None => self
+                    .splices
+                    .insert_before(&spans[first_kept], lines, style)?,
+            }
+        }
+        self.splices.remove_others(&spans, &is_kept, style)
+    }
+
+    /// The text of each item, with its dash if it is in a block.
+    fn item_spans(
+        &self,
+        items: &[Rc<Node>],
+        style: Style,
+    ) -> Result<Vec<Range<usize>>, NotEditable> {
+        let mut spans = Vec::new();
+        for item in items {
+            let start = match style {
+                Style::Flow => item.span.start,
+                Style::Block => layout::item_dash(self.text, item.span.start).ok_or(NotEditable)?,
+            };
+            spans.push(start..item.span.end);
+        }
+        Ok(spans)
+    }
+
+    fn edit_mapping(
+        &mut self,
+        mapping: &Node,
         entries: &[Entry],
-        flow: bool,
+        style: Style,
         wanted: &Map<String, Value>,
-    ) -> Option<()> {
-        let is_kept: Vec<_> = (entries.iter())
+    ) -> Result<(), NotEditable> {
+        if entries.is_empty() && wanted.is_empty() {
+            return Ok(());
+        }
+        let is_kept: Vec<_> = entries
+            .iter()
             .map(|entry| entry.is_merge || wanted.contains_key(&entry.name))
             .collect();
-        let Some(last_kept) = is_kept.iter().rposition(|kept| *kept) else {
-            return (entries.is_empty() && wanted.is_empty()).then_some(());
+        // New entries take their place and indentation from an entry that stays.
+        let Some(last_kept) = is_kept.iter().rposition(|is_kept| *is_kept) else {
+            return Err(NotEditable);
         };
-        let fields: HashMap<_, _> = node.fields().into_iter().collect();
-        let own: HashMap<_, _> = entries.iter().map(|it| (&it.name, it.key.start)).collect();
-        for entry in entries {
-            if entry.is_merge {
-                // What it lends must stay as it is, and must all be wanted.
-                self.update(&entry.value, &entry.value.value())?;
-                let is_wanted = |name: &&str| {
-                    wanted.contains_key(*name) || entries.iter().any(|it| it.name == *name)
-                };
-                fields.keys().all(is_wanted).then_some(())?;
-            } else if let Some(value) = wanted.get(&entry.name)
-                && own[&entry.name] == entry.key.start
-                && self.update(&entry.value, value).is_none()
-            {
-                self.replace_value(entry, Shape::new(value, Some(&entry.value)), flow);
-            }
-        }
-        let members: Vec<_> = entries
+        let spans: Vec<_> = entries
             .iter()
-            .map(|it| it.key.start..it.value.span.end)
+            .map(|entry| entry.key_span.start..entry.value.span.end)
             .collect();
-        for (name, value) in wanted.iter().filter(|(name, _)| !own.contains_key(name)) {
-            let merged = fields.get(name.as_str()).copied();
-            if merged.is_none_or(|merged| merged.value() != *value) {
-                let shape = Shape::new(value, merged);
-                let lines = if flow {
-                    shape.flow_entry_lines(name)
-                } else {
-                    shape.entry_lines(name)
-                };
-                self.insert_after(&members[last_kept], lines, flow);
+        // In both maps, a later entry overwrites an earlier one of the same name.
+        let own_and_merged: HashMap<&str, &Node> = mapping.fields().into_iter().collect();
+        let own_indexes: HashMap<&str, usize> = entries
+            .iter()
+            .enumerate()
+            .map(|(index, entry)| (entry.name.as_str(), index))
+            .collect();
+
+        // An entry that `<<` brings in can be overridden, but not removed.
+        for name in own_and_merged.keys() {
+            if !own_indexes.contains_key(name) && !wanted.contains_key(*name) {
+                return Err(NotEditable);
             }
         }
-        self.remove(&members, &is_kept, flow)
-    }
-
-    fn replace_value(&mut self, entry: &Entry, shape: Shape, flow: bool) {
-        let old = entry.value.span.clone();
-        if flow {
-            let text = self.flow_text(shape.flow_lines(), entry.key.start);
-            return self.edits.push((old, text));
-        }
-        // The key's line and the lines below are edited apart, so that a comment between them stays.
-        let colon = layout::past(self.text, entry.key.end, ':');
-        let key_line_end = line_end(self.text, colon);
-        let (inline, lines) = match shape.inline() {
-            Some(null) if null == "null" => (String::new(), Vec::new()),
-            Some(inline) => (format!(" {inline}"), Vec::new()),
-            None => (String::new(), indented(shape.block_lines()).collect()),
-        };
-        let inline_end = if old.start < key_line_end {
-            old.end.min(key_line_end)
-        } else {
-            colon
-        };
-        self.edits.push((colon..inline_end, inline));
-        let below = key_line_end..line_end(self.text, old.end);
-        self.edits
-            .push((below, self.on_new_lines(lines, entry.key.start)));
-    }
-
-    fn replace(&mut self, member: Range<usize>, lines: Vec<String>, flow: bool) {
-        let text = match flow {
-            true => self.flow_text(lines, member.start),
-            false => lines.join(&self.break_to(member.start)),
-        };
-        self.edits.push((member, text));
-    }
-
-    fn insert_after(&mut self, member: &Range<usize>, lines: Vec<String>, flow: bool) {
-        let (at, text) = match flow {
-            true => (
-                member.end,
-                self.comma(member.start) + &self.flow_text(lines, member.start),
-            ),
-            false => (
-                line_end(self.text, member.end),
-                self.on_new_lines(lines, member.start),
-            ),
-        };
-        self.edits.push((at..at, text));
-    }
-
-    fn insert_before(
-        &mut self,
-        member: &Range<usize>,
-        lines: Vec<String>,
-        flow: bool,
-    ) -> Option<()> {
-        let (at, text) = match flow {
-            true => (
-                member.start,
-                self.flow_text(lines, member.start) + &self.comma(member.start),
-            ),
-            false => (
-                layout::above_comments(self.text, member.start)?,
-                self.on_new_lines(lines, member.start),
-            ),
-        };
-        self.edits.push((at..at, text));
-        Some(())
-    }
-
-    /// At least one member is kept.
-    fn remove(&mut self, members: &[Range<usize>], is_kept: &[bool], flow: bool) -> Option<()> {
-        let first_kept = is_kept.iter().position(|kept| *kept)?;
-        // The first entry of a block may share its line with a dash, which has to stay.
-        let by_lines = !flow && starts_line(self.text, members[0].start);
-        for (at, member) in members.iter().enumerate().filter(|(at, _)| !is_kept[*at]) {
-            let range = if at < first_kept
-                && (!by_lines || layout::line_start(self.text, members[0].start) == 0)
+        for (index, entry) in entries.iter().enumerate() {
+            if entry.is_merge {
+                // This fails if an anchor that the entry refers to has been edited.
+                self.edit(&entry.value, &entry.value.value())?;
+            } else if let Some(value) = wanted.get(&entry.name)
+                && own_indexes[entry.name.as_str()] == index
             {
-                member.start..members[at + 1].start
-            } else if flow {
-                members[at - 1].end..member.end
-            } else {
-                layout::previous_line_end(self.text, member.start)?..line_end(self.text, member.end)
-            };
-            self.edits.push((range, String::new()));
+                self.edit_entry(entry, style, value);
+            }
         }
-        Some(())
-    }
-
-    /// A line break, and indentation as far as `column_of` stands in its own line.
-    fn break_to(&self, column_of: usize) -> String {
-        format!("{}{}", self.newline, indent_to(self.text, column_of))
-    }
-
-    fn on_new_lines(&self, lines: Vec<String>, column_of: usize) -> String {
-        let lead = self.break_to(column_of);
-        lines.iter().map(|line| format!("{lead}{line}")).collect()
-    }
-
-    /// On several lines only beside a member that has a line to itself.
-    fn flow_text(&self, lines: Vec<String>, beside: usize) -> String {
-        match starts_line(self.text, beside) {
-            true => lines.join(&self.break_to(beside)),
-            false => lines.iter().map(|line| line.trim_start()).collect(),
+        for (name, value) in wanted {
+            if own_indexes.contains_key(name.as_str()) {
+                continue;
+            }
+            let merged = own_and_merged.get(name.as_str()).copied();
+            if merged.is_none_or(|merged| merged.value() != *value) {
+                let lines = OutputValue::new(value, merged).entry_lines(name, style);
+                self.splices.insert_after(&spans[last_kept], lines, style);
+            }
         }
+        self.splices.remove_others(&spans, &is_kept, style)
     }
 
-    fn comma(&self, beside: usize) -> String {
-        match starts_line(self.text, beside) {
-            true => format!(",{}", self.break_to(beside)),
-            false => ", ".to_owned(),
+    fn edit_entry(&mut self, entry: &Entry, style: Style, wanted: &Value) {
+        if self.edit(&entry.value, wanted).is_err() {
+            let output = OutputValue::new(wanted, Some(&entry.value));
+            self.splices.replace_value(entry, &output, style);
         }
     }
 }

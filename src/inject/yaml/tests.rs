@@ -5,14 +5,14 @@ use super::*;
 use crate::seeded::seeded;
 
 fn read(text: &str) -> Value {
-    match Document::parse(text) {
+    match YamlDocument::parse(text) {
         Ok(document) => document.unwrap().value(),
-        Err(error) => panic!("{} in:\n{text}", error.message),
+        Err(error) => panic!("{error} in:\n{text}"),
     }
 }
 
 fn edit(text: &str, wanted: &Value) -> String {
-    match Document::parse(text)
+    match YamlDocument::parse(text)
         .ok()
         .flatten()
         .unwrap()
@@ -96,7 +96,7 @@ fn a_merged_entry_is_overridden_and_its_source_stays() {
 #[test]
 fn text_that_cannot_be_edited_is_written_afresh() {
     // A line after this scalar would add a line break to its value.
-    let document = Document::parse("a: 010\nb: |\n  text")
+    let document = YamlDocument::parse("a: 010\nb: |\n  text")
         .ok()
         .flatten()
         .unwrap();
@@ -125,10 +125,10 @@ fn aliases_cannot_grow_without_bound() {
     let level = |n: usize| format!("k{n}: &k{n} [{}]\n", format!("*k{}, ", n - 1).repeat(9));
     let text = "k0: &k0 x\n".to_owned() + &(1..30).map(level).collect::<String>();
     assert!(
-        Document::parse(&text)
+        YamlDocument::parse(&text)
             .err()
             .unwrap()
-            .message
+            .to_string()
             .contains("16 MiB")
     );
 }
@@ -159,21 +159,22 @@ proptest! {
 
     #[test]
     fn any_value_becomes_any_other(old in values(), new in values(), as_json: bool) {
-        let shape = Shape::new(&old, None);
-        let text = if as_json { shape.flow_lines() } else { shape.block_lines() }.join("\n");
-        let document = Document::parse(&text).ok().flatten().unwrap();
+        let output = OutputValue::new(&old, None);
+        let text = if as_json { output.flow_lines() } else { output.block_lines() }.join("\n");
+        let document = YamlDocument::parse(&text).ok().flatten().unwrap();
         prop_assert_eq!(document.value(), old);
         let (Rewritten::InPlace(text) | Rewritten::Reformatted(text)) = document.rewrite(&new).unwrap();
-        let by_another_reader: Value = match as_json {
-            true => serde_json::from_str(&text).unwrap(),
-            false => serde_saphyr::from_str(&text).unwrap(),
+        let by_another_reader: Value = if as_json {
+            serde_json::from_str(&text).unwrap()
+        } else {
+            serde_saphyr::from_str(&text).unwrap()
         };
         prop_assert_eq!(by_another_reader, new);
     }
 
     #[test]
     fn no_text_causes_a_panic(text in "([ab]: ?|- |\n| +|[\\[\\]{},?é'\"#]|&x |\\*x|<<: |\\|\\+?\n|!!str |\r){0,14}", new in values()) {
-        if let Ok(Some(document)) = Document::parse(&text) {
+        if let Ok(Some(document)) = YamlDocument::parse(&text) {
             prop_assert!(document.rewrite(&new).is_some());
         }
     }

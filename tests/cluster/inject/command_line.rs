@@ -6,8 +6,6 @@ use testbed::*;
 use super::support::*;
 
 const OPERATOR: &str = include_str!("fixtures/operator.yaml");
-/// `OPERATOR` as release 0.1 injected it. Never regenerate it.
-const FORMAT_1: &str = include_str!("fixtures/format-1.yaml");
 
 fn annotated(name: &str, value: &str) -> String {
     let annotations = json!({format!("kube-hush/{name}"): value});
@@ -16,15 +14,6 @@ fn annotated(name: &str, value: &str) -> String {
         json!({"metadata": {"annotations": annotations}}),
     )
     .to_string()
-}
-
-#[tokio::test]
-async fn format_1_can_be_uninjected_and_injected_again() {
-    assert_eq!(uninject(FORMAT_1).await, OPERATOR);
-    let again = inject(FORMAT_1, &["--set=image=hush:2"]).await.success();
-    let afresh = inject(OPERATOR, &["--set=image=hush:2"]).await.success();
-    assert_eq!(documents(&again), documents(&afresh));
-    assert!(again.contains("hush:2") && !again.contains(IMAGE));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod check;
 mod command_line;
 mod fitting;
 mod helm;
+mod releases;
 mod shipped_files;
 mod support;
 mod trial;

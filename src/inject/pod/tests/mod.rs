@@ -1,9 +1,12 @@
-mod fitting;
+mod resources;
+mod security;
+
+use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::*;
+use super::{fields::name, names::*, *};
 
 const PENDING: Surroundings = Surroundings::unknown(TokenMounts::Pending {
     account_automounts: true,
@@ -352,6 +355,12 @@ fn what_others_add_after_injection_survives_uninjecting() {
 fn a_sidecar_whose_record_is_gone_can_still_be_taken_out() {
     let injected = with(inject(&pod()), json!({"metadata": null}));
     assert_eq!(uninject(&injected).unwrap(), pod());
+}
+
+#[test]
+fn the_record_has_format_2_even_if_no_variable_was_replaced() {
+    let annotations = &inject(&pod())["metadata"]["annotations"];
+    assert_eq!(annotations["kube-hush/injected"], r#"{"format":2}"#);
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! The sidecar's resources and security context, in pods and namespaces that constrain them.
+//! The sidecar's resources, in pods and namespaces that constrain them.
 
 use super::*;
 
-/// Its requests and limits, as CPU and memory, and any smaller ledger. Or why there is no room.
+/// The sidecar's requests and limits, as CPU and memory, and any lowered `--max-memory`. Or why there is no room.
 fn fitted(pod: &Value, around: &Surroundings) -> String {
     let sidecar = match injector().inject(pod, around) {
         Ok(mut pod) => pod["spec"]["initContainers"][0].take(),
@@ -20,10 +20,10 @@ fn fitted(pod: &Value, around: &Surroundings) -> String {
             .and_then(Value::as_str)
             .unwrap_or("-")
     });
-    let ledger = list(&sidecar["args"])
+    let max_memory = list(&sidecar["args"])
         .iter()
         .filter_map(|it| it.as_str()?.strip_prefix("--max-memory="));
-    Vec::from_iter(amounts.into_iter().chain(ledger)).join(" ")
+    Vec::from_iter(amounts.into_iter().chain(max_memory)).join(" ")
 }
 
 fn ranged(items: Value) -> Surroundings {
@@ -41,7 +41,7 @@ fn usual() -> Value {
 }
 
 #[test]
-fn resources_follow_the_ledger_the_pod_and_the_annotations() {
+fn resources_follow_max_memory_the_pod_and_the_annotations() {
     let chosen = [
         ("cpu-request", "1"),
         ("cpu-limit", "2"),
@@ -129,7 +129,7 @@ fn a_limit_range_is_met_or_named() {
 }
 
 #[test]
-fn without_the_limit_ranges_it_stays_within_what_the_pods_own_containers_show() {
+fn without_the_limit_ranges_the_sidecar_stays_within_what_the_pods_own_containers_show() {
     let with_resources = |resources| operator_with(pod(), json!({"resources": resources}));
     let defaulted = json!({"metadata": {"annotations": {"kubernetes.io/limit-ranger": "set"}}});
     let small = with_resources(json!({"limits": {"memory": "100Mi"}}));
@@ -151,7 +151,7 @@ fn without_the_limit_ranges_it_stays_within_what_the_pods_own_containers_show() 
 }
 
 #[test]
-fn it_takes_only_what_the_pods_own_resources_leave() {
+fn the_sidecar_takes_only_what_the_pods_own_resources_leave() {
     let whole = |pod, memory: &str| {
         let amounts = json!({"cpu": "10m", "memory": memory});
         with(
@@ -210,44 +210,4 @@ fn a_cluster_without_native_sidecars_gets_none() {
         )
     };
     assert!(found(28).contains("need 1.29") && !found(29).contains("1.29"));
-}
-
-#[test]
-fn its_user_can_read_the_token_and_keeps_the_operator_able_to() {
-    let user = |mode: u32, shared: Value, own: Value| {
-        let ca = json!({"configMap": {"items": [{"path": "ca.crt", "mode": if mode == 0o600 { 0o644 } else { mode }}]}});
-        let sources = json!([{"serviceAccountToken": {"path": "token"}}, ca]);
-        let volume =
-            json!({"name": "token", "projected": {"defaultMode": mode, "sources": sources}});
-        let pod = with(
-            admitted_pod(),
-            json!({"spec": {"securityContext": shared, "volumes": [volume]}}),
-        );
-        let injected =
-            injector().inject(&operator_with(pod, json!({"securityContext": own})), &FINAL);
-        injected
-            .ok()
-            .map(|mut it| it["spec"]["initContainers"][0]["securityContext"]["runAsUser"].take())
-    };
-    let (none, of) = (|| json!({}), |user: u32| json!({"runAsUser": user}));
-    assert_eq!(user(0o644, none(), none()), Some(Value::Null));
-    assert_eq!(user(0o644, of(1000), none()), Some(Value::Null));
-    assert_eq!(user(0o644, of(0), none()), Some(65532.into()));
-    assert_eq!(user(0o400, of(0), none()), Some(0.into()));
-    assert_eq!(user(0o400, none(), none()), Some(0.into()));
-    assert_eq!(
-        user(0o400, json!({"runAsUser": 0, "fsGroup": 7}), none()),
-        Some(65532.into())
-    );
-    assert_eq!(user(0o600, none(), of(1000)), Some(1000.into()));
-    assert_eq!(user(0o400, none(), of(1000)), None);
-}
-
-#[test]
-fn it_names_a_seccomp_profile_only_in_a_pod_that_does() {
-    let profile = |pod: Value| sidecar_of(&pod)["securityContext"]["seccompProfile"]["type"].take();
-    let own = json!({"securityContext": {"seccompProfile": {"type": "Localhost"}}});
-    assert_eq!(profile(pod()), Value::Null);
-    assert_eq!(profile(operator_with(pod(), own.clone())), "RuntimeDefault");
-    assert_eq!(profile(with(pod(), json!({"spec": own}))), "RuntimeDefault");
 }
