@@ -120,7 +120,8 @@ impl Defaults {
         let request = self.initial_request(annotated, bounds);
         let lowered_for_ratio = (request * bounds.max_ratio).max(self.adequate_limit);
         let preferred = self.limit.min(lowered_for_ratio).max(request);
-        let limit = preferred.min(bounds.max_limit).floor();
+        // The bound is negative if the pod's own containers already exceed a maximum.
+        let limit = preferred.min(bounds.max_limit).floor().max(0.0);
         match annotated.request {
             // An annotated request cannot be lowered to the limit, so the limit must cover it.
             Some(request) => Some(limit.max(request.ceil())),

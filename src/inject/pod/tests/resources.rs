@@ -105,6 +105,11 @@ fn a_limit_range_is_met_or_named() {
         ),
         (
             "Pod",
+            json!({"max": {"cpu": "400m"}}),
+            "its limit may be at most 0m",
+        ),
+        (
+            "Pod",
             json!({"max": {"ephemeral-storage": "1Gi"}}),
             "bounds \"ephemeral-storage\"",
         ),
