@@ -2,7 +2,9 @@
 
 use std::{
     fmt,
-    io::{self, ErrorKind, Write},
+    io::{
+        ErrorKind, Write, {self},
+    },
     time::Duration,
 };
 

@@ -94,10 +94,10 @@ impl Pair {
         self.0.run(script).await
     }
 
-    /// It fails if one of `sidecars` has ended.
+    /// That of the sidecars' workers. It fails if one of `sidecars` has ended.
     pub async fn usage(&self, sidecars: &str) -> Usage {
         let script = format!(
-            "for pid in {sidecars}; do cd /proc/$pid; grep -E '^Vm(RSS|HWM)' status; echo files $(ls fd | wc -l)
+            "for pid in {sidecars}; do cd /proc/$(tr -d ' ' </proc/$pid/task/$pid/children); grep -E '^Vm(RSS|HWM)' status; echo files $(ls fd | wc -l)
             echo digests $(wc -c <root/var/lib/kube-hush/handed-out); done"
         );
         let output = self.0.run(&script).await;

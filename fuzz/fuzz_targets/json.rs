@@ -8,12 +8,12 @@ mod facts;
 use api::{
     json,
     media::Encoding,
-    object::{Origin, Shown},
+    object::{ExpectedForm, ReplyObjects},
 };
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
-    if let Ok(shown) = Shown::read(text, Encoding::Json, &Origin::new("v1", "")) {
+    if let Ok(shown) = ReplyObjects::read(text, Encoding::Json, &ExpectedForm::new("v1", "")) {
         for object in shown.objects() {
             facts::read_all(object);
         }

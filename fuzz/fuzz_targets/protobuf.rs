@@ -6,15 +6,15 @@ mod api;
 mod facts;
 
 use api::{
-    body::Target,
-    media::{Encoding::Protobuf, Media},
-    object::{Object, Origin, Shape, Shown},
+    body::WriteTarget,
+    media::{Encoding::Protobuf, ContentType},
+    object::{Object, ExpectedForm, Shape, ReplyObjects},
     protobuf::Envelope,
     status::Status,
 };
 
 libfuzzer_sys::fuzz_target!(|message: &[u8]| {
-    let origin = Origin::new("v1", "");
+    let expected_form = ExpectedForm::new("v1", "");
     let sealed = Envelope {
         api_version: "v1",
         kind: "Status",
@@ -23,15 +23,15 @@ libfuzzer_sys::fuzz_target!(|message: &[u8]| {
     .seal();
     for bytes in [message, &sealed] {
         let _ = Status::read(bytes, Protobuf);
-        let _ = Target::read(bytes, Media::Document(Protobuf));
-        if let Ok(Shown::Object(object)) = Shown::read(bytes, Protobuf, &origin) {
+        let _ = WriteTarget::read(bytes, ContentType::Document(Protobuf));
+        if let Ok(ReplyObjects::Object(object)) = ReplyObjects::read(bytes, Protobuf, &expected_form) {
             facts::read_all(&object);
         }
     }
     // A list's item and a reply must show the same state.
-    let item = Object::item(message, Protobuf, Shape::Full, &origin).map(|item| item.digests());
+    let item = Object::item(message, Protobuf, Shape::Full, &expected_form).map(|item| item.digests());
     assert_eq!(
         item,
-        Shown::read(&sealed, Protobuf, &origin).map(|shown| shown.objects()[0].digests())
+        ReplyObjects::read(&sealed, Protobuf, &expected_form).map(|shown| shown.objects()[0].digests())
     );
 });

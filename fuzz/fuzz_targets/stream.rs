@@ -7,10 +7,10 @@ mod facts;
 
 use api::{
     Unreadable,
-    event::Decoder,
+    event::EventDecoder,
     list::{ListReader, Listed},
     media::Encoding,
-    object::Origin,
+    object::ExpectedForm,
 };
 
 /// What a reader found, and whether it then failed.
@@ -22,7 +22,7 @@ struct Outcome {
 
 /// Reads `bytes` as a watch, in chunks of `chunk_size`.
 fn watch(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Outcome {
-    let mut decoder = Decoder::new(encoding, Origin::new("v1", ""));
+    let mut decoder = EventDecoder::new(encoding, ExpectedForm::new("v1", ""));
     let mut seen = Vec::new();
     let result = bytes.chunks(chunk_size).try_for_each(|chunk| {
         // Its result depends on the cuts, so it is called only to see that it does not panic.
@@ -41,7 +41,7 @@ fn watch(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Outcome {
 
 /// Reads `bytes` as a list, in chunks of `chunk_size`.
 fn list(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Outcome {
-    let mut reader = ListReader::new(encoding, Origin::new("v1", "")).unwrap();
+    let mut reader = ListReader::new(encoding, ExpectedForm::new("v1", "")).unwrap();
     let mut seen = Vec::new();
     let mut note = |listed: Listed<'_>| match listed {
         Listed::Item(object) => seen.push(facts::read_all(&object)),

@@ -7,7 +7,7 @@ mod api;
 use api::{
     Unreadable,
     media::Encoding,
-    websocket::{FrameReader, Messages, write_frame},
+    websocket::{FrameReader, WebSocketDecoder, write_frame},
 };
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
@@ -17,7 +17,7 @@ const TEXT: OpCode = OpCode::Data(Data::Text);
 type Read = (Vec<u8>, Result<(), Unreadable>);
 
 fn messages(bytes: &[u8], encoding: Encoding, chunk_size: usize) -> Read {
-    let mut messages = Messages::new(encoding);
+    let mut messages = WebSocketDecoder::new(encoding);
     let mut plain = Vec::new();
     let result = bytes.chunks(chunk_size).try_for_each(|chunk| {
         messages.feed(chunk, |bytes| {

@@ -14,7 +14,7 @@ spec:
         app: operator
       annotations:
         # Lets `kube-hush inject` update the sidecar and `kube-hush uninject` remove it.
-        kube-hush/injected: '{"format":1}'
+        kube-hush/injected: '{"format":2}'
     spec:
       serviceAccountName: operator
       securityContext:

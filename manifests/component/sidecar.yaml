@@ -7,7 +7,7 @@ spec:
   template:
     metadata:
       annotations:
-        kube-hush/injected: '{"format":1}'
+        kube-hush/injected: '{"format":2}'
     spec:
       initContainers:
         - name: kube-hush

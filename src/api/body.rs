@@ -13,7 +13,7 @@ use super::{
     MAX_OBJECT, Unreadable,
     emptiness::Emptiness,
     json,
-    media::{Encoding, Media},
+    media::{ContentType, Encoding},
     protobuf::{Envelope, field, find, find_text},
     yaml,
 };
@@ -23,7 +23,7 @@ pub const MAX_BODY: usize = 3 << 20;
 
 /// What a write's body says about its object.
 #[derive(Debug)]
-pub struct Target {
+pub struct WriteTarget {
     /// `metadata.name`. Empty when the body has none.
     pub name: String,
     /// The body has a `resourceVersion` or `managedFields`. Those differ between two versions of
@@ -52,22 +52,22 @@ struct SentMetadata {
     managed_fields: Option<IgnoredAny>,
 }
 
-impl Target {
+impl WriteTarget {
     /// Reads a write's body. Fails for a JSON patch, which can test or copy any field.
-    pub fn read(body: &[u8], media: Media) -> Result<Self, Unreadable> {
+    pub fn read(body: &[u8], media: ContentType) -> Result<Self, Unreadable> {
         let as_json = || serde_json::from_slice::<SentObject>(body).map_err(|_| Unreadable);
         let sent = match media {
-            Media::Document(Encoding::Json) | Media::Merge => as_json()?,
-            Media::Document(Encoding::Yaml) | Media::Apply => {
+            ContentType::Document(Encoding::Json) | ContentType::Merge => as_json()?,
+            ContentType::Document(Encoding::Yaml) | ContentType::Apply => {
                 as_json().or_else(|_| yaml::read(body, MAX_OBJECT))?
             }
-            Media::Document(Encoding::Protobuf) => return Self::from_protobuf(body),
-            Media::JsonPatch => return Err(Unreadable),
+            ContentType::Document(Encoding::Protobuf) => return Self::from_protobuf(body),
+            ContentType::JsonPatch => return Err(Unreadable),
         };
         let sets_status = match sent.status {
             Emptiness::OnlyZeros => false,
             // A merge patch writes those, and an apply does not.
-            Emptiness::HasNullsOrEmptyArrays => media != Media::Apply,
+            Emptiness::HasNullsOrEmptyArrays => media != ContentType::Apply,
             Emptiness::HasValues => true,
         };
         let metadata = sent.metadata.unwrap_or_default();
@@ -102,11 +102,15 @@ fn is_precondition(version: &str) -> bool {
 /// The body in a spelling that it shares only with bodies of the same meaning.
 ///
 /// JSON is put in its [canonical](json::canonical) form. Protobuf and YAML stay as they are.
-pub fn spelling(body: &[u8], media: Media) -> Result<Cow<'_, [u8]>, Unreadable> {
+pub fn canonical_body(body: &[u8], media: ContentType) -> Result<Cow<'_, [u8]>, Unreadable> {
     let is_json = match media {
-        Media::Document(Encoding::Protobuf) => false,
-        Media::Document(Encoding::Yaml) | Media::Apply => body.trim_ascii_start().starts_with(b"{"),
-        Media::Document(Encoding::Json) | Media::Merge | Media::JsonPatch => !body.is_empty(),
+        ContentType::Document(Encoding::Protobuf) => false,
+        ContentType::Document(Encoding::Yaml) | ContentType::Apply => {
+            body.trim_ascii_start().starts_with(b"{")
+        }
+        ContentType::Document(Encoding::Json) | ContentType::Merge | ContentType::JsonPatch => {
+            !body.is_empty()
+        }
     };
     if is_json {
         json::canonical(body).map(Cow::Owned)

@@ -7,14 +7,16 @@
 //! protobuf   length { 1: type, 2: { 1: the object in its envelope } }
 //! ```
 //!
-//! A [`Decoder`] cuts the stream into [`Frame`]s, and [`Frame::event`] reads one as an [`Event`].
+//! A [`EventDecoder`] cuts the stream into [`Frame`]s, and [`Frame::event`] reads one as an [`Event`].
 
 use super::{
     ResourceVersion, Unreadable,
     frames::{Frames, LENGTH_PREFIX},
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::Encoding,
-    object::{Origin, Shown},
+    object::{ExpectedForm, ReplyObjects},
     protobuf::{Envelope, field, find},
 };
 
@@ -50,19 +52,19 @@ impl EventKind {
 }
 
 /// Cuts the body of one watch into frames, however the network has cut it into chunks.
-pub struct Decoder {
+pub struct EventDecoder {
     frames: Frames,
     encoding: Encoding,
-    origin: Origin,
+    expected_form: ExpectedForm,
 }
 
-impl Decoder {
+impl EventDecoder {
     /// For a watch whose body is in `encoding`, and not compressed.
-    pub fn new(encoding: Encoding, origin: Origin) -> Self {
+    pub fn new(encoding: Encoding, expected_form: ExpectedForm) -> Self {
         Self {
             frames: Frames::new(encoding),
             encoding,
-            origin,
+            expected_form,
         }
     }
 
@@ -78,7 +80,7 @@ impl Decoder {
             emit(Frame {
                 bytes,
                 encoding: self.encoding,
-                origin: self.origin,
+                expected_form: self.expected_form,
             })
         })
     }
@@ -111,7 +113,7 @@ impl Decoder {
         Some(Frame {
             bytes: self.frames.unterminated()?,
             encoding: self.encoding,
-            origin: self.origin,
+            expected_form: self.expected_form,
         })
     }
 }
@@ -122,7 +124,7 @@ pub struct Frame<'a> {
     /// The event with its newline or its length prefix.
     pub bytes: &'a [u8],
     pub encoding: Encoding,
-    origin: Origin,
+    expected_form: ExpectedForm,
 }
 
 impl<'a> Frame<'a> {
@@ -142,7 +144,7 @@ impl<'a> Frame<'a> {
         Ok(Event {
             kind: EventKind::parse(kind)?,
             encoding: self.encoding,
-            origin: self.origin,
+            expected_form: self.expected_form,
             object: Members::require(self.bytes, b"object")?,
         })
     }
@@ -152,7 +154,7 @@ impl<'a> Frame<'a> {
         Ok(Event {
             kind: EventKind::parse(find(message, EVENT_TYPE)?)?,
             encoding: self.encoding,
-            origin: self.origin,
+            expected_form: self.expected_form,
             object: find(find(message, EVENT_OBJECT)?, EXTENSION_RAW)?,
         })
     }
@@ -162,19 +164,19 @@ impl<'a> Frame<'a> {
 pub struct Event<'a> {
     pub kind: EventKind,
     encoding: Encoding,
-    origin: Origin,
+    expected_form: ExpectedForm,
     /// In JSON, this runs on past the object's end.
     object: &'a [u8],
 }
 
 impl<'a> Event<'a> {
     /// The objects that have changed. A bookmark or an error gives a table with no rows.
-    pub fn shown(&self) -> Result<Shown<'a>, Unreadable> {
+    pub fn shown(&self) -> Result<ReplyObjects<'a>, Unreadable> {
         match self.kind {
             EventKind::Added | EventKind::Modified | EventKind::Deleted => {
-                Shown::read(self.object, self.encoding, &self.origin)
+                ReplyObjects::read(self.object, self.encoding, &self.expected_form)
             }
-            EventKind::Bookmark | EventKind::Error => Ok(Shown::Table(Vec::new())),
+            EventKind::Bookmark | EventKind::Error => Ok(ReplyObjects::Table(Vec::new())),
         }
     }
 

@@ -27,7 +27,7 @@ pub enum Encoding {
 
 /// A body's content type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Media {
+pub enum ContentType {
     /// A whole object, as in a POST, a PUT or a reply.
     Document(Encoding),
     /// A server-side apply, in YAML or JSON.
@@ -38,7 +38,7 @@ pub enum Media {
     JsonPatch,
 }
 
-impl Media {
+impl ContentType {
     /// Reads `Content-Type`, and ignores its parameters. `None` for a type that is not known here.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let content_type = bytes_of(headers, header::CONTENT_TYPE).unwrap_or_default();
@@ -57,15 +57,15 @@ impl Media {
 
 /// How a reply's body is written: its encoding, and whether it is gzipped.
 #[derive(Clone, Copy, Debug)]
-pub struct Framing {
+pub struct BodyFormat {
     pub encoding: Encoding,
     pub gzip: bool,
 }
 
-impl Framing {
+impl BodyFormat {
     /// Reads a reply's `Content-Type` and `Content-Encoding`. `None` if either is not known here.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let Some(Media::Document(encoding)) = Media::of(headers) else {
+        let Some(ContentType::Document(encoding)) = ContentType::of(headers) else {
             return None;
         };
         let gzip = match bytes_of(headers, header::CONTENT_ENCODING) {

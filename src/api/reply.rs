@@ -13,8 +13,8 @@ use super::{
     buffer::append_within,
     gzip::Inflater,
     json,
-    media::{Encoding, Framing},
-    object::{Origin, Shown},
+    media::{BodyFormat, Encoding},
+    object::{ExpectedForm, ReplyObjects},
     status::Status,
     yaml,
 };
@@ -84,24 +84,24 @@ impl<'a> Reply<'a> {
     }
 
     /// The uid of the object that the reply shows, or that its `Status` is about.
-    pub fn uid(&self, origin: &Origin) -> Option<String> {
+    pub fn uid(&self, expected_form: &ExpectedForm) -> Option<String> {
         if let Ok(status) = self.status() {
             return status.uid().map(str::to_owned);
         }
-        let shown = self.shown(origin).ok()?;
+        let shown = self.shown(expected_form).ok()?;
         let object = shown.objects().first()?;
         object.uid().map(Cow::into_owned)
     }
 
     /// Reads the body as an object or a table.
-    pub fn shown(&self, origin: &Origin) -> Result<Shown<'_>, Unreadable> {
+    pub fn shown(&self, expected_form: &ExpectedForm) -> Result<ReplyObjects<'_>, Unreadable> {
         let body = self.decoded.as_ref().ok_or(Unreadable)?;
         let Some(converted) = &body.converted else {
-            return Shown::read(&body.bytes, body.encoding, origin);
+            return ReplyObjects::read(&body.bytes, body.encoding, expected_form);
         };
-        match Shown::read(converted, Encoding::Json, origin)? {
-            Shown::Object(object) if body.encoding == Encoding::Yaml => {
-                Ok(Shown::Object(object.sent_as_yaml(&body.bytes)))
+        match ReplyObjects::read(converted, Encoding::Json, expected_form)? {
+            ReplyObjects::Object(object) if body.encoding == Encoding::Yaml => {
+                Ok(ReplyObjects::Object(object.sent_as_yaml(&body.bytes)))
             }
             shown => Ok(shown),
         }
@@ -110,7 +110,7 @@ impl<'a> Reply<'a> {
 
 impl<'a> DecodedBody<'a> {
     fn new(headers: &HeaderMap, raw: &'a [u8], room: usize) -> Result<Self, Unreadable> {
-        let Framing { encoding, gzip } = Framing::of(headers).ok_or(Unreadable)?;
+        let BodyFormat { encoding, gzip } = BodyFormat::of(headers).ok_or(Unreadable)?;
         let bytes = if gzip {
             Cow::Owned(inflate(raw, room)?)
         } else {

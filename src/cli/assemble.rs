@@ -10,9 +10,13 @@ use crate::{
     api::resource::ResourcePattern,
     engine::Engine,
     pki::HandedOut,
-    report::{self, Estimator, Remedies},
+    report::{
+        AuditEstimator, Remedies, {self},
+    },
     sidecar::{
-        driver::{self, Driver},
+        driver::{
+            Driver, {self},
+        },
         proxy::{Outage, Proxy, Streams},
         telemetry::Telemetry,
     },
@@ -32,7 +36,7 @@ pub fn assemble(
 ) -> prometheus::Result<Arc<Proxy>> {
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
     let report_settings = report::Settings {
-        audit: Estimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
+        audit: AuditEstimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
         observe_only: flags.mode == Mode::Observe,
         remedies: Remedies::new(settings, &policy),
         max_memory: flags.max_memory,

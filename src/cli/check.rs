@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use tower::BoxError;
 
 use super::{cluster::ClusterFlags, report::print, sidecar::SidecarFlags};
 use crate::cluster;
@@ -23,7 +22,7 @@ pub struct CheckFlags {
 }
 
 /// Prints the findings. The exit status is 1 if any of them is a problem.
-pub async fn main(mut flags: CheckFlags) -> Result<ExitCode, BoxError> {
+pub async fn main(mut flags: CheckFlags) -> anyhow::Result<ExitCode> {
     // A dry run pulls no image, so the name matters only to a policy on images.
     let any_image = concat!("kube-hush:", env!("CARGO_PKG_VERSION"));
     flags.sidecar.image.get_or_insert(any_image.into());

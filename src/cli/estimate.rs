@@ -1,14 +1,15 @@
 //! `kube-hush estimate`: what a sidecar would save, from an audit log.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     path::PathBuf,
     process::ExitCode,
     time::SystemTime,
 };
 
 use clap::Args;
-use tower::BoxError;
 
 use super::{
     flags::ProxyFlags,
@@ -86,7 +87,7 @@ enum InputProblem {
 struct InvalidTime;
 
 /// Reads the logs that the flags name, and prints the estimate.
-pub fn main(flags: EstimateFlags) -> Result<ExitCode, BoxError> {
+pub fn main(flags: EstimateFlags) -> anyhow::Result<ExitCode> {
     let period = period(flags.since, flags.until)?;
     let paths = paths_or_stdin(flags.paths)?;
     let options = Options {

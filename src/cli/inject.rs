@@ -2,16 +2,19 @@
 
 use std::{
     fs,
-    io::{self, IsTerminal, Read, Write},
+    io::{
+        IsTerminal, Read, Write, {self},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::Args;
-use tower::BoxError;
 
 use super::sidecar::{SidecarFlags, one_line};
-use crate::inject::manifest::{self, Action, Outcome, Rewrite};
+use crate::inject::manifest::{
+    Action, Outcome, RewrittenFile, {self},
+};
 
 /// The extensions of the files that kubectl takes from a directory.
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -68,23 +71,23 @@ enum ManifestIoError {
 }
 
 /// Prints the manifests with the sidecar.
-pub fn inject(flags: InjectFlags) -> Result<ExitCode, BoxError> {
+pub fn inject(flags: InjectFlags) -> anyhow::Result<ExitCode> {
     let injector = flags.sidecar.injector()?;
     let files = flags.input.read()?;
     // A ServiceAccount or a LimitRange in one file bears on the pods in the others. Those in a
     // pod's own file are found when that file is rewritten.
-    let mut neighbours = Vec::new();
+    let mut admission_objects = Vec::new();
     if files.len() > 1 {
         for file in &files {
-            neighbours.extend(manifest::neighbours(&file.content));
+            admission_objects.extend(manifest::admission_objects(&file.content));
         }
     }
-    let action = Action::Inject(&injector, &neighbours);
+    let action = Action::Inject(&injector, &admission_objects);
     Ok(rewrite_and_print(&files, &flags.input.name, action)?)
 }
 
 /// Prints the manifests without the sidecar.
-pub fn uninject(flags: InputFlags) -> Result<ExitCode, BoxError> {
+pub fn uninject(flags: InputFlags) -> anyhow::Result<ExitCode> {
     let files = flags.read()?;
     Ok(rewrite_and_print(&files, &flags.name, Action::Uninject)?)
 }
@@ -193,7 +196,7 @@ fn rewrite_and_print(
 }
 
 /// A single file keeps its format and encoding. Several files become one stream of YAML.
-fn print_manifests(rewrites: &[Rewrite]) -> io::Result<()> {
+fn print_manifests(rewrites: &[RewrittenFile]) -> io::Result<()> {
     let mut stdout = io::stdout();
     if let [only] = rewrites {
         stdout.write_all(&only.output)?;
@@ -204,7 +207,7 @@ fn print_manifests(rewrites: &[Rewrite]) -> io::Result<()> {
     stdout.flush()
 }
 
-fn print_outcomes(file: &str, rewrite: &Rewrite, action: Action) {
+fn print_outcomes(file: &str, rewrite: &RewrittenFile, action: Action) {
     let (changed, unchanged) = match action {
         Action::Inject(..) => ("injected", "already injected"),
         Action::Uninject => ("uninjected", "has no sidecar"),
@@ -214,7 +217,7 @@ fn print_outcomes(file: &str, rewrite: &Rewrite, action: Action) {
             Outcome::Changed(None) => changed.to_owned(),
             Outcome::Changed(Some(notice)) => format!("{changed}; {notice}"),
             Outcome::Unchanged => unchanged.to_owned(),
-            Outcome::Exempt(cause) => format!("passed over: {cause}; --name would inject it"),
+            Outcome::Skipped(cause) => format!("passed over: {cause}; --name would inject it"),
             Outcome::Refused(cause) => format!("left as it was: {cause}"),
         };
         let name = one_line(&format!("{}/{}", workload.kind, workload.name));

@@ -19,7 +19,7 @@ mod run;
 mod server;
 mod sidecar;
 mod standby;
-mod trial;
+mod try_inject;
 mod values;
 mod webhook;
 
@@ -27,10 +27,11 @@ use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
-use tower::BoxError;
 
 use crate::{
-    sidecar::supervisor::{self, Role},
+    sidecar::supervisor::{
+        Role, {self},
+    },
     terminal,
 };
 
@@ -49,7 +50,7 @@ enum Command {
     /// Say what would go wrong with the sidecar in a cluster, and what has. It changes nothing
     Check(check::CheckFlags),
     /// Add the sidecar to a running workload, or take it out
-    Try(trial::TryFlags),
+    Try(try_inject::TryFlags),
     /// Serve as the operator's apiserver
     Proxy(Box<flags::ProxyFlags>),
     /// Run a command with KUBECONFIG pointed at a proxy, and print what was saved
@@ -91,7 +92,7 @@ fn parse(command_line: Vec<OsString>) -> Cli {
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
-fn dispatch(command: Command, role: Role) -> Result<ExitCode, BoxError> {
+fn dispatch(command: Command, role: Role) -> anyhow::Result<ExitCode> {
     let code = match command {
         Command::Proxy(flags) => match role {
             Role::Parent => ExitCode::from(supervisor::supervise()?),
@@ -107,7 +108,7 @@ fn dispatch(command: Command, role: Role) -> Result<ExitCode, BoxError> {
         },
         Command::Estimate(flags) => estimate::main(flags)?,
         Command::Check(flags) => block_on(check::main(flags))??,
-        Command::Try(flags) => block_on(trial::main(flags))??,
+        Command::Try(flags) => block_on(try_inject::main(flags))??,
         Command::Report(flags) => block_on(report::main(flags))??,
         Command::Inject(flags) => inject::inject(flags)?,
         Command::Uninject(flags) => inject::uninject(flags)?,

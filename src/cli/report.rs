@@ -6,11 +6,12 @@ use clap::Args;
 use http::{Uri, uri::Authority};
 use serde::Serialize;
 use tokio::{net::TcpStream, time::timeout};
-use tower::BoxError;
 
 use super::cluster::ClusterFlags;
 use crate::{
-    cluster::{self, Reports},
+    cluster::{
+        FetchError, Reports, {self},
+    },
     report::{Report, UnknownAccount},
     terminal,
 };
@@ -63,7 +64,7 @@ enum NoReport {
     #[error("cannot get a report from http://{address}: {source}")]
     Fetch {
         address: Authority,
-        source: BoxError,
+        source: FetchError,
     },
     /// The cause for each pod has been printed already.
     #[error("no sidecar gave a report")]
@@ -84,7 +85,7 @@ pub enum PrintError {
 }
 
 /// Runs the command.
-pub async fn main(flags: ReportFlags) -> Result<ExitCode, BoxError> {
+pub async fn main(flags: ReportFlags) -> anyhow::Result<ExitCode> {
     let price_per_gb = flags.price.price_per_gb;
     if flags.cluster.are_given() {
         let (api, selection) = flags.cluster.connect().await?;

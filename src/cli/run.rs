@@ -6,9 +6,13 @@
 
 use std::{
     ffi::OsString,
-    io::{self, ErrorKind, Write},
+    io::{
+        ErrorKind, Write, {self},
+    },
     net::{Ipv4Addr, SocketAddr},
-    path::{self, Path},
+    path::{
+        Path, {self},
+    },
     process::ExitCode,
     sync::Arc,
 };

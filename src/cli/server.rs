@@ -13,10 +13,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{assemble::assemble, flags::ProxyFlags};
 use crate::{
-    listener::{self, Limits},
+    listener::{
+        Limits, {self},
+    },
     pki::{
-        self, Access, Account, Authority, CertificateError, FileError, HandedOut, Publisher,
-        RenewingCertificate, StateDir,
+        Access, Account, Authority, CertificateError, FileError, HandedOut, Publisher,
+        RenewingCertificate, StateDir, {self},
     },
     sidecar::{
         proxy::Proxy,

@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::REFRESH_INTERVAL;
 use crate::{
-    listener::{self, Limits},
+    listener::{
+        Limits, {self},
+    },
     pki,
     sidecar::telemetry::Standby,
     throttle::Throttle,

@@ -6,7 +6,6 @@ use clap::Args;
 use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tower::BoxError;
 
 use super::{logging::LogFlags, sidecar::SidecarFlags, values};
 use crate::{
@@ -14,9 +13,11 @@ use crate::{
     inject::webhook::{
         CertificateFiles, CertificateSource, SelfManagedCertificate, ServedCertificate, Webhook,
     },
-    listener::{self, Limits},
+    listener::{
+        Limits, {self},
+    },
     pki,
-    sidecar::supervisor::Recovery,
+    sidecar::supervisor::{Port, Worker},
     upstream::{Cluster, ConfigError},
 };
 
@@ -97,13 +98,11 @@ pub struct WebhookFlags {
 struct NoClusterError(#[source] ConfigError);
 
 /// Gets a certificate, and then serves until SIGTERM or SIGINT.
-pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
+pub async fn serve(flags: WebhookFlags) -> anyhow::Result<ExitCode> {
     flags.log.start();
-    let recovery = Recovery::arm()?;
-    recovery.report()?;
+    let worker = Worker::attach()?;
     let injector = flags.sidecar.injector()?;
     let shutdown = shutdown_on_signal(flags.shutdown_delay)?;
-    recovery.release_signals_that_stop()?;
 
     let served = Arc::new(ServedCertificate::default());
     // A certificate is renewed halfway, so a short one must be checked more often.
@@ -130,7 +129,7 @@ pub async fn serve(flags: WebhookFlags) -> Result<ExitCode, BoxError> {
         }
     }
 
-    let socket = recovery.bind(flags.listen, |handover| &mut handover.listen)?;
+    let socket = worker.bind(Port::Main, flags.listen).await?;
     let tls = pki::server_config(served.clone())?;
     tracing::info!(listen = %socket.local_addr()?, "listening");
     let webhook = Arc::new(Webhook::new(injector, client));

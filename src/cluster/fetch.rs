@@ -46,15 +46,15 @@ pub enum FetchError {
     StandingBy { cause: String },
 }
 
-/// Gets the report over `stream`, which is connected to an admin listener. An error is a [`FetchError`].
+/// Gets the report over `stream`, which is connected to an admin listener.
 ///
 /// `host` is sent as `Host`. The listener refuses any that is not `localhost` or a loopback address.
 pub async fn fetch(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     host: &str,
-) -> Result<Report, BoxError> {
+) -> Result<Report, FetchError> {
     let reply = get_report(stream, host).await?;
-    Ok(read_reply(&reply)?)
+    read_reply(&reply)
 }
 
 /// Sends `GET /report`, and reads the whole reply.

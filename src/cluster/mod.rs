@@ -16,7 +16,7 @@ mod try_inject;
 mod workload;
 
 pub use check::{Findings, check};
-pub use fetch::fetch;
+pub use fetch::{FetchError, fetch};
 pub use reports::Reports;
 pub use selection::Selection;
 pub use try_inject::{RolloutError, TemplateChange, TryError, TryInject};

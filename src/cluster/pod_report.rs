@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1;
 use kube::{Api, Client, api::Portforwarder};
-use tower::BoxError;
 
 use super::{
-    fetch::fetch,
+    fetch::{FetchError, fetch},
     pods::{NotRunning, Pod},
 };
 use crate::{client::ApiError, report::Report, terminal::printable};
@@ -33,7 +32,7 @@ pub enum PodReportError {
     PortMissing,
     /// The port was reached, and gave no report.
     #[error(transparent)]
-    Fetch(BoxError),
+    Fetch(FetchError),
     #[error("no reply within {TIMEOUT:?}")]
     TimedOut,
 }

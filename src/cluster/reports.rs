@@ -199,7 +199,7 @@ impl WorkloadReport {
 impl fmt::Display for UnreachablePod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = format!("pod {}/{}: {}", self.namespace, self.pod, self.error);
-        write!(f, "Could not reach {}", printable(&text))
+        write!(f, "No report from {}", printable(&text))
     }
 }
 

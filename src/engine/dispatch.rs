@@ -13,9 +13,14 @@ use http::StatusCode;
 use super::{
     Engine,
     decision::{Decision, Forwarded, HeldAnswer, Hold, InFlight, Notes},
-    intake::{self, signs::RequestSummary},
+    intake::{
+        signs::RequestSummary,
+        {self},
+    },
     leases::{LeaseDecision, SentLease},
-    objects::{self, Hit, Outcome},
+    objects::{
+        Hit, Outcome, {self},
+    },
     reads::{SentDocument, SentList},
     rules::lag::Wait,
     types::{Answer, Caller, Class, Incoming, ObjectKey, Reason, WatchNeed},

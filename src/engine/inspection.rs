@@ -5,20 +5,23 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    intake::{self, objects::Seen},
+    intake::{
+        objects::Seen,
+        {self},
+    },
     store::{RelayedList, ShownList, Store},
     types::{RequestId, ResourceKey},
     watch_reuse::EventLog,
 };
 use crate::api::{
     Unreadable,
-    event::{Decoder, EventKind, Frame},
+    event::{EventDecoder, EventKind, Frame},
     gzip::Inflater,
     list::{ListEnd, ListReader, Listed},
-    media::{Encoding, Framing, accepts},
-    object::Origin,
+    media::{BodyFormat, Encoding, accepts},
+    object::ExpectedForm,
     route::{Route, Verb},
-    websocket::Messages,
+    websocket::WebSocketDecoder,
 };
 
 /// The reading of one list or watch.
@@ -33,7 +36,7 @@ pub struct Inspection {
 enum Wrapping {
     None,
     Gzip(Inflater),
-    WebSocket(Messages),
+    WebSocket(WebSocketDecoder),
 }
 
 struct Content {
@@ -47,7 +50,7 @@ struct Content {
 
 enum Reader {
     List(ListReader),
-    Watch(Decoder),
+    Watch(EventDecoder),
     /// Each further piece may say anything, and so makes the store forget the resource.
     Unreadable,
 }
@@ -70,7 +73,7 @@ impl Inspection {
             return None;
         }
         let (wrapping, encoding) = match code {
-            StatusCode::OK => match Framing::of(headers) {
+            StatusCode::OK => match BodyFormat::of(headers) {
                 Some(framing) if framing.gzip => {
                     (Wrapping::Gzip(Inflater::default()), Some(framing.encoding))
                 }
@@ -79,7 +82,10 @@ impl Inspection {
             },
             StatusCode::SWITCHING_PROTOCOLS => {
                 let encoding = asked_encoding(request);
-                (Wrapping::WebSocket(Messages::new(encoding)), Some(encoding))
+                (
+                    Wrapping::WebSocket(WebSocketDecoder::new(encoding)),
+                    Some(encoding),
+                )
             }
             // A watch that is refused its version needs a new list, and not the same one again.
             StatusCode::GONE => {
@@ -193,11 +199,11 @@ impl Reader {
         let Some(encoding) = encoding else {
             return Self::Unreadable;
         };
-        let origin = Origin::of_request(route, request);
+        let expected_form = ExpectedForm::of_request(route, request);
         if route.verb == Verb::Watch {
-            return Self::Watch(Decoder::new(encoding, origin));
+            return Self::Watch(EventDecoder::new(encoding, expected_form));
         }
-        ListReader::new(encoding, origin).map_or(Self::Unreadable, Self::List)
+        ListReader::new(encoding, expected_form).map_or(Self::Unreadable, Self::List)
     }
 }
 

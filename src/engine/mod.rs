@@ -77,7 +77,8 @@ use objects::AbandonedForwards;
 pub use objects::Outcome;
 use reads::{Documents, Lists};
 pub use rules::{
-    eligibility::Policy,
+    caller::{CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace},
+    eligibility::{Policy, is_always_forwarded},
     leases::{
         election::{is_client_go, is_election},
         hand_back::HandBack,

@@ -9,10 +9,10 @@ use super::{
     read::value_at,
 };
 use crate::api::{
-    body::Target,
+    body::WriteTarget,
     json,
-    media::{Encoding, Media},
-    object::{Origin, Shown},
+    media::{ContentType, Encoding},
+    object::{ExpectedForm, ReplyObjects},
     values,
 };
 
@@ -159,7 +159,7 @@ impl<T: Copy> DirectMappedCache<T> {
 }
 
 fn read_patch(text: &[u8]) -> RequestBody {
-    let target = Target::read(text, Media::Apply);
+    let target = WriteTarget::read(text, ContentType::Apply);
     RequestBody {
         // The apiserver logs a patch with its keys in the order in which the client sent them.
         digest: digest(with_sorted_keys(text)),
@@ -187,7 +187,9 @@ fn read_sent_object(body: LoggedBody<'_>) -> RequestBody {
 
 fn read_reply(body: LoggedBody<'_>, is_write: bool) -> Option<ReplyObject> {
     let text = with_stable_order(body);
-    let Ok(Shown::Object(object)) = Shown::read(&text, Encoding::Json, &Origin::new("", "")) else {
+    let Ok(ReplyObjects::Object(object)) =
+        ReplyObjects::read(&text, Encoding::Json, &ExpectedForm::new("", ""))
+    else {
         return None;
     };
     let revision = object.revision().ok()?;
@@ -206,11 +208,11 @@ fn read_reply(body: LoggedBody<'_>, is_write: bool) -> Option<ReplyObject> {
 }
 
 /// The log has every body as JSON, and does not give the content type of a patch.
-fn guess_media(text: &[u8]) -> Media {
+fn guess_media(text: &[u8]) -> ContentType {
     if text.trim_ascii_start().starts_with(b"[") {
-        Media::JsonPatch
+        ContentType::JsonPatch
     } else {
-        Media::Merge
+        ContentType::Merge
     }
 }
 

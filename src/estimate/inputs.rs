@@ -1,8 +1,12 @@
 //! Expands the paths that a user gives into the files to read.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Path, PathBuf},
 };
 

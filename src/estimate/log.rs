@@ -1,6 +1,8 @@
 //! Collects the events of an audit log, and runs the passes of the estimate over them.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 use super::{
     accounts::{Accounts, NoSuchUser, Selection},
@@ -8,12 +10,16 @@ use super::{
     findings::{Findings, LogTotals},
     period::{Period, Span},
     progress::Progress,
-    read::{self, ReadSummary},
+    read::{
+        ReadSummary, {self},
+    },
     request::Request,
     savings::{AccountSavings, SavingsPass},
     scenario::ByPreset,
     sort::Sorter,
-    stages::{self, StageMerger},
+    stages::{
+        StageMerger, {self},
+    },
     traffic::{Traffic, TrafficPass},
 };
 use crate::engine::{Policy, Settings};

@@ -2,7 +2,9 @@
 
 use std::{
     fmt::Display,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
 };
 
 use indicatif::{ProgressBar, ProgressStyle};

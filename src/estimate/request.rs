@@ -261,7 +261,7 @@ fn is_election(event: &Event<'_>) -> Option<bool> {
     if let Some(body) = &event.request
         && let Ok(lease) = Lease::read(body, Encoding::Json)
     {
-        return Some(lease.counts_terms && !lease.has_labels_or_owners);
+        return Some(lease.has_election_fields && !lease.has_labels_or_owners);
     }
     // controller-runtime and Kubernetes' own controllers add this suffix.
     if event.user_agent.ends_with("/leader-election") {

@@ -7,7 +7,9 @@ use std::{
     cmp::Reverse,
     collections::{BinaryHeap, binary_heap::PeekMut},
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
+    io::{
+        BufRead, BufReader, BufWriter, Read, Seek, Write, {self},
+    },
 };
 
 use serde::{Deserialize, Serialize};

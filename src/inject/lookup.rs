@@ -4,7 +4,7 @@
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use kube::Client;
 
-use super::pod::{Surroundings, TokenMounts};
+use super::pod::{AdmissionContext, TokenMounts};
 use crate::{
     api::resource::is_dns_name,
     client::{ApiError, JsonApi},
@@ -13,7 +13,7 @@ use crate::{
 /// As much of a pod's surroundings as could be read.
 pub struct SurroundingsLookup {
     /// What could not be read is left unknown.
-    pub surroundings: Surroundings,
+    pub surroundings: AdmissionContext,
     /// The first failure to read the LimitRanges or the ResourceQuotas.
     pub failure: Option<LookupError>,
 }
@@ -33,7 +33,7 @@ pub async fn look_up_surroundings(
     namespace: &str,
     token_mounts: TokenMounts,
 ) -> SurroundingsLookup {
-    let mut surroundings = Surroundings::unknown(token_mounts);
+    let mut surroundings = AdmissionContext::unknown(token_mounts);
     // The webhook takes the name from a review, which anyone who reaches its port can send.
     if !is_dns_name(namespace) {
         return SurroundingsLookup {

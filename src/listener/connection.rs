@@ -28,7 +28,9 @@ use super::{
     hangup::Hangup,
     intercept::InterceptedIo,
     limits::{Limits, MAX_BUFFER, MAX_HEADERS},
-    oversized::{self, Oversized},
+    oversized::{
+        Oversized, {self},
+    },
     tracked::{TrackedBody, TrackedIo},
 };
 use crate::memory::CappedIo;

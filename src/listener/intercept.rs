@@ -5,7 +5,9 @@
 //! parse the request again with room for more headers, or refuse it with a `Status`.
 
 use std::{
-    io::{self, IoSlice},
+    io::{
+        IoSlice, {self},
+    },
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},

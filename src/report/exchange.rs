@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, StatusCode, header};
 
 use crate::{
-    api::{media::Framing, status::Status},
+    api::{media::BodyFormat, status::Status},
     engine::Incoming,
 };
 
@@ -41,7 +41,7 @@ impl Replied<'_> {
 
     /// The body as a Kubernetes `Status`, if it was read and is one.
     pub fn status(&self) -> Option<Status> {
-        let encoding = Framing::of(self.headers)?.encoding;
+        let encoding = BodyFormat::of(self.headers)?.encoding;
         Status::read(self.body?, encoding).ok()
     }
 }

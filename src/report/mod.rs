@@ -58,7 +58,7 @@ mod tests;
 pub mod worth;
 
 pub use amount::Amount;
-pub use audit::{AuditProfile, Estimator};
+pub use audit::{AuditEstimator, AuditProfile};
 pub use causes::CauseTracker;
 pub use counters::{Counts, RecentWindow, Tally};
 pub use exchange::{Exchange, Replied};

@@ -7,8 +7,8 @@ use http::{StatusCode, header};
 use crate::{
     api::route::Verb,
     engine::{
-        Caller, Class, Incoming, Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings, is_client_go,
-        is_election, is_replayable, written,
+        Caller, Class, Incoming, Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings,
+        is_always_forwarded, is_client_go, is_election, is_replayable, written,
     },
 };
 
@@ -105,8 +105,8 @@ impl Remedies {
 
 fn is_cacheable_read(request: &Incoming<'_>) -> bool {
     let route = request.route;
-    route.is_plain()
-        && !route.resource.is_always_forwarded()
+    route.is_on_object_status_or_scale()
+        && !is_always_forwarded(route.resource)
         && route.query.get("resourceVersion").is_none()
 }
 

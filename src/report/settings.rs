@@ -1,11 +1,11 @@
 //! The proxy's flags, as far as the metrics and the report need them.
 
-use super::{audit::Estimator, remedy::Remedies};
+use super::{audit::AuditEstimator, remedy::Remedies};
 
 /// What the metrics and the report know of how the proxy was started.
 pub struct Settings {
     /// Estimates audit bytes under `--audit-profile`.
-    pub audit: Estimator,
+    pub audit: AuditEstimator,
     /// Whether `--mode` is `observe`.
     pub observe_only: bool,
     /// The flags that are off, and that the report may therefore advise.

@@ -6,12 +6,14 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    AuditProfile, ClassTotals, Counts, Estimator, ReadError, Remedies, Report, Settings, Snapshot,
-    Tally, causes::Causes, counters::Sample,
+    AuditEstimator, AuditProfile, ClassTotals, Counts, ReadError, Remedies, Report, Settings,
+    Snapshot, Tally, causes::Causes, counters::Sample,
 };
 use crate::{
     api::route::Route,
-    engine::{self, Caller, Reason},
+    engine::{
+        Caller, Reason, {self},
+    },
 };
 
 /// What a sidecar serves after half a day.
@@ -152,7 +154,7 @@ fn roles_need_an_account_and_never_grant_a_wildcard() {
 #[test]
 fn savings_that_have_stopped_are_no_savings() {
     let settings = Settings {
-        audit: Estimator::new(AuditProfile::Eks, None),
+        audit: AuditEstimator::new(AuditProfile::Eks, None),
         observe_only: false,
         remedies: Remedies::new(engine::Settings::for_tests(), &Default::default()),
         max_memory: 1 << 20,

@@ -1,4 +1,4 @@
-//! A proxy with a full ledger, and many large requests that are all open at once.
+//! A proxy with a full store, and many large requests that are all open at once.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::proxy::{Proxy, ProxyBuilder};
 use super::server::{Outcome, Server, read_call, respond};
 use super::wait::{eventually, within};
 
-/// More than all of a release build takes with an empty ledger.
+/// More than all of a release build takes with an empty store.
 const PROGRAM: usize = 16 << 20;
 pub const REQUESTS: usize = 200;
 /// Of each body, list item and watch event.
@@ -126,7 +126,7 @@ impl Crowd {
             t,
         };
         for name in 0.. {
-            if crowd.is_ledger_full().await {
+            if crowd.is_store_full().await {
                 break;
             }
             // Of another resource than the crowd's, whose proofs may be dropped.
@@ -148,7 +148,7 @@ impl Crowd {
     }
 
     /// Whether it is within two objects of the default `--max-memory`.
-    async fn is_ledger_full(&self) -> bool {
+    async fn is_store_full(&self) -> bool {
         let bytes = self
             .proxy
             .metrics()
@@ -192,7 +192,7 @@ impl Crowd {
             assert!(length > LENGTH, "{kind:?}: {length}");
             assert!(*kind != Kind::Write || length == call.body.len());
         }
-        assert!(self.is_ledger_full().await);
+        assert!(self.is_store_full().await);
     }
 }
 

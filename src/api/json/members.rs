@@ -42,7 +42,7 @@ impl<'a> Members<'a> {
 
     /// The next key, as written and without its quotes. `None` at the object's closing brace.
     pub fn key(&mut self) -> Result<Option<&'a [u8]>, Unreadable> {
-        if self.unskipped().starts_with(b"}") {
+        if self.remaining().starts_with(b"}") {
             return Ok(None);
         }
         self.skip_comma()?;
@@ -55,7 +55,7 @@ impl<'a> Members<'a> {
 
     /// Moves to the array's next element. Returns `false` at the closing bracket.
     pub fn has_element(&mut self) -> Result<bool, Unreadable> {
-        if self.unskipped().starts_with(b"]") {
+        if self.remaining().starts_with(b"]") {
             return Ok(false);
         }
         self.skip_comma()?;
@@ -64,7 +64,7 @@ impl<'a> Members<'a> {
 
     /// Takes the next value, and returns its text.
     pub fn value(&mut self) -> Result<&'a [u8], Unreadable> {
-        let text = self.unskipped();
+        let text = self.remaining();
         let value = scan::value(text)?;
         self.rest = &text[value.len()..];
         Ok(value)
@@ -78,13 +78,13 @@ impl<'a> Members<'a> {
 
     /// The next value and all the text after it. Unlike [`value`](Self::value), this does not
     /// search for the value's end, and does not move the cursor.
-    pub fn unskipped(&self) -> &'a [u8] {
+    pub fn remaining(&self) -> &'a [u8] {
         self.rest.trim_ascii_start()
     }
 
     /// Whether the next value is `null`, which is how Go writes an array that was never filled.
     pub fn is_at_null(&self) -> bool {
-        self.unskipped().starts_with(b"null")
+        self.remaining().starts_with(b"null")
     }
 
     /// Moves into the next value, which must be an object.
@@ -120,12 +120,12 @@ impl<'a> Members<'a> {
     }
 
     /// Finds the first member called `name` in the object that `text` starts with. The result
-    /// starts at that member's value and runs on past its end, as [`unskipped`](Self::unskipped).
+    /// starts at that member's value and runs on past its end, as [`remaining`](Self::unskipped).
     pub fn find(text: &'a [u8], name: &[u8]) -> Result<Option<&'a [u8]>, Unreadable> {
         let mut members = Self::of(text)?;
         while let Some(key) = members.key()? {
             if key == name {
-                return Ok(Some(members.unskipped()));
+                return Ok(Some(members.remaining()));
             }
             members.skip_value()?;
         }

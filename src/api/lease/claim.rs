@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::protobuf;
 use crate::api::{
     MAX_OBJECT, ResourceVersion, Unreadable,
-    media::{Encoding, Media},
+    media::{ContentType, Encoding},
     yaml,
 };
 
@@ -33,7 +33,7 @@ impl Claim {
     ///
     /// A write whose body or media type is unknown, or can't be read, may do anything. It gets the
     /// default claim, as if it removed the holder.
-    pub fn read(body: Option<&[u8]>, media: Option<Media>) -> Option<Self> {
+    pub fn read(body: Option<&[u8]>, media: Option<ContentType>) -> Option<Self> {
         let (Some(body), Some(media)) = (body, media) else {
             return Some(Self::default());
         };
@@ -48,19 +48,19 @@ impl Claim {
         self.holder.is_empty() && self.seconds == Some(1)
     }
 
-    fn try_read(body: &[u8], media: Media) -> Result<Option<Self>, Unreadable> {
+    fn try_read(body: &[u8], media: ContentType) -> Result<Option<Self>, Unreadable> {
         if body.len() > MAX_BODY {
             return Err(Unreadable);
         }
         let json = || serde_json::from_slice::<Value>(body).map_err(|_| Unreadable);
         let yaml = || yaml::read::<Value>(body, MAX_OBJECT);
         Ok(match media {
-            Media::Document(Encoding::Protobuf) => Some(Self::of_protobuf(body)?),
-            Media::Document(Encoding::Json) => Some(Self::of_tree(&json()?)),
-            Media::Document(Encoding::Yaml) => Some(Self::of_tree(&yaml()?)),
-            Media::Apply => Self::of_partial_tree(&yaml()?),
-            Media::Merge => Self::of_partial_tree(&json()?),
-            Media::JsonPatch => Self::of_json_patch(&json()?),
+            ContentType::Document(Encoding::Protobuf) => Some(Self::of_protobuf(body)?),
+            ContentType::Document(Encoding::Json) => Some(Self::of_tree(&json()?)),
+            ContentType::Document(Encoding::Yaml) => Some(Self::of_tree(&yaml()?)),
+            ContentType::Apply => Self::of_partial_tree(&yaml()?),
+            ContentType::Merge => Self::of_partial_tree(&json()?),
+            ContentType::JsonPatch => Self::of_json_patch(&json()?),
         })
     }
 
@@ -145,7 +145,7 @@ mod tests {
     fn a_json_patch_that_moves_the_holder_away_removes_it() {
         let claim = |op: &str, from: &str| {
             let patch = format!(r#"[{{"op":"{op}","from":"{from}","path":"/metadata/labels/a"}}]"#);
-            Claim::read(Some(patch.as_bytes()), Some(Media::JsonPatch))
+            Claim::read(Some(patch.as_bytes()), Some(ContentType::JsonPatch))
         };
         assert_eq!(
             claim("move", "/spec/holderIdentity"),

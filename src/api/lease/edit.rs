@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::{DURATION, HOLDER, Mark, RENEW_TIME, SPEC, mark};
+use super::{DURATION, HOLDER, RENEW_TIME, SPEC, StretchAnnotation, annotation};
 use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
@@ -14,7 +14,7 @@ use crate::api::{
 
 /// New values for some fields of a Lease. `None` keeps a field as it is.
 ///
-/// Apart from the mark, the Lease must already have each field that is replaced.
+/// Apart from the annotation, the Lease must already have each field that is replaced.
 #[derive(Clone, Copy, Default)]
 pub struct Edit<'a> {
     /// `metadata.resourceVersion`.
@@ -26,15 +26,15 @@ pub struct Edit<'a> {
     /// `renewTime`, as the Lease's encoding spells it.
     pub renewed: Option<&'a [u8]>,
     /// The annotation of a stretch to add. Set it only together with `seconds`.
-    pub mark: Option<Mark>,
+    pub annotation: Option<StretchAnnotation>,
 }
 
 impl Edit<'_> {
-    /// The edit that stretches a Lease to `mark.to` seconds, and annotates it.
-    pub fn stretching(mark: Mark) -> Self {
+    /// The edit that stretches a Lease to `annotation.to` seconds, and annotates it.
+    pub fn stretching(annotation: StretchAnnotation) -> Self {
         Self {
-            seconds: Some(mark.to),
-            mark: Some(mark),
+            seconds: Some(annotation.to),
+            annotation: Some(annotation),
             ..Self::default()
         }
     }
@@ -64,7 +64,7 @@ impl Edit<'_> {
             let Some(Value::Object(metadata)) = tree.get_mut("metadata") else {
                 return Err(Unreadable);
             };
-            mark::replace_in_json(metadata, self.mark);
+            annotation::replace_in_json(metadata, self.annotation);
         }
         Ok(format!("{tree}\n").into_bytes())
     }
@@ -96,12 +96,13 @@ impl Edit<'_> {
                     put(&mut out, member.number, version.to_string().as_bytes());
                 }
                 // The old annotation is about the old duration.
-                field::ANNOTATIONS if self.seconds.is_some() && mark::is_annotation(&member) => {}
+                field::ANNOTATIONS
+                    if self.seconds.is_some() && annotation::is_annotation(&member) => {}
                 _ => out.extend_from_slice(member.encoded),
             }
         }
-        if let Some(mark) = self.mark {
-            mark::put_annotation(&mut out, mark);
+        if let Some(annotation) = self.annotation {
+            annotation::put_annotation(&mut out, annotation);
         }
         Ok(out)
     }

@@ -6,15 +6,15 @@
 use serde_json::Value;
 use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
-use super::{Lease, ServerFields, checked_seconds, mark};
+use super::{Lease, ServerFields, annotation, checked_seconds};
 use crate::api::{ResourceVersion, Unreadable, json, media::Encoding, object::Digest};
 
 /// Takes the known fields out of the tree one by one, and digests what remains.
 pub(super) fn read(body: &[u8]) -> Result<Lease, Unreadable> {
     let mut tree: Value = serde_json::from_slice(body).map_err(|_| Unreadable)?;
-    let mut mark = None;
+    let mut annotation = None;
     if let Some(Value::Object(metadata)) = tree.get_mut("metadata") {
-        mark = mark::replace_in_json(metadata, None);
+        annotation = annotation::replace_in_json(metadata, None);
     }
     remove_nulls(&mut tree, "metadata");
     remove_nulls(&mut tree, "spec");
@@ -44,10 +44,10 @@ pub(super) fn read(body: &[u8]) -> Result<Lease, Unreadable> {
         seconds,
         renewed: renewed.into(),
         is_coordinated: has("spec", "strategy") || has("spec", "preferredHolder"),
-        counts_terms: has("spec", "acquireTime") && has("spec", "leaseTransitions"),
+        has_election_fields: has("spec", "acquireTime") && has("spec", "leaseTransitions"),
         has_labels_or_owners: has("metadata", "labels") || has("metadata", "ownerReferences"),
-        mark: mark.filter(|mark| mark.to == seconds),
-        has_mark_annotation: mark.is_some(),
+        annotation: annotation.filter(|annotation| annotation.to == seconds),
+        has_any_stretch_annotation: annotation.is_some(),
         server_fields,
         other_fields: digest(&tree),
     })

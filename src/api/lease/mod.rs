@@ -10,26 +10,26 @@
 //! - An [`Edit`] keeps every field that it does not name.
 //!
 //! Start with [`Lease`], which `json.rs` and `protobuf.rs` read. `edit.rs` changes a Lease,
-//! `mark.rs` has the annotation of a stretch, and `claim.rs` tells whom a write makes the holder.
+//! `annotation.rs` has the annotation of a stretch, and `claim.rs` tells whom a write makes the holder.
 
+mod annotation;
 mod claim;
 mod edit;
 mod json;
-mod mark;
 mod protobuf;
 
 use std::time::Duration;
 
+pub use annotation::StretchAnnotation;
 pub use claim::Claim;
 pub use edit::Edit;
-pub use mark::Mark;
 
 use super::{ResourceVersion, Unreadable, id::Id, media::Encoding, object::Digest};
 
 /// The size in bytes of the largest Lease that is read. An election's takes under a kilobyte.
-pub const MAX_LEASE: usize = 16 * 1024;
+pub const MAX_LEASE_BYTES: usize = 16 * 1024;
 
-/// The key of the annotation that records a stretch. Its value is a [`Mark`].
+/// The key of the annotation that records a stretch. Its value is a [`StretchAnnotation`].
 pub const ANNOTATION: &str = "kube-hush/stretched";
 
 /// The protobuf field number of a Lease's `spec`.
@@ -63,13 +63,13 @@ pub struct Lease {
     pub is_coordinated: bool,
     /// It has `acquireTime` and `leaseTransitions`, which an election sets and a heartbeat does
     /// not.
-    pub counts_terms: bool,
+    pub has_election_fields: bool,
     /// It has labels or `ownerReferences`, as the Lease of a shard's or a group's member does.
     pub has_labels_or_owners: bool,
     /// The annotation of a stretch, if it names the Lease's present duration.
-    pub mark: Option<Mark>,
+    pub annotation: Option<StretchAnnotation>,
     /// It has a well-formed annotation of a stretch, whatever duration that names.
-    pub has_mark_annotation: bool,
+    pub has_any_stretch_annotation: bool,
     server_fields: ServerFields,
     /// A digest of all but the version, the holder, the duration, `renewTime`, the annotation of a
     /// stretch and `server_fields`.
@@ -97,7 +97,7 @@ impl ServerFields {
 impl Lease {
     /// Reads the body of a write or of a reply.
     pub fn read(body: &[u8], encoding: Encoding) -> Result<Self, Unreadable> {
-        if body.len() > MAX_LEASE {
+        if body.len() > MAX_LEASE_BYTES {
             return Err(Unreadable);
         }
         match encoding {
@@ -113,7 +113,7 @@ impl Lease {
     }
 
     /// An id that stays the same for as long as one holder does nothing but renew the Lease.
-    pub fn term(&self) -> Id {
+    pub fn tenure_id(&self) -> Id {
         Id::of((&self.holder, self.other_fields.as_bytes()))
     }
 
@@ -121,7 +121,7 @@ impl Lease {
     /// version, the holder, the duration, `renewTime` and the annotation of a stretch.
     ///
     /// Of the fields that the apiserver fills in, only the uid is compared, if both have one.
-    pub fn has_same_rest(&self, other: &Self) -> bool {
+    pub fn has_same_other_fields(&self, other: &Self) -> bool {
         if let Some(uid) = self.server_fields.uid
             && let Some(other_uid) = other.server_fields.uid
             && uid != other_uid
@@ -138,7 +138,7 @@ impl Lease {
             && !self.renewed.is_empty()
             && self.version == stored.version
             && self.holder == stored.holder
-            && self.has_same_rest(stored)
+            && self.has_same_other_fields(stored)
             && self.server_fields.keep(&stored.server_fields)
     }
 }

@@ -3,8 +3,8 @@
 //! The message has two parts, the metadata and the spec, and each is a message of its own.
 
 use super::{
-    ACQUIRE_TIME, DURATION, HOLDER, Lease, Mark, PREFERRED_HOLDER, RENEW_TIME, SPEC, STRATEGY,
-    ServerFields, TRANSITIONS, checked_seconds, mark,
+    ACQUIRE_TIME, DURATION, HOLDER, Lease, PREFERRED_HOLDER, RENEW_TIME, SPEC, STRATEGY,
+    ServerFields, StretchAnnotation, TRANSITIONS, annotation, checked_seconds,
 };
 use crate::api::{
     ResourceVersion, Unreadable,
@@ -40,7 +40,7 @@ struct LeaseBuilder<'a> {
     holder: &'a str,
     seconds: u32,
     renewed: &'a [u8],
-    mark: Option<Mark>,
+    annotation: Option<StretchAnnotation>,
     server_fields: ServerFields,
     other_fields: blake3::Hasher,
     /// The part's number and the field's number, for each field in `other_fields`.
@@ -59,8 +59,8 @@ impl<'a> LeaseBuilder<'a> {
             field::UID => extend_digest(&mut server.uid, member),
             field::CREATION_TIMESTAMP => extend_digest(&mut server.creation_timestamp, member),
             field::MANAGED_FIELDS => extend_digest(&mut server.managed_fields, member),
-            field::ANNOTATIONS if mark::is_annotation(member) => {
-                self.mark = Mark::parse(find_text(member.value, field::VALUE)?);
+            field::ANNOTATIONS if annotation::is_annotation(member) => {
+                self.annotation = StretchAnnotation::parse(find_text(member.value, field::VALUE)?);
             }
             _ => self.add_other_field(field::METADATA, member),
         }
@@ -95,11 +95,13 @@ impl<'a> LeaseBuilder<'a> {
             seconds: self.seconds,
             renewed: self.renewed.into(),
             is_coordinated: has(SPEC, STRATEGY) || has(SPEC, PREFERRED_HOLDER),
-            counts_terms: has(SPEC, ACQUIRE_TIME) && has(SPEC, TRANSITIONS),
+            has_election_fields: has(SPEC, ACQUIRE_TIME) && has(SPEC, TRANSITIONS),
             has_labels_or_owners: has(field::METADATA, field::LABELS)
                 || has(field::METADATA, field::OWNER_REFERENCES),
-            mark: self.mark.filter(|mark| mark.to == self.seconds),
-            has_mark_annotation: self.mark.is_some(),
+            annotation: self
+                .annotation
+                .filter(|annotation| annotation.to == self.seconds),
+            has_any_stretch_annotation: self.annotation.is_some(),
             server_fields: self.server_fields,
             other_fields: self.other_fields.finalize(),
         }

@@ -20,9 +20,11 @@ use super::{Emit, ListEnd, Listed};
 use crate::api::{
     MAX_OBJECT, ResourceVersion, Unreadable,
     buffer::append_within,
-    json::{self, Scanner},
+    json::{
+        Scanner, {self},
+    },
     media::Encoding,
-    object::{Object, Origin, Shape},
+    object::{ExpectedForm, Object, Shape},
 };
 
 /// The size in bytes of the largest outline that is read.
@@ -51,7 +53,7 @@ enum Elements {
 
 /// The state of reading one list in JSON.
 pub struct JsonListReader {
-    origin: Origin,
+    expected_form: ExpectedForm,
     position: Position,
     outline: Outline,
     elements: Elements,
@@ -62,9 +64,9 @@ pub struct JsonListReader {
 }
 
 impl JsonListReader {
-    pub(super) fn new(origin: Origin) -> Self {
+    pub(super) fn new(expected_form: ExpectedForm) -> Self {
         Self {
-            origin,
+            expected_form,
             position: Position::InOutline,
             outline: Outline::default(),
             elements: Elements::Items(Shape::Other),
@@ -109,8 +111,10 @@ impl JsonListReader {
             &self.partial_item
         };
         let object = match self.elements {
-            Elements::Items(shape) => Object::item(text, Encoding::Json, shape, &self.origin)?,
-            Elements::TableRows => Object::row(text, &self.origin)?,
+            Elements::Items(shape) => {
+                Object::item(text, Encoding::Json, shape, &self.expected_form)?
+            }
+            Elements::TableRows => Object::row(text, &self.expected_form)?,
         };
         emit(Listed::Item(object));
         self.partial_item.clear();

@@ -21,7 +21,7 @@ use protobuf::ProtobufListReader;
 use super::{
     ResourceVersion, Unreadable,
     media::Encoding,
-    object::{Object, Origin},
+    object::{ExpectedForm, Object},
 };
 
 /// What a list's metadata says.
@@ -53,17 +53,17 @@ pub enum ListReader {
 
 impl ListReader {
     /// A reader for `encoding`. Fails for YAML, which can't be read in pieces.
-    pub fn new(encoding: Encoding, origin: Origin) -> Result<Self, Unreadable> {
+    pub fn new(encoding: Encoding, expected_form: ExpectedForm) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => Ok(Self::json(origin)),
-            Encoding::Protobuf => Ok(Self::Protobuf(ProtobufListReader::new(origin))),
+            Encoding::Json => Ok(Self::json(expected_form)),
+            Encoding::Protobuf => Ok(Self::Protobuf(ProtobufListReader::new(expected_form))),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
     /// A reader for JSON.
-    pub fn json(origin: Origin) -> Self {
-        Self::Json(JsonListReader::new(origin))
+    pub fn json(expected_form: ExpectedForm) -> Self {
+        Self::Json(JsonListReader::new(expected_form))
     }
 
     /// The bytes of memory that are kept between two chunks.

@@ -12,8 +12,10 @@ use crate::api::{
     MAX_OBJECT, ResourceVersion, Unreadable,
     buffer::append_within,
     media::Encoding,
-    object::{Object, Origin, Shape},
-    protobuf::{self, Envelope, Header, MAGIC, field, find, find_text},
+    object::{ExpectedForm, Object, Shape},
+    protobuf::{
+        Envelope, Header, MAGIC, field, find, find_text, {self},
+    },
 };
 
 // The field numbers of a list's items, and of two fields in its metadata.
@@ -48,7 +50,7 @@ enum Step {
 
 /// The state of reading one list in protobuf.
 pub struct ProtobufListReader {
-    origin: Origin,
+    expected_form: ExpectedForm,
     position: Position,
     /// The list's metadata, which comes first and is emitted last.
     end: ListEnd,
@@ -57,9 +59,9 @@ pub struct ProtobufListReader {
 }
 
 impl ProtobufListReader {
-    pub(super) fn new(origin: Origin) -> Self {
+    pub(super) fn new(expected_form: ExpectedForm) -> Self {
         Self {
-            origin,
+            expected_form,
             position: Position::BeforeMagic,
             end: ListEnd::default(),
             partial: Vec::new(),
@@ -179,7 +181,7 @@ impl ProtobufListReader {
                 };
             }
             ITEMS => {
-                let item = Object::item(value, Encoding::Protobuf, shape, &self.origin)?;
+                let item = Object::item(value, Encoding::Protobuf, shape, &self.expected_form)?;
                 emit(Listed::Item(item));
             }
             _ => {}

@@ -40,7 +40,9 @@ use std::borrow::Cow;
 use super::buffered_hasher::BufferedHasher;
 use crate::api::{
     Unreadable,
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     protobuf::{field, fields, find_text},
 };
 

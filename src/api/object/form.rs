@@ -84,7 +84,7 @@ impl Form {
 
 /// What a request says about the form of the objects in its reply. The reply says the rest.
 #[derive(Clone, Copy, Debug)]
-pub struct Origin {
+pub struct ExpectedForm {
     /// A hash of the API version in the request's path.
     api_version: u64,
     /// Set if the objects are [`Shape::Partial`].
@@ -99,7 +99,7 @@ enum WhyPartial {
     Accept(u64),
 }
 
-impl Origin {
+impl ExpectedForm {
     /// For a request whose `Accept` omits no fields. `subresource` is empty for the object itself.
     pub fn new(api_version: &str, subresource: &str) -> Self {
         let partial = match subresource {
@@ -114,12 +114,12 @@ impl Origin {
 
     /// For any request, given its route and its headers.
     pub fn of_request(route: &Route<'_>, headers: &HeaderMap) -> Self {
-        let mut origin = Self::new(route.version, route.subresource);
+        let mut expected_form = Self::new(route.version, route.subresource);
         if may_omit_fields(headers) {
             let accepted: Vec<_> = headers.get_all(header::ACCEPT).iter().collect();
-            origin.partial = Some(WhyPartial::Accept(hash(accepted)));
+            expected_form.partial = Some(WhyPartial::Accept(hash(accepted)));
         }
-        origin
+        expected_form
     }
 
     /// The form with that encoding and shape, at the request's API version.

@@ -6,12 +6,14 @@
 use std::{borrow::Cow, time::UNIX_EPOCH};
 
 use super::{
-    Content, Manager, Object, Origin, ReplyBody, Revision, Shape, Shown,
+    Content, ExpectedForm, Manager, Object, ReplyBody, ReplyObjects, Revision, Shape,
     form::{META_GROUP_PREFIX, METADATA_API_VERSION, METADATA_KIND},
 };
 use crate::api::{
     ResourceVersion, Unreadable,
-    json::{self, Members},
+    json::{
+        Members, {self},
+    },
     media::Encoding,
     selector::Labels,
 };
@@ -19,40 +21,47 @@ use crate::api::{
 /// Reads a reply's body or an event's object.
 pub(super) fn read_object_or_table<'a>(
     text: &'a [u8],
-    origin: &Origin,
-) -> Result<Shown<'a>, Unreadable> {
+    expected_form: &ExpectedForm,
+) -> Result<ReplyObjects<'a>, Unreadable> {
     let head = Head::read(text)?;
     // A custom resource may be called Table too.
     let is_table = head.kind == "Table" && head.api_version.starts_with(META_GROUP_PREFIX);
     if !is_table {
-        let object = head.into_object(origin, ReplyBody::JsonLine)?;
-        return Ok(Shown::Object(object));
+        let object = head.into_object(expected_form, ReplyBody::JsonLine)?;
+        return Ok(ReplyObjects::Object(object));
     }
     let mut objects = Vec::new();
     for row in json::elements(Members::require(text, b"rows")?)? {
-        objects.push(read_row(row, origin)?);
+        objects.push(read_row(row, expected_form)?);
     }
-    Ok(Shown::Table(objects))
+    Ok(ReplyObjects::Table(objects))
 }
 
 /// Reads a list's item. `shape` counts only if the item does not name its own kind.
 pub(super) fn read_item<'a>(
     text: &'a [u8],
     shape: Shape,
-    origin: &Origin,
+    expected_form: &ExpectedForm,
 ) -> Result<Object<'a>, Unreadable> {
     let head = Head::read(text)?;
     let names_its_kind = !head.kind.is_empty();
-    let mut object = head.into_object(origin, ReplyBody::Unavailable)?;
+    let mut object = head.into_object(expected_form, ReplyBody::Unavailable)?;
     if !names_its_kind {
-        object.form = origin.form_of_item(Encoding::Json, shape);
+        object.form = expected_form.form_of_item(Encoding::Json, shape);
     }
     Ok(object)
 }
 
 /// Reads the object in a table's row.
-pub(super) fn read_row<'a>(row: &'a [u8], origin: &Origin) -> Result<Object<'a>, Unreadable> {
-    read_item(Members::require(row, b"object")?, Shape::Other, origin)
+pub(super) fn read_row<'a>(
+    row: &'a [u8],
+    expected_form: &ExpectedForm,
+) -> Result<Object<'a>, Unreadable> {
+    read_item(
+        Members::require(row, b"object")?,
+        Shape::Other,
+        expected_form,
+    )
 }
 
 /// What an object says up to the start of its metadata.
@@ -83,7 +92,7 @@ impl<'a> Head<'a> {
             kind,
             content: JsonObject {
                 object: object.trim_ascii_start(),
-                metadata: members.unskipped(),
+                metadata: members.remaining(),
             },
         })
     }
@@ -91,7 +100,7 @@ impl<'a> Head<'a> {
     /// Reads on into the metadata, until it has the name and the namespace.
     fn into_object(
         self,
-        origin: &Origin,
+        expected_form: &ExpectedForm,
         reply_body: ReplyBody<'a>,
     ) -> Result<Object<'a>, Unreadable> {
         let mut name = None;
@@ -110,7 +119,7 @@ impl<'a> Head<'a> {
         Ok(Object {
             name: name.ok_or(Unreadable)?,
             namespace: namespace.unwrap_or_default(),
-            form: origin.form_of_type(Encoding::Json, &self.api_version, &self.kind),
+            form: expected_form.form_of_type(Encoding::Json, &self.api_version, &self.kind),
             content: Content::Json(self.content),
             reply_body,
         })

@@ -11,7 +11,7 @@ pub struct Manager {
     /// The field manager's name, such as `kubectl-edit`.
     pub name: String,
     /// The entry is for writes through `/status`.
-    pub is_of_status: bool,
+    pub is_for_status: bool,
     /// The entry is for `/status`, and yet owns a field of the metadata. A write to `/status` can
     /// set annotations, as the Deployment controller's does.
     pub owns_metadata: bool,
@@ -24,11 +24,11 @@ pub struct Manager {
 impl Manager {
     /// `entry` is the whole entry, in either encoding.
     pub(super) fn new(name: &str, subresource: &[u8], written_at: u64, entry: &[u8]) -> Self {
-        let is_of_status = subresource == b"status";
+        let is_for_status = subresource == b"status";
         Self {
             name: name.into(),
-            is_of_status,
-            owns_metadata: is_of_status && memchr::memmem::find(entry, b"f:metadata").is_some(),
+            is_for_status,
+            owns_metadata: is_for_status && memchr::memmem::find(entry, b"f:metadata").is_some(),
             written_at,
             digest: foldhash::quality::FixedState::default().hash_one(entry) as u32,
         }

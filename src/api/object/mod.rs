@@ -24,7 +24,7 @@ mod protobuf;
 use std::{borrow::Cow, cmp::Reverse};
 
 pub use digest::{Difference, Digest, Digests};
-pub use form::{Form, Origin, Shape};
+pub use form::{ExpectedForm, Form, Shape};
 use json::JsonObject;
 pub use manager::Manager;
 use protobuf::ProtobufObject;
@@ -70,18 +70,22 @@ enum ReplyBody<'a> {
 
 /// What a reply or a watch event holds.
 #[derive(Debug)]
-pub enum Shown<'a> {
+pub enum ReplyObjects<'a> {
     Object(Object<'a>),
     /// The objects in the rows of a `meta.k8s.io` Table, which is what `kubectl get` asks for.
     Table(Vec<Object<'a>>),
 }
 
-impl<'a> Shown<'a> {
+impl<'a> ReplyObjects<'a> {
     /// Reads a reply's body or an event's object. YAML must be converted to JSON first.
-    pub fn read(bytes: &'a [u8], encoding: Encoding, origin: &Origin) -> Result<Self, Unreadable> {
+    pub fn read(
+        bytes: &'a [u8],
+        encoding: Encoding,
+        expected_form: &ExpectedForm,
+    ) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => json::read_object_or_table(bytes, origin),
-            Encoding::Protobuf => protobuf::read_enveloped(bytes, origin).map(Self::Object),
+            Encoding::Json => json::read_object_or_table(bytes, expected_form),
+            Encoding::Protobuf => protobuf::read_enveloped(bytes, expected_form).map(Self::Object),
             Encoding::Yaml => Err(Unreadable),
         }
     }
@@ -101,18 +105,18 @@ impl<'a> Object<'a> {
         bytes: &'a [u8],
         encoding: Encoding,
         shape: Shape,
-        origin: &Origin,
+        expected_form: &ExpectedForm,
     ) -> Result<Self, Unreadable> {
         match encoding {
-            Encoding::Json => json::read_item(bytes, shape, origin),
-            Encoding::Protobuf => protobuf::read_item(bytes, shape, origin),
+            Encoding::Json => json::read_item(bytes, shape, expected_form),
+            Encoding::Protobuf => protobuf::read_item(bytes, shape, expected_form),
             Encoding::Yaml => Err(Unreadable),
         }
     }
 
     /// Reads the object in a row of a JSON table.
-    pub fn row(row: &'a [u8], origin: &Origin) -> Result<Self, Unreadable> {
-        json::read_row(row, origin)
+    pub fn row(row: &'a [u8], expected_form: &ExpectedForm) -> Result<Self, Unreadable> {
+        json::read_row(row, expected_form)
     }
 
     /// Records that the object came as `yaml`, and was converted to JSON only to be read.

@@ -4,7 +4,7 @@
 //! names the object's type, and a list's item is a bare message.
 
 use super::{
-    Content, Form, Manager, Object, Origin, ReplyBody, Revision, Shape,
+    Content, ExpectedForm, Form, Manager, Object, ReplyBody, Revision, Shape,
     form::{METADATA_API_VERSION, METADATA_KIND},
 };
 use crate::api::{
@@ -17,10 +17,10 @@ use crate::api::{
 /// Reads a reply's body or an event's object.
 pub(super) fn read_enveloped<'a>(
     bytes: &'a [u8],
-    origin: &Origin,
+    expected_form: &ExpectedForm,
 ) -> Result<Object<'a>, Unreadable> {
     let envelope = Envelope::open(bytes)?;
-    let form = origin.form_of_type(Encoding::Protobuf, envelope.api_version, envelope.kind);
+    let form = expected_form.form_of_type(Encoding::Protobuf, envelope.api_version, envelope.kind);
     read_message(envelope.message, form, ReplyBody::Bytes(bytes))
 }
 
@@ -28,9 +28,9 @@ pub(super) fn read_enveloped<'a>(
 pub(super) fn read_item<'a>(
     message: &'a [u8],
     shape: Shape,
-    origin: &Origin,
+    expected_form: &ExpectedForm,
 ) -> Result<Object<'a>, Unreadable> {
-    let form = origin.form_of_item(Encoding::Protobuf, shape);
+    let form = expected_form.form_of_item(Encoding::Protobuf, shape);
     read_message(message, form, ReplyBody::Unavailable)
 }
 

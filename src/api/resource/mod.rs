@@ -50,7 +50,7 @@ const BUILT_IN_GROUPS: &[&str] = &[
 
 impl Resource<'_> {
     /// CustomResourceDefinitions.
-    pub const DEFINITIONS: Resource<'static> = Resource {
+    pub const CRDS: Resource<'static> = Resource {
         group: "apiextensions.k8s.io",
         plural: "customresourcedefinitions",
     };
@@ -70,17 +70,6 @@ impl Resource<'_> {
     /// Whether the resource is in one of kube-apiserver's own groups.
     pub fn is_built_in(&self) -> bool {
         BUILT_IN_GROUPS.contains(&self.group)
-    }
-
-    /// Whether a request on this resource matters even when it changes nothing. That holds for
-    /// Leases, events, bindings, and the reviews of tokens and of access.
-    pub fn is_always_forwarded(&self) -> bool {
-        match self.group {
-            "coordination.k8s.io" | "events.k8s.io" => true,
-            "authentication.k8s.io" | "authorization.k8s.io" => true,
-            "" => matches!(self.plural, "events" | "bindings"),
-            _ => false,
-        }
     }
 }
 

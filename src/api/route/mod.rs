@@ -138,7 +138,7 @@ impl<'a> Route<'a> {
 
     /// Whether the request has no subresource, or is on `/status` or `/scale`. Any other
     /// subresource can mean anything, and can reply with a stream.
-    pub fn is_plain(&self) -> bool {
+    pub fn is_on_object_status_or_scale(&self) -> bool {
         matches!(self.subresource, "" | "status" | "scale")
     }
 }

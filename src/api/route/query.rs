@@ -48,7 +48,7 @@ impl<'a> Query<'a> {
     }
 
     /// The query without the parameters of these names. A name with an escape is not recognised,
-    /// so check [`is_plain`](Self::is_plain) first.
+    /// so check [`is_unambiguous`](Self::is_plain) first.
     pub fn without(self, names: &[&str]) -> String {
         let kept: Vec<_> = self
             .pairs()
@@ -59,7 +59,7 @@ impl<'a> Query<'a> {
 
     /// Whether the query has no semicolon and no escaped name, so that any parser finds the same
     /// parameters in it.
-    pub fn is_plain(self) -> bool {
+    pub fn is_unambiguous(self) -> bool {
         !self.0.contains(';') && !self.pairs().any(has_escaped_name)
     }
 

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::api::{
     media::Encoding,
-    object::{Digests, Object, Origin, Shape},
+    object::{Digests, ExpectedForm, Object, Shape},
     protobuf::{field, put},
 };
 
@@ -15,7 +15,7 @@ fn message(fields: &[(u64, &[u8])]) -> Vec<u8> {
 }
 
 fn digests(bytes: &[u8], encoding: Encoding) -> Digests {
-    Object::item(bytes, encoding, Shape::Full, &Origin::new("v1", ""))
+    Object::item(bytes, encoding, Shape::Full, &ExpectedForm::new("v1", ""))
         .unwrap()
         .digests()
         .unwrap()
@@ -136,7 +136,7 @@ fn an_item_of_unknown_type_does_not_stand_for_the_state() {
             item,
             Encoding::Json,
             Shape::of_items(kind),
-            &Origin::new("v1", ""),
+            &ExpectedForm::new("v1", ""),
         )
         .unwrap();
         assert_eq!((&*object.name, object.form.shape), ("a<b", Shape::Other));

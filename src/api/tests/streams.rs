@@ -11,13 +11,13 @@ use crate::api::{
     gzip::Inflater,
     list::{ListReader, Listed},
     media::Encoding,
-    object::Origin,
+    object::ExpectedForm,
     protobuf::{Envelope, put},
 };
 
 /// The items' names, then the list's version and its token.
 fn listed(bytes: &[u8], encoding: Encoding, piece: usize) -> Result<Vec<String>, Unreadable> {
-    let mut reader = ListReader::new(encoding, Origin::new("v1", ""))?;
+    let mut reader = ListReader::new(encoding, ExpectedForm::new("v1", ""))?;
     let mut seen = Vec::new();
     for chunk in bytes.chunks(piece) {
         reader.feed(chunk, &mut |listed| match listed {

@@ -4,7 +4,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use crate::api::{
     Unreadable,
     media::Encoding,
-    websocket::{FrameReader, Messages, write_frame},
+    websocket::{FrameReader, WebSocketDecoder, write_frame},
 };
 
 const FINAL: u8 = 0x80;
@@ -43,7 +43,7 @@ fn pieces<'a>(mut bytes: &'a [u8], sizes: &'a [usize]) -> impl Iterator<Item = &
 }
 
 fn read(bytes: &[u8], encoding: Encoding, sizes: &[usize]) -> (Vec<u8>, Result<(), Unreadable>) {
-    let (mut messages, mut plain) = (Messages::new(encoding), Vec::new());
+    let (mut messages, mut plain) = (WebSocketDecoder::new(encoding), Vec::new());
     let result = pieces(bytes, sizes).try_for_each(|piece| {
         messages.feed(piece, |bytes| {
             plain.extend_from_slice(bytes);

@@ -27,12 +27,12 @@ use walk::NestedMessages;
 
 use super::{
     Unreadable,
-    media::{Encoding, Media},
+    media::{ContentType, Encoding},
     protobuf::Envelope,
 };
 
 /// Whether a patch or an apply sets any value. `null`, `false`, `0` and empty values don't count.
-pub fn sets_any(body: &[u8], media: Media) -> Result<bool, Unreadable> {
+pub fn sets_any(body: &[u8], media: ContentType) -> Result<bool, Unreadable> {
     let flow = walk::request(body, media, &mut |_, _| Ok(ControlFlow::Break(())))?;
     Ok(flow.is_break())
 }
@@ -40,11 +40,11 @@ pub fn sets_any(body: &[u8], media: Media) -> Result<bool, Unreadable> {
 /// Whether every value that the request's `body` sets occurs in `reply`.
 pub fn are_all_kept(
     body: &[u8],
-    media: Media,
+    media: ContentType,
     reply: &[u8],
     encoding: Encoding,
 ) -> Result<bool, Unreadable> {
-    let is_sent_in_protobuf = media == Media::Document(Encoding::Protobuf);
+    let is_sent_in_protobuf = media == ContentType::Document(Encoding::Protobuf);
     let is_replied_in_protobuf = encoding == Encoding::Protobuf;
     // JSON names its fields and protobuf numbers them, so fields can't be matched across the two.
     let match_by = if is_sent_in_protobuf == is_replied_in_protobuf {
@@ -69,13 +69,13 @@ pub fn are_all_kept(
 fn are_all_in_protobuf(
     mut missing: Multiset,
     reply: &[u8],
-    sent_as: Media,
+    sent_as: ContentType,
 ) -> Result<bool, Unreadable> {
     let message = Envelope::open(reply)?.message;
     if missing.is_empty() {
         return Ok(true);
     }
-    let is_sent_as_text = sent_as != Media::Document(Encoding::Protobuf);
+    let is_sent_as_text = sent_as != ContentType::Document(Encoding::Protobuf);
     let flow = walk::protobuf(message, NestedMessages::AlsoValues, &mut |field, value| {
         let was_missing = missing.remove(field, value)?;
         // JSON and YAML spell a field of bytes in base64.

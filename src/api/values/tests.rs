@@ -1,7 +1,7 @@
 use super::{multiset::MAX_VALUES, *};
 use crate::api::protobuf;
 
-fn kept_in_json(media: Media, body: &str, reply: &str) -> bool {
+fn kept_in_json(media: ContentType, body: &str, reply: &str) -> bool {
     are_all_kept(body.as_bytes(), media, reply.as_bytes(), Encoding::Json).unwrap()
 }
 
@@ -25,17 +25,17 @@ fn added_fields_another_order_and_another_spelling_replace_nothing() {
     let reply = r#"{"metadata":{"name":"a"},"spec":{"cpu":"100m","on":true,
             "env":[{"name":"added"},{"name":"b"},{"name":"a","port":80}]}}"#;
     for (media, body) in [
-        (Media::Apply, "spec:\n  cpu: 0.1\n  off: false\n"),
+        (ContentType::Apply, "spec:\n  cpu: 0.1\n  off: false\n"),
         (
-            Media::Apply,
+            ContentType::Apply,
             r#"{"spec":{"env":[{"name":"a"},{"name":"b"}]}}"#,
         ),
         (
-            Media::Merge,
+            ContentType::Merge,
             r#"{"spec":{"on":true,"gone":null,"$patch":"x"}}"#,
         ),
         (
-            Media::JsonPatch,
+            ContentType::JsonPatch,
             r#"[{"op":"replace","path":"/spec/env/2/port","value":80}]"#,
         ),
     ] {
@@ -48,11 +48,11 @@ fn a_value_that_the_reply_lacks_was_replaced() {
     let reply = r#"{"metadata":{"annotations":{"sent":"vault:db"}},
             "spec":{"password":"hunter2","replicas":3,"other":1,"tags":["a"]}}"#;
     for (media, body) in [
-        (Media::Apply, "spec:\n  password: vault:db\n"),
-        (Media::Merge, r#"{"spec":{"replicas":1}}"#),
-        (Media::Merge, r#"{"spec":{"tags":["a","a"]}}"#),
+        (ContentType::Apply, "spec:\n  password: vault:db\n"),
+        (ContentType::Merge, r#"{"spec":{"replicas":1}}"#),
+        (ContentType::Merge, r#"{"spec":{"tags":["a","a"]}}"#),
         (
-            Media::JsonPatch,
+            ContentType::JsonPatch,
             r#"[{"op":"add","path":"/spec/password","value":"vault:db"}]"#,
         ),
     ] {
@@ -76,10 +76,10 @@ fn a_secret_is_compared_across_base64_and_encodings() {
         };
         for body in spellings("vault:db") {
             let [in_json, _] = spellings(stored);
-            assert_eq!(kept_in_json(Media::Apply, &body, &in_json), is_kept);
-            assert_eq!(kept(body.as_bytes(), Media::Apply), is_kept);
+            assert_eq!(kept_in_json(ContentType::Apply, &body, &in_json), is_kept);
+            assert_eq!(kept(body.as_bytes(), ContentType::Apply), is_kept);
         }
-        let media = Media::Document(Encoding::Protobuf);
+        let media = ContentType::Document(Encoding::Protobuf);
         assert_eq!(kept(&secret_in_protobuf("vault:db"), media), is_kept);
     }
 }
@@ -87,7 +87,7 @@ fn a_secret_is_compared_across_base64_and_encodings() {
 #[test]
 fn a_comparison_gives_up_on_too_many_values() {
     let secret = secret_in_protobuf(&"x".repeat(4 * MAX_VALUES));
-    let media = Media::Document(Encoding::Protobuf);
+    let media = ContentType::Document(Encoding::Protobuf);
     assert_eq!(
         are_all_kept(&secret, media, &secret, Encoding::Protobuf),
         Err(Unreadable)
@@ -97,17 +97,25 @@ fn a_comparison_gives_up_on_too_many_values() {
 #[test]
 fn naming_an_object_sets_no_value() {
     for (media, body, expected) in [
-        (Media::Merge, "{}", false),
-        (Media::Merge, r#"{"metadata":{"annotations":{}}}"#, false),
-        (Media::Apply, "kind: Secret\nmetadata: {name: a}\n", false),
-        (Media::JsonPatch, "[]", false),
+        (ContentType::Merge, "{}", false),
         (
-            Media::JsonPatch,
+            ContentType::Merge,
+            r#"{"metadata":{"annotations":{}}}"#,
+            false,
+        ),
+        (
+            ContentType::Apply,
+            "kind: Secret\nmetadata: {name: a}\n",
+            false,
+        ),
+        (ContentType::JsonPatch, "[]", false),
+        (
+            ContentType::JsonPatch,
             r#"[{"op":"test","path":"/type","value":"Opaque"}]"#,
             false,
         ),
         (
-            Media::Merge,
+            ContentType::Merge,
             r#"{"metadata":{"labels":{"name":"a"}}}"#,
             true,
         ),

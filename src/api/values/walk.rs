@@ -6,13 +6,17 @@
 
 use std::{
     borrow::Cow,
-    ops::ControlFlow::{self, Break, Continue},
+    ops::ControlFlow::{
+        Break, Continue, {self},
+    },
 };
 
 use crate::api::{
     MAX_OBJECT, Unreadable,
-    json::{self, Members},
-    media::{Encoding, Media},
+    json::{
+        Members, {self},
+    },
+    media::{ContentType, Encoding},
     protobuf::{Envelope, Field, fields},
     yaml,
 };
@@ -38,16 +42,16 @@ type Flow = Result<ControlFlow<()>, Unreadable>;
 type Visitor<'v> = &'v mut dyn FnMut(&[u8], &[u8]) -> Flow;
 
 /// Visits the values that a request's body sets.
-pub(super) fn request(body: &[u8], media: Media, visit: Visitor<'_>) -> Flow {
+pub(super) fn request(body: &[u8], media: ContentType, visit: Visitor<'_>) -> Flow {
     match media {
-        Media::Document(Encoding::Protobuf) => {
+        ContentType::Document(Encoding::Protobuf) => {
             let message = Envelope::open(body)?.message;
             protobuf(message, NestedMessages::OnlyTheirFields, visit)
         }
-        Media::JsonPatch => json_patch(body, visit),
-        Media::Document(Encoding::Json | Encoding::Yaml) | Media::Apply | Media::Merge => {
-            json_object(&to_json(body)?, visit)
-        }
+        ContentType::JsonPatch => json_patch(body, visit),
+        ContentType::Document(Encoding::Json | Encoding::Yaml)
+        | ContentType::Apply
+        | ContentType::Merge => json_object(&to_json(body)?, visit),
     }
 }
 
@@ -126,7 +130,7 @@ fn json_value(cursor: &mut Members<'_>, field: &[u8], depth: usize, visit: Visit
     if field.starts_with(b"$") {
         return skip(cursor);
     }
-    match cursor.unskipped().first() {
+    match cursor.remaining().first() {
         Some(b'{') => json_members(cursor, &[], depth + 1, visit),
         Some(b'[') => json_elements(cursor, field, depth + 1, visit),
         _ => match cursor.value()? {

@@ -9,14 +9,14 @@ use crate::api::{Unreadable, media::Encoding};
 ///
 /// A text message is one JSON event, and gets a newline if it lacks one. A binary message is one
 /// protobuf event, and gets its length put in front.
-pub struct Messages {
+pub struct WebSocketDecoder {
     frames: FrameReader,
     is_protobuf: bool,
     /// The text so far does not end with a newline.
     is_mid_line: bool,
 }
 
-impl Messages {
+impl WebSocketDecoder {
     /// Expects the messages of a watch in `encoding`.
     pub fn new(encoding: Encoding) -> Self {
         Self {

@@ -12,4 +12,4 @@ mod messages;
 
 pub use frames::{FrameReader, write_frame};
 pub use handshake::plain_handshake;
-pub use messages::Messages;
+pub use messages::WebSocketDecoder;

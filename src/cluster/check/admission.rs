@@ -9,8 +9,10 @@ use crate::{
     client::{ApiError, DryRun, JsonApi},
     inject::{
         lookup::look_up_surroundings,
-        manifest::{account_of, withholds_token},
-        pod::{self, Injector, LABEL, Refusal, Surroundings, TokenMounts},
+        manifest::{disables_automount, service_account_name},
+        pod::{
+            AdmissionContext, Injector, LABEL, Refusal, TokenMounts, {self},
+        },
         webhook::NOT_INJECTED,
     },
 };
@@ -41,10 +43,10 @@ pub async fn inject(
 fn inject_template(
     workload: &StoredWorkload,
     injector: &Injector,
-    surroundings: &Surroundings,
+    surroundings: &AdmissionContext,
 ) -> Result<Value, Refusal> {
     if let Some(object) = &workload.object {
-        pod::check_owner(object)?;
+        pod::check_workload_annotations(object)?;
     }
     injector.inject(workload.template(), surroundings)
 }
@@ -54,7 +56,7 @@ async fn read_surroundings(
     client: &Client,
     workload: &StoredWorkload,
     findings: &mut SubjectFindings<'_>,
-) -> Surroundings {
+) -> AdmissionContext {
     let mut note_unread = |error: &dyn std::error::Error| {
         findings.note(
             format!("not all could be checked: {error}"),
@@ -63,8 +65,8 @@ async fn read_surroundings(
     };
     let template = workload.template();
     let accounts = JsonApi::of::<ServiceAccount>(client, Some(&workload.namespace));
-    let account_automounts = match accounts.get(account_of(template)).await {
-        Ok(account) => !withholds_token(&account, template),
+    let account_automounts = match accounts.get(service_account_name(template)).await {
+        Ok(account) => !disables_automount(&account, template),
         Err(error) => {
             note_unread(&error);
             // That is the default of Kubernetes.

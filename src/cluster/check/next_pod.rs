@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{
     cluster::pods::sidecar_of,
-    inject::pod::{self, Injector},
+    inject::pod::{
+        Injector, {self},
+    },
 };
 
 /// The pod that the workload's controller would create now.

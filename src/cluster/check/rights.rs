@@ -12,7 +12,8 @@ use super::{findings::SubjectFindings, sidecar_flags, stored_workload::StoredWor
 use crate::{
     api::{account::ServiceAccount, resource::Resource},
     client::ApiError,
-    inject::manifest::account_of,
+    engine::is_always_forwarded,
+    inject::manifest::service_account_name,
 };
 
 const WRITE_VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
@@ -26,7 +27,7 @@ pub async fn check(
 ) {
     let account = ServiceAccount {
         namespace: &workload.namespace,
-        name: account_of(workload.template()),
+        name: service_account_name(workload.template()),
     };
     match rules_of(client, &account).await {
         Ok(rules) => {
@@ -56,7 +57,7 @@ fn report_unwatchable(
         return;
     }
     let is_excluded = sidecar.is_some_and(|sidecar| sidecar_flags::excludes(sidecar, resource));
-    if is_excluded || resource.is_always_forwarded() {
+    if is_excluded || is_always_forwarded(resource) {
         // A watch would save none of these writes.
         return;
     }

@@ -25,8 +25,10 @@ use super::{
     selection::ListError,
 };
 use crate::inject::{
-    manifest::take_out,
-    pod::{self, Injector},
+    manifest::remove_sidecar,
+    pod::{
+        Injector, {self},
+    },
 };
 
 /// A Deployment, StatefulSet or DaemonSet on which to try the sidecar.
@@ -136,7 +138,7 @@ impl<'a> TryInject<'a> {
             .as_ref()
             .and_then(ownership::applier)
             .is_some();
-        if has_applier || !pod::has_displaced(&injected) {
+        if has_applier || !pod::has_replaced_fields(&injected) {
             return Some(injected);
         }
 
@@ -144,7 +146,7 @@ impl<'a> TryInject<'a> {
         let what = "its next deployment would undo half of the wiring `env`";
         let injector = injector.with_default("wiring", "kubeconfig");
         let injected = admission::inject(self.client, workload, &injector, findings).await;
-        if injected.as_ref().is_some_and(pod::has_displaced) {
+        if injected.as_ref().is_some_and(pod::has_replaced_fields) {
             findings.problem(what, "inject the manifests that it is deployed from");
         } else {
             findings.note(
@@ -160,7 +162,7 @@ impl<'a> TryInject<'a> {
     pub async fn undo(&self) -> Result<TemplateChange, TryError> {
         let object = self.get().await?;
         let old_template = template_of(&object);
-        let bare = take_out(&object, old_template)?;
+        let bare = remove_sidecar(&object, old_template)?;
         let change = TemplateChange {
             old_template: old_template.clone(),
             stored: self.replace_template(old_template, &bare).await?,

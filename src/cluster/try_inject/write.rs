@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     TryError, TryInject,
-    ownership::{self, MANAGER},
+    ownership::{
+        MANAGER, {self},
+    },
     template_of,
 };
 use crate::{

@@ -8,7 +8,9 @@ use crate::{
     api::{ResourceVersion, reply::Reply},
     engine::{
         rules::{
-            aliases::{self, Affected, Written},
+            aliases::{
+                Affected, Written, {self},
+            },
             evidence::Evidence,
             object::ObjectState,
             request::Subject,
@@ -46,7 +48,7 @@ pub fn write(
             });
         }
         Affected::AllOfSubject => {
-            let uid = reply.and_then(|reply| reply.uid(&subject.origin));
+            let uid = reply.and_then(|reply| reply.uid(&subject.expected_form));
             doubt_all(store, key, uid.as_deref());
         }
         Affected::AllOfDeleted(objects) => {

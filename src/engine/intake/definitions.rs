@@ -6,7 +6,9 @@ use crate::{
     api::object::Object,
     engine::{
         rules::{
-            definitions::{self, CRD_SETTLING, InReply},
+            definitions::{
+                CRD_SETTLING, InReply, {self},
+            },
             evidence::Evidence,
             request::Subject,
         },

@@ -5,7 +5,9 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::{
-    objects::{self, Seen},
+    objects::{
+        Seen, {self},
+    },
     restores,
 };
 use crate::{

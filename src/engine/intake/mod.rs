@@ -25,7 +25,7 @@ use crate::api::resource::Resource;
 pub fn needs_to_read(store: &Store, resource: Resource<'_>) -> bool {
     store.shown.follows(resource)
         || store.objects.tracks(resource)
-        || resource == Resource::DEFINITIONS
+        || resource == Resource::CRDS
         || store.observations.observes(resource)
         || Governs::of(resource).is_some()
 }
@@ -47,7 +47,7 @@ fn forget_resource(store: &mut Store, resource: Resource<'_>, now: Instant) {
     store.objects.remove_resource(resource);
     store.observations.unknown(resource);
     signs::unreadable(store, resource, now);
-    if resource == Resource::DEFINITIONS {
+    if resource == Resource::CRDS {
         // If it told of a changed CRD, the apiserver ends that kind's watches meanwhile.
         let pending = &mut store.pending_writes;
         pending.may_land_until(ScopeHash::CUSTOM_RESOURCES, now + CRD_SETTLING);

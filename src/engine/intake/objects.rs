@@ -46,7 +46,7 @@ pub fn object(
     seen: Seen,
     now: Instant,
 ) -> Option<u64> {
-    if resource == Resource::DEFINITIONS {
+    if resource == Resource::CRDS {
         definitions::stored(store, object, seen.is_deleted, now);
     }
     signs::object(store, resource, object, seen.is_deleted, now);

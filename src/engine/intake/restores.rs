@@ -10,7 +10,9 @@ use crate::{
         rules::{
             evidence::Evidence,
             request::{Access, Subject},
-            restore::{self, History, KnownBefore},
+            restore::{
+                History, KnownBefore, {self},
+            },
         },
         store::{ResetCause, Store},
         types::{ObjectKey, ResourceKey, ResourceSet},

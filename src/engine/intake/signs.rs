@@ -9,7 +9,9 @@ use crate::{
     engine::{
         rules::{
             evidence::Evidence,
-            invalidation::{self, Governs, InReply, Invalidation, Refusal, SETTLING},
+            invalidation::{
+                Governs, InReply, Invalidation, Refusal, SETTLING, {self},
+            },
             request::Subject,
         },
         store::Store,
@@ -34,7 +36,9 @@ impl RequestSummary {
             id: Id::of((incoming.caller == Caller::Own, route.verb, incoming.path)),
             resource: ScopeHash::of(route.resource),
             caller: incoming.caller,
-            is_plain_write: route.verb.is_write() && route.is_resource() && route.is_plain(),
+            is_plain_write: route.verb.is_write()
+                && route.is_resource()
+                && route.is_on_object_status_or_scale(),
         }
     }
 

@@ -12,7 +12,7 @@ use super::{
     tracked::TrackedLease,
 };
 use crate::{
-    api::lease::Mark,
+    api::lease::StretchAnnotation,
     engine::{
         rules::leases::request,
         types::{Incoming, ObjectKey},
@@ -47,7 +47,7 @@ pub enum Purpose {
     /// If it succeeds, it stands for renewals for this long from its sending.
     Stretch(Duration),
     /// It keeps a stretched duration that the caller has read.
-    Inherit(Mark),
+    Inherit(StretchAnnotation),
 }
 
 impl SentLease {

@@ -30,7 +30,9 @@ use super::{
     rules::{
         lag::Wait,
         leases::{
-            guard::{self, Takeover},
+            guard::{
+                Takeover, {self},
+            },
             hand_back::HandBack,
             request,
         },
@@ -39,8 +41,8 @@ use super::{
     types::{Answer, Head, Incoming, ObjectKey, Observation, Reason, RequestId, WatchNeed},
 };
 use crate::api::{
-    body::Target,
-    media::{JSON, Media},
+    body::WriteTarget,
+    media::{ContentType, JSON},
     reply::Reply,
     resource::Resource,
     route::Verb,
@@ -338,7 +340,9 @@ impl Leases {
         }
         let created = match route.verb {
             Verb::List | Verb::Watch => return None,
-            Verb::Create => Target::read(incoming.body?, Media::of(incoming.headers)?).ok(),
+            Verb::Create => {
+                WriteTarget::read(incoming.body?, ContentType::of(incoming.headers)?).ok()
+            }
             _ => None,
         };
         let name = created.as_ref().map_or(route.name, |target| &target.name);

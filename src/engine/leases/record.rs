@@ -67,7 +67,7 @@ impl Record {
         let lease = Lease::read(body, reply.encoding()?).ok()?;
         lease.version?;
         let mut first_seen = now;
-        let mut has_frozen_renew_time = lease.mark.is_some();
+        let mut has_frozen_renew_time = lease.annotation.is_some();
         if let Some(earlier) = earlier
             && has_same_renew_time(&earlier.lease, &lease)
         {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{
-        lease::{Lease, MAX_LEASE},
+        lease::{Lease, MAX_LEASE_BYTES},
         reply::Reply,
     },
     engine::rules::leases::stretch,
@@ -42,11 +42,11 @@ pub fn take_in(
     }
     let shown = match forward.purpose {
         Purpose::Untouchable => None,
-        Purpose::Inherit(mark) => record.answer_with(mark.from, &record.lease.renewed),
+        Purpose::Inherit(annotation) => record.answer_with(annotation.from, &record.lease.renewed),
         Purpose::Plain | Purpose::Stretch(_) => lease.without_stretch(&record),
     };
     let hides_the_stretch = shown.is_some() && lease.own_stretch(&record.lease).is_some();
-    if !forward.is_write() && record.lease.mark.is_some() && !hides_the_stretch {
+    if !forward.is_write() && record.lease.annotation.is_some() && !hides_the_stretch {
         lease.for_guard.shown_as_stored = Some(now);
     }
     keep(lease, record, forward);
@@ -155,7 +155,9 @@ fn take_in_without_record(
         lease.disturb();
     }
     // The guard must not refuse for the sake of a record that is gone.
-    let is_too_large = reply.body().is_some_and(|body| body.len() > MAX_LEASE);
+    let is_too_large = reply
+        .body()
+        .is_some_and(|body| body.len() > MAX_LEASE_BYTES);
     if forward.shows_what_is_stored && (code == StatusCode::NOT_FOUND || is_too_large) {
         lease
             .record

@@ -17,11 +17,15 @@ use crate::{
     },
     engine::{
         rules::{
-            freshness::{self, Backing},
+            freshness::{
+                Backing, {self},
+            },
             lag::Wait,
             leases::{
                 election, hand_back, request,
-                stretch::{self, CoveredRenewal, ECHO_TIME, RecordFacts},
+                stretch::{
+                    CoveredRenewal, ECHO_TIME, RecordFacts, {self},
+                },
             },
         },
         store::Store,
@@ -81,12 +85,12 @@ fn read(lease: &mut TrackedLease, cx: &mut Context<'_>) -> Handling {
     let Some(record) = &lease.record else {
         return UNTOUCHED;
     };
-    if !cx.store.settings.may_edit_requests() && record.lease.counts_terms {
+    if !cx.store.settings.may_edit_requests() && record.lease.has_election_fields {
         return simulate(lease, cx);
     }
     // One that has run out here may have been renewed behind a watch that hangs, and the guard would
     // let a takeover pass on its word.
-    if record.lease.mark.is_none() || record.has_run_out(cx.now) {
+    if record.lease.annotation.is_none() || record.has_run_out(cx.now) {
         return UNTOUCHED;
     }
     if let Err(reason) = check_record(lease, record, cx) {
@@ -115,13 +119,18 @@ fn write(lease: &mut TrackedLease, written: Lease, cx: &mut Context<'_>) -> Hand
         };
         return edited(edit, &written, Purpose::Plain, cx);
     }
-    if let Some(mark) = stored.mark
-        && mark.to == written.seconds
+    if let Some(annotation) = stored.annotation
+        && annotation.to == written.seconds
         && cx.store.settings.may_edit_requests()
     {
         // The writer has copied a stretched duration. It may count on all that it asks for, so that
         // is stored. The reply shows the original, which it then asks for, so the duration never grows.
-        return edited(Edit::stretching(mark), &written, Purpose::Inherit(mark), cx);
+        return edited(
+            Edit::stretching(annotation),
+            &written,
+            Purpose::Inherit(annotation),
+            cx,
+        );
     }
 
     let own_stretch = lease.own_stretch(stored);
@@ -230,13 +239,13 @@ fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>)
     if !cx.store.settings.may_edit_requests() {
         return simulate(lease, cx);
     }
-    let Some(body) = edit_body(Edit::stretching(plan.mark), &renewal, cx) else {
+    let Some(body) = edit_body(Edit::stretching(plan.annotation), &renewal, cx) else {
         return UNTOUCHED;
     };
     let earlier = lease.stretch.as_ref();
     let Some(new) = Stretch::new(
         renewal,
-        plan.mark.to,
+        plan.annotation.to,
         earlier,
         patience,
         cx.incoming,

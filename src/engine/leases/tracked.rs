@@ -17,8 +17,12 @@ use crate::{
             freshness::Freshness,
             leases::{
                 election::HolderLibrary,
-                guard::{self, OwnStretch},
-                hand_back::{self, HandBack, HolderFacts},
+                guard::{
+                    OwnStretch, {self},
+                },
+                hand_back::{
+                    HandBack, HolderFacts, {self},
+                },
                 request,
             },
         },
@@ -103,7 +107,7 @@ impl TrackedLease {
                 return None;
             }
             // The holder has copied a stretched duration, and may read before it writes again.
-            return record.answer_with(stored.mark?.from, &stored.renewed);
+            return record.answer_with(stored.annotation?.from, &stored.renewed);
         };
         let last = &stretch.renewals.last;
         // The original duration goes only with the last renewal's time, or the Lease would look

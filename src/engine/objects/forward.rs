@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::lookup::{CheckedProof, Lookup};
 use crate::{
-    api::{ResourceVersion, body::Target, media::Media, object::Form, route::Verb},
+    api::{ResourceVersion, body::WriteTarget, media::ContentType, object::Form, route::Verb},
     engine::{
         rules::{
             cadence::Cadence,
@@ -72,7 +72,7 @@ pub(super) struct ProofAttempt {
     /// With this request counted.
     pub cadence: Cadence,
     /// The body of an update or a patch.
-    pub written: Option<(Bytes, Media)>,
+    pub written: Option<(Bytes, ContentType)>,
     /// What its proof says of the reply. Any other is a sign of a change that no watch has shown.
     pub expected: Option<ExpectedReply>,
 }
@@ -105,7 +105,7 @@ pub fn begin_forward(
         (Some(subject), Ok(candidate)) => {
             // This takes a parse, and matters only for shown changes.
             if subject.access == Access::Write && store.shown.follows(subject.key.resource()) {
-                let target = Target::read(candidate.body, candidate.media);
+                let target = WriteTarget::read(candidate.body, candidate.media);
                 forward.names_version = target.is_ok_and(|target| target.names_version);
             }
             match candidate.canonical() {

@@ -7,11 +7,17 @@ use crate::{
     engine::{
         intake,
         rules::{
-            answer::{self, Facts},
+            answer::{
+                Facts, {self},
+            },
             cadence::Cadence,
-            eligibility::{self, Policy},
+            eligibility::{
+                Policy, {self},
+            },
             fingerprint::Candidate,
-            lag::{self, Wait},
+            lag::{
+                Wait, {self},
+            },
             object::KeptProofs,
             proof::Proof,
             request::{Access, Subject},

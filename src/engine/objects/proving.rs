@@ -15,12 +15,20 @@ use crate::{
         intake,
         rules::{
             evidence::Evidence,
-            freshness::{self, Backing},
+            freshness::{
+                Backing, {self},
+            },
             proof::{Content, Proof, Span},
-            prove::{self, DryRun, Found, Judgement, StateBefore},
+            prove::{
+                DryRun, Found, Judgement, StateBefore, {self},
+            },
             request::{Access, Subject},
-            restore::{self, History},
-            verification::{self, Comparison, SpotCheck},
+            restore::{
+                History, {self},
+            },
+            verification::{
+                Comparison, SpotCheck, {self},
+            },
             view::Source,
         },
         store::{Agreement, Change, LastForward, ObservedForward, Store},
@@ -61,17 +69,17 @@ impl Exchange<'_> {
 
     /// The form of the view that its proof belongs to. That is always at its own API version.
     fn form(&self, store: &Store) -> Form {
-        let origin = self.subject.origin;
+        let expected_form = self.subject.expected_form;
         // A failure shows no object, so its proof can follow the watch in whatever encoding.
         if !self.reply.code.is_success()
             && let Some(tracked) = store.objects.get(self.subject.key.as_str())
             && let Some(watch) = store.watch_of(tracked)
             && let Some(form) = watch.coverage.form
-            && origin.is_whole(form)
+            && expected_form.is_whole(form)
         {
             return form;
         }
-        origin.form(self.encoding(), Shape::Full)
+        expected_form.form(self.encoding(), Shape::Full)
     }
 }
 

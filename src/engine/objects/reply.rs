@@ -6,7 +6,9 @@ use http::StatusCode;
 
 use super::{
     forward::{AbandonedForwards, Forward, ObjectForward, ProofAttempt},
-    proving::{self, Exchange, Learned},
+    proving::{
+        Exchange, Learned, {self},
+    },
 };
 use crate::{
     api::{
@@ -78,7 +80,7 @@ pub fn needs_body(store: &Store, forward: &ObjectForward) -> bool {
         return false;
     }
     let may_tell_of_others = subject.defines().is_some() || Governs::of(resource).is_some();
-    let may_show_a_change = subject.is_plain && store.shown.follows(resource);
+    let may_show_a_change = subject.is_on_object_status_or_scale && store.shown.follows(resource);
     if forward.attempt.is_some() || may_tell_of_others || may_show_a_change {
         return true;
     }
@@ -86,7 +88,7 @@ pub fn needs_body(store: &Store, forward: &ObjectForward) -> bool {
         return store.observations.observes(resource)
             || store.objects.get(subject.key.as_str()).is_some();
     }
-    if subject.is_plain {
+    if subject.is_on_object_status_or_scale {
         // Any tracked object may be the same under another API group.
         return store.objects.len() > 0;
     }

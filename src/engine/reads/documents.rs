@@ -17,7 +17,9 @@ use crate::{
         rules::{
             fingerprint::Fingerprint,
             reads::{
-                document::{self, DEFINING, DocumentKind, Endpoint, Facts, SETTLING},
+                document::{
+                    DEFINING, DocumentKind, Endpoint, Facts, SETTLING, {self},
+                },
                 replay_key,
             },
             verification,

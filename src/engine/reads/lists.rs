@@ -8,15 +8,19 @@ use http::StatusCode;
 use super::{SHARE, observe};
 use crate::{
     api::{
-        id::Id, object::Origin, reply::Reply, resource::Resource, route::Verb,
+        id::Id, object::ExpectedForm, reply::Reply, resource::Resource, route::Verb,
         rules_review::Attributes, selector::Selector,
     },
     engine::{
         rules::{
             fingerprint::Fingerprint,
-            freshness::{self, Backing, Checkpoint, Freshness},
+            freshness::{
+                Backing, Checkpoint, Freshness, {self},
+            },
             reads::{
-                list::{self, Facts, ListContents},
+                list::{
+                    Facts, ListContents, {self},
+                },
                 replay_key,
             },
         },
@@ -106,8 +110,13 @@ impl SentList {
     }
 
     fn read(&self, reply: &Reply<'_>) -> Option<ListContents> {
-        let origin = Origin::new(&self.api_version, "");
-        ListContents::read(self.scope.resource(), self.selector.clone(), origin, reply)
+        let expected_form = ExpectedForm::new(&self.api_version, "");
+        ListContents::read(
+            self.scope.resource(),
+            self.selector.clone(),
+            expected_form,
+            reply,
+        )
     }
 }
 

@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{
     api::{
-        body::Target,
-        media::{Media, has_cache_directive},
-        resource::ResourcePattern,
+        body::WriteTarget,
+        media::{ContentType, has_cache_directive},
+        resource::{Resource, ResourcePattern},
         route::{Route, Verb},
         values,
     },
@@ -54,7 +54,9 @@ impl Policy {
             return Err(Reason::Excluded);
         }
         self.can_be_a_no_op(incoming.route, access)?;
-        if !incoming.route.is_plain() || incoming.headers.contains_key(header::UPGRADE) {
+        if !incoming.route.is_on_object_status_or_scale()
+            || incoming.headers.contains_key(header::UPGRADE)
+        {
             return Err(Reason::AlwaysForwarded);
         }
         if has_cache_directive(incoming.headers, "no-cache") {
@@ -76,7 +78,7 @@ impl Policy {
             Access::Read => {
                 // A read that names a version accepts a stale reply, which proves nothing.
                 let may_be_stale = route.query.get("resourceVersion").is_some();
-                if !self.cache_reads || !route.is_plain() || may_be_stale {
+                if !self.cache_reads || !route.is_on_object_status_or_scale() || may_be_stale {
                     return Err(Reason::Read);
                 }
                 Ok(())
@@ -104,8 +106,19 @@ pub fn subject(incoming: &Incoming<'_>) -> Result<Subject, Reason> {
     match route.verb {
         Verb::List => Err(Reason::List),
         Verb::Watch => Err(Reason::Watch),
-        _ if route.resource.is_always_forwarded() => Err(Reason::AlwaysForwarded),
+        _ if is_always_forwarded(route.resource) => Err(Reason::AlwaysForwarded),
         _ => Ok(Subject::of(incoming)),
+    }
+}
+
+/// Whether a request on this resource matters even when it changes nothing. That holds for Leases,
+/// Events, bindings, and the reviews of tokens and of access.
+pub fn is_always_forwarded(resource: Resource<'_>) -> bool {
+    match resource.group {
+        "coordination.k8s.io" | "events.k8s.io" => true,
+        "authentication.k8s.io" | "authorization.k8s.io" => true,
+        "" => matches!(resource.plural, "events" | "bindings"),
+        _ => false,
     }
 }
 
@@ -123,9 +136,9 @@ pub fn is_rewrite(candidate: &Candidate<'_>) -> bool {
     match route.verb {
         Verb::Update => true,
         // A JSON patch can test, copy or replace in ways that set nothing new.
-        Verb::Patch if candidate.media == Media::JsonPatch => true,
+        Verb::Patch if candidate.media == ContentType::JsonPatch => true,
         Verb::Patch => {
-            let target = Target::read(candidate.body, candidate.media);
+            let target = WriteTarget::read(candidate.body, candidate.media);
             let was_read_first = target.is_ok_and(|target| target.is_tied_to_a_version);
             was_read_first || values::sets_any(candidate.body, candidate.media) != Ok(true)
         }

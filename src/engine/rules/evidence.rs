@@ -9,7 +9,7 @@ use crate::{
     api::{
         ResourceVersion,
         list::{ListReader, Listed},
-        object::{Object, Revision, Shown},
+        object::{Object, ReplyObjects, Revision},
         reply::Reply,
         route::Verb,
     },
@@ -23,7 +23,7 @@ pub enum Evidence<'a> {
     /// The object, as it was after the request.
     Object(Object<'a>, Revision),
     /// Objects that no proof can be built on: a table's rows, or one under a new name.
-    OtherObjects(Shown<'a>),
+    OtherObjects(ReplyObjects<'a>),
     /// A 404.
     Absent {
         /// The message is the storage layer's about this object, and not a webhook's or a gateway's.
@@ -103,8 +103,8 @@ impl<'a> Evidence<'a> {
 
     fn of_success(subject: &Subject, reply: &'a Reply<'_>) -> Self {
         let key = &subject.key;
-        match reply.shown(&subject.origin) {
-            Ok(Shown::Object(object))
+        match reply.shown(&subject.expected_form) {
+            Ok(ReplyObjects::Object(object))
                 if object.name == key.name() && object.namespace == key.namespace() =>
             {
                 match object.revision() {
@@ -156,7 +156,7 @@ fn deleted_objects(subject: &Subject, reply: &Reply<'_>) -> Option<Vec<DeletedOb
         }),
         Listed::End(_) => is_whole = true,
     };
-    let mut reader = ListReader::new(reply.encoding()?, subject.origin).ok()?;
+    let mut reader = ListReader::new(reply.encoding()?, subject.expected_form).ok()?;
     reader.feed(reply.body()?, &mut note).ok()?;
     is_whole.then_some(objects)
 }

@@ -12,7 +12,9 @@ use super::request::Access;
 use crate::{
     api::{
         body,
-        media::{self, Media},
+        media::{
+            ContentType, {self},
+        },
     },
     engine::types::Incoming,
 };
@@ -24,7 +26,7 @@ pub type Fingerprint = [u8; 32];
 pub struct Candidate<'a> {
     pub incoming: Incoming<'a>,
     pub body: &'a Bytes,
-    pub media: Media,
+    pub media: ContentType,
     pub access: Access,
     literal: OnceCell<Fingerprint>,
     canonical: OnceCell<Option<Fingerprint>>,
@@ -39,7 +41,7 @@ impl<'a> Candidate<'a> {
         Some(Self {
             incoming,
             body: incoming.body?,
-            media: Media::of(incoming.headers)?,
+            media: ContentType::of(incoming.headers)?,
             access,
             literal: OnceCell::new(),
             canonical: OnceCell::new(),
@@ -56,7 +58,7 @@ impl<'a> Candidate<'a> {
     /// The fingerprint that all spellings of the request share. `None` if the body is malformed.
     pub fn canonical(&self) -> Option<Fingerprint> {
         *self.canonical.get_or_init(|| {
-            let body = body::spelling(self.body, self.media).ok()?;
+            let body = body::canonical_body(self.body, self.media).ok()?;
             Some(self.hash(&self.incoming.route.query.canonical(), &body))
         })
     }
@@ -97,7 +99,7 @@ mod tests {
     use crate::{
         api::{
             media::Encoding,
-            object::{Difference, Origin, Shape},
+            object::{Difference, ExpectedForm, Shape},
             route::Route,
         },
         engine::{rules::tolerance::Tolerance, types::Caller},
@@ -128,7 +130,7 @@ mod tests {
             caller: Caller::Own,
         };
         let candidate = Candidate::new(incoming, Access::Write).unwrap();
-        let with_status = Origin::new("v1", "").form(Encoding::Json, Shape::Full);
+        let with_status = ExpectedForm::new("v1", "").form(Encoding::Json, Shape::Full);
         (
             candidate.canonical(),
             Tolerance::of(&candidate, Some(with_status)).get(),

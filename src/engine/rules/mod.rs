@@ -47,6 +47,7 @@
 pub mod aliases;
 pub mod answer;
 pub mod cadence;
+pub mod caller;
 pub mod definitions;
 pub mod eligibility;
 pub mod evidence;

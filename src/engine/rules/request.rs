@@ -7,9 +7,9 @@ use http::Method;
 
 use crate::{
     api::{
-        body::Target,
-        media::Media,
-        object::Origin,
+        body::WriteTarget,
+        media::ContentType,
+        object::ExpectedForm,
         resource::Resource,
         route::{Route, Verb},
     },
@@ -44,9 +44,9 @@ pub struct Subject {
     pub access: Access,
     /// The request is on the status subresource.
     pub is_status: bool,
-    /// See [`Route::is_plain`].
-    pub is_plain: bool,
-    pub origin: Origin,
+    /// See [`Route::is_on_object_status_or_scale`].
+    pub is_on_object_status_or_scale: bool,
+    pub expected_form: ExpectedForm,
     /// The request is no read from a cache, so its reply shows what etcd held after it was sent.
     pub is_consistent: bool,
 }
@@ -61,7 +61,7 @@ impl Subject {
         } else {
             Self::new(route, route.resource, route.name, access_of(incoming))
         };
-        subject.origin = Origin::of_request(route, incoming.headers);
+        subject.expected_form = ExpectedForm::of_request(route, incoming.headers);
         subject
     }
 
@@ -109,15 +109,15 @@ impl Subject {
             verb: route.verb,
             access,
             is_status: route.subresource == "status",
-            is_plain: route.is_plain(),
-            origin: Origin::new(route.version, route.subresource),
+            is_on_object_status_or_scale: route.is_on_object_status_or_scale(),
+            expected_form: ExpectedForm::new(route.version, route.subresource),
             is_consistent: route.verb.is_write() || route.query.is_consistent(),
         }
     }
 
     /// The resources that the object defines, if it is a CRD.
     pub fn defines(&self) -> Option<ResourceSet> {
-        if self.key.resource() != Resource::DEFINITIONS {
+        if self.key.resource() != Resource::CRDS {
             return None;
         }
         Some(ResourceSet::defined_by(self.key.name()))
@@ -173,7 +173,7 @@ fn access_of(incoming: &Incoming<'_>) -> Access {
 
 /// Empty when the apiserver picks the name, and `None` when the body can't be read.
 fn name_in_body(incoming: &Incoming<'_>) -> Option<String> {
-    let media = Media::of(incoming.headers)?;
-    let target = Target::read(incoming.body?, media).ok()?;
+    let media = ContentType::of(incoming.headers)?;
+    let target = WriteTarget::read(incoming.body?, media).ok()?;
     Some(target.name)
 }

@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::{fingerprint::Candidate, request::Access};
 use crate::api::{
-    body::Target,
-    media::Media,
-    object::{Difference, Form, Origin},
+    body::WriteTarget,
+    media::ContentType,
+    object::{Difference, ExpectedForm, Form},
     route::Verb,
 };
 
@@ -20,7 +20,7 @@ pub enum Tolerance {
     DependsOnBody {
         at_most: Difference,
         body: Bytes,
-        media: Media,
+        media: ContentType,
     },
 }
 
@@ -30,8 +30,8 @@ impl Tolerance {
         let route = candidate.incoming.route;
         // A CRD can have the subresource at one API version and not at another.
         let has_status_subresource =
-            status_form.is_some_and(|form| Origin::new(route.version, "").is_whole(form));
-        let is_merge = matches!(candidate.media, Media::Apply | Media::Merge);
+            status_form.is_some_and(|form| ExpectedForm::new(route.version, "").is_whole(form));
+        let is_merge = matches!(candidate.media, ContentType::Apply | ContentType::Merge);
         let at_most = match route.verb {
             // The reply of a dry run holds the version, and is repeated as it came.
             _ if candidate.access == Access::DryRun => Difference::Nothing,
@@ -65,9 +65,9 @@ impl Tolerance {
     }
 }
 
-fn allowed_by_body(body: &[u8], media: Media) -> Difference {
+fn allowed_by_body(body: &[u8], media: ContentType) -> Difference {
     // A JSON patch is unreadable here, and rightly so: it can test or copy any field.
-    let Ok(target) = Target::read(body, media) else {
+    let Ok(target) = WriteTarget::read(body, media) else {
         return Difference::Nothing;
     };
     if target.is_tied_to_a_version {

@@ -23,7 +23,7 @@ use crate::{
     api::{
         ResourceVersion,
         id::Id,
-        media::Media,
+        media::ContentType,
         reply::Reply,
         route::Route,
         rules_review::{Attributes, Rules},
@@ -141,7 +141,7 @@ pub fn is_conclusive(code: StatusCode) -> bool {
 /// A webhook may put today's password in place of a reference to it. That can change with no sign,
 /// and for this object alone, so no spot check speaks for it. What can't be compared counts as
 /// replaced.
-pub fn may_be_filled_in(body: &[u8], media: Media, reply: &Reply<'_>) -> bool {
+pub fn may_be_filled_in(body: &[u8], media: ContentType, reply: &Reply<'_>) -> bool {
     let (Some(shown), Some(encoding)) = (reply.body(), reply.encoding()) else {
         return true;
     };

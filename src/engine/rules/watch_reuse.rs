@@ -115,7 +115,7 @@ fn can_be_split_into_events(incoming: &Incoming<'_>) -> bool {
         headers.contains_key(header::UPGRADE) && websocket::plain_handshake(headers).is_none();
     incoming.route.verb == Verb::Watch
         && incoming.method == Method::GET
-        && incoming.route.query.is_plain()
+        && incoming.route.query.is_unambiguous()
         && !is_unreadable
         && !is_other_upgrade
 }

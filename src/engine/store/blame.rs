@@ -31,10 +31,10 @@ pub enum Change {
 
 /// The writers that can have undone a write to the status or to the rest, the likeliest first.
 pub fn suspects(writers: &[Manager], is_status: bool) -> Vec<&Manager> {
-    let is_suspect = |writer: &&Manager| writer.is_of_status == is_status || writer.owns_metadata;
+    let is_suspect = |writer: &&Manager| writer.is_for_status == is_status || writer.owns_metadata;
     let mut suspects: Vec<_> = writers.iter().filter(is_suspect).collect();
     suspects.sort_by_key(|writer| {
-        if writer.is_of_status == is_status {
+        if writer.is_for_status == is_status {
             Reverse(writer.written_at)
         } else {
             Reverse(writer.written_at.saturating_sub(REACTION_SECONDS))

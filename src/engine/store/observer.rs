@@ -202,7 +202,7 @@ fn digests_of(answer: &Answer, subject: &Subject) -> Option<Digests> {
     let headers = answer.head.headers.iter().cloned().collect();
     let body = answer.body();
     let reply = Reply::new(answer.head.code, &headers, Some(&body));
-    let shown = reply.shown(&subject.origin).ok()?;
+    let shown = reply.shown(&subject.expected_form).ok()?;
     shown.objects().first()?.digests().ok()
 }
 

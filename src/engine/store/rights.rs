@@ -15,10 +15,14 @@ use http::StatusCode;
 
 use super::deadlines::Deadlines;
 use crate::{
-    api::rules_review::{self, Attributes, Rules},
+    api::rules_review::{
+        Attributes, Rules, {self},
+    },
     engine::{
         effect::{Outbox, OwnReply},
-        rules::verification::{self, RulesReview},
+        rules::verification::{
+            RulesReview, {self},
+        },
         types::{RequestId, ScopeHash},
     },
 };

@@ -22,7 +22,9 @@ use crate::{
     engine::{
         rules::reads::{
             document::DEFINING,
-            shown::{self, ObjectReply, Showing, ShownState},
+            shown::{
+                ObjectReply, Showing, ShownState, {self},
+            },
         },
         types::{ObjectKey, ScopeHash},
     },

@@ -4,7 +4,7 @@ mod idle;
 mod leases;
 mod model;
 mod reads;
-mod renewals;
 mod review;
 mod rig;
 mod scenarios;
+mod watch_reuse;

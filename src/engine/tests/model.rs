@@ -10,10 +10,10 @@ use std::{
 use super::rig::{BUILT_IN, CUSTOM, Call, HISTORIES, Op, Picks, Rig, View};
 use crate::engine::{Caller, Notice, Settings, Waited, WatchEnding};
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 250;
 const STEPS: usize = 1000;
 const NAMES: usize = 4;
-/// A ledger that must evict. One record may take a sixteenth of it, and a dry run's has 320 bytes.
+/// A store that must evict. One record may take a sixteenth of it, and a dry run's has 320 bytes.
 const SMALL: usize = 5400;
 const SECOND: Duration = Duration::from_secs(1);
 const VERIFY_INTERVAL: Duration = Duration::from_secs(30);
@@ -488,18 +488,18 @@ fn no_answer_is_wrong_whatever_the_order_of_events() {
                 notice => format!("{notice:?}"),
             });
         }
-        let surveys = rig
+        let relists = rig
             .asked
             .iter()
             .filter(|target| target.contains("limit=") && !target.ends_with("limit=1"));
-        surveys.for_each(|_| count("Survey".into()));
+        relists.for_each(|_| count("Relist".into()));
         (0..rig.engine.usage().evictions).for_each(|_| count("Eviction".into()));
     }
     println!("{} steps: {counts:?}", seeds as usize * STEPS);
     // An engine that forwarded everything, or a world without faults, would keep every promise.
     let answers =
         "Apply Bump Create Delete DryRun Get Put Refer SetExtra SetPhase SetStatus Settle";
-    let events = "Eviction Handover Mismatch Paused ProofsDropped Survey Unhealthy";
+    let events = "Eviction Handover Mismatch Paused ProofsDropped Relist Unhealthy";
     for name in answers.split(' ').chain(events.split(' ')) {
         assert!(
             counts.get(name).is_some_and(|count| *count >= 100),

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use crate::{
     api::{
         ResourceVersion, Unreadable,
-        event::{Decoder, EventKind, Frame},
+        event::{EventDecoder, EventKind, Frame},
         media::Encoding,
-        object::Origin,
+        object::ExpectedForm,
     },
     engine::rules::verification,
 };
@@ -139,11 +139,14 @@ impl EventLog {
         };
         let mut versions = vec![(first, 0)];
         let mut end = 0;
-        Decoder::new(self.encoding, Origin::new("", "")).feed(&self.events, |frame| {
-            end += frame.bytes.len();
-            versions.push((version_of(frame)?, end));
-            Ok(())
-        })?;
+        EventDecoder::new(self.encoding, ExpectedForm::new("", "")).feed(
+            &self.events,
+            |frame| {
+                end += frame.bytes.len();
+                versions.push((version_of(frame)?, end));
+                Ok(())
+            },
+        )?;
         if !versions.is_sorted_by_key(|(version, _)| *version) {
             return Err(Unreadable);
         }

@@ -22,7 +22,9 @@ use super::{
     health::{CheckFor, Health, HealthCheck, HealthChecks},
     rules::{
         fingerprint::Fingerprint,
-        watch_reuse::{self, SHORTEST_WATCH, StreamFacts, WatchRequest},
+        watch_reuse::{
+            SHORTEST_WATCH, StreamFacts, WatchRequest, {self},
+        },
     },
     store::Store,
     types::{Answer, ConnectionId, Head, Identity, Incoming, ObjectKey, RequestId, Settings},

@@ -8,7 +8,10 @@ use crate::{
         event::{Event, EventKind},
     },
     engine::{
-        intake::{self, objects::Seen},
+        intake::{
+            objects::Seen,
+            {self},
+        },
         rules::sync::HandOver,
         store::{OwnWatch, Store},
         types::{ObjectKey, ResourceKey, ScopeHash, WatchId},

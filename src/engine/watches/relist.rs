@@ -8,10 +8,17 @@ use super::events;
 use crate::{
     api::{ResourceVersion, object::Object},
     engine::{
-        intake::{self, objects::Seen},
+        intake::{
+            objects::Seen,
+            {self},
+        },
         rules::{
-            relist::{self, AfterRelist, Facts},
-            restore::{self, History},
+            relist::{
+                AfterRelist, Facts, {self},
+            },
+            restore::{
+                History, {self},
+            },
         },
         store::Store,
         types::{ObjectKey, ResourceKey, WatchId},

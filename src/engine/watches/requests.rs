@@ -12,10 +12,10 @@ use crate::{
     api::{
         MAX_OBJECT, ResourceVersion, Unreadable,
         discovery::Resources,
-        event::{Decoder, EventKind},
+        event::{EventDecoder, EventKind},
         list::{ListEnd, ListReader, Listed},
-        media::{Encoding, Framing},
-        object::Origin,
+        media::{BodyFormat, Encoding},
+        object::ExpectedForm,
         route::Verb,
     },
     engine::{
@@ -39,9 +39,9 @@ pub enum Purpose {
         end: Option<ListEnd>,
     },
     Watch {
-        origin: Origin,
+        expected_form: ExpectedForm,
         /// `None` until the reply's head has come.
-        decoder: Option<Decoder>,
+        decoder: Option<EventDecoder>,
         /// By then the apiserver should have ended it.
         overdue: Instant,
     },
@@ -142,7 +142,7 @@ impl Requests {
         match &request.purpose {
             Purpose::Discovery(body) => body.capacity(),
             Purpose::List { reader, .. } => reader.held(),
-            Purpose::Watch { decoder, .. } => decoder.as_ref().map_or(0, Decoder::held),
+            Purpose::Watch { decoder, .. } => decoder.as_ref().map_or(0, EventDecoder::held),
         }
     }
 
@@ -212,21 +212,21 @@ impl PendingRequest {
             return Some(Step::Failed(self.refusal(code, headers)));
         }
         let Purpose::Watch {
-            origin,
+            expected_form,
             decoder,
             overdue,
         } = &mut self.purpose
         else {
             return None;
         };
-        let Some(Framing {
+        let Some(BodyFormat {
             encoding,
             gzip: false,
-        }) = Framing::of(headers)
+        }) = BodyFormat::of(headers)
         else {
             return Some(Step::Failed(OwnRequestError::Unwatchable));
         };
-        *decoder = Some(Decoder::new(encoding, *origin));
+        *decoder = Some(EventDecoder::new(encoding, *expected_form));
         self.deadline = *overdue;
         Some(Step::Opened {
             encoding,
@@ -318,7 +318,7 @@ impl PendingRequest {
 }
 
 fn read_events(
-    decoder: &mut Decoder,
+    decoder: &mut EventDecoder,
     chunk: &[u8],
     id: WatchId,
     resource: &ResourceKey,

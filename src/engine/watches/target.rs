@@ -4,7 +4,7 @@ use crate::{
     api::{
         ResourceVersion,
         media::{Encoding, JSON},
-        object::{Origin, Shape},
+        object::{ExpectedForm, Shape},
     },
     engine::types::{Coverage, RequestedForm, ResourceKey, Scope},
 };
@@ -76,8 +76,8 @@ impl WatchTarget {
     }
 
     /// What the objects in its replies are read as.
-    pub fn origin(&self) -> Origin {
-        Origin::new(&self.form.version, "")
+    pub fn expected_form(&self) -> ExpectedForm {
+        ExpectedForm::new(&self.form.version, "")
     }
 
     /// What the watch delivers, once the apiserver has chosen its `encoding`.
@@ -87,7 +87,7 @@ impl WatchTarget {
             scope: self.scope.clone(),
             form: self
                 .has_status
-                .then(|| self.origin().form(encoding, Shape::Full)),
+                .then(|| self.expected_form().form(encoding, Shape::Full)),
         }
     }
 

@@ -9,7 +9,9 @@ use crate::{
         scenario::ByBound,
         tally::{Cost, Tally},
     },
-    report::worth::{self, SECONDS_A_DAY},
+    report::worth::{
+        SECONDS_A_DAY, {self},
+    },
 };
 
 /// A log shorter than this gets no daily figures.

@@ -1,6 +1,8 @@
 //! Prints the findings as text for a terminal.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{
+    Display, Formatter, {self},
+};
 
 use super::output::{AccountFinding, Amount, Findings, SavedRange, Worth};
 use crate::{

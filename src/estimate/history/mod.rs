@@ -28,9 +28,12 @@ use super::{
     request::{Request, RequestFacts, RequestOutcome},
     scenario::ByBound,
 };
-use crate::api::{
-    resource::Resource,
-    route::{Route, Verb},
+use crate::{
+    api::{
+        resource::Resource,
+        route::{Route, Verb},
+    },
+    engine::is_always_forwarded,
 };
 
 /// The state of the cluster, as far as the requests so far show it. The maps are keyed by hashes.
@@ -71,7 +74,7 @@ impl History {
                 transitions: ByBound::both(transition),
             };
         }
-        if !route.is_resource() || route.resource.is_always_forwarded() {
+        if !route.is_resource() || is_always_forwarded(route.resource) {
             return Interpretation::untracked(WriteEffect::Real);
         }
         let mut interpretation = self.update_object(key, name, facts, route);

@@ -40,14 +40,14 @@ impl RecordCounts {
 
 /// What is known about a value from the wrappers around it.
 #[derive(Clone, Copy, Default)]
-pub struct Surroundings {
+pub struct AdmissionContext {
     depth: usize,
     /// The time in the nearest wrapper that has one. An event's own times are its last fields, so a
     /// truncated event has only this one.
     time: Option<Timestamp>,
 }
 
-impl Surroundings {
+impl AdmissionContext {
     /// For a value that has no wrapper, but may have a time in front of it on its line.
     pub fn top_level(time: Option<Timestamp>) -> Self {
         Self { depth: 0, time }
@@ -80,14 +80,14 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a JSON value, which may be truncated.
-    pub fn search(&mut self, text: &[u8], around: Surroundings) {
+    pub fn search(&mut self, text: &[u8], around: AdmissionContext) {
         let total_before = self.counts.total();
         self.search_value(text, around);
         self.count_if_damaged(text, total_before);
     }
 
     /// Reports a parsed object if it is an event, and otherwise searches its members.
-    pub fn search_record(&mut self, record: Record<'_>, mut around: Surroundings) {
+    pub fn search_record(&mut self, record: Record<'_>, mut around: AdmissionContext) {
         around.time = record.export_time().or(around.time);
         if !record.is_event() {
             self.search_members(&record, around);
@@ -125,7 +125,7 @@ impl<'e> EventFinder<'e> {
         (self.on_event)(event);
     }
 
-    fn search_value(&mut self, value: &[u8], around: Surroundings) {
+    fn search_value(&mut self, value: &[u8], around: AdmissionContext) {
         if around.depth > MAX_DEPTH {
             return;
         }
@@ -137,7 +137,7 @@ impl<'e> EventFinder<'e> {
         }
     }
 
-    fn search_members(&mut self, record: &Record<'_>, around: Surroundings) {
+    fn search_members(&mut self, record: &Record<'_>, around: AdmissionContext) {
         let total_before = self.counts.total();
         for member in &record.other_members {
             // Lambda and Pub/Sub deliver their records as base64 under this key.
@@ -154,7 +154,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// `rest` is the text after the opening bracket.
-    fn search_array(&mut self, mut rest: &[u8], mut around: Surroundings) {
+    fn search_array(&mut self, mut rest: &[u8], mut around: AdmissionContext) {
         loop {
             rest = rest.trim_ascii_start();
             // A truncated element takes all the remaining text.
@@ -170,7 +170,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a string, in which a wrapper may have put one line of the log.
-    fn search_string(&mut self, value: &[u8], around: Surroundings) {
+    fn search_string(&mut self, value: &[u8], around: AdmissionContext) {
         // An event in JSON has a `{`, and an event in the legacy format has a `=`.
         if memchr::memchr2(b'{', b'=', value).is_none() {
             return;
@@ -188,7 +188,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a string as base64, or as an ordinary string if it is not base64.
-    fn search_base64(&mut self, value: &[u8], around: Surroundings) {
+    fn search_base64(&mut self, value: &[u8], around: AdmissionContext) {
         if self.is_in_base64 {
             return self.search_value(value, around);
         }

@@ -33,7 +33,9 @@ mod unpack;
 mod window;
 mod yaml;
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 pub use event::{Event, Stage, StatusReason};
 use finder::EventFinder;

@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-use crate::api::json::{self, Members};
+use crate::api::json::{
+    Members, {self},
+};
 
 /// A pair of surrogates, such as `\ud83d\ude00`.
 const LONGEST_ESCAPE: usize = 12;
@@ -40,12 +42,12 @@ pub fn for_each_member<'a>(
             Ok(Some(key)) => key,
             Ok(None) => {
                 // The closing brace is still to be counted.
-                let length = text.len() - members.unskipped().len() + 1;
+                let length = text.len() - members.remaining().len() + 1;
                 return ObjectEnd::Closed { length };
             }
             Err(_) => return ObjectEnd::Truncated,
         };
-        let rest = members.unskipped();
+        let rest = members.remaining();
         let Ok(value) = members.value() else {
             return ObjectEnd::TruncatedInValue(Member { key, value: rest });
         };

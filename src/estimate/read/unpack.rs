@@ -2,7 +2,9 @@
 
 use std::{
     cell::Cell,
-    io::{self, Cursor, Read},
+    io::{
+        Cursor, Read, {self},
+    },
     rc::Rc,
 };
 

@@ -8,7 +8,9 @@ use http::Method;
 use lru::LruCache;
 use serde_json::json;
 
-use super::placeholders::{self, Content};
+use super::placeholders::{
+    Content, {self},
+};
 use crate::{
     api::{
         resource::Resource,

@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     api::{
-        lease::{ACQUIRE_TIME, DURATION, Edit, HOLDER, Lease, Mark, RENEW_TIME, SPEC, TRANSITIONS},
+        lease::{
+            ACQUIRE_TIME, DURATION, Edit, HOLDER, Lease, RENEW_TIME, SPEC, StretchAnnotation,
+            TRANSITIONS,
+        },
         media::Encoding,
         protobuf::{Envelope, field, put, put_number},
         route::{Route, Verb, decode_path},
@@ -37,7 +40,7 @@ struct LeaseSpec {
     /// Whether the Lease has the fields that client-go's leader election sets.
     is_election: bool,
     /// The annotation that says that the Lease is stretched.
-    stretch: Option<Mark>,
+    stretch: Option<StretchAnnotation>,
 }
 
 impl Replay<'_> {
@@ -105,7 +108,7 @@ impl Replay<'_> {
             // A standby reads a Lease that its leader's sidecar has stretched, and renews once in
             // each stretch.
             let stretch_seconds = QUIET_STRETCH.as_secs();
-            spec.stretch = Some(Mark {
+            spec.stretch = Some(StretchAnnotation {
                 from: spec.seconds,
                 to: spec.seconds.saturating_add(stretch_seconds as u32),
             });
@@ -137,7 +140,7 @@ impl Replay<'_> {
             && let Ok(stretched) = Lease::read(body, Encoding::Protobuf)
         {
             spec.seconds = stretched.seconds;
-            spec.stretch = stretched.mark;
+            spec.stretch = stretched.annotation;
         }
         self.reply(in_flight, step.code(), HeaderSet::Protobuf, |_| {
             spec.encode(lease, state.version)
@@ -213,7 +216,7 @@ impl LeaseSpec {
         };
         let unstretched = envelope.seal();
         match self.stretch {
-            Some(mark) => Edit::stretching(mark)
+            Some(annotation) => Edit::stretching(annotation)
                 .apply(&unstretched, Encoding::Protobuf)
                 .unwrap_or(unstretched),
             None => unstretched,

@@ -36,7 +36,10 @@ use watches::OperatorWatches;
 use super::read::Timestamp;
 use crate::{
     api::{reply::Reply, route::Route},
-    engine::{Class, Decision, Engine, InFlight, Incoming, Outcome, Policy, Settings, Waited},
+    engine::{
+        Class, Decision, Engine, InFlight, Incoming, Outcome, Policy, Settings, Waited,
+        is_always_forwarded,
+    },
 };
 
 /// What a sidecar would have done with a request.
@@ -124,7 +127,7 @@ impl<'r> Replay<'r> {
             Class::Watches | Class::Immutable => true,
             // The next request on the object finds this change, as if someone else had made it.
             Class::Writes if step.transition.is_body_unique => false,
-            Class::Writes => !step.route.resource.is_always_forwarded(),
+            Class::Writes => !is_always_forwarded(step.route.resource),
             Class::Reads | Class::Lists | Class::Discovery | Class::Leases => {
                 self.saves_reads_or_leases
             }

@@ -8,7 +8,7 @@ use crate::inject::pod::{self, Injector, LABEL, Refusal};
 /// What to do to each workload.
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
-    /// Add the sidecar. The slice has the [`neighbours`](super::neighbours) of all input files.
+    /// Add the sidecar. The slice has the [`admission_objects`](super::neighbours) of all input files.
     Inject(&'a Injector, &'a [Value]),
     /// Take the sidecar out.
     Uninject,
@@ -21,7 +21,7 @@ pub enum Outcome {
     /// Its pod was already as the action would make it.
     Unchanged,
     /// It was skipped for this reason. Selecting it by name would inject it.
-    Exempt(&'static str),
+    Skipped(&'static str),
     /// It cannot be changed, and stays as it was.
     Refused(Refusal),
 }
@@ -46,7 +46,7 @@ impl Action<'_> {
 
     /// Changes `pod`, which is a copy of the pod or pod template of `workload`.
     ///
-    /// `in_file` has the [`neighbours`](super::neighbours) of the workload's own file.
+    /// `in_file` has the [`admission_objects`](super::neighbours) of the workload's own file.
     pub(super) fn apply(
         self,
         workload: &ManifestObject,
@@ -55,10 +55,10 @@ impl Action<'_> {
     ) -> Outcome {
         let result = match self {
             Self::Inject(injector, in_other_files) => {
-                let neighbours = in_file.iter().chain(in_other_files);
-                inject(injector, workload, pod, neighbours)
+                let admission_objects = in_file.iter().chain(in_other_files);
+                inject(injector, workload, pod, admission_objects)
             }
-            Self::Uninject => take_out(workload.value, pod),
+            Self::Uninject => remove_sidecar(workload.value, pod),
         };
         match result {
             Err(refusal) => Outcome::Refused(refusal),
@@ -94,14 +94,14 @@ fn inject<'a>(
     injector: &Injector,
     workload: &ManifestObject,
     pod: &Value,
-    neighbours: impl Iterator<Item = &'a Value>,
+    admission_objects: impl Iterator<Item = &'a Value>,
 ) -> Result<Value, Refusal> {
     if !workload.is_pod() {
-        pod::check_owner(workload.value)?;
+        pod::check_workload_annotations(workload.value)?;
     }
     // Whatever the label says, the pod is to be injected. This refuses an invalid value.
     pod::wants_sidecar(pod)?;
-    let context = admission::context(workload.namespace(), pod, neighbours);
+    let context = admission::context(workload.namespace(), pod, admission_objects);
     injector.inject(pod, &context)
 }
 
@@ -109,7 +109,7 @@ fn inject<'a>(
 ///
 /// A sidecar in the template is removed. If there is none but the label `kube-hush/inject` asks the
 /// webhook for one, the label becomes `disabled`.
-pub fn take_out(workload: &Value, pod: &Value) -> Result<Value, Refusal> {
+pub fn remove_sidecar(workload: &Value, pod: &Value) -> Result<Value, Refusal> {
     let mut restored = pod::uninject(pod)?;
     let had_sidecar = restored != *pod;
     if had_sidecar || !asks_webhook(pod) {

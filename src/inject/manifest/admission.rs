@@ -6,22 +6,22 @@ use super::{
     file::{Manifest, ManifestFile},
     objects::objects_in,
 };
-use crate::inject::pod::{Surroundings, TokenMounts};
+use crate::inject::pod::{AdmissionContext, TokenMounts};
 
 /// The ServiceAccounts and LimitRanges in a file, which bear on the pods of every input file.
 ///
 /// A file that cannot be parsed has none. [`rewrite`](super::rewrite()) reports its error.
-pub fn neighbours(input: &[u8]) -> Vec<Value> {
+pub fn admission_objects(input: &[u8]) -> Vec<Value> {
     if let Ok(file) = ManifestFile::decode(input)
         && let Ok(manifests) = file.parse()
     {
-        return neighbours_in(&manifests);
+        return admission_objects_in(&manifests);
     }
     Vec::new()
 }
 
-/// The same as [`neighbours`], for a file that is already parsed.
-pub fn neighbours_in(manifests: &[Manifest]) -> Vec<Value> {
+/// The same as [`admission_objects`], for a file that is already parsed.
+pub fn admission_objects_in(manifests: &[Manifest]) -> Vec<Value> {
     let mut found = Vec::new();
     for manifest in manifests {
         for object in objects_in(&manifest.value) {
@@ -38,15 +38,15 @@ pub fn neighbours_in(manifests: &[Manifest]) -> Vec<Value> {
     found
 }
 
-/// What `neighbours` show of the admission of `pod`, whose workload is in `namespace`.
+/// What `admission_objects` show of the admission of `pod`, whose workload is in `namespace`.
 pub fn context<'a>(
     namespace: Option<&str>,
     pod: &Value,
-    neighbours: impl Iterator<Item = &'a Value>,
-) -> Surroundings {
+    admission_objects: impl Iterator<Item = &'a Value>,
+) -> AdmissionContext {
     let mut account_automounts = true;
     let mut limit_ranges = Vec::new();
-    for neighbour in neighbours {
+    for neighbour in admission_objects {
         // An object that names no namespace may be applied to any.
         if let Some(own) = namespace
             && let Some(other) = neighbour["metadata"]["namespace"].as_str()
@@ -56,11 +56,11 @@ pub fn context<'a>(
         }
         if neighbour["kind"] == "LimitRange" {
             limit_ranges.push(neighbour.clone());
-        } else if neighbour["kind"] == "ServiceAccount" && withholds_token(neighbour, pod) {
+        } else if neighbour["kind"] == "ServiceAccount" && disables_automount(neighbour, pod) {
             account_automounts = false;
         }
     }
-    let mut context = Surroundings::unknown(TokenMounts::Pending { account_automounts });
+    let mut context = AdmissionContext::unknown(TokenMounts::Pending { account_automounts });
     // Manifests without a LimitRange do not show that the namespace has none.
     if !limit_ranges.is_empty() {
         context.limit_ranges = Some(limit_ranges);
@@ -69,7 +69,7 @@ pub fn context<'a>(
 }
 
 /// The name of the ServiceAccount that `pod` runs as.
-pub fn account_of(pod: &Value) -> &str {
+pub fn service_account_name(pod: &Value) -> &str {
     // `serviceAccount` is the deprecated name of the field, which Kubernetes still accepts.
     ["serviceAccountName", "serviceAccount"]
         .into_iter()
@@ -79,7 +79,7 @@ pub fn account_of(pod: &Value) -> &str {
 }
 
 /// Whether `account` is the ServiceAccount of `pod`, and turns off the mounting of its token.
-pub fn withholds_token(account: &Value, pod: &Value) -> bool {
+pub fn disables_automount(account: &Value, pod: &Value) -> bool {
     account["automountServiceAccountToken"] == false
-        && account["metadata"]["name"] == account_of(pod)
+        && account["metadata"]["name"] == service_account_name(pod)
 }

@@ -22,7 +22,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub use action::{Action, Outcome, take_out};
-pub use admission::{account_of, neighbours, withholds_token};
+pub use action::{Action, Outcome, remove_sidecar};
+pub use admission::{admission_objects, disables_automount, service_account_name};
 pub use join::join;
-pub use rewrite::{Rewrite, rewrite};
+pub use rewrite::{RewrittenFile, rewrite};

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     action::{Action, Outcome},
-    admission::neighbours_in,
+    admission::admission_objects_in,
     encoding,
     file::{DocumentError, Manifest, ManifestError, ManifestFile},
     objects::{ManifestObject, objects_in},
@@ -12,7 +12,7 @@ use super::{
 use crate::inject::yaml::Rewritten;
 
 /// A file after an action, and what to tell the user about it.
-pub struct Rewrite {
+pub struct RewrittenFile {
     /// The whole file, in the encoding of the input.
     pub output: Vec<u8>,
     /// What became of each selected workload.
@@ -39,14 +39,14 @@ pub fn rewrite(
     input: &[u8],
     action: Action,
     selectors: &[String],
-) -> Result<Rewrite, ManifestError> {
+) -> Result<RewrittenFile, ManifestError> {
     let file = ManifestFile::decode(input)?;
     let manifests = file.parse()?;
     let mut rewriter = Rewriter {
         file: &file,
         action,
         selectors,
-        neighbours: neighbours_in(&manifests),
+        admission_objects: admission_objects_in(&manifests),
         workloads: Vec::new(),
         unmatched: selectors.to_vec(),
         reformatted: Vec::new(),
@@ -61,7 +61,7 @@ pub fn rewrite(
         }
     }
     text += &file.text[copied_to..];
-    Ok(Rewrite {
+    Ok(RewrittenFile {
         output: encoding::encode(text, file.encoding),
         workloads: rewriter.workloads,
         unmatched: rewriter.unmatched,
@@ -69,13 +69,13 @@ pub fn rewrite(
     })
 }
 
-/// Works through the documents of one file. Its last three fields are those of [`Rewrite`].
+/// Works through the documents of one file. Its last three fields are those of [`RewrittenFile`].
 struct Rewriter<'a> {
     file: &'a ManifestFile,
     action: Action<'a>,
     selectors: &'a [String],
     /// The ServiceAccounts and LimitRanges of this file.
-    neighbours: Vec<Value>,
+    admission_objects: Vec<Value>,
     workloads: Vec<WorkloadReport>,
     unmatched: Vec<String>,
     reformatted: Vec<usize>,
@@ -123,9 +123,9 @@ impl Rewriter<'_> {
         if self.selectors.is_empty()
             && let Some(reason) = self.action.reason_to_skip(workload, pod)
         {
-            return Outcome::Exempt(reason);
+            return Outcome::Skipped(reason);
         }
-        self.action.apply(workload, pod, &self.neighbours)
+        self.action.apply(workload, pod, &self.admission_objects)
     }
 
     /// Returns the text of a document whose value has become `changed`.

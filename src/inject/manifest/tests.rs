@@ -9,12 +9,12 @@ use crate::inject::pod::{Refusal, tests::injector};
 
 const OPERATOR: &str = include_str!("../../../tests/cluster/inject/fixtures/operator.yaml");
 
-fn run(input: &[u8], selectors: &[&str]) -> Result<Rewrite, ManifestError> {
+fn run(input: &[u8], selectors: &[&str]) -> Result<RewrittenFile, ManifestError> {
     let selectors: Vec<_> = selectors.iter().map(|it| it.to_string()).collect();
     rewrite(input, Action::Inject(&injector(), &[]), &selectors)
 }
 
-fn changed(rewrite: &Rewrite) -> Vec<&str> {
+fn changed(rewrite: &RewrittenFile) -> Vec<&str> {
     let workloads = rewrite.workloads.iter();
     let changed = workloads.filter(|it| matches!(it.outcome, Outcome::Changed(_)));
     changed.map(|it| it.name.as_str()).collect()

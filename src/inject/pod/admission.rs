@@ -21,7 +21,7 @@ pub enum TokenMounts {
 }
 
 /// What the caller knows of the cluster and the namespace that must admit the pod.
-pub struct Surroundings {
+pub struct AdmissionContext {
     /// Whether the pod's containers have their service-account mounts yet.
     pub token_mounts: TokenMounts,
     /// The LimitRanges of the pod's namespace. `None` if they are unknown.
@@ -32,7 +32,7 @@ pub struct Surroundings {
     pub minor_version: Option<u32>,
 }
 
-impl Surroundings {
+impl AdmissionContext {
     /// For a caller that knows nothing of the cluster or the namespace.
     pub const fn unknown(token_mounts: TokenMounts) -> Self {
         Self {

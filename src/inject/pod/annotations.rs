@@ -85,7 +85,7 @@ impl Annotations {
 /// Refuses a workload that has a `kube-hush/` annotation in its own metadata.
 ///
 /// Only the annotations of its pod template have an effect.
-pub fn check_owner(owner: &Value) -> Result<(), Refusal> {
+pub fn check_workload_annotations(owner: &Value) -> Result<(), Refusal> {
     match keys(&owner["metadata"]["annotations"]).find(|key| key.starts_with(PREFIX)) {
         Some(key) => Err(Refusal::NotOnTemplate(key.to_owned())),
         None => Ok(()),

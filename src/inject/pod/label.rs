@@ -28,7 +28,7 @@ pub fn wants_sidecar(object: &Value) -> Result<Option<bool>, Refusal> {
 }
 
 /// The key of a label that looks meant for kube-hush but does nothing, such as `kubehush/inject`.
-pub fn stray_label(object: &Value) -> Option<&str> {
+pub fn misspelled_label(object: &Value) -> Option<&str> {
     keys(&object["metadata"]["labels"])
         .find(|key| *key != LABEL && key.contains('/') && resembles_our_prefix(key))
 }

@@ -5,7 +5,7 @@
 //! Invariants:
 //!
 //! - A pod is plain JSON here, so that fields of any Kubernetes version survive.
-//! - There is no I/O. The caller passes what it knows of the cluster as [`Surroundings`].
+//! - There is no I/O. The caller passes what it knows of the cluster as [`AdmissionContext`].
 //! - A pod is either injected whole, or left as it was with a [`Refusal`].
 //! - Injecting twice gives the same pod as injecting once, and [`uninject`] gives the original.
 //!
@@ -30,12 +30,12 @@ mod targets;
 pub mod tests;
 mod wiring;
 
-pub use admission::{OLDEST_MINOR_VERSION, Surroundings, TokenMounts};
-pub use annotations::check_owner;
+pub use admission::{AdmissionContext, OLDEST_MINOR_VERSION, TokenMounts};
+pub use annotations::check_workload_annotations;
 pub use fields::{containers, list};
-pub use label::{stray_label, wants_sidecar};
+pub use label::{misspelled_label, wants_sidecar};
 pub use names::{LABEL, METRICS_PORT, SIDECAR};
-pub use patch::{Injector, has_displaced, is_injected, uninject};
+pub use patch::{Injector, has_replaced_fields, is_injected, uninject};
 pub use proxy_command::{CheckedFlags, ProxyCommand, ProxyFlagsError};
 pub use refusal::Refusal;
-pub use wiring::is_overridden;
+pub use wiring::is_address_overridden;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    admission::{OLDEST_MINOR_VERSION, Surroundings, TokenMounts},
+    admission::{AdmissionContext, OLDEST_MINOR_VERSION, TokenMounts},
     annotations::Annotations,
     conflicts,
     fields::{self, containers, containers_mut, list, name},
@@ -43,7 +43,7 @@ impl Injector {
             proxy,
         };
         // An empty pod gets every default, so a bad default is found before the first real pod.
-        injector.settings(&Value::Null, &Surroundings::unknown(TokenMounts::Final))?;
+        injector.settings(&Value::Null, &AdmissionContext::unknown(TokenMounts::Final))?;
         Ok(injector)
     }
 
@@ -55,7 +55,7 @@ impl Injector {
     }
 
     /// Returns `pod` with the sidecar. A sidecar that the pod already has is replaced.
-    pub fn inject(&self, pod: &Value, context: &Surroundings) -> Result<Value, Refusal> {
+    pub fn inject(&self, pod: &Value, context: &AdmissionContext) -> Result<Value, Refusal> {
         if let Some(minor) = context.minor_version
             && minor < OLDEST_MINOR_VERSION
         {
@@ -87,7 +87,7 @@ impl Injector {
         Ok(pod)
     }
 
-    fn settings(&self, pod: &Value, context: &Surroundings) -> Result<Settings, Refusal> {
+    fn settings(&self, pod: &Value, context: &AdmissionContext) -> Result<Settings, Refusal> {
         let annotations = Annotations::read(pod, &self.image, &self.defaults, &self.proxy)?;
         Settings::new(pod, &annotations, &self.proxy, context)
     }
@@ -123,7 +123,7 @@ pub fn is_injected(pod: &Value) -> bool {
 }
 
 /// Whether injection has replaced a mount or a variable of the pod's own, and not only added some.
-pub fn has_displaced(pod: &Value) -> bool {
+pub fn has_replaced_fields(pod: &Value) -> bool {
     match Record::take(&mut pod.clone()) {
         Ok(Some(record)) => record.has_replacements(),
         Ok(None) | Err(_) => false,

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    admission::Surroundings,
+    admission::AdmissionContext,
     annotations::Annotations,
     names::{ACCOUNT_DIR, SECRET_DIR},
     proxy_command::{CheckedFlags, ProxyCommand},
@@ -75,7 +75,7 @@ impl Settings {
         pod: &Value,
         annotations: &Annotations,
         proxy: &ProxyCommand,
-        context: &Surroundings,
+        context: &AdmissionContext,
     ) -> Result<Self, Refusal> {
         let mut arguments = Vec::new();
         for flag in &proxy.flags {

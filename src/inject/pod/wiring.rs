@@ -131,7 +131,7 @@ pub fn listen_port(pod: &Value) -> Option<u16> {
 }
 
 /// Whether someone has given a wired container another apiserver address since its injection.
-pub fn is_overridden(pod: &Value) -> bool {
+pub fn is_address_overridden(pod: &Value) -> bool {
     let port = listen_port(pod);
     containers(pod)
         .filter(|container| has_shared_mount(container, ACCOUNT_DIR))

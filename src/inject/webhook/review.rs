@@ -8,7 +8,9 @@ use kube::core::{
 };
 use serde_json::Value;
 
-use crate::inject::pod::{self, Injector, Refusal, Surroundings};
+use crate::inject::pod::{
+    AdmissionContext, Injector, Refusal, {self},
+};
 
 /// The start of the warning that a pod's creator gets if the pod cannot have the sidecar.
 pub const NOT_INJECTED: &str = "kube-hush was not injected: ";
@@ -69,7 +71,7 @@ impl PodReview {
         if pod::is_injected(&self.pod) {
             // The apiserver calls again when a later webhook has changed the pod. If that webhook
             // has set the apiserver's address, the address belongs to the sidecar too.
-            return Ok(pod::is_overridden(&self.pod));
+            return Ok(pod::is_address_overridden(&self.pod));
         }
         let namespace_opts_in = self.selected_by == SelectedBy::Namespace;
         Ok(pod::wants_sidecar(&self.pod)?.unwrap_or(namespace_opts_in))
@@ -79,7 +81,7 @@ impl PodReview {
     pub fn answer(
         &self,
         injector: &Injector,
-        surroundings: &Surroundings,
+        surroundings: &AdmissionContext,
     ) -> Result<String, EncodeAnswerError> {
         let namespace = self.namespace();
         let metadata = &self.pod["metadata"];
@@ -109,7 +111,7 @@ impl PodReview {
     fn patch(
         &self,
         injector: &Injector,
-        surroundings: &Surroundings,
+        surroundings: &AdmissionContext,
     ) -> Result<Option<json_patch::Patch>, Refusal> {
         if !self.needs_sidecar()? {
             return Ok(None);
@@ -181,7 +183,7 @@ mod tests {
         apply_response(&mut request);
         let env = json!([{"name": "KUBERNETES_SERVICE_HOST", "value": "api.internal"}]);
         assert_eq!(request["object"]["spec"]["initContainers"][0]["env"], env);
-        assert!(!pod::is_overridden(&request["object"]));
+        assert!(!pod::is_address_overridden(&request["object"]));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use crate::{
     api::media,
     inject::{
         lookup::look_up_surroundings,
-        pod::{Injector, Surroundings, TokenMounts},
+        pod::{AdmissionContext, Injector, TokenMounts},
     },
     listener::{Handler, Peer},
     throttle::Throttle,
@@ -88,8 +88,8 @@ impl Webhook {
     }
 
     /// Reads the limits of the pod's namespace, but only for a pod that is to get the sidecar.
-    async fn surroundings(&self, review: &PodReview) -> Surroundings {
-        let unknown = Surroundings::unknown(TokenMounts::Final);
+    async fn surroundings(&self, review: &PodReview) -> AdmissionContext {
+        let unknown = AdmissionContext::unknown(TokenMounts::Final);
         let Some(client) = &self.client else {
             return unknown;
         };

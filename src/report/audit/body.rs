@@ -2,7 +2,7 @@
 
 use crate::{
     api::{
-        media::{Encoding, Framing},
+        media::{BodyFormat, Encoding},
         protobuf,
         route::Verb,
     },
@@ -52,7 +52,7 @@ fn count_control_bytes(body: &[u8]) -> usize {
 
 /// Estimates the length of a reply's body from its headers and from the request.
 fn unread_reply_length(reply: &Replied<'_>, verb: Verb, request_length: usize) -> usize {
-    let is_uncompressed_json = Framing::of(reply.headers)
+    let is_uncompressed_json = BodyFormat::of(reply.headers)
         .is_some_and(|framing| framing.encoding == Encoding::Json && !framing.gzip);
     if is_uncompressed_json && let Some(length) = reply.content_length() {
         return length;

@@ -1,7 +1,7 @@
 //! Estimating how many bytes a request adds to the apiserver's audit log.
 //!
 //! An estimate adds up the lengths of the parts of an audit record. It is made for every request,
-//! so it parses no body. Start at [`Estimator::exchange_bytes`]. [`profile`] says which parts a
+//! so it parses no body. Start at [`AuditEstimator::exchange_bytes`]. [`profile`] says which parts a
 //! cluster logs, [`identity`] sizes the caller's part, and [`body`] sizes the bodies.
 //!
 //! The cluster test `audit_bytes` compares the estimates with a real apiserver's log.
@@ -39,14 +39,14 @@ const POD_DEFAULTS_BYTES: usize = 400;
 
 /// Estimates the size of audit records, for one audit policy and one caller.
 #[derive(Clone, Copy)]
-pub struct Estimator {
+pub struct AuditEstimator {
     /// The policy that the cluster is taken to have.
     pub profile: AuditProfile,
     /// The bytes in each record that name the caller and say why it was allowed.
     identity_bytes: usize,
 }
 
-impl Estimator {
+impl AuditEstimator {
     /// `token` is the bearer token that the proxy sends to the apiserver, if it has one.
     pub fn new(profile: AuditProfile, token: Option<&str>) -> Self {
         Self {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{names::truncated, protobuf};
 use crate::api::{
-    media::{Encoding, Media},
+    media::{ContentType, Encoding},
     yaml,
 };
 
@@ -51,12 +51,16 @@ impl ChangedField {
 }
 
 /// The fields in which two bodies of type `media` differ, by path. `None` if either is unreadable.
-pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<ChangedField>> {
+pub fn changed_fields(
+    media: ContentType,
+    earlier: &[u8],
+    later: &[u8],
+) -> Option<Vec<ChangedField>> {
     let earlier = parse(media, earlier)?;
     let later = parse(media, later)?;
     let mut diff = Diff {
         // In protobuf, a field that is there once looks like a list of one.
-        looks_into_lists: media != Media::Document(Encoding::Protobuf),
+        looks_into_lists: media != ContentType::Document(Encoding::Protobuf),
         fields: Vec::new(),
     };
     diff.compare(Some(&earlier), Some(&later), "");
@@ -74,15 +78,15 @@ pub fn changed_fields(media: Media, earlier: &[u8], later: &[u8]) -> Option<Vec<
 }
 
 /// Parses a body into a tree that has the shape of the object.
-fn parse(media: Media, body: &[u8]) -> Option<Value> {
+fn parse(media: ContentType, body: &[u8]) -> Option<Value> {
     let parse_json = || serde_json::from_slice::<Value>(body).ok();
     match media {
-        Media::Document(Encoding::Protobuf) => protobuf::digest_tree(body).ok(),
-        Media::Document(Encoding::Json) | Media::Merge => parse_json(),
-        Media::Document(Encoding::Yaml) | Media::Apply => {
+        ContentType::Document(Encoding::Protobuf) => protobuf::digest_tree(body).ok(),
+        ContentType::Document(Encoding::Json) | ContentType::Merge => parse_json(),
+        ContentType::Document(Encoding::Yaml) | ContentType::Apply => {
             parse_json().or_else(|| yaml::read(body, MAX_YAML_TREE_BYTES).ok())
         }
-        Media::JsonPatch => json_patch_tree(parse_json()?.as_array()?),
+        ContentType::JsonPatch => json_patch_tree(parse_json()?.as_array()?),
     }
 }
 
@@ -233,7 +237,7 @@ mod tests {
     use crate::api::protobuf::{Envelope, put};
 
     /// `@` stands for what differs between the two bodies.
-    fn changed(media: Media, template: &str) -> Vec<String> {
+    fn changed(media: ContentType, template: &str) -> Vec<String> {
         let [earlier, later] = ["1", "2"].map(|value| template.replace('@', value));
         paths(changed_fields(media, earlier.as_bytes(), later.as_bytes()))
     }
@@ -267,7 +271,7 @@ mod tests {
             ),
             (r#"{"status":null}"#, r#"{"status":{}}"#, &["status"]),
         ] {
-            let fields = changed_fields(Media::Merge, earlier.as_bytes(), later.as_bytes());
+            let fields = changed_fields(ContentType::Merge, earlier.as_bytes(), later.as_bytes());
             assert_eq!(paths(fields), expected);
         }
     }
@@ -277,22 +281,22 @@ mod tests {
         let body =
             r#"{"metadata":{"labels":{"a.b/c\n":"@"}},"data":{"0":@},"s":{"l":[1,{"t":@}]}}"#;
         let expected = ["data.0", r#"metadata.labels["a.b/c\n"]"#, "s.l[1].t"];
-        assert_eq!(changed(Media::Merge, body), expected);
+        assert_eq!(changed(ContentType::Merge, body), expected);
     }
 
     #[test]
     fn yaml_and_json_patches_name_the_objects_field() {
         assert_eq!(
-            changed(Media::Apply, "status:\n  a: 1\n  at: @\n"),
+            changed(ContentType::Apply, "status:\n  a: 1\n  at: @\n"),
             ["status.at"]
         );
         let patch = r#"[{"op":"remove","path":"/a"},{"op":"add","path":"/status/at","value":@}]"#;
-        assert_eq!(changed(Media::JsonPatch, patch), ["status.at"]);
+        assert_eq!(changed(ContentType::JsonPatch, patch), ["status.at"]);
     }
 
     #[test]
     fn a_version_is_named_only_when_nothing_else_changes() {
-        let media = Media::Document(Encoding::Json);
+        let media = ContentType::Document(Encoding::Json);
         let alone = r#"{"metadata":{"resourceVersion":"@"}}"#;
         assert_eq!(changed(media, alone), ["metadata.resourceVersion"]);
         assert_eq!(
@@ -328,7 +332,8 @@ mod tests {
             });
             let mut expected = [expected, "metadata.annotations.at"];
             expected.sort();
-            let fields = changed_fields(Media::Document(Encoding::Protobuf), &earlier, &later);
+            let fields =
+                changed_fields(ContentType::Document(Encoding::Protobuf), &earlier, &later);
             assert_eq!(paths(fields), expected);
         }
     }
@@ -342,8 +347,8 @@ mod tests {
             text in r#"(\[|\]|\{|\}|"path":|"/a/0"|"value":|,|1|a: |\n|&x |\*x){0,16}"#,
         ) {
             let sealed = Envelope { api_version: "v1", kind: "Pod", message: &noise }.seal();
-            changed_fields(Media::Document(Encoding::Protobuf), &sealed, &sealed);
-            for media in [Media::Apply, Media::Merge, Media::JsonPatch] {
+            changed_fields(ContentType::Document(Encoding::Protobuf), &sealed, &sealed);
+            for media in [ContentType::Apply, ContentType::Merge, ContentType::JsonPatch] {
                 changed_fields(media, text.as_bytes(), b"[]");
             }
         }

@@ -5,7 +5,7 @@
 use http::StatusCode;
 
 use crate::{
-    api::{media::Framing, route::Verb, status::Status},
+    api::{media::BodyFormat, route::Verb, status::Status},
     report::exchange::Replied,
 };
 
@@ -92,7 +92,7 @@ impl FailureKind {
 fn is_resource_not_found(verb: Verb, reply: &Replied<'_>, status: Option<&Status>) -> bool {
     let is_for_collection = matches!(verb, Verb::List | Verb::Watch);
     // The apiserver answers a path that it does not know in plain text.
-    let is_plain_text = Framing::of(reply.headers).is_none();
+    let is_plain_text = BodyFormat::of(reply.headers).is_none();
     is_for_collection || is_plain_text || status.is_some_and(Status::says_unserved)
 }
 

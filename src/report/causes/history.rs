@@ -11,8 +11,8 @@ use super::{
 use crate::{
     api::{
         ResourceVersion,
-        media::{Encoding, Framing, Media},
-        object::{Manager, Object, Origin, Shown},
+        media::{BodyFormat, ContentType, Encoding},
+        object::{ExpectedForm, Manager, Object, ReplyObjects},
     },
     engine::{Incoming, Weighed, suspects},
     report::exchange::Exchange,
@@ -30,7 +30,7 @@ const RESERVED_FIELD_BYTES: usize = 512;
 /// The last write to one target, and the fields that have changed from write to write.
 pub struct WriteHistory {
     /// The content type of `body`.
-    media: Media,
+    media: ContentType,
     /// The last write's body. It is a copy, because `Bytes` may pin a connection's whole buffer.
     body: Box<[u8]>,
     /// The field that changed last comes first.
@@ -58,7 +58,7 @@ struct LastReply {
 
 impl WriteHistory {
     /// Starts a history with one write.
-    pub fn new(media: Media, body: &[u8]) -> Self {
+    pub fn new(media: ContentType, body: &[u8]) -> Self {
         Self {
             media,
             body: body.into(),
@@ -70,7 +70,13 @@ impl WriteHistory {
     }
 
     /// Keeps the next write's body. If `budget` allows, notes the fields in which it differs.
-    pub fn push(&mut self, media: Media, body: &[u8], budget: &mut ComparisonBudget, now: Instant) {
+    pub fn push(
+        &mut self,
+        media: ContentType,
+        body: &[u8],
+        budget: &mut ComparisonBudget,
+        now: Instant,
+    ) {
         if *self.body == *body {
             return;
         }
@@ -148,7 +154,7 @@ impl WriteHistory {
             || write
                 .replied_managers
                 .iter()
-                .any(|manager| manager.is_of_status);
+                .any(|manager| manager.is_for_status);
         // The first reply in a history is only kept.
         let previous_reply = self.last_reply.replace(write.reply())?;
 
@@ -203,16 +209,16 @@ struct VersionedWrite<'a> {
 
 impl<'a> VersionedWrite<'a> {
     /// `None` if the exchange is no such write. A patch, for one, need not name its object.
-    fn read(exchange: &Exchange<'a>, media: Media) -> Option<Self> {
+    fn read(exchange: &Exchange<'a>, media: ContentType) -> Option<Self> {
         let sent_encoding = match media {
-            Media::Document(encoding) => encoding,
-            Media::Apply | Media::Merge | Media::JsonPatch => Encoding::Json,
+            ContentType::Document(encoding) => encoding,
+            ContentType::Apply | ContentType::Merge | ContentType::JsonPatch => Encoding::Json,
         };
         let sent = read_object(exchange.request.body?, sent_encoding)?;
         let sent_version = sent.revision().ok()?.version;
 
         let reply = exchange.reply?;
-        let replied = read_object(reply.body?, Framing::of(reply.headers)?.encoding)?;
+        let replied = read_object(reply.body?, BodyFormat::of(reply.headers)?.encoding)?;
         Some(Self {
             sent,
             sent_version,
@@ -232,8 +238,8 @@ impl<'a> VersionedWrite<'a> {
 }
 
 fn read_object(body: &[u8], encoding: Encoding) -> Option<Object<'_>> {
-    match Shown::read(body, encoding, &Origin::new("", "")) {
-        Ok(Shown::Object(object)) => Some(object),
+    match ReplyObjects::read(body, encoding, &ExpectedForm::new("", "")) {
+        Ok(ReplyObjects::Object(object)) => Some(object),
         _ => None,
     }
 }

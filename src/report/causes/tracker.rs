@@ -16,7 +16,7 @@ use super::{
     wording::TargetFacts,
 };
 use crate::{
-    api::{media::Media, resource::Resource, route::Verb},
+    api::{media::ContentType, resource::Resource, route::Verb},
     engine::{Cache, Caller, Change, Incoming, MissingRight, Reason},
     report::{
         exchange::Exchange,
@@ -207,7 +207,7 @@ impl CauseTracker {
     fn add_to_history(&mut self, key: TargetKey, request: &Incoming<'_>, now: Instant) {
         if let Some(body) = request.body
             && body.len() <= MAX_BODY_BYTES
-            && let Some(media) = Media::of(request.headers)
+            && let Some(media) = ContentType::of(request.headers)
         {
             if self.histories.touch(&key).is_none() {
                 self.histories.put(key, WriteHistory::new(media, body));

@@ -1,6 +1,8 @@
 //! The report as text for a terminal. `docs/report.md` has an example.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{
+    Display, Formatter, {self},
+};
 
 use crate::{
     report::{

@@ -19,7 +19,9 @@ use super::{
     clock::Clock,
     hand_back,
     notices::NoticeLog,
-    own_request::{self, ReplyConnection},
+    own_request::{
+        ReplyConnection, {self},
+    },
 };
 use crate::{
     engine::{Effect, Engine, HandBack, Hold, OwnReply, OwnRequest, RequestId, TICK, Waited},

@@ -20,7 +20,9 @@ use crate::{
     memory,
     report::{Exchange, Replied},
     sidecar::{driver::connection_id, telemetry::UpstreamError},
-    upstream::{self, Expected, Payload, ReplyBody, SendError, Sender},
+    upstream::{
+        Expected, Payload, ReplyBody, SendError, Sender, {self},
+    },
 };
 
 /// A request on its way to the apiserver. If it is dropped early, as when the caller disconnects,

@@ -256,7 +256,7 @@ fn may_be_full_duplex(route: &Route<'_>, headers: &HeaderMap, body: &RequestBody
     }
     // Only for a plain resource is the server known to read the whole body before it replies. An
     // aggregated API can serve anything under another subresource.
-    let is_plain_resource = route.is_resource() && route.is_plain();
+    let is_plain_resource = route.is_resource() && route.is_on_object_status_or_scale();
     !is_plain_resource || is_upgrade(headers)
 }
 

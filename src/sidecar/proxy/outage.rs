@@ -107,7 +107,7 @@ impl Outage {
             }
             // No request gets in to fail, so the probes keep the log and the alert going.
             telemetry.upstream_failed(UpstreamError::NotSent, &error);
-            sleep((began.elapsed() / PAUSE_DIVISOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep(pause_between_probes(began.elapsed())).await;
         }
         self.gate.open();
         let previous = self.state.send_replace(Reachability::Reachable);
@@ -166,6 +166,23 @@ impl Outage {
                 telemetry.own_request(&Route::parse(&Method::GET, PROBE_PATH, ""), PROBE_PATH);
                 Probe::MayBeReachable
             }
+        }
+    }
+}
+
+fn pause_between_probes(outage_so_far: Duration) -> Duration {
+    (outage_so_far / PAUSE_DIVISOR).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_lengthen_an_outage_by_a_twentieth_and_never_by_over_a_second() {
+        for (outage_ms, pause_ms) in [(0, 50), (4_000, 200), (20_000, 1000), (3_600_000, 1000)] {
+            let pause = pause_between_probes(Duration::from_millis(outage_ms));
+            assert_eq!(pause, Duration::from_millis(pause_ms));
         }
     }
 }

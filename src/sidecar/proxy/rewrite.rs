@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName, Method, header, request::Parts};
 
 use crate::{
     api::{
-        media::{Encoding, Media},
+        media::{ContentType, Encoding},
         websocket,
     },
     engine::InFlight,
@@ -73,7 +73,7 @@ pub fn read_before(write: &Parts) -> Parts {
     read.headers.remove(header::ACCEPT_ENCODING);
     read.headers.remove(header::ACCEPT);
     if let Some(content_type) = content_type
-        && Media::of(&write.headers) == Some(Media::Document(Encoding::Protobuf))
+        && ContentType::of(&write.headers) == Some(ContentType::Document(Encoding::Protobuf))
     {
         read.headers.insert(header::ACCEPT, content_type);
     }

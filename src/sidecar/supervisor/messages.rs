@@ -5,7 +5,9 @@
 
 use std::{
     ffi::OsString,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     net::SocketAddr,
     os::unix::net::UnixStream,
 };

@@ -1,7 +1,9 @@
 //! The supervisor: the parent process, which keeps one worker running.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io::{
+        BufRead, BufReader, Write, {self},
+    },
     os::unix::{net::UnixStream, process::ExitStatusExt},
     process::{Child, ExitStatus},
     time::{Duration, Instant},
@@ -15,7 +17,9 @@ use nix::{
 use super::{
     crash::CrashCause,
     launch,
-    messages::{self, Handover, Notice, STOP},
+    messages::{
+        Handover, Notice, STOP, {self},
+    },
     signals::{Signals, shell_exit_code},
 };
 

@@ -4,7 +4,9 @@
 use std::{
     env, future,
     hint::black_box,
-    process::{self, Command},
+    process::{
+        Command, {self},
+    },
     thread,
     time::Duration,
 };

@@ -1,7 +1,9 @@
 //! The worker: the child process, which serves.
 
 use std::{
-    io::{self, BufRead, BufReader, ErrorKind, Read},
+    io::{
+        BufRead, BufReader, ErrorKind, Read, {self},
+    },
     net::SocketAddr,
     os::unix::net::UnixStream,
     thread,
@@ -15,7 +17,9 @@ use super::{
     crash,
     hang::HangDetector,
     launch,
-    messages::{self, Handover, Notice, PinnedCluster, Port},
+    messages::{
+        Handover, Notice, PinnedCluster, Port, {self},
+    },
 };
 use crate::listener;
 

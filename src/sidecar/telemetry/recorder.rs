@@ -214,7 +214,7 @@ mod tests {
     use crate::{
         api::Unreadable,
         engine,
-        report::{AuditProfile, Estimator, Remedies},
+        report::{AuditEstimator, AuditProfile, Remedies},
     };
 
     fn telemetry() -> Telemetry {
@@ -223,7 +223,7 @@ mod tests {
         let remedies = Remedies::new(settings, &policy);
         let engine = Engine::new(settings, policy, Instant::now());
         let settings = Settings {
-            audit: Estimator::new(AuditProfile::Eks, None),
+            audit: AuditEstimator::new(AuditProfile::Eks, None),
             observe_only: false,
             remedies,
             max_memory: 1 << 20,

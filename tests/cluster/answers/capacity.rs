@@ -6,7 +6,7 @@ use testbed::{Call, Fixture};
 use crate::faults::support::{forwards_for, logged, wait_for_log, wait_for_running};
 
 #[tokio::test]
-async fn a_cycle_over_twice_what_fits_is_still_over_a_third_local() {
+async fn a_cycle_over_twice_what_fits_is_still_about_half_local() {
     const SIZE: usize = 32 << 10;
     const OBJECTS: usize = 2 * (512 << 10) / SIZE;
     let t = Fixture::new().await;
@@ -31,7 +31,8 @@ async fn a_cycle_over_twice_what_fits_is_still_over_a_third_local() {
 
     for _ in 0..3 {
         let saved = pass().await;
-        assert!(saved * 100 >= OBJECTS * 35, "{saved} of {OBJECTS}");
+        // Under half, since the budget also pays for each object's key, proof and index.
+        assert!(saved * 100 >= OBJECTS * 45, "{saved} of {OBJECTS}");
     }
     assert!(forwards_for(&proxy, "memory_limit").await >= OBJECTS);
     assert!(

@@ -18,6 +18,7 @@ async fn the_proxy_changes_no_reply_and_no_object() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn nor_does_it_with_cached_reads() {
     compare(2, &["--cache-reads"]).await;
 }

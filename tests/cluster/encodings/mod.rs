@@ -2,7 +2,7 @@
 
 mod answers;
 mod initial_events;
-mod sightings;
+mod observations;
 mod unreadable;
 
 use std::sync::Arc;

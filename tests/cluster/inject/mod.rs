@@ -8,6 +8,6 @@ mod helm;
 mod releases;
 mod shipped_files;
 mod support;
-mod trial;
+mod try_inject;
 mod webhook;
 mod webhook_certificates;

@@ -59,6 +59,7 @@ async fn provoke_mismatch(t: &Fixture, relay: &Relay, proxy: &Proxy, request: &C
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn everything_that_could_be_saved_is_forwarded_counted_and_found_right() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[OBSERVE, "--cache-reads"]).await;

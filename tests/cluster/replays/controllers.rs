@@ -8,6 +8,7 @@ use testbed::{Call, ControlPlane, Crd, Fixture, Process, Proxy, Tool, eventually
 
 /// On the shared control plane these controllers would act on other tests' objects.
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn the_controller_manager_deletes_nothing_in_use_and_leaves_nothing_behind() {
     let t = Fixture::on(ControlPlane::with_flags(&[]).await).await;
     t.service_account("default").await;

@@ -16,7 +16,7 @@ fn is_own_watch(call: &Call) -> bool {
     call.is_own() && call.is_watch()
 }
 
-/// Time is the subject here: no delay, however long, makes such a watch vouch.
+/// Time is the subject here: no delay, however long, makes such a watch synced.
 async fn assert_each_drift_is_repaired(t: &Fixture, proxy: &Proxy) {
     let started = Instant::now();
     while started.elapsed() < Duration::from_secs(3) {
@@ -30,7 +30,7 @@ async fn assert_each_drift_is_repaired(t: &Fixture, proxy: &Proxy) {
 }
 
 #[tokio::test]
-async fn a_resumed_watch_vouches_for_nothing_until_it_has_replayed_its_backlog() {
+async fn a_resumed_watch_is_not_synced_until_it_has_replayed_its_backlog() {
     let t = Fixture::new().await;
     let relay = t.relay();
     let link = TcpRelay::start(relay.server.address);

@@ -56,7 +56,7 @@ async fn retake_ownership(kind: Kind, seen: Seen) {
     let take =
         json!([{"op": "replace", "path": "/metadata/managedFields/0/manager", "value": "rival"}]);
     let taken = t.admin.send(&Call::json_patch(&specimen.path, &take)).await;
-    let sighting = match seen {
+    let seen_object = match seen {
         Seen::InGet => proxy
             .send(&specimen.get().accept(WITHOUT_MANAGED_FIELDS))
             .await
@@ -72,7 +72,7 @@ async fn retake_ownership(kind: Kind, seen: Seen) {
         }
     };
     assert_eq!(
-        sighting["metadata"]["resourceVersion"],
+        seen_object["metadata"]["resourceVersion"],
         taken.resource_version()
     );
     // A later event shows that the proxy's own watch has passed that version too.

@@ -144,6 +144,7 @@ async fn a_joined_watch_that_hangs_while_it_is_read_does_not_wait_out_its_timeou
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn repairs_arrive_within_the_interval_when_a_gateway_hides_that_the_watch_lost_etcd() {
     let t = Fixture::on(RollingCluster::shared().await.plane.clone()).await;
     let etcd_link = TcpRelay::start(t.plane.etcd_address());

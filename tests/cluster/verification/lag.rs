@@ -11,6 +11,7 @@ const ROUNDS: usize = 300;
 const TOLERATED: usize = ROUNDS * 2 / 100;
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn repairs_sent_straight_after_another_writers_reply_arrive() {
     let t = Fixture::new().await;
     let swallowed = t.swallowed_repairs(&t.proxy(&[]).await, ROUNDS).await;
@@ -18,6 +19,7 @@ async fn repairs_sent_straight_after_another_writers_reply_arrive() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn deletes_sent_straight_after_another_writers_create_arrive() {
     let t = Fixture::new().await;
     let swallowed = t.swallowed_deletes(&t.proxy(&[]).await, ROUNDS).await;

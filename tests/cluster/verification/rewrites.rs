@@ -79,6 +79,7 @@ impl Rewrite {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn the_first_rewrite_of_a_secret_or_config_map_after_a_key_reload_reaches_etcd() {
     let config = EncryptionConfig::new(&["old"]);
     let flags = [

@@ -62,7 +62,7 @@ async fn inject_serves_both_wirings_and_the_fleet_has_one_report() {
     for expected in [
         "deployment/env ",
         "deployment/kubeconfig ",
-        "Could not reach pod inject/unplaced-",
+        "No report from pod inject/unplaced-",
         "kube-hush saves ",
     ] {
         assert!(fleet.contains(expected), "{fleet}");

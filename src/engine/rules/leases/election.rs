@@ -19,7 +19,7 @@ pub fn is_election(lease: &Lease, incoming: &Incoming<'_>) -> bool {
     let is_go = lease.encoding == Encoding::Protobuf
         || agent.is_some_and(|agent| is_client_go(agent.as_bytes()));
     is_go
-        && lease.counts_terms
+        && lease.has_election_fields
         && !lease.is_coordinated
         // Labels and owners are how a controller finds the Leases of a group's members.
         && !lease.has_labels_or_owners
@@ -41,7 +41,7 @@ impl HolderLibrary {
     pub fn saw_renewal(&mut self, renewal: &Lease, follows_write: bool, is_stretched_here: bool) {
         // client-go writes what its last reply showed, which never has the annotation. This holder
         // has read the stored record from a watch, so its readers may not obey the duration.
-        if renewal.has_mark_annotation && is_stretched_here {
+        if renewal.has_any_stretch_annotation && is_stretched_here {
             self.is_other_protocol = true;
         }
         if follows_write {

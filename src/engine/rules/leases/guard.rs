@@ -99,7 +99,7 @@ pub fn needs_read(claim: &Claim, facts: Option<&Facts<'_>>) -> bool {
     if claim.version.is_none() {
         // The apiserver will not refuse it, whoever has come to hold the Lease.
         let is_takeover = names_other_holder && !is_from_holders_side(facts);
-        let concerns_the_guard = !claim.holder.is_empty() || stored.mark.is_some();
+        let concerns_the_guard = !claim.holder.is_empty() || stored.annotation.is_some();
         return may_be_renewed || facts.has_newer || is_takeover && concerns_the_guard;
     }
     if claim.version != stored.version {
@@ -111,19 +111,22 @@ pub fn needs_read(claim: &Claim, facts: Option<&Facts<'_>>) -> bool {
 
 /// Whether the guard could refuse any write on `stored`. If not, writes need not be parsed.
 pub fn may_apply_to(stored: &Lease, flag: Duration) -> bool {
-    stored.mark.is_some() || stored.duration() > flag.min(QUIET_STRETCH)
+    stored.annotation.is_some() || stored.duration() > flag.min(QUIET_STRETCH)
 }
 
 /// Whether the rival may have judged by a `renewTime` that a stretch has frozen.
 fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
-    if facts.has_frozen_renew_time || is_stretched_without_mark(facts.stored, claim, facts.flag) {
+    if facts.has_frozen_renew_time
+        || is_stretched_without_annotation(facts.stored, claim, facts.flag)
+    {
         return true;
     }
     // It may have judged by a stretch that has just ended. If it names that version, the apiserver
     // refuses it.
     match facts.before_shortening {
         Some(earlier) if claim.version.is_none() => {
-            earlier.mark.is_some() || is_stretched_without_mark(earlier, claim, facts.flag)
+            earlier.annotation.is_some()
+                || is_stretched_without_annotation(earlier, claim, facts.flag)
         }
         _ => false,
     }
@@ -131,7 +134,7 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
 
 /// A sidecar from before the annotation stretches for any library, and leaves such Leases stored.
 /// They are known by being just the flag, or the preset's value, longer than the rival's duration.
-fn is_stretched_without_mark(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
+fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
     let Some(asked) = claim.seconds else {
         return false;
     };
@@ -145,7 +148,7 @@ fn is_stretched_without_mark(stored: &Lease, claim: &Claim, flag: Duration) -> b
 /// guard, unless it has seen the stored record.
 fn is_from_holders_side(facts: &Facts<'_>) -> bool {
     let is_stretched_here = facts.own_stretch.is_some();
-    if facts.stored.mark.is_none() && !is_stretched_here {
+    if facts.stored.annotation.is_none() && !is_stretched_here {
         return facts.was_written_here;
     }
     (facts.was_written_here || is_stretched_here) && !facts.may_have_misled_a_caller

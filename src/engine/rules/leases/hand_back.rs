@@ -71,7 +71,7 @@ impl StretchedRenewals {
     /// its next write may be moved to that version: directly, its own would still be current.
     pub fn were_handed_back_as(&self, stored: &Lease) -> bool {
         let last = &self.last;
-        stored.has_same_rest(last)
+        stored.has_same_other_fields(last)
             && stored.seconds == last.seconds
             && stored.renewed == last.renewed
             && (stored.holder == last.holder || stored.holder.is_empty())

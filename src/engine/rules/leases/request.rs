@@ -5,7 +5,7 @@ use http::{Method, header};
 use crate::{
     api::{
         lease::{Claim, Lease},
-        media::Media,
+        media::ContentType,
         route::Verb,
     },
     engine::types::Incoming,
@@ -16,7 +16,7 @@ pub fn written(incoming: &Incoming<'_>) -> Option<Lease> {
     if incoming.route.verb != Verb::Update || !is_plain(incoming) {
         return None;
     }
-    let Some(Media::Document(encoding)) = Media::of(incoming.headers) else {
+    let Some(ContentType::Document(encoding)) = ContentType::of(incoming.headers) else {
         return None;
     };
     Lease::read(incoming.body?, encoding).ok()
@@ -35,7 +35,7 @@ pub fn claim(incoming: &Incoming<'_>) -> Option<Claim> {
         Verb::Delete if route.query.is_dry_run() && has_no_body => None,
         Verb::Delete => Some(Claim::default()),
         _ if route.query.is_dry_run() => None,
-        Verb::Update | Verb::Patch => Claim::read(body, Media::of(incoming.headers)),
+        Verb::Update | Verb::Patch => Claim::read(body, ContentType::of(incoming.headers)),
         _ => None,
     }
 }

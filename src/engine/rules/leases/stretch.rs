@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    api::lease::{Lease, Mark},
+    api::lease::{Lease, StretchAnnotation},
     engine::{
         rules::lag::Wait,
         types::{Reason, RequestId},
@@ -23,7 +23,7 @@ pub const ECHO_TIME: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Plan {
     /// The original duration, and the one to store.
-    pub mark: Mark,
+    pub annotation: StretchAnnotation,
     /// For how long after its sending it stands for further renewals.
     pub length: Duration,
 }
@@ -37,11 +37,11 @@ pub fn plan(seconds: u32, flag: Duration) -> Option<Plan> {
     if stretched <= seconds {
         return None;
     }
-    let mark = Mark {
+    let annotation = StretchAnnotation {
         from: seconds,
         to: stretched,
     };
-    Some(Plan { mark, length })
+    Some(Plan { annotation, length })
 }
 
 /// Rounded up, since the stored duration must cover all the time in which renewals are answered.
@@ -56,7 +56,7 @@ pub fn whole_seconds(length: Duration) -> u64 {
 /// `is_undisturbed` says that no other write, and no sign of one, came while it was in flight.
 pub fn allows_answers(stored: &Lease, is_undisturbed: bool) -> bool {
     // Admission may have removed the annotation. Without it, no rival's sidecar would guard the Lease.
-    is_undisturbed && stored.mark.is_some()
+    is_undisturbed && stored.annotation.is_some()
 }
 
 /// What is known of the last reply that showed the Lease.

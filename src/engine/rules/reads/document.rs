@@ -13,13 +13,15 @@ use crate::{
         route::{Route, Verb},
     },
     engine::{
-        rules::freshness::{self, Backing},
+        rules::freshness::{
+            Backing, {self},
+        },
         types::{Class, Incoming, Settings},
     },
 };
 
 /// The resources whose objects change discovery.
-pub const DEFINING: [Resource; 2] = [Resource::DEFINITIONS, Resource::API_SERVICES];
+pub const DEFINING: [Resource; 2] = [Resource::CRDS, Resource::API_SERVICES];
 /// Discovery follows a CRD or an APIService a moment late, so nothing is kept for this long after one.
 pub const SETTLING: Duration = Duration::from_secs(5);
 

@@ -18,14 +18,17 @@ use crate::{
         id::Id,
         list::{ListReader, Listed},
         media::accepts,
-        object::Origin,
+        object::ExpectedForm,
         reply::Reply,
         resource::Resource,
         route::Verb,
         selector::{Labels, Selector},
     },
     engine::{
-        rules::freshness::{Checkpoint, Freshness},
+        rules::{
+            eligibility::is_always_forwarded,
+            freshness::{Checkpoint, Freshness},
+        },
         types::{Incoming, ObjectKey, Observation, ObservedList, Reason},
     },
 };
@@ -38,7 +41,7 @@ pub fn is_replayable(incoming: &Incoming<'_>) -> bool {
     let route = incoming.route;
     let lacks = |name| route.query.get(name).is_none_or(|value| value.is_empty());
     route.verb == Verb::List
-        && !route.resource.is_always_forwarded()
+        && !is_always_forwarded(route.resource)
         && lacks("resourceVersion")
         && lacks("continue")
         // A table shows ages, which change with time.
@@ -101,7 +104,7 @@ impl ListContents {
     pub fn read(
         resource: Resource<'_>,
         selector: Selector,
-        origin: Origin,
+        expected_form: ExpectedForm,
         reply: &Reply<'_>,
     ) -> Option<Self> {
         let mut items = HashMap::default();
@@ -119,7 +122,7 @@ impl ListContents {
             }
             Listed::End(last) => end = Some(last),
         };
-        let mut reader = ListReader::new(reply.encoding()?, origin).ok()?;
+        let mut reader = ListReader::new(reply.encoding()?, expected_form).ok()?;
         reader.feed(reply.body()?, &mut note).ok()?;
         let end = end?;
         if !end.next_page.is_empty() {

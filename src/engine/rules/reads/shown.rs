@@ -14,6 +14,7 @@ use http::StatusCode;
 use crate::{
     api::{ResourceVersion, id::Id, lease::Lease, media::Encoding, resource::Resource},
     engine::rules::{
+        eligibility::is_always_forwarded,
         evidence::Evidence,
         request::{Access, Subject},
     },
@@ -65,7 +66,7 @@ pub struct ObjectReply<'a> {
 
 /// Whether a change of the resource counts. Events and reviews are no state that a controller acts on.
 pub fn counts(resource: Resource<'_>) -> bool {
-    !resource.is_always_forwarded() || resource == Resource::LEASES
+    !is_always_forwarded(resource) || resource == Resource::LEASES
 }
 
 /// What a reply shows. `last` is what the operator was last shown of its object.
@@ -124,7 +125,7 @@ pub fn in_lease(code: StatusCode, body: Option<(&[u8], Encoding)>) -> Showing {
             if let Some((body, encoding)) = body
                 && let Ok(lease) = Lease::read(body, encoding)
             {
-                return Showing::Object(ShownState::Content(lease.term()));
+                return Showing::Object(ShownState::Content(lease.tenure_id()));
             }
             Showing::Object(ShownState::Exists)
         }

@@ -245,7 +245,7 @@ fn a_new_api_goes_unseen_for_max_stale_and_no_longer() {
 }
 
 #[test]
-fn any_sign_of_a_crd_or_an_api_service_voids_them_and_nothing_is_kept_just_after() {
+fn any_sign_of_a_crd_or_an_api_service_ends_them_and_nothing_is_kept_just_after() {
     for (collection, way) in DEFINING
         .into_iter()
         .flat_map(|it| (0..SIGNS).map(move |way| (it, way)))
@@ -287,7 +287,7 @@ fn nothing_is_replayed_or_kept_while_a_write_to_a_crd_may_still_land() {
 }
 
 #[test]
-fn a_change_that_one_fresh_reply_shows_voids_the_others() {
+fn a_change_that_one_fresh_reply_shows_ends_the_others() {
     for fresh in CHANGING {
         let mut catalog = Catalog::learnt();
         catalog.edition += 1;
@@ -299,13 +299,13 @@ fn a_change_that_one_fresh_reply_shows_voids_the_others() {
 }
 
 #[test]
-fn a_create_that_conflicts_or_may_have_landed_voids_the_404_of_its_kind() {
+fn a_create_that_conflicts_or_may_have_landed_ends_the_404_of_its_kind() {
     let object = Page::Widget.request().path;
     let collection = object.strip_suffix("/a").unwrap();
     let body = r#"{"metadata":{"name":"a"}}"#;
     let create = Sent::new(Method::POST, collection.into(), "json", body.into());
     let delete = Sent::new(Method::DELETE, object.clone(), "json", String::new());
-    for (code, is_void) in [(409, true), (504, true), (404, false)] {
+    for (code, is_ended) in [(409, true), (504, true), (404, false)] {
         let mut catalog = Catalog::new(settings());
         assert!(!catalog.send(Page::Widget, &delete, Caller::Own));
         let Decision::Forward(ticket) = catalog.rig.ask(&create, Caller::Own) else {
@@ -314,12 +314,12 @@ fn a_create_that_conflicts_or_may_have_landed_voids_the_404_of_its_kind() {
         catalog.rig.deliver(ticket, code, &HeaderMap::new(), "{}");
         catalog.rig.pass(LANDING);
         let is_local = catalog.send(Page::Widget, &delete, Caller::Own);
-        assert_eq!(is_local, !is_void, "{code}");
+        assert_eq!(is_local, !is_ended, "{code}");
     }
 }
 
 #[test]
-fn a_kind_that_has_gone_voids_discovery() {
+fn a_kind_that_has_gone_ends_discovery() {
     let mut catalog = Catalog::new(settings());
     catalog.edition = 1;
     catalog.get(Page::Widget);
@@ -387,7 +387,7 @@ fn no_document_is_stale_whatever_the_order_of_events() {
 }
 
 #[test]
-fn a_change_of_any_object_that_the_operator_is_shown_voids_all_but_an_immutable_url() {
+fn a_change_of_any_object_that_the_operator_is_shown_ends_all_but_an_immutable_url() {
     let mut catalog = Catalog::learnt();
     catalog.rig.interfere(0, Op::Create);
     assert!(catalog.rig.relay_event(View::default()));

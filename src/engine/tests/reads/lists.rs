@@ -93,7 +93,7 @@ fn a_list_that_cannot_be_replayed_costs_no_watch() {
 }
 
 #[test]
-fn whatever_enters_leaves_or_alters_a_list_voids_it_however_that_is_seen() {
+fn whatever_enters_leaves_or_alters_a_list_ends_it_however_that_is_seen() {
     let ways: [fn(&mut Rig, usize); 5] = [
         |rig, _| rig.settle(),
         |rig, _| while rig.relay_event(View::default()) {},
@@ -160,7 +160,7 @@ fn an_event_that_the_operator_has_had_before_leaves_a_list() {
 }
 
 #[test]
-fn any_write_suspends_a_list_and_then_voids_it() {
+fn any_write_suspends_a_list_and_then_ends_it() {
     for (name, op) in [
         (0, Op::Apply(1)),
         (0, Op::SetStatus(1)),
@@ -269,7 +269,7 @@ fn a_list_behind_a_hung_watch_lasts_no_longer_than_the_verify_interval() {
 }
 
 #[test]
-fn lists_by_fields_do_not_void_each_other_for_ever() {
+fn lists_by_fields_do_not_end_each_other_for_ever() {
     let mut rig = populated(BUILT_IN, settings());
     rig.interfere(1, Op::Relabel);
     let calls = [true, false].map(|wanted| list(Selection::ByField(wanted)));

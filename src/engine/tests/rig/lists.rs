@@ -39,7 +39,7 @@ pub struct Lists {
     /// Those whose replies have passed through.
     pub(super) made: Vec<Made>,
     /// When a write's reply or a 410 last passed through.
-    pub(super) voided: Option<Instant>,
+    pub(super) ended: Option<Instant>,
 }
 
 /// A forwarded list. Its body is empty until it has been executed.
@@ -191,6 +191,6 @@ impl Rig {
                 engine.begin_inspection(&route, &headers, now, StatusCode::GONE, &headers, now)
             });
         }
-        self.lists.voided = Some(self.now);
+        self.lists.ended = Some(self.now);
     }
 }

@@ -172,7 +172,7 @@ impl Rig {
         let bytes = self.engine.usage().bytes;
         assert!(
             bytes <= self.settings.max_bytes,
-            "the ledger holds {bytes} bytes"
+            "the store holds {bytes} bytes"
         );
         result
     }

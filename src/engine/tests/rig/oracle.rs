@@ -153,7 +153,7 @@ impl Rig {
         let made = made.find(|made| {
             (made.call, made.body.as_bytes()) == (call, &*answer.body())
                 && self.is_valid(&made.circumstances, &warrant)
-                && self.lists.voided <= Some(made.circumstances.sent)
+                && self.lists.ended <= Some(made.circumstances.sent)
         });
         let made = made.expect(
             "it was not sent lately, as this identity, under this CRD, and since each write and 410",

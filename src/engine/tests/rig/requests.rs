@@ -203,7 +203,7 @@ impl Rig {
         let reason =
             self.deliver_reply(ticket.unwrap(), code, &call.reply(self.group, code, shown));
         if call.op.is_write() {
-            self.lists.voided = Some(self.now);
+            self.lists.ended = Some(self.now);
         }
         if is_doubtful && reason != Reason::Observed {
             self.seen

@@ -1,4 +1,4 @@
-//! Past a limit, savings fall in proportion. No request's cost follows the size of the ledger.
+//! Past a limit, savings fall in proportion. No request's cost follows the size of the store.
 
 use std::ops::Range;
 

@@ -2,12 +2,12 @@
 
 mod capacity;
 mod conditions;
-mod continuity;
 mod diagnosis;
 mod lag;
 mod proving;
+mod resets;
+mod sync;
 mod verification;
-mod voiding;
 
 use std::time::Duration;
 

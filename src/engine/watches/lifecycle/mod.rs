@@ -13,7 +13,9 @@ use backoff::{Backoff, RelistPacing};
 use super::{
     context::Context,
     discovery::{Next, Watchable},
-    events::{self, Start},
+    events::{
+        Start, {self},
+    },
     relist::Relist,
     requests::{ListedVersion, Purpose, Step},
     target::{Get, WatchTarget},
@@ -23,7 +25,9 @@ use crate::{
     engine::{
         effect::{Notice, OwnRequestError, WatchEnding, WatchState},
         intake,
-        rules::restore::{self, History},
+        rules::restore::{
+            History, {self},
+        },
         store::{NeededCheck, OwnWatch, Store},
         types::{ConnectionId, RequestId, WatchId, WatchNeed},
     },
@@ -416,7 +420,7 @@ impl Watch {
 
     fn list(&self, relist: Option<Relist>) -> Purpose {
         Purpose::List {
-            reader: ListReader::json(self.target.origin()),
+            reader: ListReader::json(self.target.expected_form()),
             relist,
             end: None,
         }
@@ -436,7 +440,7 @@ impl Watch {
         });
         let timeout_at = cx.now + Duration::from_secs(seconds);
         let purpose = Purpose::Watch {
-            origin: self.target.origin(),
+            expected_form: self.target.expected_form(),
             decoder: None,
             overdue: timeout_at + cx.store.settings.link_timeout,
         };

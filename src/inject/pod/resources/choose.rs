@@ -10,7 +10,7 @@ use super::{
 use crate::{
     api::quantity::Quantity,
     inject::pod::{
-        admission::Surroundings,
+        admission::AdmissionContext,
         annotations::Annotations,
         refusal::{Refusal, UnmetBound},
     },
@@ -47,7 +47,7 @@ impl Defaults {
     pub fn fit(
         &self,
         pod: &Value,
-        context: &Surroundings,
+        context: &AdmissionContext,
         annotations: &Annotations,
     ) -> Result<Requirements, Refusal> {
         let resource = self.resource;
@@ -94,7 +94,7 @@ impl Defaults {
         Ok(Requirements { request, limit })
     }
 
-    fn known_bounds(&self, pod: &Value, context: &Surroundings) -> Bounds {
+    fn known_bounds(&self, pod: &Value, context: &AdmissionContext) -> Bounds {
         let mut bounds = Bounds::from_pod_resources(self.resource, pod);
         for item in limit_ranges::items(context) {
             bounds = bounds.intersect(Bounds::from_limit_range(item, self.resource, pod));

@@ -4,19 +4,19 @@ use serde_json::{Value, json};
 
 use super::amounts::{AmountKind, Resource};
 use crate::inject::pod::{
-    admission::Surroundings,
+    admission::AdmissionContext,
     fields::{containers_mut, keys, list},
     refusal::Refusal,
 };
 
 /// The items in `spec.limits` of all the namespace's known LimitRanges.
-pub fn items(context: &Surroundings) -> impl Iterator<Item = &Value> {
+pub fn items(context: &AdmissionContext) -> impl Iterator<Item = &Value> {
     let ranges = context.limit_ranges.iter().flatten();
     ranges.flat_map(|range| list(&range["spec"]["limits"]))
 }
 
 /// Returns `pod` with the default limits that admission will fill in, if it has not yet.
-pub fn with_default_limits(pod: &Value, context: &Surroundings) -> Value {
+pub fn with_default_limits(pod: &Value, context: &AdmissionContext) -> Value {
     let mut pod = pod.clone();
     for item in items(context).filter(|item| item["type"] == "Container") {
         for resource in Resource::ALL {
@@ -39,7 +39,7 @@ pub fn with_default_limits(pod: &Value, context: &Surroundings) -> Value {
 /// Refuses a namespace whose bounds on a resource other than CPU and memory the sidecar may break.
 ///
 /// The sidecar asks for no such resource, so it gets only a LimitRange's defaults for them.
-pub fn check_other_resources(context: &Surroundings) -> Result<(), Refusal> {
+pub fn check_other_resources(context: &AdmissionContext) -> Result<(), Refusal> {
     for item in items(context) {
         for name in keys(&item["maxLimitRequestRatio"]).chain(keys(&item["max"])) {
             if Resource::ALL.iter().any(|resource| resource.name() == name) {

@@ -22,7 +22,7 @@ pub use quota::check_quotas;
 use serde_json::{Value, json};
 
 use super::{
-    admission::Surroundings,
+    admission::AdmissionContext,
     annotations::Annotations,
     refusal::{Refusal, UnmetBound},
 };
@@ -46,7 +46,7 @@ pub struct SidecarResources {
 /// Fits the sidecar into `pod`. `max_memory` is the proxy's `--max-memory`, in bytes.
 pub fn fit(
     pod: &Value,
-    context: &Surroundings,
+    context: &AdmissionContext,
     annotations: &Annotations,
     max_memory: usize,
 ) -> Result<SidecarResources, Refusal> {

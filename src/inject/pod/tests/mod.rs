@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{fields::name, names::*, *};
 
-const PENDING: Surroundings = Surroundings::unknown(TokenMounts::Pending {
+const PENDING: AdmissionContext = AdmissionContext::unknown(TokenMounts::Pending {
     account_automounts: true,
 });
-pub const FINAL: Surroundings = Surroundings::unknown(TokenMounts::Final);
+pub const FINAL: AdmissionContext = AdmissionContext::unknown(TokenMounts::Final);
 
 /// Knows a few flags. The tests of the command line cover the proxy's real ones.
 pub fn injector() -> Injector {

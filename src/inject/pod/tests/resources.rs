@@ -3,7 +3,7 @@
 use super::*;
 
 /// The sidecar's requests and limits, as CPU and memory, and any lowered `--max-memory`. Or why there is no room.
-fn fitted(pod: &Value, around: &Surroundings) -> String {
+fn fitted(pod: &Value, around: &AdmissionContext) -> String {
     let sidecar = match injector().inject(pod, around) {
         Ok(mut pod) => pod["spec"]["initContainers"][0].take(),
         Err(refusal) => return refusal.to_string(),
@@ -26,9 +26,9 @@ fn fitted(pod: &Value, around: &Surroundings) -> String {
     Vec::from_iter(amounts.into_iter().chain(max_memory)).join(" ")
 }
 
-fn ranged(items: Value) -> Surroundings {
+fn ranged(items: Value) -> AdmissionContext {
     let limit_ranges = Some(vec![json!({"spec": {"limits": items}})]);
-    Surroundings {
+    AdmissionContext {
         limit_ranges,
         ..PENDING
     }
@@ -190,7 +190,7 @@ fn a_quota_must_have_room_beside_the_pod_or_the_one_that_it_replaces() {
         });
         let found = fitted(
             &usual(),
-            &Surroundings {
+            &AdmissionContext {
                 quotas: vec![quota],
                 ..PENDING
             },
@@ -208,7 +208,7 @@ fn a_cluster_without_native_sidecars_gets_none() {
     let found = |minor| {
         fitted(
             &pod(),
-            &Surroundings {
+            &AdmissionContext {
                 minor_version: Some(minor),
                 ..PENDING
             },

@@ -5,9 +5,9 @@ use std::time::Instant;
 use super::queue::{EventClass, Queue};
 use crate::api::{
     Unreadable,
-    event::{Decoder, EventKind, Frame},
+    event::{EventDecoder, EventKind, Frame},
     media::Encoding,
-    object::{Origin, Shown},
+    object::{ExpectedForm, ReplyObjects},
 };
 
 /// Coalesces the bytes of one watch. Methods append what may leave to `out`.
@@ -15,7 +15,7 @@ pub struct Coalescer {
     /// The events that have been cut out and are delayed.
     pub queue: Queue,
     /// `None` once the watch has turned out unreadable, or has ended.
-    decoder: Option<Decoder>,
+    decoder: Option<EventDecoder>,
 }
 
 impl Coalescer {
@@ -23,7 +23,7 @@ impl Coalescer {
     pub fn new(encoding: Encoding, queue: Queue) -> Self {
         Self {
             queue,
-            decoder: Some(Decoder::new(encoding, Origin::new("", ""))),
+            decoder: Some(EventDecoder::new(encoding, ExpectedForm::new("", ""))),
         }
     }
 
@@ -60,7 +60,7 @@ impl Coalescer {
 
     /// The bytes that are kept between two chunks.
     pub fn memory_used(&self) -> usize {
-        self.queue.memory_used() + self.decoder.as_ref().map_or(0, Decoder::held)
+        self.queue.memory_used() + self.decoder.as_ref().map_or(0, EventDecoder::held)
     }
 
     /// Empties the queue. If that is already empty, gives up coalescing to free the decoder too.
@@ -90,7 +90,7 @@ fn classify(frame: Frame<'_>) -> Result<EventClass, Unreadable> {
         EventKind::Added | EventKind::Error => return Ok(EventClass::Other),
     };
     match event.shown()? {
-        Shown::Object(object) if !object.name.is_empty() => {
+        ReplyObjects::Object(object) if !object.name.is_empty() => {
             let mut id = blake3::Hasher::new();
             id.update(object.namespace.as_bytes());
             id.update(b"/");

@@ -29,7 +29,7 @@ use queue::Queue;
 
 use crate::{
     api::{
-        media::{Encoding, Framing},
+        media::{BodyFormat, Encoding},
         resource::ResourcePattern,
         route::{Route, Verb},
     },
@@ -50,7 +50,7 @@ pub fn window(rules: &[(ResourcePattern, Duration)], route: &Route<'_>) -> Optio
 
 /// The encoding of the reply to a watch, or `None` if its body can't be cut into events.
 pub fn readable_encoding(reply: &Parts) -> Option<Encoding> {
-    let framing = Framing::of(&reply.headers)?;
+    let framing = BodyFormat::of(&reply.headers)?;
     if reply.status != StatusCode::OK || framing.gzip {
         return None;
     }

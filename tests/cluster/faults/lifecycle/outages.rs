@@ -18,6 +18,7 @@ const PATIENT: &[&str] = &["--link-timeout", "1h"];
 
 /// One private control plane serves all three, since each start costs seconds.
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn drift_is_repaired_after_every_outage() {
     let options = PlaneOptions {
         relay_etcd: true,

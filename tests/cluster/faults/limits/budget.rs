@@ -12,7 +12,8 @@ use testbed::{Call, Fixture, Protocol, ProxyBuilder};
 use crate::faults::support::{MIB, drift, forwards_for};
 
 #[tokio::test]
-async fn a_full_ledger_and_200_large_requests_stay_under_96_mib() {
+#[ignore = "slow: scripts/slow-tests runs it"]
+async fn a_full_store_and_200_large_requests_stay_under_96_mib() {
     let crowd = Crowd::gather(&["--coalesce", "secrets=1s"], |_| ()).await;
     for protocol in [Protocol::Http1, Protocol::Http2] {
         crowd.press(protocol, &KINDS).await;
@@ -24,6 +25,7 @@ async fn a_full_ledger_and_200_large_requests_stay_under_96_mib() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn unread_replies_are_charged_until_they_are_written() {
     const REPLIES: usize = 150;
     let t = Fixture::new().await;
@@ -54,7 +56,7 @@ async fn unread_replies_are_charged_until_they_are_written() {
     let growth = proxy.peak_memory() - at_rest;
     println!("the peak grew by {} KiB", growth / 1024);
     assert!(growth < 12 * MIB + REPLIES * 160 * 1024, "{growth}");
-    // With no room for another, not even the ledger's copy was queued.
+    // With no room for another, not even the store's copy was queued.
     assert!(repeat.forwarded().body == whole);
     assert!(forwards_for(&proxy, "over_budget").await > 0);
     proxy.until_local(&apply).await;

@@ -30,6 +30,7 @@ async fn reconcile_until_all_local(proxy: &Proxy, calls: &[Call]) {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn five_hundred_objects_of_a_hundred_kinds_reconcile_and_reconnect_spread_out() {
     // So many definitions would slow every other test's discovery. The limit keeps flow control
     // from turning the bursts away.

@@ -11,11 +11,12 @@ use testbed::{Authority, Call, Crd, Fixture, Kubeconfig, Protocol, ProxyBuilder,
 use crate::faults::support::{MIB, apply_widget, drift, send_later, stored_value};
 
 #[tokio::test]
-async fn the_ledger_evicts_the_least_recently_used_and_that_only_causes_forwards() {
+#[ignore = "slow: scripts/slow-tests runs it"]
+async fn the_store_evicts_the_least_recently_used_and_that_only_causes_forwards() {
     const OBJECTS: usize = 30;
     let t = Fixture::new().await;
     let proxy = t.proxy(&["--max-memory", "256KiB"]).await;
-    // Random text, so that no ledger could hold it in less.
+    // Random text, so that no store could hold it in less.
     let value: String = std::iter::repeat_with(fastrand::alphanumeric)
         .take(32 * 1024)
         .collect();
@@ -42,7 +43,7 @@ async fn the_ledger_evicts_the_least_recently_used_and_that_only_causes_forwards
 }
 
 #[tokio::test]
-async fn an_object_larger_than_the_ledger_is_forwarded_and_evicts_nothing() {
+async fn an_object_larger_than_the_store_is_forwarded_and_evicts_nothing() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&["--max-memory", "64KiB"]).await;
     let small = t.apply_config_map("small", "1");
@@ -56,6 +57,7 @@ async fn an_object_larger_than_the_ledger_is_forwarded_and_evicts_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn a_list_of_120_mb_is_inspected_in_under_48_mib() {
     const OBJECTS: usize = 120;
     let t = Fixture::new().await;

@@ -83,6 +83,7 @@ async fn no_create_fails_or_is_repeated(t: Fixture) {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn a_lease_renewal_does_not_wait_behind_watches_at_the_stream_limit() {
     let plane = ControlPlane::with_flags(&["--http2-max-streams-per-connection=10"]).await;
     let t = Fixture::on(plane).await;
@@ -125,6 +126,7 @@ async fn a_lease_renewal_does_not_wait_behind_watches_at_the_stream_limit() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/slow-tests runs it"]
 async fn an_abandoned_watch_frees_its_upstream_stream() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;

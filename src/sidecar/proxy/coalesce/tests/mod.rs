@@ -9,9 +9,9 @@ use super::{
     queue::{LIMITS, Queue, QueueLimits},
 };
 use crate::api::{
-    event::Decoder,
+    event::EventDecoder,
     media::Encoding,
-    object::Origin,
+    object::ExpectedForm,
     protobuf::{Envelope, field, put},
 };
 
@@ -53,7 +53,10 @@ fn frame(encoding: Encoding, kind: &str, object: &str, version: u64) -> Vec<u8> 
 }
 
 fn versions(encoding: Encoding, stream: &[u8]) -> Vec<u64> {
-    let (mut frames, mut versions) = (Decoder::new(encoding, Origin::new("v1", "")), Vec::new());
+    let (mut frames, mut versions) = (
+        EventDecoder::new(encoding, ExpectedForm::new("v1", "")),
+        Vec::new(),
+    );
     let read = frames.feed(stream, |frame| {
         versions.push(frame.event()?.version()?.to_string().parse().unwrap());
         Ok(())

@@ -3,7 +3,6 @@
 use std::{process::ExitCode, time::Duration};
 
 use clap::Args;
-use tower::BoxError;
 
 use super::{cluster::ClusterFlags, sidecar::SidecarFlags, values};
 use crate::{
@@ -55,7 +54,7 @@ enum TryCommandError {
 }
 
 /// Adds the sidecar and waits for a pod to run with it, or takes it out for `--undo`.
-pub async fn main(flags: TryFlags) -> Result<ExitCode, BoxError> {
+pub async fn main(flags: TryFlags) -> anyhow::Result<ExitCode> {
     // `--undo` needs no image, so it makes no injector.
     let injector = if flags.undo {
         None

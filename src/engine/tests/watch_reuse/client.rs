@@ -5,9 +5,9 @@ use std::{collections::VecDeque, time::Duration};
 use super::server::{Event, Question, Server};
 use crate::{
     api::{
-        event::{Decoder, EventKind},
+        event::{EventDecoder, EventKind},
         media::Encoding,
-        object::Origin,
+        object::ExpectedForm,
     },
     engine::Caller,
 };
@@ -55,7 +55,7 @@ pub struct Client {
     initial: VecDeque<Event>,
     /// It has had every change up to this version.
     reached: u64,
-    decoder: Decoder,
+    decoder: EventDecoder,
 }
 
 impl Client {
@@ -68,7 +68,7 @@ impl Client {
                 .from
                 .map_or_else(|| server.objects(ask.question), |_| VecDeque::new()),
             reached: ask.from.unwrap_or(server.version),
-            decoder: Decoder::new(ask.question.encoding, Origin::new("", "")),
+            decoder: EventDecoder::new(ask.question.encoding, ExpectedForm::new("", "")),
         }
     }
 

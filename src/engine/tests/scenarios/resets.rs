@@ -14,7 +14,7 @@ fn pruned() -> (Rig, Call) {
 }
 
 #[test]
-fn a_change_of_the_crd_that_passes_through_voids_its_kind_until_the_old_watches_have_ended() {
+fn a_change_of_the_crd_that_passes_through_ends_its_kind_until_the_old_watches_have_ended() {
     let ways: [fn(&mut Rig); 2] = [
         |rig| (0..3).for_each(|_| rig.write_definition(true)),
         |rig| {
@@ -36,7 +36,7 @@ fn a_change_of_the_crd_that_passes_through_voids_its_kind_until_the_old_watches_
 }
 
 #[test]
-fn a_crd_that_is_applied_unchanged_voids_its_kind_only_the_first_time() {
+fn a_crd_that_is_applied_unchanged_ends_its_kind_only_the_first_time() {
     let (mut rig, patch) = pruned();
     for is_first in [true, false] {
         rig.write_definition(false);

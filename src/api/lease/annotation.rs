@@ -12,14 +12,14 @@ use crate::api::protobuf::{Field, field, find_text, put};
 
 /// The annotation's value, which is stored as `from=15 to=135`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct StretchAnnotation {
     /// The duration that the holder asked for, in seconds.
     pub from: u32,
     /// The longer duration that the proxy stored, in seconds.
     pub to: u32,
 }
 
-impl Mark {
+impl StretchAnnotation {
     /// Reads the annotation's value. `None` if it is malformed, or does not lengthen a duration.
     pub fn parse(text: &str) -> Option<Self> {
         let (from, to) = text.strip_prefix("from=")?.split_once(" to=")?;
@@ -29,19 +29,19 @@ impl Mark {
     }
 }
 
-impl fmt::Display for Mark {
+impl fmt::Display for StretchAnnotation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "from={} to={}", self.from, self.to)
     }
 }
 
-/// Removes the annotation from JSON metadata, adds `new` if given, and returns the old mark.
+/// Removes the annotation from JSON metadata, adds `new` if given, and returns the old one.
 ///
 /// An empty `annotations` is removed too, so that unmarking a Lease gives back the original.
 pub(super) fn replace_in_json(
     metadata: &mut Map<String, Value>,
-    new: Option<Mark>,
-) -> Option<Mark> {
+    new: Option<StretchAnnotation>,
+) -> Option<StretchAnnotation> {
     let mut annotations = match metadata.remove("annotations") {
         Some(Value::Object(annotations)) => annotations,
         _ => Map::new(),
@@ -53,7 +53,7 @@ pub(super) fn replace_in_json(
     if !annotations.is_empty() {
         metadata.insert("annotations".into(), annotations.into());
     }
-    Mark::parse(old?.as_str()?)
+    StretchAnnotation::parse(old?.as_str()?)
 }
 
 /// Whether this field of protobuf metadata is the annotation.
@@ -62,9 +62,9 @@ pub(super) fn is_annotation(member: &Field<'_>) -> bool {
 }
 
 /// Appends the annotation to protobuf metadata.
-pub(super) fn put_annotation(metadata: &mut Vec<u8>, mark: Mark) {
+pub(super) fn put_annotation(metadata: &mut Vec<u8>, annotation: StretchAnnotation) {
     let mut entry = Vec::new();
     put(&mut entry, field::KEY, ANNOTATION.as_bytes());
-    put(&mut entry, field::VALUE, mark.to_string().as_bytes());
+    put(&mut entry, field::VALUE, annotation.to_string().as_bytes());
     put(metadata, field::ANNOTATIONS, &entry);
 }

@@ -1,4 +1,4 @@
-//! When a watch vouches.
+//! When a watch is synced.
 
 use http::{HeaderMap, StatusCode};
 
@@ -12,7 +12,7 @@ fn pile_up(rig: &mut Rig) {
 }
 
 #[test]
-fn a_resumed_watch_vouches_once_it_has_caught_up_however_long_that_takes() {
+fn a_resumed_watch_is_synced_once_it_has_caught_up_however_long_that_takes() {
     let mut rig = rig().proven();
     rig.prove(apply(1));
     rig.cut(0);
@@ -63,7 +63,7 @@ fn a_resumed_watch_confirms_no_proof_across_its_gap() {
 }
 
 #[test]
-fn a_survey_pages_through_a_crowded_scope() {
+fn a_relist_pages_through_a_crowded_scope() {
     let mut rig = rig();
     rig.is_telling = false;
     (4..1200).for_each(|name| rig.interfere(name, Op::Create));
@@ -81,13 +81,13 @@ fn a_survey_pages_through_a_crowded_scope() {
 }
 
 #[test]
-fn a_watch_that_always_lags_is_surveyed_ever_more_seldom() {
+fn a_watch_that_always_lags_is_relisted_ever_more_seldom() {
     let mut rig = rig().proven();
     rig.is_telling = false;
     rig.pause(2 * SECOND, |_| {});
     rig.interfere(4, APPLY);
     rig.send(apply(0));
-    let mut surveys_in_ten_minutes = || {
+    let mut relists_in_ten_minutes = || {
         let before = rig.count_asked("limit=");
         for round in 0..150 {
             rig.interfere(4, Op::Apply(round));
@@ -96,8 +96,8 @@ fn a_watch_that_always_lags_is_surveyed_ever_more_seldom() {
         }
         rig.count_asked("limit=") - before
     };
-    assert!(surveys_in_ten_minutes() > 2);
-    assert!(surveys_in_ten_minutes() <= 2);
+    assert!(relists_in_ten_minutes() > 2);
+    assert!(relists_in_ten_minutes() <= 2);
 }
 
 #[test]
