@@ -11,14 +11,15 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-/// Certificates are backdated for clients whose clock is behind ours, even by a time zone.
+/// How far serving certificates are backdated, for clients whose clock is behind ours, even by a time zone.
 const CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
 
+/// Why a CA or a serving certificate cannot be loaded or made.
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
     #[error("there is no readable PEM certificate")]
     NoCertificate,
-    #[error("there is no usable private key (expected an unencrypted PEM key in PKCS#8 form)")]
+    #[error("there is no usable private key (expected an unencrypted PEM key)")]
     NoKey,
     #[error("the certificate is not a CA's")]
     NotAuthority,
@@ -32,24 +33,26 @@ pub enum CertificateError {
     Tls(#[from] rustls::Error),
 }
 
+/// A CA's certificate and its private key.
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     cert_pem: String,
 }
 
-/// A serving certificate and its key.
+/// A serving certificate and its key, both as PEM.
 pub struct Issued {
     pub cert_pem: String,
     pub key_pem: String,
 }
 
 impl Authority {
+    /// Makes a self-signed CA with a new key.
     pub fn generate(common_name: &str) -> Result<Self, CertificateError> {
         Self::self_signed(common_name, &KeyPair::generate()?)
     }
 
     fn self_signed(common_name: &str, key: &KeyPair) -> Result<Self, CertificateError> {
-        let mut params = params(common_name, Vec::new())?;
+        let mut params = named_params(common_name, Vec::new())?;
         // Clients read a CA once, at start, so its dates must hold whatever the clock says now.
         params.not_before = rcgen::date_time_ymd(1970, 1, 1);
         params.not_after = rcgen::date_time_ymd(4000, 1, 1);
@@ -58,20 +61,26 @@ impl Authority {
         Self::from_pem(&params.self_signed(key)?.pem(), &key.serialize_pem())
     }
 
-    /// Mends a CA that release 0.1 generated as `common_name` and dated by a wrong clock. The name
-    /// and the key stay, so what it signs also verifies for whoever holds the old certificate.
+    /// Signs a generated CA again if its dates do not hold by this machine's clock. A stored CA may
+    /// have taken its dates from a wrong clock. The name and the key stay, so what the CA signs also
+    /// verifies for a client that holds the old certificate.
     ///
-    /// `None` if its dates hold, or if it is any other CA.
-    pub fn redated(common_name: &str, cert_pem: &str, key_pem: &str) -> Option<Self> {
+    /// `None` if the dates hold, or if this is not a self-signed CA called `common_name`.
+    pub fn with_corrected_dates(common_name: &str, cert_pem: &str, key_pem: &str) -> Option<Self> {
+        // `from_pem` is left to say what is wrong with a CA that cannot be read.
         let der = CertificateDer::from_pem_slice(cert_pem.as_bytes()).ok()?;
         let (_, cert) = x509_parser::parse_x509_certificate(&der).ok()?;
         let key = KeyPair::from_pem(key_pem).ok()?;
-        let is_ours = cert.subject().to_string() == format!("CN={common_name}")
+        if cert.validity().is_valid() {
+            return None;
+        }
+        let is_generated = cert.subject().to_string() == format!("CN={common_name}")
             && cert.subject() == cert.issuer()
             && cert.public_key().subject_public_key.data == key.der_bytes();
-        (is_ours && !cert.validity().is_valid())
-            .then(|| Self::self_signed(common_name, &key).ok())
-            .flatten()
+        if !is_generated {
+            return None;
+        }
+        Self::self_signed(common_name, &key).ok()
     }
 
     /// Loads a CA. Its own certificate comes first in `cert_pem`; its chain may follow.
@@ -80,10 +89,10 @@ impl Authority {
             .map_err(|_| CertificateError::NoCertificate)?;
         let (_, cert) = x509_parser::parse_x509_certificate(&der)
             .map_err(|_| CertificateError::NoCertificate)?;
+        // The parser's error is not kept, since it can quote a line of the key.
         let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())
-            .ok()
-            .and_then(|key| KeyPair::try_from(&key).ok())
-            .ok_or(CertificateError::NoKey)?;
+            .map_err(|_| CertificateError::NoKey)?;
+        let key = KeyPair::try_from(&key).map_err(|_| CertificateError::NoKey)?;
         let not_after = SystemTime::from(cert.validity().not_after.to_datetime());
         if !cert.is_ca() {
             return Err(CertificateError::NotAuthority);
@@ -100,26 +109,28 @@ impl Authority {
         })
     }
 
+    /// The CA's certificate and any chain after it. It is safe to hand to clients.
     pub fn cert_pem(&self) -> &str {
         &self.cert_pem
     }
 
+    /// The CA's private key.
     pub fn key_pem(&self) -> String {
         self.issuer.key().serialize_pem()
     }
 
     /// Signs a new key for `names`, which are DNS names or IP addresses.
     pub fn issue(&self, names: &[String], lifetime: Duration) -> Result<Issued, CertificateError> {
-        let mut params = params("kube-hush", names.to_vec())?;
+        let mut params = named_params("kube-hush", names.to_vec())?;
         let now = SystemTime::now();
         params.not_before = (now - CLOCK_SKEW).into();
         params.not_after = (now + lifetime).into();
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        // Strict verifiers, such as Python's, demand it.
+        // Strict verifiers, such as Python's, demand this extension.
         params.use_authority_key_identifier_extension = true;
-        // It signs every handshake, and the default curve takes ten times as long.
+        // This key signs every handshake, and rcgen's default curve, P-384, is much slower.
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Issued {
             cert_pem: params.signed_by(&key, &self.issuer)?.pem(),
@@ -129,6 +140,7 @@ impl Authority {
 }
 
 impl Issued {
+    /// Parses the certificate and the key for rustls, and checks that they belong together.
     pub fn certified_key(&self) -> Result<CertifiedKey, CertificateError> {
         let chain = CertificateDer::pem_slice_iter(self.cert_pem.as_bytes())
             .collect::<Result<Vec<_>, _>>()
@@ -140,7 +152,7 @@ impl Issued {
     }
 }
 
-fn params(common_name: &str, names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+fn named_params(common_name: &str, names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name = DistinguishedName::new();
     params
@@ -149,7 +161,8 @@ fn params(common_name: &str, names: Vec<String>) -> Result<CertificateParams, rc
     Ok(params)
 }
 
-/// The certificate text is handed to clients, and a combined PEM file also holds the key.
+/// The certificates in `pem`, and nothing else. They are handed to clients, and a combined PEM file
+/// also holds the key.
 fn certificates_only(pem: &str) -> String {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
@@ -172,8 +185,27 @@ mod tests {
         assert_eq!(loaded.cert_pem(), made.cert_pem());
     }
 
+    /// `openssl ecparam -genkey` writes this form.
     #[test]
-    fn unusable_material_is_named() {
+    fn a_key_in_sec1_form_signs() {
+        use aws_lc_rs::{
+            encoding::{AsDer, EcPrivateKeyRfc5915Der},
+            signature::{ECDSA_P384_SHA384_ASN1_SIGNING, EcdsaKeyPair},
+        };
+        use base64::{Engine, engine::general_purpose::STANDARD};
+
+        let ca = Authority::generate("test").unwrap();
+        let pkcs8 = ca.issuer.key().serialized_der();
+        let pair = EcdsaKeyPair::from_pkcs8(&ECDSA_P384_SHA384_ASN1_SIGNING, pkcs8).unwrap();
+        let sec1: EcPrivateKeyRfc5915Der = pair.private_key().as_der().unwrap();
+        let body = STANDARD.encode(sec1.as_ref());
+        let key = format!("-----BEGIN EC PRIVATE KEY-----\n{body}\n-----END EC PRIVATE KEY-----\n");
+        let loaded = Authority::from_pem(ca.cert_pem(), &key).unwrap();
+        loaded.issue(&["localhost".into()], CLOCK_SKEW).unwrap();
+    }
+
+    #[test]
+    fn the_error_says_what_is_wrong_with_a_certificate_or_a_key() {
         let ca = Authority::generate("one").unwrap();
         let other = Authority::generate("two").unwrap();
         let leaf = ca.issue(&["localhost".into()], CLOCK_SKEW).unwrap();

@@ -1,15 +1,32 @@
 //! The local CA, its serving certificates, and the files that lead a client to the proxy.
+//!
+//! The proxy keeps two directories. The *state directory* is its own, and holds the CA's key and the
+//! local token across restarts. The *publish directory* is shared with the operator, and holds a
+//! kubeconfig, the CA's certificate and a copy of the pod's service account.
+//!
+//! # Invariants
+//!
+//! - No private key goes into the publish directory.
+//! - A file is replaced in one step, so that a reader never sees a part of it.
+//! - A restart keeps the CA and the token, so that a running operator can carry on.
+//! - A state directory that a release has written stays readable. `fixtures/` holds such files.
+//!
+//! # Where to start
+//!
+//! `state.rs` and `publish.rs` have the two directories. `authority.rs` signs certificates, and
+//! `serving.rs` renews the certificate of the proxy's listener.
 
 mod authority;
 mod crypto;
 mod files;
 mod handed_out;
+mod identity;
 mod kubeconfig;
 mod mirror;
 mod publish;
+mod renewal_window;
 mod serving;
 mod state;
-mod term;
 
 pub use authority::{Authority, CertificateError, Issued};
 pub use crypto::crypto;
@@ -18,6 +35,6 @@ pub use handed_out::HandedOut;
 pub use kubeconfig::{CA_FILE, Kubeconfig, has_local_token};
 pub use mirror::copy_volume;
 pub use publish::{Account, Publisher, SHARED_DIR};
+pub use renewal_window::Term;
 pub use serving::{RenewingCertificate, server_config};
 pub use state::StateDir;
-pub use term::Term;

@@ -11,12 +11,14 @@ use rustls::{
 
 use super::{Authority, CertificateError, Term};
 
-/// Offers HTTP/2 and HTTP/1.1, and serves a client that names no protocol too.
+/// The TLS configuration of a listener. It offers HTTP/2 and HTTP/1.1, and also serves a client that
+/// names no protocol.
 pub fn server_config(
     certificate: Arc<dyn ResolvesServerCert>,
 ) -> Result<Arc<ServerConfig>, CertificateError> {
     let mut provider = super::crypto();
-    // rustls would choose it over the key that a client has sent, for a round trip and 2 ms of CPU.
+    // rustls ranks P-384 above the groups for which clients send a key share. Choosing it would cost
+    // each handshake a further round trip, and more CPU.
     provider
         .kx_groups
         .retain(|group| group.name() != NamedGroup::secp384r1);
@@ -28,15 +30,21 @@ pub fn server_config(
     Ok(Arc::new(config))
 }
 
-/// A loopback certificate, replaced by the first handshake after its term.
+/// A certificate for loopback. The first handshake after half of its life replaces it.
 pub struct RenewingCertificate {
     authority: Authority,
     names: Vec<String>,
     lifetime: Duration,
-    current: Mutex<(Arc<CertifiedKey>, Term)>,
+    current: Mutex<CurrentCertificate>,
+}
+
+struct CurrentCertificate {
+    key: Arc<CertifiedKey>,
+    renewal_window: Term,
 }
 
 impl RenewingCertificate {
+    /// Issues the first certificate, for the loopback names and for `address`.
     pub fn new(
         authority: Authority,
         address: IpAddr,
@@ -60,21 +68,24 @@ fn issue(
     authority: &Authority,
     names: &[String],
     lifetime: Duration,
-) -> Result<(Arc<CertifiedKey>, Term), CertificateError> {
+) -> Result<CurrentCertificate, CertificateError> {
     let key = authority.issue(names, lifetime)?.certified_key()?;
-    Ok((Arc::new(key), Term::starting_now(lifetime)))
+    Ok(CurrentCertificate {
+        key: Arc::new(key),
+        renewal_window: Term::starting_now(lifetime),
+    })
 }
 
 impl ResolvesServerCert for RenewingCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let mut current = self.current.lock();
-        if current.1.is_over() {
+        if current.renewal_window.is_over() {
             match issue(&self.authority, &self.names, self.lifetime) {
                 Ok(renewed) => *current = renewed,
                 Err(error) => tracing::error!(%error, "cannot renew the serving certificate"),
             }
         }
-        Some(current.0.clone())
+        Some(current.key.clone())
     }
 }
 

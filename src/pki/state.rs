@@ -1,44 +1,26 @@
-//! The state directory: the CA and the token that let a client carry on across a restart.
+//! The state directory, which holds what lets a client carry on across a restart of the proxy.
 
 use std::{
-    fs::{
-        DirBuilder, File, TryLockError, {self},
-    },
-    io,
+    fs::{DirBuilder, File, TryLockError},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use serde::{Deserialize, Serialize};
+use super::{
+    Access, Authority, FileError, HandedOut,
+    identity::{Identity, IdentityError},
+    write_atomically,
+};
 
-use super::{Access, Authority, CertificateError, FileError, HandedOut, write_atomically};
-
-const FORMAT: u32 = 1;
-const CA_NAME: &str = "kube-hush local CA";
-const TOKEN_BYTES: usize = 32;
-
-/// One file, so that a crash cannot leave a certificate without its key.
-#[derive(Serialize, Deserialize)]
-struct Identity {
-    format: u32,
-    token: String,
-    ca_cert: String,
-    ca_key: String,
-}
-
+/// Why the state directory is not usable.
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
     #[error("the state directory is not usable: {0}")]
     File(#[from] FileError),
     #[error("another kube-hush is using the state directory {}; choose a different --state-dir", .0.display())]
     InUse(PathBuf),
-    #[error("{} is damaged: {cause}. Delete it to get a new CA and token, then restart the operator", path.display())]
-    Damaged { path: PathBuf, cause: String },
-    #[error("{} has format {format}, from a newer kube-hush; upgrade, or delete it and restart the operator", path.display())]
-    Newer { path: PathBuf, format: u64 },
     #[error(transparent)]
-    Certificate(#[from] CertificateError),
+    Identity(#[from] IdentityError),
 }
 
 /// An open state directory. No other process can open it until this is dropped.
@@ -48,11 +30,12 @@ pub struct StateDir {
 }
 
 impl StateDir {
+    /// Locks the directory at `path`, after creating it for its owner alone if it is missing.
     pub fn open(path: &Path) -> Result<Self, StateError> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
         created.map_err(FileError::on("create", path))?;
         let lock = File::open(path).map_err(FileError::on("open", path))?;
-        // A file system without locks is no reason to stay down.
+        // Other errors are ignored: a file system without locks is no reason to stay down.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(StateError::InUse(path.to_owned()));
         }
@@ -62,20 +45,18 @@ impl StateDir {
         })
     }
 
-    /// The stored CA and token, made on first use.
+    /// The stored CA and local token, which are made on first use.
     pub fn identity(&self) -> Result<(Authority, String), StateError> {
-        let path = self.path.join("identity.json");
-        match fs::read(&path) {
-            Ok(stored) => load(&stored, &path),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => create(&path),
-            Err(error) => Err(FileError::on("read", &path)(error).into()),
-        }
+        let identity = Identity::load_or_create(&self.path.join("identity.json"))?;
+        Ok((identity.authority, identity.token))
     }
 
+    /// The stored list of the service-account tokens that the operator has been given.
     pub fn handed_out(&self) -> HandedOut {
         HandedOut::open(self.path.join("handed-out"))
     }
 
+    /// Replaces the file `name` in the directory, and returns its path.
     pub fn write(&self, name: &str, content: &str, access: Access) -> Result<PathBuf, StateError> {
         let path = self.path.join(name);
         write_atomically(&path, content.as_bytes(), access)?;
@@ -83,72 +64,73 @@ impl StateDir {
     }
 }
 
-fn load(stored: &[u8], path: &Path) -> Result<(Authority, String), StateError> {
-    let damaged = |cause: String| StateError::Damaged {
-        path: path.to_owned(),
-        cause,
-    };
-    let document: serde_json::Value =
-        serde_json::from_slice(stored).map_err(|error| damaged(error.to_string()))?;
-    if let Some(format) = document["format"]
-        .as_u64()
-        .filter(|format| *format > FORMAT.into())
-    {
-        return Err(StateError::Newer {
-            path: path.to_owned(),
-            format,
-        });
-    }
-    // serde's own message would quote the secret that it stumbled over.
-    let identity = Identity::deserialize(document)
-        .map_err(|_| damaged("a field is missing or has the wrong type".into()))?;
-    if URL_SAFE_NO_PAD
-        .decode(&identity.token)
-        .map_or(true, |raw| raw.len() < TOKEN_BYTES)
-    {
-        return Err(damaged("the token is not one that kube-hush made".into()));
-    }
-    if let Some(authority) = Authority::redated(CA_NAME, &identity.ca_cert, &identity.ca_key) {
-        tracing::warn!("the stored CA was not valid by this machine's clock, and has new dates");
-        return store(path, authority, identity.token);
-    }
-    let authority = Authority::from_pem(&identity.ca_cert, &identity.ca_key)
-        .map_err(|error| damaged(error.to_string()))?;
-    Ok((authority, identity.token))
-}
-
-fn create(path: &Path) -> Result<(Authority, String), StateError> {
-    let authority = Authority::generate(CA_NAME)?;
-    let mut random = [0; TOKEN_BYTES];
-    let source = super::crypto().secure_random;
-    source
-        .fill(&mut random)
-        .map_err(|error| CertificateError::Tls(error.into()))?;
-    store(path, authority, URL_SAFE_NO_PAD.encode(random))
-}
-
-fn store(
-    path: &Path,
-    authority: Authority,
-    token: String,
-) -> Result<(Authority, String), StateError> {
-    let identity = Identity {
-        format: FORMAT,
-        token,
-        ca_cert: authority.cert_pem().to_owned(),
-        ca_key: authority.key_pem(),
-    };
-    let text = format!("{:#}\n", serde_json::json!(identity));
-    write_atomically(path, text.as_bytes(), Access::Owner)?;
-    Ok((authority, identity.token))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::{fs, time::Duration};
+
+    use rustls::{
+        RootCertStore,
+        client::{WebPkiServerVerifier, danger::ServerCertVerifier},
+        pki_types::{CertificateDer, UnixTime, pem::PemObject},
+    };
+
     use super::*;
 
+    const IDENTITY_OF_A32C93E: &str = include_str!("fixtures/a32c93e/identity.json");
+    const IDENTITY_OF_F6433A4: &str = include_str!("fixtures/f6433a4/identity.json");
+
+    /// Verifies as a rustls client does, which does not look at the dates of the CA.
+    fn assert_signs_for_clients_of(authority: &Authority, ca_pem: &str) {
+        let parse = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(parse(ca_pem)).unwrap();
+        let provider = crate::pki::crypto().into();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider);
+        let issued = authority.issue(&["localhost".into()], Duration::from_secs(3600));
+        let leaf = parse(&issued.unwrap().cert_pem);
+        let name = "localhost".try_into().unwrap();
+        let verifier = verifier.build().unwrap();
+        verifier
+            .verify_server_cert(&leaf, &[], &name, &[], UnixTime::now())
+            .unwrap();
+    }
+
+    /// Outside its dates the CA of a32c93e is signed again. What is checked here holds either way.
     #[test]
-    fn format_1_opens_whole() {
+    fn an_identity_that_a_release_wrote_keeps_its_token_its_key_and_its_clients() {
+        for content in [IDENTITY_OF_A32C93E, IDENTITY_OF_F6433A4] {
+            let stored: serde_json::Value = serde_json::from_str(content).unwrap();
+            let dir = tempfile::tempdir().unwrap();
+            fs::write(dir.path().join("identity.json"), content).unwrap();
+            let (authority, token) = StateDir::open(dir.path()).unwrap().identity().unwrap();
+            assert_eq!(token, stored["token"]);
+            assert_eq!(authority.key_pem(), stored["ca_key"]);
+            assert_signs_for_clients_of(&authority, stored["ca_cert"].as_str().unwrap());
+        }
+    }
+
+    /// This CA is valid from 1970 to 4000.
+    #[test]
+    fn a_released_identity_with_good_dates_is_not_rewritten() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("identity.json");
+        fs::write(&path, IDENTITY_OF_F6433A4).unwrap();
+        StateDir::open(dir.path()).unwrap().identity().unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), IDENTITY_OF_F6433A4);
+    }
+
+    #[test]
+    fn the_tokens_that_a_release_handed_out_are_still_known() {
+        let dir = tempfile::tempdir().unwrap();
+        let content = include_bytes!("fixtures/f6433a4/handed-out");
+        fs::write(dir.path().join("handed-out"), content).unwrap();
+        let tokens = StateDir::open(dir.path()).unwrap().handed_out();
+        assert!(tokens.contains(b"throwaway-1") && tokens.contains(b"throwaway-2"));
+        assert!(!tokens.contains(b"throwaway-3"));
+    }
+
+    #[test]
+    fn a_stored_identity_gives_back_its_certificate_and_token() {
         let dir = tempfile::tempdir().unwrap();
         let ca = Authority::generate("stored").unwrap();
         let token = "A".repeat(43);

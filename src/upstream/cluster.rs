@@ -1,163 +1,193 @@
-//! Finding the upstream cluster.
+//! Finding the upstream cluster: in a kubeconfig, or in the pod's service account.
 
 use std::{
     env, fs,
     net::{IpAddr, SocketAddr},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use http::Uri;
 use serde_json::json;
 
 use super::{
-    error::ConfigError,
-    kubeconfig::{Kubeconfig, Selection, Server, User, resolve},
-    route::address,
+    config_error::ConfigError,
+    kubeconfig::{ClusterEntry, KubeconfigError, MergedKubeconfig, UserEntry},
+    transport::{host, host_and_port, port},
 };
+use crate::pki::has_local_token;
 
+/// Where the kubelet mounts a pod's service-account token, CA and namespace.
 pub const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// The upstream cluster: where its apiserver is, and which user the proxy is there.
 pub struct Cluster {
     pub(super) url: Uri,
-    pub(super) server: Server,
-    pub(super) user: User,
+    pub(super) entry: ClusterEntry,
+    pub(super) user: UserEntry,
     namespace: String,
+    /// The name of the kubeconfig's context.
     pub context: String,
+    /// Whether the cluster comes from the pod's service account, and not from a kubeconfig.
     pub is_in_cluster: bool,
 }
 
 impl Cluster {
-    /// The pod's own cluster comes before `KUBECONFIG`, which in a pod may well point at the proxy.
-    /// `context` stands in for the current one.
+    /// Finds the cluster for a server: in the kubeconfig `explicit`, else in the pod's service
+    /// account, else in the usual kubeconfig. `context` replaces the kubeconfig's current context.
+    ///
+    /// The service account comes before `KUBECONFIG`, which in a pod may well point at the proxy.
     pub fn find(explicit: Option<&Path>, context: Option<&str>) -> Result<Self, ConfigError> {
-        let load = |file: Result<Kubeconfig, String>, is_in_cluster| {
-            Self::new(file?.select(context)?, is_in_cluster)
-        };
         if let Some(path) = explicit {
-            return load(Kubeconfig::read(path), false).map_err(|cause| ConfigError::Kubeconfig {
-                path: path.to_owned(),
-                cause,
-            });
+            return MergedKubeconfig::read(path)
+                .and_then(|kubeconfig| Self::from_kubeconfig(&kubeconfig, context))
+                .map_err(|source| ConfigError::Kubeconfig {
+                    path: path.to_owned(),
+                    source,
+                });
         }
-        match in_cluster() {
-            Some(_) if !Path::new(SERVICE_ACCOUNT_DIR).join("ca.crt").exists() => {
-                Err(ConfigError::NoCa)
+        if let Some(server) = in_cluster_server()
+            && Path::new(SERVICE_ACCOUNT_DIR).join("token").exists()
+        {
+            return Self::from_service_account(&server, context);
+        }
+        match MergedKubeconfig::read_usual() {
+            Ok(kubeconfig) => {
+                Self::from_kubeconfig(&kubeconfig, context).map_err(ConfigError::NoCluster)
             }
-            Some(file) => load(file, true).map_err(ConfigError::InCluster),
-            None => match Kubeconfig::usual() {
-                Err(_)
-                    if env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|it| !it.is_empty()) =>
-                {
-                    Err(ConfigError::NoToken)
-                }
-                file => load(file, false).map_err(ConfigError::NoCluster),
-            },
+            // This is a pod, so the missing token is what the user has to hear about.
+            Err(_) if env_var("KUBERNETES_SERVICE_HOST").is_some() => Err(ConfigError::NoToken),
+            Err(error) => Err(ConfigError::NoCluster(error)),
         }
     }
 
-    /// As kubectl does: the pod's own cluster only if there is no kubeconfig.
+    /// Finds the cluster for a command that a person runs. As with kubectl, the usual kubeconfig
+    /// comes before the pod's service account.
     pub fn of_user(explicit: Option<&Path>, context: Option<&str>) -> Result<Self, ConfigError> {
-        match Kubeconfig::usual() {
-            Ok(file) if explicit.is_none() => file
-                .select(context)
-                .and_then(|selection| Self::new(selection, false))
-                .map_err(ConfigError::NoCluster),
-            _ => Self::find(explicit, context),
+        if explicit.is_none()
+            && let Ok(kubeconfig) = MergedKubeconfig::read_usual()
+        {
+            return Self::from_kubeconfig(&kubeconfig, context).map_err(ConfigError::NoCluster);
         }
+        Self::find(explicit, context)
     }
 
-    fn new(selection: Selection, is_in_cluster: bool) -> Result<Self, String> {
-        // It is not quoted, since it may hold a password.
-        let url = server_url(selection.server.server.or_empty()).ok_or_else(|| {
-            let context = &selection.context;
-            format!("the server of the context {context:?} is not a URL; write it as https://HOST:PORT or http://HOST:PORT")
-        })?;
+    fn from_kubeconfig(
+        kubeconfig: &MergedKubeconfig,
+        context: Option<&str>,
+    ) -> Result<Self, KubeconfigError> {
+        let context = kubeconfig.select(context)?;
+        let server = context.cluster.config.server.as_deref().unwrap_or_default();
+        let Some(url) = parse_server_url(server) else {
+            return Err(KubeconfigError::ServerNotUrl {
+                context: context.name,
+            });
+        };
         Ok(Self {
             url,
-            server: selection.server,
-            user: selection.user,
-            namespace: selection.namespace,
-            context: selection.context,
-            is_in_cluster,
+            entry: context.cluster,
+            user: context.user,
+            namespace: context.namespace,
+            context: context.name,
+            is_in_cluster: false,
         })
     }
 
+    /// Writes the service account down as a kubeconfig, so that one code path serves both.
+    fn from_service_account(server: &str, context: Option<&str>) -> Result<Self, ConfigError> {
+        let dir = Path::new(SERVICE_ACCOUNT_DIR);
+        if !dir.join("ca.crt").exists() {
+            return Err(ConfigError::NoCa);
+        }
+        let namespace = fs::read_to_string(dir.join("namespace")).unwrap_or_default();
+        let document = json!({
+            "current-context": "pod",
+            "contexts": [{"name": "pod", "context": {"cluster": "pod", "user": "pod", "namespace": namespace.trim()}}],
+            "clusters": [{"name": "pod", "cluster": {"server": server, "certificate-authority": dir.join("ca.crt")}}],
+            "users": [{"name": "pod", "user": {"tokenFile": dir.join("token")}}],
+        });
+        let mut cluster = MergedKubeconfig::parse(&document.to_string(), dir)
+            .and_then(|kubeconfig| Self::from_kubeconfig(&kubeconfig, context))
+            .map_err(ConfigError::InCluster)?;
+        cluster.is_in_cluster = true;
+        Ok(cluster)
+    }
+
+    /// The namespace of the context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         &self.namespace
     }
 
-    pub(super) fn token_file(&self) -> Option<PathBuf> {
-        Some(resolve(&self.user.origin, self.user.token_file.get()?))
+    pub(super) fn uses_tls(&self) -> bool {
+        self.url.scheme_str() == Some("https")
     }
 
-    /// The token as it is now, unless a plugin or a certificate stands in for one.
+    /// The user's token as it is now. `None` if the user has neither a token nor a token file.
     pub fn bearer_token(&self) -> Option<String> {
-        let stored = self
-            .token_file()
-            .and_then(|path| fs::read_to_string(path).ok());
-        stored.or_else(|| self.user.token.get().map(Into::into))
+        if let Some(path) = self.user.token_file()
+            && let Ok(token) = fs::read_to_string(path)
+        {
+            return Some(token);
+        }
+        self.user.secrets.token.clone()
     }
 
-    /// The server's host and port.
+    /// The server's `HOST:PORT`.
     pub fn address(&self) -> String {
-        let (host, port) = address(&self.url);
-        format!("{host}:{port}")
+        host_and_port(&self.url)
     }
 
-    /// Whether this is the proxy that listens on `listen` and hands out `token`.
-    pub fn is_proxy(&self, listen: SocketAddr, token: &str) -> bool {
-        let (host, port) = address(&self.url);
+    /// Whether this "cluster" is in fact the proxy that listens on `listen` and has `local_token`.
+    pub fn is_proxy(&self, listen: SocketAddr, local_token: &str) -> bool {
+        let host = host(&self.url);
         let is_own_host = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(host) => host.to_canonical() == listen.ip() || host.is_unspecified(),
+            Ok(ip) => ip.to_canonical() == listen.ip() || ip.is_unspecified(),
             Err(_) => host.trim_end_matches('.').eq_ignore_ascii_case("localhost"),
         };
-        let inline = self.user.token.or_empty().as_bytes();
-        is_own_host && port == listen.port() || crate::pki::has_local_token(inline, token)
+        let is_own_address = is_own_host && port(&self.url) == listen.port();
+        let inline_token = self.user.secrets.token.as_deref().unwrap_or_default();
+        is_own_address || has_local_token(inline_token.as_bytes(), local_token)
     }
 }
 
-/// kubectl takes a bare `HOST:PORT` for plain text, but a token must not go out so on a guess.
-fn server_url(text: &str) -> Option<Uri> {
+/// Reads a kubeconfig's `server`, and leaves out any user, password and query.
+fn parse_server_url(text: &str) -> Option<Uri> {
     let url: Uri = text.trim().parse().ok()?;
-    let scheme = url
-        .scheme_str()
-        .filter(|it| ["http", "https"].contains(it))?;
-    let host = url.host().filter(|host| !host.is_empty())?;
-    // A user and a password would go out with each request's target, and no apiserver takes them.
-    let place = url
-        .authority()?
-        .as_str()
-        .rsplit('@')
-        .next()?
-        .trim_end_matches(':');
-    if place != host && url.port().is_none() {
+    let Some(scheme @ ("http" | "https")) = url.scheme_str() else {
+        // kubectl takes a bare `HOST:PORT` for plain text, but a token must not go out unencrypted
+        // on a guess.
+        return None;
+    };
+    let authority = url.authority()?;
+    if authority.host().is_empty() {
         return None;
     }
-    format!("{scheme}://{place}{}", url.path()).parse().ok()
+    // A user and a password would go out with each request's target, and no apiserver takes them.
+    let address = match authority.as_str().rsplit_once('@') {
+        Some((_user, address)) => address,
+        None => authority.as_str(),
+    };
+    let address = address.trim_end_matches(':');
+    let has_port = address != authority.host();
+    if has_port && authority.port().is_none() {
+        // `Uri` accepts a port that is not a number.
+        return None;
+    }
+    format!("{scheme}://{address}{}", url.path()).parse().ok()
 }
 
-/// The pod's service account as a kubeconfig, so that one code path serves both.
-fn in_cluster() -> Option<Result<Kubeconfig, String>> {
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let (host, port) = (
-        variable("KUBERNETES_SERVICE_HOST")?,
-        variable("KUBERNETES_SERVICE_PORT")?,
-    );
-    let dir = Path::new(SERVICE_ACCOUNT_DIR);
-    if !dir.join("token").exists() {
-        return None;
-    }
-    let host = if host.contains(':') {
-        format!("[{host}]")
+/// The apiserver's URL from the variables that the kubelet sets. `None` outside a pod.
+fn in_cluster_server() -> Option<String> {
+    let host = env_var("KUBERNETES_SERVICE_HOST")?;
+    let port = env_var("KUBERNETES_SERVICE_PORT")?;
+    let is_ipv6 = host.contains(':');
+    if is_ipv6 {
+        Some(format!("https://[{host}]:{port}"))
     } else {
-        host
-    };
-    let namespace = fs::read_to_string(dir.join("namespace")).unwrap_or_else(|_| "default".into());
-    let document = json!({
-        "current-context": "pod",
-        "contexts": [{"name": "pod", "context": {"cluster": "pod", "user": "pod", "namespace": namespace.trim()}}],
-        "clusters": [{"name": "pod", "cluster": {"server": format!("https://{host}:{port}"), "certificate-authority": dir.join("ca.crt")}}],
-        "users": [{"name": "pod", "user": {"tokenFile": dir.join("token")}}],
-    });
-    Some(Kubeconfig::parse(&document.to_string(), dir))
+        Some(format!("https://{host}:{port}"))
+    }
+}
+
+/// An empty variable counts as unset.
+fn env_var(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
 }

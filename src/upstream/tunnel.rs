@@ -1,38 +1,50 @@
-//! Joining two upgraded connections.
+//! Joining two upgraded connections, as for `exec` or a port forward.
 
 use std::io;
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tower::BoxError;
 
-/// Copies both ways until both have ended. `before_delivery` sees each piece before the caller does.
+/// Why a tunnel ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum TunnelError {
+    /// One of the two connections did not complete its upgrade.
+    #[error(transparent)]
+    Upgrade(#[from] hyper::Error),
+    /// The server's output could not be written to the caller.
+    #[error(transparent)]
+    Delivery(#[from] io::Error),
+}
+
+/// Copies both ways until both directions have ended. `before_delivery` sees each piece of the
+/// server's output before the caller does.
 pub async fn splice(
     caller: OnUpgrade,
     server: OnUpgrade,
     before_delivery: impl FnMut(&[u8]),
-) -> Result<(), BoxError> {
+) -> Result<(), TunnelError> {
     let (caller, server) = tokio::try_join!(caller, server)?;
     let (from_caller, to_caller) = tokio::io::split(TokioIo::new(caller));
     let (from_server, to_server) = tokio::io::split(TokioIo::new(server));
-    let upstream = async {
+    let input = async {
         // A server that has stopped reading may still have output to deliver.
         let _ = copy(from_caller, to_server, |_| {}).await;
         Ok(())
     };
-    tokio::try_join!(upstream, copy(from_server, to_caller, before_delivery))?;
+    let output = copy(from_server, to_caller, before_delivery);
+    tokio::try_join!(input, output)?;
     Ok(())
 }
 
-/// Ends by closing only this direction.
+/// Copies until `from` ends, and then closes only this direction.
 async fn copy(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     mut before_write: impl FnMut(&[u8]),
 ) -> io::Result<()> {
     let mut buffer = vec![0; 16 * 1024];
-    // Many peers close without TLS's goodbye, which reads as an error.
+    // A read error counts as the end, since many peers close without TLS's `close_notify`.
     while let Ok(length @ 1..) = from.read(&mut buffer).await {
         before_write(&buffer[..length]);
         to.write_all(&buffer[..length]).await?;

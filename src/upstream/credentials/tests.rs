@@ -134,7 +134,8 @@ async fn a_token_file_that_names_someone_else_raises_the_identity_and_ends_the_o
 #[tokio::test]
 async fn a_plugins_token_that_names_someone_else_raises_the_identity_before_it_is_used() {
     let dir = tempfile::tempdir().unwrap();
-    let (api, printed) = ("client.authentication.k8s.io/v1", dir.path().join("out"));
+    let api = "client.authentication.k8s.io/v1";
+    let printed = dir.path().join("out");
     let print = |token: &str| {
         let status = json!({"token": token, "expirationTimestamp": "2000-01-01T00:00:00Z"});
         let credential = json!({"apiVersion": api, "kind": "ExecCredential", "status": status});
@@ -163,7 +164,8 @@ async fn a_certificate_that_names_someone_else_raises_the_identity_and_retires_i
         let subject = &mut params.distinguished_name;
         subject.push(DnType::CommonName, names[1]);
         subject.push(DnType::OrganizationName, names[2]);
-        let (key, ca_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+        let key = KeyPair::generate().unwrap();
+        let ca_key = KeyPair::generate().unwrap();
         let signed = params.signed_by(&key, &Issuer::new(ca, ca_key)).unwrap();
         fs::write(dir.path().join("crt"), signed.pem()).unwrap();
         fs::write(dir.path().join("key"), key.serialize_pem()).unwrap();
@@ -179,12 +181,17 @@ async fn a_certificate_that_names_someone_else_raises_the_identity_and_retires_i
         (["other", "you", "theirs"], false),
         (["other", "you", "theirs"], true),
     ] {
-        let (before, generation) = (credentials.identity(), credentials.generation());
+        let before = credentials.identity();
+        let generation = credentials.tls_generation();
         issue(names);
         credentials.refresh().await;
-        assert!(credentials.generation() > generation, "{names:?}");
+        assert!(credentials.tls_generation() > generation, "{names:?}");
         assert_eq!(credentials.identity() == before, is_same, "{names:?}");
-        assert_eq!(credentials.speaks_for_us(generation), is_same, "{names:?}");
-        assert!(credentials.speaks_for_us(credentials.generation()));
+        assert_eq!(
+            credentials.has_current_identity(generation),
+            is_same,
+            "{names:?}"
+        );
+        assert!(credentials.has_current_identity(credentials.tls_generation()));
     }
 }

@@ -1,55 +1,64 @@
-//! A token file that rotates, and what the apiserver has said of the tokens that it has held.
+//! A token file that rotates, and what the apiserver has said of the tokens that the file has held.
+//!
+//! An operator may go on using a token after the file has a new one. That token still names the
+//! proxy's identity, but it may have been revoked. So it gets local answers only for a while after
+//! the apiserver has accepted it.
 
 use std::{
     fs,
     num::NonZeroUsize,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode, request::Parts};
 use lru::LruCache;
 use subtle::ConstantTimeEq;
 
-use super::grant::bearer;
+use super::error::CredentialsError;
 use crate::{
-    pki::FileError,
+    pki::{FileError, HandedOut},
     upstream::{
-        ConfigError,
+        headers::{bearer_authorization, bearer_token, is_authenticated_upstream, offered_token},
         principal::{Principal, claims},
     },
 };
 
-/// Past it, the earlier token that has gone unused longest is forgotten, which only costs forwards.
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+/// Beyond this many, the replaced token that has gone unused longest is forgotten. That only costs
+/// forwards.
+const MAX_REPLACED_TOKENS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
-struct Token {
+/// The file in a user's `tokenFile`, such as a pod's service-account token.
+pub struct TokenFile {
+    path: PathBuf,
+    current: CurrentToken,
+    /// By hash, so that the time of a lookup says nothing about a token.
+    replaced: LruCache<blake3::Hash, ReplacedToken>,
+}
+
+struct CurrentToken {
     header: HeaderValue,
     principal: Principal,
     expires: Option<SystemTime>,
 }
 
 /// A token that has been replaced by another of the same principal.
-struct Earlier {
+struct ReplacedToken {
     expires: Option<SystemTime>,
-    /// When it was replaced or last refused. A success of a request sent before that shows nothing.
+    /// When the token was replaced or last refused. The success of a request that was sent before
+    /// then shows nothing.
     in_doubt_since: Instant,
-    /// When the latest request that the apiserver accepted it on was sent.
+    /// When the latest request that the apiserver accepted with this token was sent.
     accepted: Option<Instant>,
 }
 
-pub struct TokenFile {
-    path: PathBuf,
-    current: Token,
-    /// By digest, so that the time of a lookup says nothing about a token.
-    earlier: LruCache<blake3::Hash, Earlier>,
-}
-
-impl Token {
-    fn read(path: &PathBuf) -> Result<Self, ConfigError> {
+impl CurrentToken {
+    fn read(path: &Path) -> Result<Self, CredentialsError> {
         let text = fs::read_to_string(path).map_err(FileError::on("read the token file", path))?;
         let text = text.trim_start_matches('\u{feff}').trim();
-        let header = bearer(text).ok_or_else(|| ConfigError::Token(path.clone()))?;
+        let Some(header) = bearer_authorization(text) else {
+            return Err(CredentialsError::TokenFile(path.to_owned()));
+        };
         Ok(Self {
             header,
             principal: Principal::of_token(text.as_bytes()),
@@ -58,7 +67,11 @@ impl Token {
     }
 
     fn text(&self) -> &[u8] {
-        bearer_token(self.header.as_bytes()).unwrap_or_default()
+        bearer_token(&self.header).unwrap_or_default()
+    }
+
+    fn has_expired(&self, now: SystemTime) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
     }
 }
 
@@ -68,94 +81,127 @@ fn expiry(token: &[u8]) -> Option<SystemTime> {
 }
 
 impl TokenFile {
-    pub fn open(path: PathBuf) -> Result<Self, ConfigError> {
+    /// Reads the file for the first time.
+    pub fn open(path: PathBuf) -> Result<Self, CredentialsError> {
         Ok(Self {
-            current: Token::read(&path)?,
+            current: CurrentToken::read(&path)?,
             path,
-            earlier: LruCache::new(REMEMBERED),
+            replaced: LruCache::new(MAX_REPLACED_TOKENS),
         })
     }
 
+    /// The `Authorization` header with the current token.
     pub fn header(&self) -> HeaderValue {
         self.current.header.clone()
     }
 
+    /// Who the current token names.
     pub fn principal(&self) -> Principal {
         self.current.principal
     }
 
-    /// A file that is briefly missing or empty leaves the last token in use.
-    pub fn reread(&mut self, now: Instant) -> Result<(), ConfigError> {
-        let token = Token::read(&self.path)?;
+    /// Reads the file again. If it is missing or empty, the last token stays in use.
+    pub fn reread(&mut self, now: Instant) -> Result<(), CredentialsError> {
+        let token = CurrentToken::read(&self.path)?;
         if token.header == self.current.header {
             return Ok(());
         }
-        let replaced = std::mem::replace(&mut self.current, token);
-        if replaced.principal == self.current.principal {
-            self.remember(replaced.text(), now);
+        let old = std::mem::replace(&mut self.current, token);
+        if old.principal == self.current.principal {
+            self.remember(old.text(), now);
         } else {
-            self.earlier.clear();
+            self.replaced.clear();
         }
         tracing::debug!("the token has rotated");
         Ok(())
     }
 
-    pub fn is_current(&self, token: &[u8]) -> bool {
+    /// Whether `token` has the file's identity. It must be unexpired, and either the current token
+    /// or a replaced token that the apiserver has accepted within `verify_interval`.
+    pub fn shares_identity_with(
+        &mut self,
+        token: &[u8],
+        handed_out: Option<&HandedOut>,
+        verify_interval: Duration,
+    ) -> bool {
+        if self.is_current(token) {
+            return !self.current.has_expired(SystemTime::now());
+        }
+        let now = Instant::now();
+        // After a restart, or after many rotations, only `handed_out` still knows the token.
+        if !self.remembers(token) && handed_out.is_some_and(|tokens| tokens.contains(token)) {
+            self.remember(token, now);
+        }
+        let Some(accepted) = self.last_accepted(token, SystemTime::now()) else {
+            return false;
+        };
+        now.duration_since(accepted) < verify_interval
+    }
+
+    /// Learns whether the apiserver still accepts a replaced token, from the `status` of its reply
+    /// to a `request` that went out at `sent_at`.
+    pub fn note_reply(&mut self, request: &Parts, sent_at: Instant, status: StatusCode) {
+        let Some(token) = offered_token(&request.headers) else {
+            return;
+        };
+        if self.is_current(token) {
+            return;
+        }
+        // Other codes, such as 403, 429 and 503, can come from a gateway that checked no token.
+        let is_accepted =
+            status.is_success() || matches!(status, StatusCode::NOT_FOUND | StatusCode::CONFLICT);
+        if status == StatusCode::UNAUTHORIZED {
+            self.note_refused(token, Instant::now());
+        } else if is_accepted && is_authenticated_upstream(request) {
+            self.note_accepted(token, sent_at);
+        }
+    }
+
+    fn is_current(&self, token: &[u8]) -> bool {
         self.current.text().ct_eq(token).into()
     }
 
-    /// Whether the current token has expired.
-    pub fn has_expired(&self, now: SystemTime) -> bool {
-        self.current.expires.is_some_and(|expires| expires <= now)
+    fn remembers(&self, token: &[u8]) -> bool {
+        self.replaced.contains(&blake3::hash(token))
     }
 
-    pub fn remembers(&self, token: &[u8]) -> bool {
-        self.earlier.contains(&blake3::hash(token))
-    }
-
-    /// Takes `token` for an earlier one that the apiserver has yet to accept. A caller with it may
-    /// get the proxy's answers, so one that names another principal is ignored.
-    pub fn remember(&mut self, token: &[u8], now: Instant) {
+    /// Records `token` as a replaced token that the apiserver has yet to accept.
+    fn remember(&mut self, token: &[u8], now: Instant) {
         if Principal::of_token(token) != self.current.principal {
+            // A caller with a remembered token may get the proxy's local answers.
             return;
         }
-        let earlier = Earlier {
+        let replaced = ReplacedToken {
             expires: expiry(token),
             in_doubt_since: now,
             accepted: None,
         };
-        self.earlier.put(blake3::hash(token), earlier);
+        self.replaced.put(blake3::hash(token), replaced);
     }
 
-    /// When the apiserver last accepted an earlier token, unless it has expired or been refused.
-    pub fn last_accepted(&mut self, token: &[u8], now: SystemTime) -> Option<Instant> {
-        let earlier = self.earlier.get(&blake3::hash(token))?;
-        if earlier.expires.is_some_and(|expires| expires <= now) {
+    /// When the apiserver last accepted a replaced token, unless it has expired or been refused.
+    fn last_accepted(&mut self, token: &[u8], now: SystemTime) -> Option<Instant> {
+        let replaced = self.replaced.get(&blake3::hash(token))?;
+        if replaced.expires.is_some_and(|expires| expires <= now) {
             return None;
         }
-        earlier.accepted
+        replaced.accepted
     }
 
-    pub fn note_accepted(&mut self, token: &[u8], sent: Instant) {
-        if let Some(earlier) = self.earlier.get_mut(&blake3::hash(token))
-            && sent >= earlier.in_doubt_since
+    fn note_accepted(&mut self, token: &[u8], sent_at: Instant) {
+        if let Some(replaced) = self.replaced.get_mut(&blake3::hash(token))
+            && sent_at >= replaced.in_doubt_since
         {
-            earlier.accepted = earlier.accepted.max(Some(sent));
+            replaced.accepted = replaced.accepted.max(Some(sent_at));
         }
     }
 
-    pub fn note_refused(&mut self, token: &[u8], now: Instant) {
-        if let Some(earlier) = self.earlier.get_mut(&blake3::hash(token)) {
-            earlier.in_doubt_since = now;
-            earlier.accepted = None;
+    fn note_refused(&mut self, token: &[u8], now: Instant) {
+        if let Some(replaced) = self.replaced.get_mut(&blake3::hash(token)) {
+            replaced.in_doubt_since = now;
+            replaced.accepted = None;
         }
     }
-}
-
-/// The scheme's case does not matter, and Python's client writes it in lower case.
-pub fn bearer_token(authorization: &[u8]) -> Option<&[u8]> {
-    let (scheme, token) = authorization.split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token)
 }
 
 #[cfg(test)]
@@ -192,7 +238,7 @@ mod tests {
         assert_eq!(file.last_accepted(old.as_bytes(), at(599)), Some(now));
         assert_eq!(file.last_accepted(old.as_bytes(), at(600)), None);
         assert!(file.is_current(new.as_bytes()));
-        assert!(!file.has_expired(at(899)) && file.has_expired(at(900)));
+        assert!(!file.current.has_expired(at(899)) && file.current.has_expired(at(900)));
     }
 
     #[test]
@@ -236,6 +282,6 @@ mod tests {
             file.remember(jwt("me", expires).as_bytes(), now);
             assert_eq!(file.last_accepted(used.as_bytes(), at(0)), Some(now));
         }
-        assert_eq!(file.earlier.len(), REMEMBERED.get());
+        assert_eq!(file.replaced.len(), MAX_REPLACED_TOKENS.get());
     }
 }

@@ -1,44 +1,56 @@
 //! A client certificate and its key.
 
+use std::sync::Arc;
+
 use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::CertifiedKey,
+    sign::{CertifiedKey, SigningKey},
 };
 
+use super::error::TlsError;
 use crate::upstream::kubeconfig::Pem;
 
+/// A client certificate and its key, not yet parsed.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Pair {
+pub struct ClientCertificate {
+    /// The certificate, which its chain may follow.
     pub certificate: Pem,
     pub key: Pem,
 }
 
-impl Pair {
-    /// rustls's own check of a pair refuses a certificate of version 1, which is what OpenSSL
+impl ClientCertificate {
+    /// Parses the certificate and the key, and checks that they belong together.
+    ///
+    /// rustls's own check is not used. It refuses a certificate of version 1, which is what OpenSSL
     /// before 3.2 signs unless it is given extensions.
-    pub(super) fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, String> {
-        let (certificate, key) = (&self.certificate.source, &self.key.source);
+    pub(super) fn load(&self, provider: &CryptoProvider) -> Result<CertifiedKey, TlsError> {
+        let no_certificate = || TlsError::NoClientCertificate {
+            origin: self.certificate.origin.clone(),
+        };
         let chain: Vec<_> = CertificateDer::pem_slice_iter(&self.certificate.content)
             .flatten()
             .collect();
-        let (_, leaf) = (chain.first())
-            .and_then(|der| x509_parser::parse_x509_certificate(der).ok())
-            .ok_or_else(|| format!("{certificate} holds no PEM certificate"))?;
-        let der = PrivateKeyDer::from_pem_slice(&self.key.content).map_err(|_| {
-            format!("{key} holds no unencrypted PEM key; decrypt it with `openssl pkey`")
-        })?;
-        let signer = provider.key_provider.load_private_key(der).map_err(|_| {
-            format!("the key in {key} is of a kind or size that is not supported; get a certificate for an RSA key of 2048 to 4096 bits, an ECDSA key on P-256, P-384 or P-521, or an Ed25519 key")
-        })?;
-        if signer
-            .public_key()
-            .is_some_and(|own| own.as_ref() != leaf.public_key().raw)
+        let leaf = chain.first().ok_or_else(no_certificate)?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(leaf).map_err(|_| no_certificate())?;
+        let key = self.load_key(provider)?;
+        if let Some(public_key) = key.public_key()
+            && public_key.as_ref() != leaf.public_key().raw
         {
-            return Err(format!(
-                "the key in {key} does not belong to the certificate in {certificate}"
-            ));
+            return Err(TlsError::KeyMismatch {
+                key: self.key.origin.clone(),
+                certificate: self.certificate.origin.clone(),
+            });
         }
-        Ok(CertifiedKey::new(chain, signer))
+        Ok(CertifiedKey::new(chain, key))
+    }
+
+    fn load_key(&self, provider: &CryptoProvider) -> Result<Arc<dyn SigningKey>, TlsError> {
+        let origin = self.key.origin.clone();
+        let Ok(der) = PrivateKeyDer::from_pem_slice(&self.key.content) else {
+            return Err(TlsError::NoClientKey { origin });
+        };
+        let key = provider.key_provider.load_private_key(der);
+        key.map_err(|source| TlsError::UnsupportedKey { origin, source })
     }
 }

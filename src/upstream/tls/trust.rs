@@ -14,13 +14,17 @@ use rustls::{
     server::ParsedCertificate,
 };
 
+use super::error::TlsError;
 use crate::upstream::kubeconfig::Pem;
 
+/// Whose word is taken for a server's certificate.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Trust {
+    /// The operating system's CAs.
     System,
+    /// The certificates in a kubeconfig's `certificate-authority`.
     Authorities(Pem),
-    /// `insecure-skip-tls-verify`, or a server without TLS.
+    /// Nothing is verified: `insecure-skip-tls-verify` is set, or the server has no TLS.
     Anyone,
 }
 
@@ -28,45 +32,47 @@ impl Trust {
     pub(super) fn verifier(
         &self,
         provider: &Arc<CryptoProvider>,
-    ) -> Result<Arc<dyn ServerCertVerifier>, String> {
-        let pem = match self {
-            Self::Authorities(pem) => pem,
-            Self::Anyone => {
-                let schemes = provider
-                    .signature_verification_algorithms
-                    .supported_schemes();
-                return Ok(Arc::new(Unverified(schemes)));
-            }
+    ) -> Result<Arc<dyn ServerCertVerifier>, TlsError> {
+        match self {
             Self::System => {
-                return match rustls_platform_verifier::Verifier::new(provider.clone()) {
-                    Ok(verifier) => Ok(Arc::new(verifier)),
-                    Err(error) => Err(format!(
-                        "the kubeconfig names no certificate-authority, and the system's CAs are not usable: {error}"
-                    )),
-                };
+                let verifier = rustls_platform_verifier::Verifier::new(provider.clone());
+                Ok(Arc::new(verifier.map_err(TlsError::SystemAuthorities)?))
             }
-        };
-        let listed: Vec<_> = CertificateDer::pem_slice_iter(&pem.content)
-            .flatten()
-            .collect();
-        let mut roots = RootCertStore::empty();
-        // As in Go, one that can't be read does not spoil the others.
-        roots.add_parsable_certificates(listed.iter().cloned());
-        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
-            .build()
-            .map_err(|_| format!("{} holds no certificate", pem.source))?;
-        Ok(Arc::new(Listed { listed, chains }))
+            Self::Authorities(pem) => Ok(Arc::new(ListedCertificatesVerifier::new(pem, provider)?)),
+            Self::Anyone => {
+                let algorithms = &provider.signature_verification_algorithms;
+                Ok(Arc::new(AcceptAllVerifier(algorithms.supported_schemes())))
+            }
+        }
     }
 }
 
 /// Trusts what the listed certificates have signed and, as Go does, those certificates themselves.
 #[derive(Debug)]
-struct Listed {
+struct ListedCertificatesVerifier {
     listed: Vec<CertificateDer<'static>>,
     chains: Arc<WebPkiServerVerifier>,
 }
 
-impl ServerCertVerifier for Listed {
+impl ListedCertificatesVerifier {
+    fn new(pem: &Pem, provider: &Arc<CryptoProvider>) -> Result<Self, TlsError> {
+        // As in Go, a certificate that cannot be read does not spoil the others.
+        let listed: Vec<_> = CertificateDer::pem_slice_iter(&pem.content)
+            .flatten()
+            .collect();
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(listed.iter().cloned());
+        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
+            .build()
+            .map_err(|source| TlsError::NoAuthority {
+                origin: pem.origin.clone(),
+                source,
+            })?;
+        Ok(Self { listed, chains })
+    }
+}
+
+impl ServerCertVerifier for ListedCertificatesVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -120,17 +126,18 @@ fn check_dates_and_purpose(leaf: &[u8], now: UnixTime) -> Result<(), Certificate
         Err(CertificateError::NotValidYet)
     } else if now > leaf.validity().not_after.timestamp() {
         Err(CertificateError::Expired)
-    } else if purposes.is_some_and(|it| !(it.value.server_auth || it.value.any)) {
+    } else if purposes.is_some_and(|usage| !(usage.value.server_auth || usage.value.any)) {
         Err(CertificateError::InvalidPurpose)
     } else {
         Ok(())
     }
 }
 
+/// Accepts any certificate and any signature. It holds the signature schemes to offer.
 #[derive(Debug)]
-struct Unverified(Vec<SignatureScheme>);
+struct AcceptAllVerifier(Vec<SignatureScheme>);
 
-impl ServerCertVerifier for Unverified {
+impl ServerCertVerifier for AcceptAllVerifier {
     fn verify_server_cert(
         &self,
         _: &CertificateDer<'_>,

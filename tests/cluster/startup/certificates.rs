@@ -1,3 +1,5 @@
+//! The proxy's serving certificate, as its clients see it.
+
 use std::path::Path;
 
 use http::Version;

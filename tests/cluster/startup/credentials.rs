@@ -1,3 +1,5 @@
+//! Each kind of upstream credential, as the apiserver sees it.
+
 use http::Version;
 use serde_json::{Value, json};
 use testbed::control_plane::OPERATORS_GROUP;
@@ -26,20 +28,20 @@ fn with_plugin(t: &Fixture, status: Value) -> Kubeconfig {
 }
 
 #[tokio::test]
-async fn a_token() {
+async fn an_inline_token_authenticates_the_proxy() {
     let t = Fixture::new().await;
     assert_saves_with(&t, &t.kubeconfig()).await;
 }
 
 #[tokio::test]
-async fn a_token_file_that_ends_in_a_newline() {
+async fn a_token_file_may_end_in_a_newline() {
     let t = Fixture::new().await;
     let file = t.write("token", format!("{}\n", t.user.token));
     assert_saves_with(&t, &t.kubeconfig().with_user(json!({"tokenFile": file}))).await;
 }
 
 #[tokio::test]
-async fn a_service_account_token_with_rights_in_one_namespace() {
+async fn a_service_account_with_rights_in_one_namespace_gets_savings() {
     let mut t = Fixture::new().await;
     t.user = t.service_account("operator").await;
     let verbs = ["list", "watch", "create", "patch"];
@@ -49,14 +51,14 @@ async fn a_service_account_token_with_rights_in_one_namespace() {
 }
 
 #[tokio::test]
-async fn a_client_certificate() {
+async fn a_client_certificate_authenticates_the_proxy() {
     let t = Fixture::new().await;
     let pair = t.plane.ca.client_cert(&t.user.name, OPERATORS_GROUP);
     assert_saves_with(&t, &t.kubeconfig().with_client_cert(&pair)).await;
 }
 
 #[tokio::test]
-async fn files_named_relative_to_the_kubeconfig() {
+async fn relative_paths_start_at_the_kubeconfigs_directory() {
     let t = Fixture::new().await;
     let pair = t.plane.ca.client_cert(&t.user.name, OPERATORS_GROUP);
     t.write("ca.crt", t.plane.ca.cert());
@@ -106,7 +108,7 @@ async fn an_exec_plugin_is_run_again_once_its_token_has_expired() {
 }
 
 #[tokio::test]
-async fn an_exec_plugin_that_gives_a_client_certificate() {
+async fn a_client_certificate_from_an_exec_plugin_authenticates_the_proxy() {
     let t = Fixture::new().await;
     let pair = t.plane.ca.client_cert(&t.user.name, OPERATORS_GROUP);
     let status = json!({"clientCertificateData": pair.cert, "clientKeyData": pair.key});

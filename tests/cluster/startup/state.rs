@@ -1,9 +1,11 @@
+//! The state directory and the publish directory, across restarts and releases.
+
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use serde_json::json;
-use testbed::{Call, Fixture, Kubeconfig, Process, ProxyBuilder, Tool};
+use testbed::{Call, Client, Fixture, Kubeconfig, Process, ProxyBuilder, Tool};
 
 fn mode(path: &Path) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
@@ -127,4 +129,24 @@ async fn drift_while_the_proxy_was_down_is_repaired() {
         proxy.send(&apply).await.forwarded().ok()["data"]["key"],
         "1"
     );
+}
+
+/// A rustls client does not look at a CA's dates, so this holds on any date.
+#[tokio::test]
+async fn a_client_of_an_earlier_release_carries_on_with_its_ca_and_token() {
+    let t = Fixture::new().await;
+    for content in [
+        include_str!("../../../src/pki/fixtures/a32c93e/identity.json"),
+        include_str!("../../../src/pki/fixtures/f6433a4/identity.json"),
+    ] {
+        let builder = ProxyBuilder::new(&t.kubeconfig());
+        fs::create_dir(builder.state_dir()).unwrap();
+        fs::write(builder.state_dir().join("identity.json"), content).unwrap();
+        let proxy = builder.start().await;
+
+        let stored: serde_json::Value = serde_json::from_str(content).unwrap();
+        let [ca, token] = ["ca_cert", "token"].map(|key| stored[key].as_str().unwrap());
+        let client = Client::new(proxy.kubeconfig.server(), ca).with_token(token);
+        client.send(&Call::get("/api")).await.ok();
+    }
 }

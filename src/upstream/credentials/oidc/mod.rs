@@ -1,92 +1,119 @@
-//! The `oidc` auth provider: an ID token, and the refresh token that gets the next one.
+//! The `oidc` auth provider, which trades a refresh token for ID tokens.
+//!
+//! kubectl may use the same kubeconfig at the same time, and a refresh token may work only once. So
+//! the kubeconfig is read again before each refresh, and a new refresh token is written back to it.
+//!
+//! Start at [`Oidc::renew`].
 
+mod http_client;
 mod issuer;
-mod store;
+mod stored_tokens;
+mod tokens;
 
-use std::time::{Duration, UNIX_EPOCH};
-
-use issuer::{Issuer, Tokens};
+use issuer::{Issuer, IssuerError};
+use kube::config::AuthProviderConfig;
 use parking_lot::Mutex;
-use store::Store;
+use stored_tokens::StoredTokens;
+use tokens::OidcTokens;
 
-use super::grant::{Grant, bearer, renewal_time};
-use crate::upstream::{
-    kubeconfig::{Provider, User},
-    principal::claims,
-};
+use super::expiring::{ExpiringCredential, renewal_time};
+use crate::upstream::{headers::bearer_authorization, kubeconfig::UserEntry};
 
+/// The `oidc` auth provider of one user.
 pub struct Oidc {
-    provider: Provider,
-    store: Store,
-    /// The newest tokens, and those that the kubeconfig had when it was last read.
-    tokens: Mutex<(Tokens, Tokens)>,
+    provider: AuthProviderConfig,
+    stored: StoredTokens,
+    known: Mutex<KnownTokens>,
 }
 
-impl Tokens {
-    fn of(provider: &Provider) -> Self {
-        Self {
-            id: provider.get("id-token").map(Into::into),
-            refresh: provider.get("refresh-token").map(Into::into),
-        }
-    }
+struct KnownTokens {
+    newest: OidcTokens,
+    /// What the kubeconfig held when it was last read.
+    last_read: OidcTokens,
+}
 
-    fn grant(&self) -> Option<Grant> {
-        let id = self.id.as_deref()?;
-        let expires = claims(id.as_bytes())["exp"].as_f64();
-        let expires =
-            expires.and_then(|it| UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(it).ok()?));
-        Some(Grant {
-            authorization: Some(bearer(id)?),
-            pair: None,
-            renew_at: expires.map(renewal_time),
-        })
-    }
+/// Why there is no usable ID token.
+#[derive(Debug, thiserror::Error)]
+pub enum OidcError {
+    #[error(
+        "the oidc id-token is missing or has expired, and there is no refresh-token; log in again"
+    )]
+    NoRefreshToken,
+    #[error("cannot refresh the oidc id-token: {0}")]
+    Issuer(#[from] IssuerError),
+    #[error(
+        "cannot refresh the oidc id-token: the issuer gave no id_token; log in again with the scope openid"
+    )]
+    NoIdToken,
 }
 
 impl Oidc {
-    pub fn new(provider: &Provider, user: &User) -> Self {
+    /// Starts with the tokens in `provider`, which is the `auth-provider` of `user`.
+    pub fn new(provider: &AuthProviderConfig, user: &UserEntry) -> Self {
         Self {
-            tokens: Mutex::new((Tokens::of(provider), Tokens::of(provider))),
             provider: provider.clone(),
-            store: Store::new(user),
+            stored: StoredTokens::new(user),
+            known: Mutex::new(KnownTokens {
+                newest: OidcTokens::of(provider),
+                last_read: OidcTokens::of(provider),
+            }),
         }
     }
 
-    /// `spent` is the last grant, which is due or was refused. Calls must not overlap.
-    pub async fn grant(&self, spent: &Grant) -> Result<Grant, String> {
-        let tokens = self.newest();
-        let usable = tokens.grant().filter(|grant| !grant.is_due());
-        let refresh = match (usable, &tokens.refresh) {
-            (Some(grant), None) => return Ok(grant),
-            (Some(grant), _) if grant.authorization != spent.authorization => return Ok(grant),
-            (_, Some(refresh)) => refresh,
-            (None, None) => return Err("the oidc id-token is missing or has expired, and there is no refresh-token; log in again".into()),
-        };
-        let failed = |cause| format!("cannot refresh the oidc id-token: {cause}");
-        let issuer = Issuer::new(&self.provider).map_err(failed)?;
-        let mut fresh = issuer.refresh(refresh).await.map_err(failed)?;
-        fresh.refresh.get_or_insert_with(|| refresh.clone());
-        self.tokens.lock().0 = fresh.clone();
+    /// Gets the credential that follows `old`, which is due or was refused. Calls must not overlap.
+    pub async fn renew(&self, old: &ExpiringCredential) -> Result<ExpiringCredential, OidcError> {
+        let tokens = self.newest_tokens();
+        if let Some(credential) = to_credential(&tokens)
+            && !credential.is_due()
+        {
+            let is_new = credential.authorization != old.authorization;
+            // Without a refresh token, even an ID token that was refused is the best there is.
+            if is_new || tokens.refresh.is_none() {
+                return Ok(credential);
+            }
+        }
+        let refresh_token = tokens.refresh.ok_or(OidcError::NoRefreshToken)?;
+        let refreshed = self.refresh(refresh_token).await?;
+        to_credential(&refreshed).ok_or(OidcError::NoIdToken)
+    }
+
+    /// Asks the issuer for new tokens, and keeps them.
+    async fn refresh(&self, refresh_token: String) -> Result<OidcTokens, IssuerError> {
+        let mut tokens = Issuer::new(&self.provider)?.refresh(&refresh_token).await?;
+        if tokens.refresh.is_none() {
+            tokens.refresh = Some(refresh_token.clone());
+        }
+        self.known.lock().newest = tokens.clone();
         // An issuer that gives a new refresh token has ended the old one, which kubectl still has.
-        if fresh.refresh != tokens.refresh
-            && let Err(error) = self
-                .store
-                .save(fresh.id.as_deref(), fresh.refresh.as_deref())
+        if tokens.refresh != Some(refresh_token)
+            && let Err(error) = self.stored.save(&tokens)
         {
             tracing::warn!(%error, "cannot save the new oidc refresh-token, so the kubeconfig may need a new login");
         }
-        fresh.grant().ok_or_else(|| {
-            failed("the issuer gave no id_token; log in again with the scope openid".into())
-        })
+        Ok(tokens)
     }
 
-    /// kubectl shares the kubeconfig, and may have refreshed the tokens in it.
-    fn newest(&self) -> Tokens {
-        let stored = self.store.load().as_ref().map(Tokens::of);
-        let mut tokens = self.tokens.lock();
-        if let Some(stored) = stored.filter(|stored| *stored != tokens.1) {
-            *tokens = (stored.clone(), stored);
+    /// The tokens in the kubeconfig if they have changed since it was last read, as when kubectl
+    /// has refreshed them. Otherwise those in memory.
+    fn newest_tokens(&self) -> OidcTokens {
+        let stored = self.stored.load();
+        let mut known = self.known.lock();
+        if let Some(stored) = stored
+            && stored != known.last_read
+        {
+            known.newest = stored.clone();
+            known.last_read = stored;
         }
-        tokens.0.clone()
+        known.newest.clone()
     }
+}
+
+/// The ID token as a credential. `None` if there is none that a header can hold.
+fn to_credential(tokens: &OidcTokens) -> Option<ExpiringCredential> {
+    let id_token = tokens.id.as_deref()?;
+    Some(ExpiringCredential {
+        authorization: Some(bearer_authorization(id_token)?),
+        client_certificate: None,
+        renew_at: tokens::expiry(id_token).map(renewal_time),
+    })
 }

@@ -13,13 +13,13 @@ use testbed::{Call, Client, Fixture, Kubeconfig, Process, ProxyBuilder, Tool, ev
 const REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
 /// Who the apiserver takes a client for, or why it never got that far.
-type Verdict = Result<Value, String>;
+type UserInfoOrError = Result<Value, String>;
 
 fn review() -> Value {
     json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"})
 }
 
-async fn by_kubectl(t: &Fixture, kubeconfig: &OsStr) -> Verdict {
+async fn by_kubectl(t: &Fixture, kubeconfig: &OsStr) -> UserInfoOrError {
     let mut kubectl = Tool::Kubectl.command().await;
     kubectl
         .env("KUBECONFIG", kubeconfig)
@@ -30,7 +30,7 @@ async fn by_kubectl(t: &Fixture, kubeconfig: &OsStr) -> Verdict {
     Ok(reply["status"]["userInfo"].clone())
 }
 
-async fn by_proxy(kubeconfig: &OsStr) -> Verdict {
+async fn by_proxy(kubeconfig: &OsStr) -> UserInfoOrError {
     let builder = ProxyBuilder::without_kubeconfig().env("KUBECONFIG", kubeconfig);
     let process = Process::spawn(&mut builder.command());
     eventually("the proxy to listen or exit", async || {
@@ -94,8 +94,8 @@ impl<'a> Comparison<'a> {
     }
 
     async fn is_refused_by_both(&mut self, form: &str, config: &Kubeconfig, words: &[&str]) {
-        let verdict = by_kubectl(self.t, self.write(config).as_ref()).await;
-        assert!(verdict.is_err(), "kubectl takes {form}");
+        let outcome = by_kubectl(self.t, self.write(config).as_ref()).await;
+        assert!(outcome.is_err(), "kubectl takes {form}");
         self.is_explained(form, config, words).await;
     }
 

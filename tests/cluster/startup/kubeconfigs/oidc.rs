@@ -48,12 +48,13 @@ impl State {
         }
         let form: HashMap<_, _> = form_urlencoded::parse(&call.body).collect();
         let basic = format!("Basic {}", STANDARD.encode("cli:a%2Bb"));
-        let is_known = match self.wants_secret_in_form {
-            true => form.get("client_secret").is_some_and(|it| it == "a+b"),
-            false => call
-                .headers
+        let is_known = if self.wants_secret_in_form {
+            form.get("client_secret")
+                .is_some_and(|secret| secret == "a+b")
+        } else {
+            call.headers
                 .get("authorization")
-                .is_some_and(|it| *it == basic),
+                .is_some_and(|header| *header == basic)
         };
         if !is_known || form["refresh_token"] != self.refresh_token() {
             return (400, json!({"error": "invalid_grant"}));

@@ -7,28 +7,45 @@ use hyper_util::client::proxy::matcher::Matcher;
 
 /// The forward proxy that the environment names for `server`.
 pub fn proxy_for(server: &Uri) -> Option<String> {
-    let first_set = |names: [&str; 2]| {
-        let mut values = names.into_iter().filter_map(|name| env::var(name).ok());
-        values.find(|value| !value.is_empty())
-    };
+    if server.scheme_str() != Some("https") {
+        return None;
+    }
     let no_proxy = first_set(["NO_PROXY", "no_proxy"]).unwrap_or_default();
+    if is_exempt(server, &no_proxy) {
+        return None;
+    }
     first_set(["HTTPS_PROXY", "https_proxy"])
-        .filter(|_| server.scheme_str() == Some("https") && !is_exempt(server, &no_proxy))
 }
 
-/// An entry that cannot be read matches nothing.
+/// The value of the first of these variables that is set and not empty.
+fn first_set(names: [&str; 2]) -> Option<String> {
+    let mut values = names.into_iter().filter_map(|name| env::var(name).ok());
+    values.find(|value| !value.is_empty())
+}
+
+/// Whether `server` is reached directly: it is on loopback, or an entry of `no_proxy` names it.
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
     if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
         return true;
     }
+    no_proxy
+        .split(',')
+        .any(|entry| entry_matches(entry.trim(), server))
+}
+
+/// Whether one entry of `NO_PROXY` names `server`. An entry that cannot be read matches nothing.
+fn entry_matches(entry: &str, server: &Uri) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    // hyper-util's matcher gets the bare host or network. An entry with another port than the
+    // server's keeps that port, and so matches nothing.
     let port = format!(":{}", server.port_u16().unwrap_or(443));
-    no_proxy.split(',').map(str::trim).any(|entry| {
-        let pattern = entry.strip_suffix(&port).unwrap_or(entry);
-        let pattern = pattern.trim_matches(['[', ']']).trim_start_matches('*');
-        let matcher = Matcher::builder().https("http://any").no(pattern).build();
-        entry == "*" || matcher.intercept(server).is_none()
-    })
+    let pattern = entry.strip_suffix(&port).unwrap_or(entry);
+    let pattern = pattern.trim_matches(['[', ']']).trim_start_matches('*');
+    let matcher = Matcher::builder().https("http://any").no(pattern).build();
+    matcher.intercept(server).is_none()
 }
 
 #[cfg(test)]
