@@ -11,7 +11,8 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-/// How far serving certificates are backdated, for clients whose clock is behind ours, even by a time zone.
+/// How far serving certificates are backdated, for clients whose clock is behind ours, even by a
+/// time zone.
 const CLOCK_SKEW: Duration = Duration::from_secs(24 * 3600);
 
 /// Why a CA or a serving certificate cannot be loaded or made.

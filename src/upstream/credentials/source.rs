@@ -26,7 +26,9 @@ pub enum CredentialSource {
 
 /// Something that gives a new credential when the last one has expired or was refused.
 pub enum Renewer {
+    /// An exec plugin.
     Plugin(Box<Plugin>),
+    /// The `oidc` auth provider.
     Oidc(Box<Oidc>),
 }
 

@@ -130,7 +130,7 @@ fn to_kube_field(name: &str, node: &Node, source: &str) -> Option<Value> {
     Some(value)
 }
 
-/// Turns a string such as `true` or `no` into a boolean, and leaves any other for kube to refuse.
+/// Turns a string such as `true` or `no` into a boolean. Any other value is left for kube to refuse.
 fn parse_bool(value: &mut Value) {
     if let Some(text) = value.as_str()
         && let Ok(flag) = serde_saphyr::from_str(text)
@@ -148,6 +148,7 @@ fn named_extensions(extensions: Value) -> Value {
         .collect()
 }
 
+/// Brings a user's `exec` into the shape that kube takes.
 fn adapt_exec(exec: &mut Map<String, Value>) {
     if let Some(flag) = exec.get_mut("provideClusterInfo") {
         parse_bool(flag);
@@ -157,6 +158,7 @@ fn adapt_exec(exec: &mut Map<String, Value>) {
         exec.remove("interactiveMode");
     }
     if let Some(Value::Array(variables)) = exec.get_mut("env") {
+        // Such an item was null in the file.
         variables.retain(|variable| variable != "");
         // kube wants every field of a variable to be a string, also a field that nothing reads.
         for variable in variables.iter_mut().filter_map(Value::as_object_mut) {

@@ -53,8 +53,8 @@ pub struct H2Connection {
     state: Arc<ConnectionState>,
 }
 
-/// The part that is shared with the task that drives the connection. That task must not hold the
-/// [`H2Connection`] itself, which would keep the connection open.
+/// The part of a connection that is shared with the task that drives the connection. That task
+/// must not hold the [`H2Connection`] itself, which would keep the connection open.
 struct ConnectionState {
     open_streams: AtomicUsize,
     /// When a stream last ended.

@@ -43,7 +43,8 @@ async fn the_certificate_passes_strict_verification_for_every_loopback_name() {
 async fn a_ca_of_ones_own_signs_the_certificate() {
     let t = Fixture::new().await;
     let ca = Authority::new("the platform team's");
-    let (cert, key) = (t.write("own.crt", ca.cert()), t.write("own.key", ca.key()));
+    let cert = t.write("own.crt", ca.cert());
+    let key = t.write("own.key", ca.key());
     let proxy = t
         .proxy(&[
             "--ca-cert",
@@ -87,7 +88,8 @@ async fn the_proxy_serves_on_ipv6_loopback() {
 #[tokio::test]
 async fn each_proxy_has_its_own_ca_and_token() {
     let t = Fixture::new().await;
-    let (one, other) = (t.proxy(&[]).await, t.proxy(&[]).await);
+    let one = t.proxy(&[]).await;
+    let other = t.proxy(&[]).await;
     assert_ne!(one.kubeconfig.token(), other.kubeconfig.token());
     assert_ne!(one.kubeconfig.token(), t.user.token);
     let misled = Client::new(one.kubeconfig.server(), &other.kubeconfig.ca());

@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::tokens::OidcTokens;
 use crate::upstream::kubeconfig::{MergedKubeconfig, UserEntry};
 
-/// The place of one user's tokens in a kubeconfig file.
+/// One user's tokens in a kubeconfig file.
 pub struct StoredTokens {
     path: PathBuf,
     user: String,
@@ -80,9 +80,8 @@ fn replace_token(
     stored: &mut Option<String>,
     new: Option<&str>,
 ) -> Result<(), SaveError> {
-    let (Some(stored), Some(new)) = (stored, new) else {
-        return Ok(());
-    };
+    let Some(stored) = stored else { return Ok(()) };
+    let Some(new) = new else { return Ok(()) };
     if text.matches(stored.as_str()).count() != 1 {
         return Err(SaveError::NotReplaceable);
     }

@@ -38,7 +38,8 @@ async fn an_empty_field_is_unset() {
 async fn values_are_read_as_kubectl_reads_them() {
     let t = Fixture::new().await;
     let mut forms = Comparison::new(&t);
-    let (address, config) = (t.plane.address(), t.kubeconfig());
+    let address = t.plane.address();
+    let config = t.kubeconfig();
     let (start, end) = config.cluster["certificate-authority-data"]
         .as_str()
         .unwrap()

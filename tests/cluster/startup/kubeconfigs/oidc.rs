@@ -60,7 +60,8 @@ impl State {
             return (400, json!({"error": "invalid_grant"}));
         }
         self.issued += 1;
-        let (id, refresh) = (&self.id_token, self.refresh_token());
+        let id = &self.id_token;
+        let refresh = self.refresh_token();
         (
             200,
             json!({"access_token": "unused", "id_token": id, "refresh_token": refresh}),
@@ -70,7 +71,8 @@ impl State {
 
 impl Issuer {
     fn start(state: State) -> Self {
-        let (ca, state) = (Authority::new("issuer"), Arc::new(Mutex::new(state)));
+        let ca = Authority::new("issuer");
+        let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         let server = Server::start(&ca.loopback_cert(), &[Protocol::Http1], move |request| {
             let state = shared.clone();

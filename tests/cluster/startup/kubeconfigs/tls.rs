@@ -39,7 +39,7 @@ async fn certify(dir: &Path, name: &str, options: &str) {
 async fn serving_certificates_are_verified_as_kubectl_verifies_them() {
     let scratch = scratch_dir();
     let dir = scratch.path();
-    let (p256, p384, p521) = (curve("P-256"), curve("P-384"), curve("P-521"));
+    let [p256, p384, p521] = ["P-256", "P-384", "P-521"].map(curve);
     let leaf = |key: &str, ca: &str, hash: &str| {
         format!("{key} -CA {ca}.crt -CAkey {ca}.key -{hash} -addext basicConstraints=CA:FALSE")
     };
@@ -220,7 +220,8 @@ fn secure_gateway(t: &Fixture, ca: &Authority) -> String {
     tokio::spawn(async move {
         let plain = plain;
         while let Ok((tcp, _)) = listener.accept().await {
-            let (accepted, target) = (acceptor.accept(tcp), plain.address);
+            let accepted = acceptor.accept(tcp);
+            let target = plain.address;
             tokio::spawn(async move {
                 copy_bidirectional(&mut accepted.await?, &mut TcpStream::connect(target).await?)
                     .await
