@@ -2,9 +2,7 @@
 
 use std::{
     fmt,
-    io::{
-        ErrorKind, Write, {self},
-    },
+    io::{self, ErrorKind, Write},
     time::Duration,
 };
 

@@ -12,9 +12,7 @@
 use super::{
     ResourceVersion, Unreadable,
     frames::{Frames, LENGTH_PREFIX},
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     media::Encoding,
     object::{ExpectedForm, ReplyObjects},
     protobuf::{Envelope, field, find},

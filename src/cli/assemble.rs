@@ -10,13 +10,9 @@ use crate::{
     api::resource::ResourcePattern,
     engine::Engine,
     pki::HandedOut,
-    report::{
-        AuditEstimator, Remedies, {self},
-    },
+    report::{self, AuditEstimator, Remedies},
     sidecar::{
-        driver::{
-            Driver, {self},
-        },
+        driver::{self, Driver},
         proxy::{Outage, Proxy, Streams},
         telemetry::Telemetry,
     },

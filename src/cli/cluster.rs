@@ -52,7 +52,8 @@ impl ClusterFlags {
 
     /// Returns a client for the chosen cluster, and the pods that were chosen in it.
     pub async fn connect(self) -> Result<(Client, Selection), ConfigError> {
-        let cluster = Cluster::of_user(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        let cluster =
+            Cluster::find_like_kubectl(self.kubeconfig.as_deref(), self.context.as_deref())?;
         let client = client::connect(&cluster).await?;
         let namespace = if self.all_namespaces {
             None

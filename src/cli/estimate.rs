@@ -1,9 +1,7 @@
 //! `kube-hush estimate`: what a sidecar would save, from an audit log.
 
 use std::{
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
     time::SystemTime,

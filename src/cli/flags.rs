@@ -162,7 +162,7 @@ pub struct ProxyFlags {
     )]
     pub ca_cert: Option<PathBuf>,
 
-    /// The private key of --ca-cert (PEM, PKCS#8)
+    /// The private key of --ca-cert (PEM)
     #[arg(
         long,
         env = "KUBE_HUSH_CA_KEY",

@@ -2,9 +2,7 @@
 
 use std::{
     fs,
-    io::{
-        IsTerminal, Read, Write, {self},
-    },
+    io::{self, IsTerminal, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -12,9 +10,7 @@ use std::{
 use clap::Args;
 
 use super::sidecar::{SidecarFlags, one_line};
-use crate::inject::manifest::{
-    Action, Outcome, RewrittenFile, {self},
-};
+use crate::inject::manifest::{self, Action, Outcome, RewrittenFile};
 
 /// The extensions of the files that kubectl takes from a directory.
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];

@@ -29,9 +29,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::{
-    sidecar::supervisor::{
-        Role, {self},
-    },
+    sidecar::supervisor::{self, Role},
     terminal,
 };
 

@@ -9,9 +9,7 @@ use tokio::{net::TcpStream, time::timeout};
 
 use super::cluster::ClusterFlags;
 use crate::{
-    cluster::{
-        FetchError, Reports, {self},
-    },
+    cluster::{self, FetchError, Reports},
     report::{Report, UnknownAccount},
     terminal,
 };

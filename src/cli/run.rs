@@ -6,13 +6,9 @@
 
 use std::{
     ffi::OsString,
-    io::{
-        ErrorKind, Write, {self},
-    },
+    io::{self, ErrorKind, Write},
     net::{Ipv4Addr, SocketAddr},
-    path::{
-        Path, {self},
-    },
+    path::{self, Path},
     process::ExitCode,
     sync::Arc,
 };

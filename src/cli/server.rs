@@ -13,12 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{assemble::assemble, flags::ProxyFlags};
 use crate::{
-    listener::{
-        Limits, {self},
-    },
+    listener::{self, Limits},
     pki::{
-        Access, Account, Authority, CertificateError, FileError, HandedOut, Publisher,
-        RenewingCertificate, StateDir, {self},
+        self, Access, Authority, CertificateError, FileError, HandedOut, MountedAccount, Publisher,
+        RenewingCertificate, StateDir,
     },
     sidecar::{
         proxy::Proxy,
@@ -238,7 +236,7 @@ fn publish(
     kubeconfig: pki::Kubeconfig,
     handed_out: Option<Arc<HandedOut>>,
 ) -> Result<Publisher, FileError> {
-    let account = handed_out.map(|tokens| Account {
+    let account = handed_out.map(|tokens| MountedAccount {
         dir: SERVICE_ACCOUNT_DIR.into(),
         tokens,
     });

@@ -12,9 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::server::REFRESH_INTERVAL;
 use crate::{
-    listener::{
-        Limits, {self},
-    },
+    listener::{self, Limits},
     pki,
     sidecar::telemetry::Standby,
     throttle::Throttle,

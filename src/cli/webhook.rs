@@ -13,9 +13,7 @@ use crate::{
     inject::webhook::{
         CertificateFiles, CertificateSource, SelfManagedCertificate, ServedCertificate, Webhook,
     },
-    listener::{
-        Limits, {self},
-    },
+    listener::{self, Limits},
     pki,
     sidecar::supervisor::{Port, Worker},
     upstream::{Cluster, ConfigError},

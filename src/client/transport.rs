@@ -10,7 +10,7 @@ use kube::{client::Body, core::Status};
 use super::error::ApiError;
 use crate::{
     api::media,
-    upstream::{Expected, Payload, Sender, USER_AGENT, Upstream, is_upgrade},
+    upstream::{ReplyKind, RequestBody, Sender, USER_AGENT, Upstream, is_upgrade},
 };
 
 /// The time for a request and the whole of its reply.
@@ -35,12 +35,12 @@ async fn exchange(upstream: &Upstream, request: Request<Body>) -> Result<Respons
     if !is_upgrade(headers) {
         headers.insert(header::ACCEPT, HeaderValue::from_static(media::JSON));
     }
-    let payload = Payload::new(body.collect_bytes().await?, None);
+    let payload = RequestBody::new(body.collect_bytes().await?, None);
 
     // The webhook outlives its token, and no background task picks up the next one.
     upstream.credentials().refresh().await;
     let reply = upstream
-        .forward(&head, payload, Sender::Proxy, Expected::Bulk)
+        .forward(&head, payload, Sender::Proxy, ReplyKind::Bulk)
         .await?;
 
     let (head, body) = reply.into_parts();

@@ -13,14 +13,9 @@ use http::StatusCode;
 use super::{
     Engine,
     decision::{Decision, Forwarded, HeldAnswer, Hold, InFlight, Notes},
-    intake::{
-        signs::RequestSummary,
-        {self},
-    },
+    intake::{self, signs::RequestSummary},
     leases::{LeaseDecision, SentLease},
-    objects::{
-        Hit, Outcome, {self},
-    },
+    objects::{self, Hit, Outcome},
     reads::{SentDocument, SentList},
     rules::lag::Wait,
     types::{Answer, Caller, Class, Incoming, ObjectKey, Reason, WatchNeed},

@@ -123,7 +123,7 @@ pub enum OwnReply<'a> {
         code: StatusCode,
         headers: &'a HeaderMap,
         /// The connection that it came on. `None` on HTTP/1.1.
-        link: Option<ConnectionId>,
+        connection: Option<ConnectionId>,
     },
     Data(&'a [u8]),
     End,

@@ -5,10 +5,7 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::{
-    intake::{
-        objects::Seen,
-        {self},
-    },
+    intake::{self, objects::Seen},
     store::{RelayedList, ShownList, Store},
     types::{RequestId, ResourceKey},
     watch_reuse::EventLog,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{read::Event, request::truncate_name};
+use super::{read::Event, truncate::truncate_name};
 use crate::api::account::workload_of;
 
 /// The users after this many are counted together, as [`OTHER_USERS`].

@@ -1,12 +1,8 @@
 //! Expands the paths that a user gives into the files to read.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 

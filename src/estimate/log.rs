@@ -1,8 +1,6 @@
 //! Collects the events of an audit log, and runs the passes of the estimate over them.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use super::{
     accounts::{Accounts, NoSuchUser, Selection},
@@ -10,16 +8,12 @@ use super::{
     findings::{Findings, LogTotals},
     period::{Period, Span},
     progress::Progress,
-    read::{
-        ReadSummary, {self},
-    },
+    read::{self, ReadSummary},
     request::Request,
     savings::{AccountSavings, SavingsPass},
     scenario::ByPreset,
     sort::Sorter,
-    stages::{
-        StageMerger, {self},
-    },
+    stages::{self, StageMerger},
     traffic::{Traffic, TrafficPass},
 };
 use crate::engine::{Policy, Settings};

@@ -44,6 +44,7 @@ mod tally;
 mod tests;
 mod top_objects;
 mod traffic;
+mod truncate;
 
 pub use inputs::Input;
 pub use log::{AuditLog, EstimateError, Options};

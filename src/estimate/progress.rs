@@ -2,9 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
 };
 
 use indicatif::{ProgressBar, ProgressStyle};

@@ -10,6 +10,7 @@ use super::{
     bodies::{BodyCache, LeaseBody, LoggedBody, ReplyObject, RequestBody},
     hash::digest,
     read::{Event, Stage, StatusReason, Timestamp},
+    truncate::{truncate_name, truncate_uri},
 };
 use crate::{
     api::{
@@ -19,10 +20,6 @@ use crate::{
     },
     engine::is_client_go,
 };
-
-/// The limit for a user's name, an audit id or an object's name. Kubernetes allows a name 253 bytes.
-const MAX_NAME_BYTES: usize = 512;
-const MAX_URI_BYTES: usize = 8 << 10;
 
 /// One request, as one record describes it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -141,7 +138,7 @@ impl<'a> Request<'a> {
     /// Keeps what the estimate needs of an event.
     pub fn from_event(event: &'a Event<'_>, account: AccountId, bodies: &mut BodyCache) -> Self {
         let method = LoggedMethod::from_verb(&event.verb);
-        let uri = truncate(&event.uri, MAX_URI_BYTES);
+        let uri = truncate_uri(&event.uri);
         let process = if event.pod.is_empty() {
             &event.source_ip
         } else {
@@ -272,13 +269,4 @@ fn is_election(event: &Event<'_>) -> Option<bool> {
 
 fn is_list_or_watch(event: &Event<'_>) -> bool {
     matches!(&*event.verb, "list" | "watch")
-}
-
-/// Cuts a name or an id from the log to a length that is safe to keep.
-pub fn truncate_name(text: &str) -> &str {
-    truncate(text, MAX_NAME_BYTES)
-}
-
-fn truncate(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
 }

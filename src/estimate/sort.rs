@@ -7,9 +7,7 @@ use std::{
     cmp::Reverse,
     collections::{BinaryHeap, binary_heap::PeekMut},
     fs::File,
-    io::{
-        BufRead, BufReader, BufWriter, Read, Seek, Write, {self},
-    },
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
 };
 
 use serde::{Deserialize, Serialize};

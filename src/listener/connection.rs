@@ -28,9 +28,7 @@ use super::{
     hangup::Hangup,
     intercept::InterceptedIo,
     limits::{Limits, MAX_BUFFER, MAX_HEADERS},
-    oversized::{
-        Oversized, {self},
-    },
+    oversized::{self, Oversized},
     tracked::{TrackedBody, TrackedIo},
 };
 use crate::memory::CappedIo;

@@ -5,9 +5,7 @@
 //! parse the request again with room for more headers, or refuse it with a `Status`.
 
 use std::{
-    io::{
-        IoSlice, {self},
-    },
+    io::{self, IoSlice},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},

@@ -11,11 +11,11 @@ use std::{
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 
-use super::budget::{Charge, SMALL, Use, drop_together};
+use super::budget::{Charge, MemoryUse, UNCHARGED_BYTES, drop_together};
 
 /// Chunks are charged in batches of more than this size. So small bodies and events pass as they
 /// are, while each full chunk of a large body is a batch.
-const BATCH_BYTES: usize = SMALL / 4;
+const BATCH_BYTES: usize = UNCHARGED_BYTES / 4;
 
 /// Limits how far one body is read ahead of its reader.
 ///
@@ -49,7 +49,7 @@ impl Backpressure {
         let Some(unwritten) = &self.unwritten else {
             return Poll::Ready(());
         };
-        if Use::Unwritten.has_room_for(SMALL) {
+        if MemoryUse::Unwritten.has_room_for(UNCHARGED_BYTES) {
             return Poll::Ready(());
         }
         unwritten.waker.register(cx.waker());
@@ -67,7 +67,7 @@ impl Backpressure {
         if self.uncharged <= BATCH_BYTES {
             return chunk;
         }
-        let charge = Charge::exactly(Use::Unwritten, std::mem::take(&mut self.uncharged));
+        let charge = Charge::exactly(MemoryUse::Unwritten, std::mem::take(&mut self.uncharged));
         let unwritten = self.unwritten.get_or_insert_default().clone();
         unwritten.count.fetch_add(1, Relaxed);
         drop_together(

@@ -10,11 +10,11 @@ const TOTAL: usize = 12 * MIB;
 /// The part of [`TOTAL`] that only own requests may use, since every saving rests on own watches.
 const RESERVE: usize = 2 * MIB;
 /// The size up to which a buffer is not charged, so that large requests never slow small ones.
-pub const SMALL: usize = 16 * 1024;
+pub const UNCHARGED_BYTES: usize = 16 * 1024;
 
 /// What charged memory is used for. Each use has its own limit within the budget.
 #[derive(Clone, Copy, Debug)]
-pub enum Use {
+pub enum MemoryUse {
     /// The whole body of a request or a reply.
     Body,
     /// What is kept of a relayed list or watch in order to read it, such as an unfinished event.
@@ -29,14 +29,14 @@ pub enum Use {
     Unwritten,
 }
 
-/// The bytes that are charged for each [`Use`], of which `Unwritten` is the last.
-static USED: [AtomicUsize; Use::Unwritten as usize + 1] = [const { AtomicUsize::new(0) }; _];
+/// The bytes that are charged for each [`MemoryUse`], of which `Unwritten` is the last.
+static USED: [AtomicUsize; MemoryUse::Unwritten as usize + 1] = [const { AtomicUsize::new(0) }; _];
 
 fn total_used() -> usize {
     USED.iter().map(|used| used.load(Relaxed)).sum()
 }
 
-impl Use {
+impl MemoryUse {
     /// Whether the budget would grant `more` bytes for this use now.
     pub fn has_room_for(self, more: usize) -> bool {
         let for_this_use = self.used().load(Relaxed) + more;
@@ -72,28 +72,29 @@ pub fn scratch_limit() -> usize {
 
 /// A number of bytes that count against the budget until this is dropped.
 pub struct Charge {
-    purpose: Use,
+    purpose: MemoryUse,
     bytes: usize,
 }
 
 impl Charge {
     /// A charge of no bytes yet.
-    pub fn new(purpose: Use) -> Self {
+    pub fn new(purpose: MemoryUse) -> Self {
         Self { purpose, bytes: 0 }
     }
 
-    /// A charge for `bytes` that are already in memory, even if they are under [`SMALL`].
-    pub(super) fn exactly(purpose: Use, bytes: usize) -> Self {
+    /// A charge for `bytes` that are already in memory, even if they are under [`UNCHARGED_BYTES`].
+    pub(super) fn exactly(purpose: MemoryUse, bytes: usize) -> Self {
         purpose.used().fetch_add(bytes, Relaxed);
         Self { purpose, bytes }
     }
 
     /// Resizes the charge to `bytes` if the budget allows, and returns whether it did. Shrinking,
-    /// and any size up to [`SMALL`], are always allowed.
+    /// and any size up to [`UNCHARGED_BYTES`], are always allowed.
     #[must_use]
-    pub fn cover(&mut self, bytes: usize) -> bool {
-        let is_granted =
-            bytes <= SMALL || bytes <= self.bytes || self.purpose.has_room_for(bytes - self.bytes);
+    pub fn try_resize(&mut self, bytes: usize) -> bool {
+        let is_granted = bytes <= UNCHARGED_BYTES
+            || bytes <= self.bytes
+            || self.purpose.has_room_for(bytes - self.bytes);
         if is_granted {
             self.record(bytes);
         }
@@ -102,7 +103,7 @@ impl Charge {
 
     /// Resizes the charge to `bytes` that are already in memory, even if that exceeds the budget.
     pub fn record(&mut self, bytes: usize) {
-        let bytes = if bytes <= SMALL { 0 } else { bytes };
+        let bytes = if bytes <= UNCHARGED_BYTES { 0 } else { bytes };
         if bytes > self.bytes {
             self.purpose.used().fetch_add(bytes - self.bytes, Relaxed);
         } else if bytes < self.bytes {

@@ -1,7 +1,7 @@
 //! Bounds the memory that requests and replies take while they pass through the proxy.
 //!
 //! Each open request has a minimum allowance, which is enough to finish with: the narrowest HTTP/2
-//! window, one chunk on its way in each direction, and up to [`SMALL`] bytes of anything that is
+//! window, one chunk on its way in each direction, and up to [`UNCHARGED_BYTES`] bytes of anything that is
 //! buffered. All beyond that is a [`Charge`] on one budget, for as long as it is kept. A request
 //! that is refused a charge goes on within its allowance: slower, or unexamined.
 //!
@@ -16,5 +16,5 @@ mod budget;
 mod capped_io;
 
 pub use backpressure::Backpressure;
-pub use budget::{Charge, SMALL, Use, scratch_limit};
+pub use budget::{Charge, MemoryUse, UNCHARGED_BYTES, scratch_limit};
 pub use capped_io::CappedIo;

@@ -41,7 +41,7 @@ pub struct Authority {
 }
 
 /// A serving certificate and its key, both as PEM.
-pub struct Issued {
+pub struct IssuedCertificate {
     pub cert_pem: String,
     pub key_pem: String,
 }
@@ -121,7 +121,11 @@ impl Authority {
     }
 
     /// Signs a new key for `names`, which are DNS names or IP addresses.
-    pub fn issue(&self, names: &[String], lifetime: Duration) -> Result<Issued, CertificateError> {
+    pub fn issue(
+        &self,
+        names: &[String],
+        lifetime: Duration,
+    ) -> Result<IssuedCertificate, CertificateError> {
         let mut params = named_params("kube-hush", names.to_vec())?;
         let now = SystemTime::now();
         params.not_before = (now - CLOCK_SKEW).into();
@@ -133,14 +137,14 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         // This key signs every handshake, and rcgen's default curve, P-384, is much slower.
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        Ok(Issued {
+        Ok(IssuedCertificate {
             cert_pem: params.signed_by(&key, &self.issuer)?.pem(),
             key_pem: key.serialize_pem(),
         })
     }
 }
 
-impl Issued {
+impl IssuedCertificate {
     /// Parses the certificate and the key for rustls, and checks that they belong together.
     pub fn certified_key(&self) -> Result<CertifiedKey, CertificateError> {
         let chain = CertificateDer::pem_slice_iter(self.cert_pem.as_bytes())

@@ -28,13 +28,13 @@ mod renewal_window;
 mod serving;
 mod state;
 
-pub use authority::{Authority, CertificateError, Issued};
+pub use authority::{Authority, CertificateError, IssuedCertificate};
 pub use crypto::crypto;
 pub use files::{Access, FileError, write_atomically};
 pub use handed_out::HandedOut;
 pub use kubeconfig::{CA_FILE, Kubeconfig, has_local_token};
 pub use mirror::copy_volume;
-pub use publish::{Account, Publisher, SHARED_DIR};
-pub use renewal_window::Term;
+pub use publish::{MountedAccount, Publisher, SHARED_DIR};
+pub use renewal_window::RenewalWindow;
 pub use serving::{RenewingCertificate, server_config};
 pub use state::StateDir;

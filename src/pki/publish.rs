@@ -23,13 +23,13 @@ pub struct Publisher {
     dir: PathBuf,
     kubeconfig: Kubeconfig,
     /// `None` outside a pod.
-    account: Option<Account>,
+    account: Option<MountedAccount>,
     /// The account's files as of the last refresh, by their relative paths.
     mirrored: BTreeSet<PathBuf>,
 }
 
 /// The pod's service account.
-pub struct Account {
+pub struct MountedAccount {
     /// Where the kubelet mounts the account's files.
     pub dir: PathBuf,
     /// The list to which each token is added before it is published.
@@ -41,7 +41,7 @@ impl Publisher {
     pub fn start(
         dir: &Path,
         kubeconfig: Kubeconfig,
-        account: Option<Account>,
+        account: Option<MountedAccount>,
     ) -> Result<Self, FileError> {
         fs::create_dir_all(dir).map_err(FileError::on("create", dir))?;
         let mut publisher = Self {
@@ -95,7 +95,7 @@ impl Publisher {
         }
     }
 
-    fn mirror_file(&self, account: &Account, file: &Path) -> Result<(), FileError> {
+    fn mirror_file(&self, account: &MountedAccount, file: &Path) -> Result<(), FileError> {
         let source = account.dir.join(file);
         let (content, access) = match mirror::read(&source) {
             Ok(read) => read,
@@ -118,7 +118,7 @@ impl Publisher {
     /// Publishes the account's token, and a kubeconfig that holds it.
     fn publish_token(
         &self,
-        account: &Account,
+        account: &MountedAccount,
         content: &[u8],
         access: Access,
     ) -> Result<(), FileError> {
@@ -194,7 +194,7 @@ mod tests {
             namespace: "a".into(),
         };
         let tokens = Arc::new(HandedOut::open(dir.path().join("tokens")));
-        let account = Account {
+        let account = MountedAccount {
             dir: source.clone(),
             tokens: tokens.clone(),
         };

@@ -7,9 +7,9 @@ use std::{
 
 /// The time in which a serving certificate needs no renewal: the first half of its life, by the
 /// system clock that dated it.
-pub struct Term(Range<SystemTime>);
+pub struct RenewalWindow(Range<SystemTime>);
 
-impl Term {
+impl RenewalWindow {
     /// The window of a certificate that is issued now, and is valid for `lifetime`.
     pub fn starting_now(lifetime: Duration) -> Self {
         let now = SystemTime::now();

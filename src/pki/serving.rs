@@ -9,7 +9,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Authority, CertificateError, Term};
+use super::{Authority, CertificateError, RenewalWindow};
 
 /// The TLS configuration of a listener. It offers HTTP/2 and HTTP/1.1, and also serves a client that
 /// names no protocol.
@@ -40,7 +40,7 @@ pub struct RenewingCertificate {
 
 struct CurrentCertificate {
     key: Arc<CertifiedKey>,
-    renewal_window: Term,
+    renewal_window: RenewalWindow,
 }
 
 impl RenewingCertificate {
@@ -72,7 +72,7 @@ fn issue(
     let key = authority.issue(names, lifetime)?.certified_key()?;
     Ok(CurrentCertificate {
         key: Arc::new(key),
-        renewal_window: Term::starting_now(lifetime),
+        renewal_window: RenewalWindow::starting_now(lifetime),
     })
 }
 

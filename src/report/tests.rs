@@ -11,9 +11,7 @@ use super::{
 };
 use crate::{
     api::route::Route,
-    engine::{
-        Caller, Reason, {self},
-    },
+    engine::{self, Caller, Reason},
 };
 
 /// What a sidecar serves after half a day.

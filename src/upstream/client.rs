@@ -16,7 +16,7 @@ use super::{
     config_error::ConfigError,
     error::SendError,
     headers::{USER_AGENT, is_upgrade, strip_hop_by_hop},
-    pool::{Dialer, Expected, H2Connection, LostConnections, Payload, Pool, ReplyBody},
+    pool::{Dialer, H2Connection, LostConnections, Pool, ReplyBody, ReplyKind, RequestBody},
     tls::ClientAuth,
     transport::Connector,
 };
@@ -34,7 +34,7 @@ pub enum Sender {
     /// The caller has a token from the proxy's own token file, and keeps that token.
     SharedToken,
     /// Any other caller. It keeps its credentials, or has none, and gets no client certificate.
-    Stranger,
+    OtherCaller,
 }
 
 /// The client for one apiserver.
@@ -105,9 +105,9 @@ impl Upstream {
     pub async fn forward(
         &self,
         head: &Parts,
-        payload: Payload,
+        payload: RequestBody,
         sender: Sender,
-        expected: Expected,
+        expected: ReplyKind,
     ) -> Result<Response<ReplyBody>, SendError> {
         let is_upgrade = is_upgrade(&head.headers);
         let uri = self.upstream_uri(head.uri.clone())?;
@@ -128,7 +128,7 @@ impl Upstream {
         };
         let pool = match sender {
             Sender::Proxy | Sender::SharedToken => &self.operator_pool,
-            Sender::Stranger => &self.other_callers_pool,
+            Sender::OtherCaller => &self.other_callers_pool,
         };
 
         let sent_at = Instant::now();
@@ -163,7 +163,7 @@ impl Upstream {
         let reply = match connection {
             Some(connection) => pool.send_over(connection, build_request).await?,
             None => {
-                pool.send(build_request, Payload::default(), Expected::Own)
+                pool.send(build_request, RequestBody::default(), ReplyKind::Own)
                     .await?
             }
         };
@@ -188,10 +188,10 @@ impl Upstream {
     ) -> Result<Response<ReplyBody>, SendError> {
         let request = self.own_request(method, target, headers).await?;
         let build_request = move || request.clone();
-        let payload = Payload::new(body, None);
+        let payload = RequestBody::new(body, None);
         let reply = self
             .own_pool
-            .send(build_request, payload, Expected::Own)
+            .send(build_request, payload, ReplyKind::Own)
             .await?;
         self.note_if_unauthorized(reply.status());
         Ok(reply)

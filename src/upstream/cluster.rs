@@ -62,7 +62,10 @@ impl Cluster {
 
     /// Finds the cluster for a command that a person runs. As with kubectl, the usual kubeconfig
     /// comes before the pod's service account.
-    pub fn of_user(explicit: Option<&Path>, context: Option<&str>) -> Result<Self, ConfigError> {
+    pub fn find_like_kubectl(
+        explicit: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, ConfigError> {
         if explicit.is_none()
             && let Ok(kubeconfig) = MergedKubeconfig::read_usual()
         {

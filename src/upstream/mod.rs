@@ -40,5 +40,5 @@ pub use config_error::ConfigError;
 pub use credentials::Credentials;
 pub use error::{BodyError, SendError};
 pub use headers::{USER_AGENT, impersonates, is_upgrade, offered_token};
-pub use pool::{Expected, H2Connection, Payload, ReplyBody};
+pub use pool::{H2Connection, ReplyBody, ReplyKind, RequestBody};
 pub use tunnel::splice;

@@ -20,9 +20,7 @@ use super::{Emit, ListEnd, Listed};
 use crate::api::{
     MAX_OBJECT, ResourceVersion, Unreadable,
     buffer::append_within,
-    json::{
-        Scanner, {self},
-    },
+    json::{self, Scanner},
     media::Encoding,
     object::{ExpectedForm, Object, Shape},
 };

@@ -13,9 +13,7 @@ use crate::api::{
     buffer::append_within,
     media::Encoding,
     object::{ExpectedForm, Object, Shape},
-    protobuf::{
-        Envelope, Header, MAGIC, field, find, find_text, {self},
-    },
+    protobuf::{self, Envelope, Header, MAGIC, field, find, find_text},
 };
 
 // The field numbers of a list's items, and of two fields in its metadata.

@@ -40,9 +40,7 @@ use std::borrow::Cow;
 use super::buffered_hasher::BufferedHasher;
 use crate::api::{
     Unreadable,
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     protobuf::{field, fields, find_text},
 };
 

@@ -11,9 +11,7 @@ use super::{
 };
 use crate::api::{
     ResourceVersion, Unreadable,
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     media::Encoding,
     selector::Labels,
 };

@@ -6,16 +6,12 @@
 
 use std::{
     borrow::Cow,
-    ops::ControlFlow::{
-        Break, Continue, {self},
-    },
+    ops::ControlFlow::{self, Break, Continue},
 };
 
 use crate::api::{
     MAX_OBJECT, Unreadable,
-    json::{
-        Members, {self},
-    },
+    json::{self, Members},
     media::{ContentType, Encoding},
     protobuf::{Envelope, Field, fields},
     yaml,

@@ -10,9 +10,7 @@ use crate::{
     inject::{
         lookup::look_up_surroundings,
         manifest::{disables_automount, service_account_name},
-        pod::{
-            AdmissionContext, Injector, LABEL, Refusal, TokenMounts, {self},
-        },
+        pod::{self, AdmissionContext, Injector, LABEL, Refusal, TokenMounts},
         webhook::NOT_INJECTED,
     },
 };

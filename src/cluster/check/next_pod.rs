@@ -9,9 +9,7 @@ use super::{
 };
 use crate::{
     cluster::pods::sidecar_of,
-    inject::pod::{
-        Injector, {self},
-    },
+    inject::pod::{self, Injector},
 };
 
 /// The pod that the workload's controller would create now.

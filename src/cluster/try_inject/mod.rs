@@ -26,9 +26,7 @@ use super::{
 };
 use crate::inject::{
     manifest::remove_sidecar,
-    pod::{
-        Injector, {self},
-    },
+    pod::{self, Injector},
 };
 
 /// A Deployment, StatefulSet or DaemonSet on which to try the sidecar.

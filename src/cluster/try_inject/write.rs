@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     TryError, TryInject,
-    ownership::{
-        MANAGER, {self},
-    },
+    ownership::{self, MANAGER},
     template_of,
 };
 use crate::{

@@ -8,9 +8,7 @@ use crate::{
     api::{ResourceVersion, reply::Reply},
     engine::{
         rules::{
-            aliases::{
-                Affected, Written, {self},
-            },
+            aliases::{self, Affected, Written},
             evidence::Evidence,
             object::ObjectState,
             request::Subject,

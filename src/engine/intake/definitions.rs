@@ -6,9 +6,7 @@ use crate::{
     api::object::Object,
     engine::{
         rules::{
-            definitions::{
-                CRD_SETTLING, InReply, {self},
-            },
+            definitions::{self, CRD_SETTLING, InReply},
             evidence::Evidence,
             request::Subject,
         },

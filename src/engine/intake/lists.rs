@@ -5,9 +5,7 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::{
-    objects::{
-        Seen, {self},
-    },
+    objects::{self, Seen},
     restores,
 };
 use crate::{

@@ -10,9 +10,7 @@ use crate::{
         rules::{
             evidence::Evidence,
             request::{Access, Subject},
-            restore::{
-                History, KnownBefore, {self},
-            },
+            restore::{self, History, KnownBefore},
         },
         store::{ResetCause, Store},
         types::{ObjectKey, ResourceKey, ResourceSet},

@@ -9,9 +9,7 @@ use crate::{
     engine::{
         rules::{
             evidence::Evidence,
-            invalidation::{
-                Governs, InReply, Invalidation, Refusal, SETTLING, {self},
-            },
+            invalidation::{self, Governs, InReply, Invalidation, Refusal, SETTLING},
             request::Subject,
         },
         store::Store,

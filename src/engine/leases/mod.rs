@@ -30,9 +30,7 @@ use super::{
     rules::{
         lag::Wait,
         leases::{
-            guard::{
-                Takeover, {self},
-            },
+            guard::{self, Takeover},
             hand_back::HandBack,
             request,
         },

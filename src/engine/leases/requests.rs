@@ -17,15 +17,11 @@ use crate::{
     },
     engine::{
         rules::{
-            freshness::{
-                Backing, {self},
-            },
+            freshness::{self, Backing},
             lag::Wait,
             leases::{
                 election, hand_back, request,
-                stretch::{
-                    CoveredRenewal, ECHO_TIME, RecordFacts, {self},
-                },
+                stretch::{self, CoveredRenewal, ECHO_TIME, RecordFacts},
             },
         },
         store::Store,

@@ -17,12 +17,8 @@ use crate::{
             freshness::Freshness,
             leases::{
                 election::HolderLibrary,
-                guard::{
-                    OwnStretch, {self},
-                },
-                hand_back::{
-                    HandBack, HolderFacts, {self},
-                },
+                guard::{self, OwnStretch},
+                hand_back::{self, HandBack, HolderFacts},
                 request,
             },
         },

@@ -7,17 +7,11 @@ use crate::{
     engine::{
         intake,
         rules::{
-            answer::{
-                Facts, {self},
-            },
+            answer::{self, Facts},
             cadence::Cadence,
-            eligibility::{
-                Policy, {self},
-            },
+            eligibility::{self, Policy},
             fingerprint::Candidate,
-            lag::{
-                Wait, {self},
-            },
+            lag::{self, Wait},
             object::KeptProofs,
             proof::Proof,
             request::{Access, Subject},

@@ -15,20 +15,12 @@ use crate::{
         intake,
         rules::{
             evidence::Evidence,
-            freshness::{
-                Backing, {self},
-            },
+            freshness::{self, Backing},
             proof::{Content, Proof, Span},
-            prove::{
-                DryRun, Found, Judgement, StateBefore, {self},
-            },
+            prove::{self, DryRun, Found, Judgement, StateBefore},
             request::{Access, Subject},
-            restore::{
-                History, {self},
-            },
-            verification::{
-                Comparison, SpotCheck, {self},
-            },
+            restore::{self, History},
+            verification::{self, Comparison, SpotCheck},
             view::Source,
         },
         store::{Agreement, Change, LastForward, ObservedForward, Store},

@@ -6,9 +6,7 @@ use http::StatusCode;
 
 use super::{
     forward::{AbandonedForwards, Forward, ObjectForward, ProofAttempt},
-    proving::{
-        Exchange, Learned, {self},
-    },
+    proving::{self, Exchange, Learned},
 };
 use crate::{
     api::{

@@ -17,9 +17,7 @@ use crate::{
         rules::{
             fingerprint::Fingerprint,
             reads::{
-                document::{
-                    DEFINING, DocumentKind, Endpoint, Facts, SETTLING, {self},
-                },
+                document::{self, DEFINING, DocumentKind, Endpoint, Facts, SETTLING},
                 replay_key,
             },
             verification,

@@ -14,13 +14,9 @@ use crate::{
     engine::{
         rules::{
             fingerprint::Fingerprint,
-            freshness::{
-                Backing, Checkpoint, Freshness, {self},
-            },
+            freshness::{self, Backing, Checkpoint, Freshness},
             reads::{
-                list::{
-                    Facts, ListContents, {self},
-                },
+                list::{self, Facts, ListContents},
                 replay_key,
             },
         },

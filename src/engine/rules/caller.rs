@@ -47,7 +47,7 @@ pub enum CallerClass {
     /// The operator, acting as another user, whose rights only the apiserver knows.
     Impersonator,
     /// A caller that has not shown the proxy's identity.
-    Stranger,
+    OtherCaller,
     /// The operator, asking to impersonate while the kubeconfig already does. The request must be
     /// refused: it would borrow the rights of the user behind the kubeconfig's impersonation.
     NestedImpersonation,
@@ -56,8 +56,8 @@ pub enum CallerClass {
 /// Decides who has sent a request.
 pub fn classify_caller(facts: CallerFacts) -> CallerClass {
     if facts.token == CallerToken::Other {
-        // A stranger gets none of the proxy's credentials, so it has no rights to borrow.
-        return CallerClass::Stranger;
+        // Such a caller gets none of the proxy's credentials, so it has no rights to borrow.
+        return CallerClass::OtherCaller;
     }
     if !facts.request_impersonates {
         return CallerClass::Operator;
@@ -109,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn any_other_token_makes_a_stranger_whoever_impersonates() {
+    fn any_other_token_makes_another_caller_whoever_impersonates() {
         for request_impersonates in [false, true] {
             for kubeconfig_impersonates in [false, true] {
                 let facts = CallerFacts {
@@ -117,7 +117,11 @@ mod tests {
                     request_impersonates,
                     kubeconfig_impersonates,
                 };
-                assert_eq!(classify_caller(facts), CallerClass::Stranger, "{facts:?}");
+                assert_eq!(
+                    classify_caller(facts),
+                    CallerClass::OtherCaller,
+                    "{facts:?}"
+                );
             }
         }
     }

@@ -12,9 +12,7 @@ use super::request::Access;
 use crate::{
     api::{
         body,
-        media::{
-            ContentType, {self},
-        },
+        media::{self, ContentType},
     },
     engine::types::Incoming,
 };

@@ -15,14 +15,10 @@ use http::StatusCode;
 
 use super::deadlines::Deadlines;
 use crate::{
-    api::rules_review::{
-        Attributes, Rules, {self},
-    },
+    api::rules_review::{self, Attributes, Rules},
     engine::{
         effect::{Outbox, OwnReply},
-        rules::verification::{
-            RulesReview, {self},
-        },
+        rules::verification::{self, RulesReview},
         types::{RequestId, ScopeHash},
     },
 };

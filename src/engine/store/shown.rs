@@ -22,9 +22,7 @@ use crate::{
     engine::{
         rules::reads::{
             document::DEFINING,
-            shown::{
-                ObjectReply, Showing, ShownState, {self},
-            },
+            shown::{self, ObjectReply, Showing, ShownState},
         },
         types::{ObjectKey, ScopeHash},
     },

@@ -469,10 +469,13 @@ fn play(seed: u64, steps: usize, then: impl Fn(&mut World)) -> World {
         .unwrap_or_else(|step| panic!("seed {seed}, step {step}"))
 }
 
+fn seeds() -> u64 {
+    std::env::var("KUBE_HUSH_MODEL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap())
+}
+
 #[test]
 fn no_answer_is_wrong_whatever_the_order_of_events() {
-    let seeds =
-        std::env::var("KUBE_HUSH_MODEL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    let seeds = seeds();
     let mut counts = BTreeMap::<String, usize>::new();
     let mut count = |name: String| {
         *counts
@@ -502,7 +505,9 @@ fn no_answer_is_wrong_whatever_the_order_of_events() {
     let events = "Eviction Handover Mismatch Paused ProofsDropped Relist Unhealthy";
     for name in answers.split(' ').chain(events.split(' ')) {
         assert!(
-            counts.get(name).is_some_and(|count| *count >= 100),
+            counts
+                .get(name)
+                .is_some_and(|count| *count as u64 >= seeds / 10),
             "{name}: {counts:?}"
         );
     }
@@ -510,7 +515,8 @@ fn no_answer_is_wrong_whatever_the_order_of_events() {
 
 #[test]
 fn a_repeat_is_local_again_once_things_are_quiet() {
-    for seed in (0..SEEDS / 4).filter(|seed| !World::new(*seed, false).rig.settings.observe_only) {
+    for seed in (0..seeds() / 4).filter(|seed| !World::new(*seed, false).rig.settings.observe_only)
+    {
         play(seed, STEPS / 2, World::converge);
     }
 }

@@ -22,9 +22,7 @@ use super::{
     health::{CheckFor, Health, HealthCheck, HealthChecks},
     rules::{
         fingerprint::Fingerprint,
-        watch_reuse::{
-            SHORTEST_WATCH, StreamFacts, WatchRequest, {self},
-        },
+        watch_reuse::{self, SHORTEST_WATCH, StreamFacts, WatchRequest},
     },
     store::Store,
     types::{Answer, ConnectionId, Head, Identity, Incoming, ObjectKey, RequestId, Settings},

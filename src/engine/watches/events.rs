@@ -8,10 +8,7 @@ use crate::{
         event::{Event, EventKind},
     },
     engine::{
-        intake::{
-            objects::Seen,
-            {self},
-        },
+        intake::{self, objects::Seen},
         rules::sync::HandOver,
         store::{OwnWatch, Store},
         types::{ObjectKey, ResourceKey, ScopeHash, WatchId},

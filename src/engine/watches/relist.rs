@@ -8,17 +8,10 @@ use super::events;
 use crate::{
     api::{ResourceVersion, object::Object},
     engine::{
-        intake::{
-            objects::Seen,
-            {self},
-        },
+        intake::{self, objects::Seen},
         rules::{
-            relist::{
-                AfterRelist, Facts, {self},
-            },
-            restore::{
-                History, {self},
-            },
+            relist::{self, AfterRelist, Facts},
+            restore::{self, History},
         },
         store::Store,
         types::{ObjectKey, ResourceKey, WatchId},

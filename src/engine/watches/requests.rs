@@ -178,8 +178,8 @@ impl Requests {
             OwnReply::Head {
                 code,
                 headers,
-                link,
-            } => request.read_head(code, headers, link, now)?,
+                connection,
+            } => request.read_head(code, headers, connection, now)?,
             OwnReply::Data(chunk) => match request.read_data(chunk, store, now) {
                 Ok(()) => return None,
                 Err(error) => Step::Failed(error),

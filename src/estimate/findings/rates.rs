@@ -9,9 +9,7 @@ use crate::{
         scenario::ByBound,
         tally::{Cost, Tally},
     },
-    report::worth::{
-        SECONDS_A_DAY, {self},
-    },
+    report::worth::{self, SECONDS_A_DAY},
 };
 
 /// A log shorter than this gets no daily figures.

@@ -1,8 +1,6 @@
 //! Prints the findings as text for a terminal.
 
-use std::fmt::{
-    Display, Formatter, {self},
-};
+use std::fmt::{self, Display, Formatter};
 
 use super::output::{AccountFinding, Amount, Findings, SavedRange, Worth};
 use crate::{

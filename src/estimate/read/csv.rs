@@ -6,7 +6,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 use serde_json::{Map, Value};
 
 use super::{
-    finder::{AdmissionContext, EventFinder},
+    finder::{EventFinder, Surroundings},
     window::{MAX_RECORD_BYTES, Window},
 };
 
@@ -100,7 +100,7 @@ pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut EventFi
             ReadRecordResult::End => return,
             ReadRecordResult::Record => {
                 let row = row_as_json(&header.columns, &cells, &cell_ends[..cell_count]);
-                finder.search(row.as_bytes(), AdmissionContext::default());
+                finder.search(row.as_bytes(), Surroundings::default());
                 window.consume(bytes_read);
             }
             // The row is too long, or has too many columns.

@@ -3,7 +3,7 @@
 //! Start at [`read`]. The bytes take this path:
 //!
 //! 1. [`unpack`] turns gzip and UTF-16 into UTF-8, and [`window`] buffers the text.
-//! 2. [`stream`] splits the text into JSON values. [`csv`] and [`yaml`] convert theirs to JSON.
+//! 2. [`finder::stream`] splits the text into JSON values. [`csv`] and [`yaml`] convert theirs to JSON.
 //! 3. [`finder`] searches each value for events, which an export may have wrapped many levels deep.
 //! 4. [`kubernetes`], [`gke`] and [`legacy`] each parse one format into an [`Event`].
 //!
@@ -25,7 +25,6 @@ mod kubernetes;
 mod legacy;
 mod partial_json;
 mod record;
-mod stream;
 #[cfg(test)]
 mod tests;
 mod timestamp;
@@ -33,9 +32,7 @@ mod unpack;
 mod window;
 mod yaml;
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 pub use event::{Event, Stage, StatusReason};
 use finder::EventFinder;
@@ -72,7 +69,7 @@ pub fn read(input: impl Read, on_event: &mut dyn FnMut(&Event<'_>)) -> ReadSumma
     } else if yaml::has_events(window.peek()) {
         yaml::read(&mut window, &mut finder);
     } else {
-        stream::read(&mut window, &mut finder);
+        finder::stream::read(&mut window, &mut finder);
     }
     ReadSummary {
         counts: finder.counts,

@@ -4,9 +4,7 @@
 
 use std::borrow::Cow;
 
-use crate::api::json::{
-    Members, {self},
-};
+use crate::api::json::{self, Members};
 
 /// A pair of surrogates, such as `\ud83d\ude00`.
 const LONGEST_ESCAPE: usize = 12;

@@ -2,9 +2,7 @@
 
 use std::{
     cell::Cell,
-    io::{
-        Cursor, Read, {self},
-    },
+    io::{self, Cursor, Read},
     rc::Rc,
 };
 

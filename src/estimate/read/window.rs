@@ -1,8 +1,6 @@
 //! A buffer for looking ahead in a stream, in a bounded amount of memory.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 /// The longest record that is read whole. A request and its reply can each be 3 MiB.
 pub const MAX_RECORD_BYTES: usize = 8 << 20;

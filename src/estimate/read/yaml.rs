@@ -5,7 +5,7 @@ use std::io::Read;
 use serde_json::Value;
 
 use super::{
-    finder::{AdmissionContext, EventFinder},
+    finder::{EventFinder, Surroundings},
     window::{MAX_RECORD_BYTES, Window},
 };
 use crate::api::yaml;
@@ -36,7 +36,7 @@ pub fn read(window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
         };
         let document = &rest[..length];
         match yaml::read::<Value>(document, MAX_PARSED_BYTES) {
-            Ok(value) => finder.search(value.to_string().as_bytes(), AdmissionContext::default()),
+            Ok(value) => finder.search(value.to_string().as_bytes(), Surroundings::default()),
             Err(_) if has_events(document) => finder.counts.unreadable += 1,
             Err(_) => {}
         }

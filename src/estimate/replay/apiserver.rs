@@ -8,9 +8,7 @@ use http::Method;
 use lru::LruCache;
 use serde_json::json;
 
-use super::placeholders::{
-    Content, {self},
-};
+use super::placeholders::{self, Content, ObjectState};
 use crate::{
     api::{
         resource::Resource,
@@ -20,7 +18,6 @@ use crate::{
     estimate::{
         accounts::AccountId,
         hash::hash,
-        history::LastChanges,
         resources::ServedResources,
         rights::{WatchRight, WatchRights},
     },
@@ -78,18 +75,6 @@ impl<'a> ObjectRef<'a> {
     fn key(&self) -> u64 {
         hash((self.resource, self.namespace, self.name))
     }
-}
-
-/// The state of an object in the fake apiserver.
-#[derive(Clone, Copy, Default)]
-pub struct ObjectState {
-    /// The fake apiserver's resourceVersion, which is unrelated to the real one.
-    pub version: u64,
-    /// Stands for the object's content.
-    pub last_changes: LastChanges,
-    pub exists: bool,
-    /// Whether the object has a deletionTimestamp.
-    pub is_deleting: bool,
 }
 
 struct StoredObject {

@@ -4,9 +4,8 @@ use bytes::Bytes;
 use http::{Method, StatusCode};
 
 use super::{
-    CheckedDecision, Disposition, Replay, Step,
-    apiserver::{ObjectRef, ObjectState},
-    headers::HeaderSet,
+    CheckedDecision, Disposition, Replay, Step, apiserver::ObjectRef, headers::HeaderSet,
+    placeholders::ObjectState,
 };
 use crate::{
     api::{

@@ -3,10 +3,8 @@
 use bytes::Bytes;
 
 use super::{
-    CheckedDecision, Disposition, Replay, Step,
-    apiserver::{ObjectRef, ObjectState},
-    headers::HeaderSet,
-    placeholders,
+    CheckedDecision, Disposition, Replay, Step, apiserver::ObjectRef, headers::HeaderSet,
+    placeholders, placeholders::ObjectState,
 };
 use crate::{
     api::route::Verb,

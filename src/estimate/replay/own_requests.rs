@@ -4,9 +4,10 @@ use http::StatusCode;
 
 use super::{
     Replay,
-    apiserver::{ObjectRef, ObjectState, OwnResponse},
+    apiserver::{ObjectRef, OwnResponse},
     headers::HeaderSet,
     placeholders,
+    placeholders::ObjectState,
 };
 use crate::engine::{ConnectionId, Effect, OwnReply, OwnRequest, RequestId};
 
@@ -71,7 +72,7 @@ impl Replay<'_> {
                 OwnResponse::Forbidden => StatusCode::FORBIDDEN,
             },
             headers: header_sets.get(HeaderSet::Json),
-            link: Some(OWN_CONNECTION),
+            connection: Some(OWN_CONNECTION),
         };
         self.deliver(request.id, head);
         if let OwnResponse::Body(body) = response {

@@ -7,8 +7,23 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::{Step, apiserver::ObjectState};
-use crate::{api::route::Verb, estimate::request::RequestOutcome};
+use super::Step;
+use crate::{
+    api::route::Verb,
+    estimate::{history::LastChanges, request::RequestOutcome},
+};
+
+/// The state of an object in the fake apiserver.
+#[derive(Clone, Copy, Default)]
+pub struct ObjectState {
+    /// The fake apiserver's resourceVersion, which is unrelated to the real one.
+    pub version: u64,
+    /// Stands for the object's content.
+    pub last_changes: LastChanges,
+    pub exists: bool,
+    /// Whether the object has a deletionTimestamp.
+    pub is_deleting: bool,
+}
 
 /// How much of an object a reply or an event shows.
 #[derive(Clone, Copy)]

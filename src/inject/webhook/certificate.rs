@@ -9,7 +9,7 @@ use rustls::{
 };
 
 use super::self_managed::{ReconcileError, SelfManagedCertificate};
-use crate::pki::{CertificateError, FileError, Issued};
+use crate::pki::{CertificateError, FileError, IssuedCertificate};
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -88,7 +88,7 @@ impl CertificateSource {
 impl CertificateFiles {
     fn read(&self) -> Result<Arc<CertifiedKey>, RefreshError> {
         let read = |path| std::fs::read_to_string(path).map_err(FileError::on("read", path));
-        let pair = Issued {
+        let pair = IssuedCertificate {
             cert_pem: read(&self.cert)?,
             key_pem: read(&self.key)?,
         };

@@ -8,9 +8,7 @@ use kube::core::{
 };
 use serde_json::Value;
 
-use crate::inject::pod::{
-    AdmissionContext, Injector, Refusal, {self},
-};
+use crate::inject::pod::{self, AdmissionContext, Injector, Refusal};
 
 /// The start of the warning that a pod's creator gets if the pod cannot have the sidecar.
 pub const NOT_INJECTED: &str = "kube-hush was not injected: ";

@@ -23,7 +23,7 @@ use serde_json::json;
 
 use crate::{
     client::ApiError,
-    pki::{Authority, CertificateError, Term},
+    pki::{Authority, CertificateError, RenewalWindow},
 };
 
 /// The Secret's key for the CA's certificate.
@@ -45,7 +45,7 @@ struct ServingCertificate {
     key: Arc<CertifiedKey>,
     ca_pem: String,
     server_names: Vec<String>,
-    renewal: Term,
+    renewal: RenewalWindow,
 }
 
 /// Why there is no certificate that the apiserver trusts.
@@ -196,7 +196,7 @@ impl SelfManagedCertificate {
             key: key.clone(),
             ca_pem: authority.cert_pem().to_owned(),
             server_names,
-            renewal: Term::starting_now(self.lifetime),
+            renewal: RenewalWindow::starting_now(self.lifetime),
         });
         Ok(key)
     }

@@ -1,8 +1,6 @@
 //! The report as text for a terminal. `docs/report.md` has an example.
 
-use std::fmt::{
-    Display, Formatter, {self},
-};
+use std::fmt::{self, Display, Formatter};
 
 use crate::{
     report::{

@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use super::client::Client;
 use crate::{
     engine::{ConnectionId, OwnReply, OwnRequest, OwnRequestError},
-    memory::{Charge, Use},
+    memory::{Charge, MemoryUse},
     upstream::{BodyError, H2Connection, ReplyBody, SendError},
 };
 
@@ -62,7 +62,7 @@ pub async fn run(
     };
 
     let connection = body
-        .link()
+        .connection()
         .map(|connection| reply_connection.get_or_init(|| connection.clone()));
     if head.status == StatusCode::FORBIDDEN {
         client.learn_account(&mut body).await;
@@ -70,7 +70,7 @@ pub async fn run(
     report(OwnReply::Head {
         code: head.status,
         headers: &head.headers,
-        link: connection.map(connection_id),
+        connection: connection.map(connection_id),
     });
 
     match report_body(&mut body, connection, &report).await {
@@ -98,7 +98,7 @@ async fn report_body(
     };
     // Fused, so that it is reported only once.
     let mut closing = pin!(closing.fuse());
-    let mut charge = Charge::new(Use::OwnDecoding);
+    let mut charge = Charge::new(MemoryUse::OwnDecoding);
     let mut length = 0;
     loop {
         let frame = tokio::select! {
@@ -117,7 +117,7 @@ async fn report_body(
         };
         length += chunk.len();
         let bytes_kept = report(OwnReply::Data(&chunk));
-        if !charge.cover(bytes_kept) {
+        if !charge.try_resize(bytes_kept) {
             // Waiting for room would let a watch fall behind while it still counts as synced.
             return Err(OwnRequestError::Incomplete);
         }

@@ -19,9 +19,7 @@ use super::{
     clock::Clock,
     hand_back,
     notices::NoticeLog,
-    own_request::{
-        ReplyConnection, {self},
-    },
+    own_request::{self, ReplyConnection},
 };
 use crate::{
     engine::{Effect, Engine, HandBack, Hold, OwnReply, OwnRequest, RequestId, TICK, Waited},

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http_body::Body;
 use http_body_util::BodyExt;
 
-use crate::memory::{Charge, SMALL, Use};
+use crate::memory::{Charge, MemoryUse, UNCHARGED_BYTES};
 
 /// A body, split into what has been read and what has not.
 pub struct Buffered<B> {
@@ -43,7 +43,7 @@ impl<B: Body<Data = Bytes> + Unpin> Buffered<B> {
         let mut buffer = Buffer::new(declared, limit);
         // The declared length is charged at once. Otherwise many bodies could each get a part of
         // the budget, and none be read whole.
-        let mut fits = declared <= limit && buffer.charge.cover(declared);
+        let mut fits = declared <= limit && buffer.charge.try_resize(declared);
         while fits && !body.is_end_stream() {
             let Some(frame) = body.frame().await else {
                 break;
@@ -80,7 +80,7 @@ impl Buffer {
             joined: Vec::new(),
             declared,
             limit,
-            charge: Charge::new(Use::Body),
+            charge: Charge::new(MemoryUse::Body),
         }
     }
 
@@ -95,14 +95,14 @@ impl Buffer {
         let mut fits = length <= self.limit;
         if self.len() == 0 {
             self.single = chunk;
-            return fits && self.charge.cover(length.max(self.declared));
+            return fits && self.charge.try_resize(length.max(self.declared));
         }
         if chunk.is_empty() {
             return fits;
         }
         if length > self.joined.capacity() {
             let wanted = self.capacity_for(length);
-            fits = fits && self.charge.cover(wanted);
+            fits = fits && self.charge.try_resize(wanted);
             let capacity = if fits { wanted } else { length };
             self.joined.reserve_exact(capacity - self.joined.len());
         }
@@ -116,8 +116,8 @@ impl Buffer {
     fn capacity_for(&self, length: usize) -> usize {
         if length <= self.declared {
             self.declared
-        } else if length <= SMALL {
-            SMALL
+        } else if length <= UNCHARGED_BYTES {
+            UNCHARGED_BYTES
         } else {
             self.limit.min(length + length / 2)
         }

@@ -41,13 +41,13 @@ impl Proxy {
         };
         let caller = match classify_caller(facts) {
             CallerClass::Operator => Caller::Own,
-            CallerClass::Impersonator | CallerClass::Stranger => Caller::Other,
+            CallerClass::Impersonator | CallerClass::OtherCaller => Caller::Other,
             CallerClass::NestedImpersonation => return Err(NestedImpersonation),
         };
         let sender = match token {
             CallerToken::Local => Sender::Proxy,
             CallerToken::SameIdentity => Sender::SharedToken,
-            CallerToken::Other => Sender::Stranger,
+            CallerToken::Other => Sender::OtherCaller,
         };
         Ok(CallerIdentity { caller, sender })
     }
@@ -61,7 +61,7 @@ impl Proxy {
         }
         let grace = replaced_token_grace(verb, self.verify_interval);
         let credentials = self.upstream.credentials();
-        if credentials.share_identity_with(token, self.handed_out.as_deref(), grace) {
+        if credentials.shares_identity_with(token, self.handed_out.as_deref(), grace) {
             return CallerToken::SameIdentity;
         }
         CallerToken::Other

@@ -20,9 +20,7 @@ use crate::{
     memory,
     report::{Exchange, Replied},
     sidecar::{driver::connection_id, telemetry::UpstreamError},
-    upstream::{
-        Expected, Payload, ReplyBody, SendError, Sender, {self},
-    },
+    upstream::{self, ReplyBody, ReplyKind, RequestBody, SendError, Sender},
 };
 
 /// A request on its way to the apiserver. If it is dropped early, as when the caller disconnects,
@@ -72,7 +70,7 @@ impl<'a> Forward<'a> {
     pub async fn run(
         mut self,
         head: &Parts,
-        mut payload: Payload,
+        mut payload: RequestBody,
         sender: Sender,
     ) -> Response<Body> {
         let rewritten = self.rewrite(head, &mut payload);
@@ -96,7 +94,7 @@ impl<'a> Forward<'a> {
     }
 
     /// Puts the engine's body into `payload` if it has one. Returns the head, if that changes.
-    fn rewrite(&self, head: &Parts, payload: &mut Payload) -> Option<Box<Parts>> {
+    fn rewrite(&self, head: &Parts, payload: &mut RequestBody) -> Option<Box<Parts>> {
         let in_flight = self.in_flight.as_ref()?;
         if let Some(body) = in_flight.body() {
             payload.start = body.clone();
@@ -124,7 +122,10 @@ impl<'a> Forward<'a> {
         }
 
         let new_stream = instructions.new_stream.as_deref();
-        let connection = rest.as_ref().and_then(ReplyBody::link).map(connection_id);
+        let connection = rest
+            .as_ref()
+            .and_then(ReplyBody::connection)
+            .map(connection_id);
         let mut inspector = self.begin_inspection(&head, new_stream, connection);
         if let Some(inspector) = &mut inspector
             && !start.is_empty()
@@ -289,16 +290,16 @@ impl Drop for Forward<'_> {
 }
 
 /// The likely size of the reply, by which the upstream connection is chosen.
-fn expected_reply(request: Incoming<'_>) -> Expected {
+fn expected_reply(request: Incoming<'_>) -> ReplyKind {
     let route = request.route;
     if is_endless(route) {
-        return Expected::Watch;
+        return ReplyKind::Watch;
     }
     let is_collection = matches!(route.verb, Verb::List | Verb::DeleteCollection);
     if is_collection || route.is_stream() || request.path.starts_with("/openapi/") {
-        return Expected::Bulk;
+        return ReplyKind::Bulk;
     }
-    Expected::Object
+    ReplyKind::Object
 }
 
 /// Whether the reply may never end by itself: a watch, or a log that is followed.

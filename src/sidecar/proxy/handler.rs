@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response, StatusCode, header, request::Parts};
 use http_body::Body as _;
 use http_body_util::{BodyExt, combinators::MapErr};
-use hyper::body::Incoming as RequestBody;
+use hyper::body::Incoming as IncomingBody;
 use tower::BoxError;
 
 use super::{
@@ -26,7 +26,7 @@ use crate::{
     engine::{Decision, Engine, Hold, Incoming, Waited},
     listener::{AcceptGate, Handler, Peer},
     report::{Exchange, Replied},
-    upstream::{BodyError, Payload, is_upgrade},
+    upstream::{BodyError, RequestBody, is_upgrade},
 };
 
 impl Handler for Proxy {
@@ -34,7 +34,7 @@ impl Handler for Proxy {
 
     async fn handle(
         self: Arc<Self>,
-        request: Request<RequestBody>,
+        request: Request<IncomingBody>,
         _: Peer,
     ) -> Response<Self::Body> {
         let reply = self.respond(request).await;
@@ -52,7 +52,7 @@ impl Handler for Proxy {
 }
 
 impl Proxy {
-    async fn respond(&self, request: Request<RequestBody>) -> Response<Body> {
+    async fn respond(&self, request: Request<IncomingBody>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let path = decode_path(head.uri.path());
         let route = Route::parse(&head.method, &path, head.uri.query().unwrap_or_default());
@@ -83,7 +83,7 @@ impl Proxy {
         &self,
         head: &Parts,
         route: &Route<'_>,
-        body: Buffered<RequestBody>,
+        body: Buffered<IncomingBody>,
     ) -> Response<Body> {
         let started = Instant::now();
         let Buffered {
@@ -135,7 +135,7 @@ impl Proxy {
                 }
                 Step::Decided(Decision::Forward(in_flight)) => {
                     let forward = Forward::new(self, request, in_flight, started, is_over_budget);
-                    let payload = Payload::new(start.clone(), rest);
+                    let payload = RequestBody::new(start.clone(), rest);
                     // Boxed, so that a local answer does not pay for the size of this future.
                     return Box::pin(forward.run(head, payload, identity.sender)).await;
                 }
@@ -246,7 +246,7 @@ impl Progress {
 }
 
 /// Whether the caller may wait for the server's reply before it sends the rest of its body.
-fn may_be_full_duplex(route: &Route<'_>, headers: &HeaderMap, body: &RequestBody) -> bool {
+fn may_be_full_duplex(route: &Route<'_>, headers: &HeaderMap, body: &IncomingBody) -> bool {
     if route.is_stream() {
         return true;
     }

@@ -6,7 +6,7 @@ use http::{HeaderMap, response::Parts};
 
 use crate::{
     engine::{ConnectionId, Incoming, Inspection, NewStream},
-    memory::{Charge, Use},
+    memory::{Charge, MemoryUse},
     sidecar::driver::Driver,
 };
 
@@ -39,7 +39,7 @@ impl Inspector {
         Some(Self {
             driver: driver.clone(),
             inspection,
-            charge: Charge::new(Use::Decoding),
+            charge: Charge::new(MemoryUse::Decoding),
         })
     }
 
@@ -66,7 +66,7 @@ impl Inspector {
         self.driver
             .enter(|engine, now| engine.inspect(&mut self.inspection, chunk, now));
         // The loop ends, since the engine keeps nothing after the second `shed`.
-        while !self.charge.cover(self.inspection.held()) {
+        while !self.charge.try_resize(self.inspection.held()) {
             self.driver
                 .enter(|engine, now| engine.shed(&mut self.inspection, now));
         }

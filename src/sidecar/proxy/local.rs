@@ -8,7 +8,7 @@ use super::body::Body;
 use crate::{
     api::{media, status},
     engine::Answer,
-    memory::{Charge, Use},
+    memory::{Charge, MemoryUse},
 };
 
 /// The header that marks a local answer.
@@ -18,8 +18,8 @@ const MARKER_HEADER: HeaderName = HeaderName::from_static("x-kube-hush");
 pub fn answer(answer: &Answer) -> Option<Response<Body>> {
     let body = answer.body();
     // A slow reader can keep the body in memory after the engine has dropped it.
-    let mut charge = Charge::new(Use::Body);
-    if !charge.cover(body.len()) {
+    let mut charge = Charge::new(MemoryUse::Body);
+    if !charge.try_resize(body.len()) {
         return None;
     }
     Some(reply(answer, Body::Whole(charge.attach(body))))

@@ -70,7 +70,7 @@ impl Relay {
 
     /// The connection on which the body arrives, or `None` on HTTP/1.1.
     pub fn connection(&self) -> Option<Arc<H2Connection>> {
-        self.upstream.link().cloned()
+        self.upstream.connection().cloned()
     }
 
     /// The engine's id for this watch, if it is a stream.

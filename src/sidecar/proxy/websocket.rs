@@ -22,7 +22,7 @@ use crate::{
         Unreadable,
         websocket::{FrameReader, plain_handshake, write_frame},
     },
-    memory::{Charge, SMALL, Use},
+    memory::{Charge, MemoryUse, UNCHARGED_BYTES},
     upstream::BodyError,
 };
 
@@ -86,12 +86,12 @@ async fn send_events(caller: OnUpgrade, mut events: Body) -> Result<(), WebSocke
                 length => client.feed(&received[..length], &mut out)?,
             },
         }
-        let mut unwritten = Charge::new(Use::Unwritten);
+        let mut unwritten = Charge::new(MemoryUse::Unwritten);
         unwritten.record(out.len());
         socket.write_all(&out).await?;
         socket.flush().await?;
         out.clear();
-        out.shrink_to(SMALL);
+        out.shrink_to(UNCHARGED_BYTES);
     }
     // This parks the stream, which must happen before the client opens its next watch.
     drop(events);
@@ -115,7 +115,7 @@ impl LineEncoder {
     fn new() -> Self {
         Self {
             unsent: Vec::new(),
-            charge: Charge::new(Use::Decoding),
+            charge: Charge::new(MemoryUse::Decoding),
             next_opcode: Data::Text,
         }
     }
@@ -129,10 +129,10 @@ impl LineEncoder {
                 continue;
             }
             self.unsent.extend_from_slice(part);
-            if ends_line || !self.charge.cover(self.unsent.capacity()) {
+            if ends_line || !self.charge.try_resize(self.unsent.capacity()) {
                 write_frame(out, self.take_opcode(ends_line), ends_line, &self.unsent);
                 self.unsent.clear();
-                self.unsent.shrink_to(SMALL);
+                self.unsent.shrink_to(UNCHARGED_BYTES);
                 self.charge.record(0);
             }
         }

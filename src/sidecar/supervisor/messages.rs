@@ -5,9 +5,7 @@
 
 use std::{
     ffi::OsString,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     net::SocketAddr,
     os::unix::net::UnixStream,
 };

@@ -1,9 +1,7 @@
 //! The supervisor: the parent process, which keeps one worker running.
 
 use std::{
-    io::{
-        BufRead, BufReader, Write, {self},
-    },
+    io::{self, BufRead, BufReader, Write},
     os::unix::{net::UnixStream, process::ExitStatusExt},
     process::{Child, ExitStatus},
     time::{Duration, Instant},
@@ -17,9 +15,7 @@ use nix::{
 use super::{
     crash::CrashCause,
     launch,
-    messages::{
-        Handover, Notice, STOP, {self},
-    },
+    messages::{self, Handover, Notice, STOP},
     signals::{Signals, shell_exit_code},
 };
 

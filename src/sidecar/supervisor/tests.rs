@@ -4,9 +4,7 @@
 use std::{
     env, future,
     hint::black_box,
-    process::{
-        Command, {self},
-    },
+    process::{self, Command},
     thread,
     time::Duration,
 };

@@ -1,9 +1,7 @@
 //! The worker: the child process, which serves.
 
 use std::{
-    io::{
-        BufRead, BufReader, ErrorKind, Read, {self},
-    },
+    io::{self, BufRead, BufReader, ErrorKind, Read},
     net::SocketAddr,
     os::unix::net::UnixStream,
     thread,
@@ -17,9 +15,7 @@ use super::{
     crash,
     hang::HangDetector,
     launch,
-    messages::{
-        Handover, Notice, PinnedCluster, Port, {self},
-    },
+    messages::{self, Handover, Notice, PinnedCluster, Port},
 };
 use crate::listener;
 

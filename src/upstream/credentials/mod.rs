@@ -138,7 +138,7 @@ impl Credentials {
     ///
     /// A token that has been replaced may have been revoked since. It counts only if the apiserver
     /// has accepted it within `verify_interval`, as [`Self::note_reply`] records.
-    pub fn share_identity_with(
+    pub fn shares_identity_with(
         &self,
         token: &[u8],
         handed_out: Option<&HandedOut>,

@@ -58,7 +58,7 @@ fn successions() -> Vec<(String, bool)> {
 }
 
 fn shares(credentials: &Credentials, token: &str) -> bool {
-    credentials.share_identity_with(token.as_bytes(), None, Duration::MAX)
+    credentials.shares_identity_with(token.as_bytes(), None, Duration::MAX)
 }
 
 fn reply(credentials: &Credentials, request: request::Builder, token: &str, code: u16) {
@@ -93,7 +93,7 @@ async fn only_a_reply_that_took_authentication_renews_a_replaced_token() {
         assert!(!shares(credentials, &old), "{case}");
         reply(credentials, request, &old, code);
         assert_eq!(shares(credentials, &old), renews, "{case}");
-        assert!(!credentials.share_identity_with(old.as_bytes(), None, Duration::ZERO));
+        assert!(!credentials.shares_identity_with(old.as_bytes(), None, Duration::ZERO));
         reply(credentials, get(), &old, 401);
     }
 }

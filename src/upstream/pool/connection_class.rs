@@ -4,8 +4,8 @@
 //! of all request bodies the server takes unread. So requests that differ in the size of either go
 //! on different connections.
 
-use super::payload::Payload;
-use crate::memory::{Charge, SMALL, Use};
+use super::payload::RequestBody;
+use crate::memory::{Charge, MemoryUse, UNCHARGED_BYTES};
 
 // A window is what one stalled reader can leave in memory, and also what one round trip carries.
 const WIDE_WINDOW: u32 = 512 * 1024;
@@ -17,7 +17,7 @@ const RESERVED_FOR_MEDIUM_WATCHES: usize = 16 * MEDIUM_WINDOW as usize;
 
 /// What a request's reply is likely to be.
 #[derive(Clone, Copy)]
-pub enum Expected {
+pub enum ReplyKind {
     /// One object, or a status.
     Object,
     /// A list, a log or a schema.
@@ -41,17 +41,17 @@ pub struct ConnectionClass {
 impl ConnectionClass {
     /// The class for a request, and the charge for its window. The window is the widest that is of
     /// use and that the memory budget has room for.
-    pub fn choose(expected: Expected, payload: &Payload) -> (Self, Charge) {
+    pub fn choose(expected: ReplyKind, payload: &RequestBody) -> (Self, Charge) {
         let (window, charge) = match expected {
-            Expected::Object => first_affordable(Use::Window, &[MEDIUM_WINDOW]),
-            Expected::Bulk => first_affordable(Use::Window, &[WIDE_WINDOW, MEDIUM_WINDOW]),
-            Expected::Watch => first_affordable(Use::WatchWindow, &[watch_window()]),
+            ReplyKind::Object => first_affordable(MemoryUse::Window, &[MEDIUM_WINDOW]),
+            ReplyKind::Bulk => first_affordable(MemoryUse::Window, &[WIDE_WINDOW, MEDIUM_WINDOW]),
+            ReplyKind::Watch => first_affordable(MemoryUse::WatchWindow, &[watch_window()]),
             // The proxy reads such a reply as it arrives, so its window never fills and is free.
-            Expected::Own => (WIDE_WINDOW, Charge::new(Use::Window)),
+            ReplyKind::Own => (WIDE_WINDOW, Charge::new(MemoryUse::Window)),
         };
         let class = Self {
             window,
-            has_large_bodies: payload.rest.is_some() || payload.start.len() > SMALL,
+            has_large_bodies: payload.rest.is_some() || payload.start.len() > UNCHARGED_BYTES,
         };
         (class, charge)
     }
@@ -59,7 +59,7 @@ impl ConnectionClass {
 
 /// A watch keeps its window for minutes, so wide windows must leave room for many medium ones.
 fn watch_window() -> u32 {
-    if Use::WatchWindow.has_room_for(RESERVED_FOR_MEDIUM_WATCHES + WIDE_WINDOW as usize) {
+    if MemoryUse::WatchWindow.has_room_for(RESERVED_FOR_MEDIUM_WATCHES + WIDE_WINDOW as usize) {
         WIDE_WINDOW
     } else {
         MEDIUM_WINDOW
@@ -67,10 +67,10 @@ fn watch_window() -> u32 {
 }
 
 /// The first of `windows` that the budget has room for, or else the narrow window, with its charge.
-fn first_affordable(purpose: Use, windows: &[u32]) -> (u32, Charge) {
+fn first_affordable(purpose: MemoryUse, windows: &[u32]) -> (u32, Charge) {
     let mut charge = Charge::new(purpose);
     for &window in windows {
-        if charge.cover(window as usize) {
+        if charge.try_resize(window as usize) {
             return (window, charge);
         }
     }

@@ -1,6 +1,6 @@
 //! How one attempt to send a request can fail.
 
-use super::payload::Payload;
+use super::payload::RequestBody;
 use crate::upstream::error::SendError;
 
 /// A failed attempt, and whether another may follow.
@@ -9,7 +9,7 @@ pub enum SendFailure {
     Unprocessed {
         error: SendError,
         /// The body for another attempt. `None` if part of a streamed body is gone.
-        payload: Option<Payload>,
+        payload: Option<RequestBody>,
     },
     /// The server may have processed the request, so it must not be sent again.
     MaybeProcessed(SendError),

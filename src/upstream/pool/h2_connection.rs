@@ -25,7 +25,7 @@ use super::{
     ping::{self, PingHandle, Pinger},
 };
 use crate::{
-    memory::{Charge, SMALL},
+    memory::{Charge, UNCHARGED_BYTES},
     upstream::{
         error::{BodyError, SendError},
         transport::Stream,
@@ -158,7 +158,7 @@ fn settings(class: ConnectionClass) -> Builder {
         .initial_connection_window_size(CONNECTION_WINDOW)
         // One frame waits in memory for a slow reader, on top of the window.
         .max_frame_size(MIN_FRAME_LIMIT.max(class.window / 4))
-        .max_send_buffer_size(SMALL)
+        .max_send_buffer_size(UNCHARGED_BYTES)
         .max_concurrent_reset_streams(MAX_STREAMS)
         .max_local_error_reset_streams(None)
         .enable_push(false);

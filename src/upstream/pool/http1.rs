@@ -13,7 +13,7 @@ use hyper::client::conn::{
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
-use super::{dial::Dialer, failure::SendFailure, payload::Payload, reply_body::ReplyBody};
+use super::{dial::Dialer, failure::SendFailure, payload::RequestBody, reply_body::ReplyBody};
 use crate::{
     listener::MAX_HEADERS,
     memory::CappedIo,
@@ -28,7 +28,7 @@ const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
 /// An HTTP/1.1 connection that has no request on it.
 pub struct Http1Connection {
-    sender: SendRequest<Payload>,
+    sender: SendRequest<RequestBody>,
     tls_generation: u64,
 }
 
@@ -96,7 +96,7 @@ impl Http1Connection {
     pub async fn send(
         mut self,
         request: Request<()>,
-        payload: Payload,
+        payload: RequestBody,
         idle: Option<&IdleConnections>,
     ) -> Result<Response<ReplyBody>, SendFailure> {
         let request = to_origin_form(request, payload);
@@ -113,7 +113,7 @@ impl Http1Connection {
 }
 
 /// Moves the host from the request's URI to its `Host` header, where HTTP/1.1 wants it.
-fn to_origin_form(request: Request<()>, payload: Payload) -> Request<Payload> {
+fn to_origin_form(request: Request<()>, payload: RequestBody) -> Request<RequestBody> {
     let (mut head, ()) = request.into_parts();
     let uri = std::mem::take(&mut head.uri).into_parts();
     if let Some(authority) = uri.authority
@@ -125,7 +125,7 @@ fn to_origin_form(request: Request<()>, payload: Payload) -> Request<Payload> {
     Request::from_parts(head, payload)
 }
 
-fn to_failure(mut error: TrySendError<Request<Payload>>) -> SendFailure {
+fn to_failure(mut error: TrySendError<Request<RequestBody>>) -> SendFailure {
     // hyper gives the request back only if it has written none of it.
     match error.take_message() {
         Some(request) => SendFailure::Unprocessed {

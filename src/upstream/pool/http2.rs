@@ -9,7 +9,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 
 use super::{
-    failure::SendFailure, h2_connection::StreamSlot, payload::Payload, reply_body::ReplyBody,
+    failure::SendFailure, h2_connection::StreamSlot, payload::RequestBody, reply_body::ReplyBody,
 };
 use crate::upstream::error::SendError;
 
@@ -31,7 +31,7 @@ enum UploadError {
 pub async fn send(
     slot: StreamSlot,
     request: Request<()>,
-    payload: Payload,
+    payload: RequestBody,
 ) -> Result<Response<ReplyBody>, SendFailure> {
     let connection = slot.connection();
     let is_empty = payload.is_end_stream();
@@ -75,7 +75,7 @@ fn proves_unprocessed(error: &h2::Error) -> bool {
 }
 
 /// Streams a body as fast as the apiserver takes it.
-async fn upload(mut payload: Payload, mut stream: SendStream<Bytes>) {
+async fn upload(mut payload: RequestBody, mut stream: SendStream<Bytes>) {
     if send_body(&mut payload, &mut stream).await.is_ok() {
         return;
     }
@@ -91,7 +91,7 @@ async fn upload(mut payload: Payload, mut stream: SendStream<Bytes>) {
 }
 
 async fn send_body(
-    payload: &mut Payload,
+    payload: &mut RequestBody,
     stream: &mut SendStream<Bytes>,
 ) -> Result<(), UploadError> {
     while let Some(frame) = payload.frame().await {

@@ -35,7 +35,7 @@ use std::{
 };
 
 use connection_class::ConnectionClass;
-pub use connection_class::Expected;
+pub use connection_class::ReplyKind;
 pub use dial::Dialer;
 use failure::SendFailure;
 pub use h2_connection::H2Connection;
@@ -44,7 +44,7 @@ use http::{Request, Response};
 use http1::{Http1Connection, IdleConnections};
 pub use lost_connections::LostConnections;
 use parking_lot::Mutex;
-pub use payload::Payload;
+pub use payload::RequestBody;
 pub use reply_body::ReplyBody;
 use tokio::time::timeout;
 
@@ -100,8 +100,8 @@ impl Pool {
     pub async fn send(
         &self,
         build_request: impl Fn() -> Request<()>,
-        mut payload: Payload,
-        expected: Expected,
+        mut payload: RequestBody,
+        expected: ReplyKind,
     ) -> Result<Response<ReplyBody>, SendError> {
         let mut attempts = 0;
         loop {
@@ -150,14 +150,20 @@ impl Pool {
             .credentials
             .has_current_identity(connection.tls_generation)
         {
-            match http2::send(connection.take_slot(), build_request(), Payload::default()).await {
+            match http2::send(
+                connection.take_slot(),
+                build_request(),
+                RequestBody::default(),
+            )
+            .await
+            {
                 Ok(reply) => return Ok(reply),
                 Err(SendFailure::MaybeProcessed(error)) => return Err(error),
                 Err(SendFailure::Unprocessed { .. }) => {}
             }
         }
         connection.bypassed.cancel();
-        self.send(build_request, Payload::default(), Expected::Own)
+        self.send(build_request, RequestBody::default(), ReplyKind::Own)
             .await
     }
 
@@ -165,7 +171,7 @@ impl Pool {
     pub async fn upgrade(
         &self,
         request: Request<()>,
-        payload: Payload,
+        payload: RequestBody,
     ) -> Result<Response<ReplyBody>, SendError> {
         let open = |tls_generation| async move {
             let (stream, _protocol) = self.dialer.dial(Protocol::Http1).await?;

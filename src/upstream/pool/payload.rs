@@ -13,7 +13,7 @@ use crate::memory::Backpressure;
 
 /// A request's body, held whole or in part. The default is an empty body.
 #[derive(Default)]
-pub struct Payload {
+pub struct RequestBody {
     /// What has been read of the body.
     pub start: Bytes,
     /// What has yet to be read from the caller, if the body was too large to hold.
@@ -21,7 +21,7 @@ pub struct Payload {
     backpressure: Backpressure,
 }
 
-impl Payload {
+impl RequestBody {
     /// A body of `start`, followed by whatever `rest` yields.
     pub fn new(start: Bytes, rest: Option<Incoming>) -> Self {
         Self {
@@ -40,7 +40,7 @@ impl Payload {
     }
 }
 
-impl Body for Payload {
+impl Body for RequestBody {
     type Data = Bytes;
     type Error = hyper::Error;
 

@@ -23,7 +23,7 @@ pub enum ReplyBody {
 
 impl ReplyBody {
     /// The HTTP/2 connection that the body arrives on. `None` with HTTP/1.1.
-    pub fn link(&self) -> Option<&Arc<H2Connection>> {
+    pub fn connection(&self) -> Option<&Arc<H2Connection>> {
         match self {
             Self::Http1(_) => None,
             Self::Http2(_, slot) => Some(slot.connection()),

@@ -13,9 +13,7 @@ use crate::{
         route::{Route, Verb},
     },
     engine::{
-        rules::freshness::{
-            Backing, {self},
-        },
+        rules::freshness::{self, Backing},
         types::{Class, Incoming, Settings},
     },
 };
@@ -70,13 +68,11 @@ impl DocumentKind {
         if class == Class::Immutable {
             return Some(Self::Immutable);
         }
-        if settings.max_stale.is_none() {
-            return None;
-        }
-        if class == Class::Discovery {
+        let may_be_stale = settings.max_stale.is_some();
+        if class == Class::Discovery && may_be_stale {
             return Some(Self::Discovery);
         }
-        if !route.is_resource() || !route.subresource.is_empty() {
+        if !may_be_stale || !route.is_resource() || !route.subresource.is_empty() {
             return None;
         }
         match route.verb {

@@ -207,7 +207,7 @@ impl Sidecar {
         let head = OwnReply::Head {
             code,
             headers: &HeaderMap::new(),
-            link: Some(ConnectionId(0)),
+            connection: Some(ConnectionId(0)),
         };
         self.tell(*call, head, now);
         let body = match route.verb {

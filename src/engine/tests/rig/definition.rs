@@ -6,9 +6,7 @@ use http::Method;
 
 use super::{
     Rig, note,
-    wire::{
-        DEFINITIONS, Sent, {self},
-    },
+    wire::{self, DEFINITIONS, Sent},
 };
 use crate::engine::{Caller, Decision, InFlight, OwnReply};
 

@@ -264,13 +264,13 @@ impl Rig {
         }
         note!(self, "{id:?} gets {code} {body}");
         let (code, headers) = (StatusCode::from_u16(code).unwrap(), &HeaderMap::new());
-        let link = (!self.speaks_http1).then_some(ConnectionId(id.0 as usize % 2));
+        let connection = (!self.speaks_http1).then_some(ConnectionId(id.0 as usize % 2));
         self.tell(
             id,
             OwnReply::Head {
                 code,
                 headers,
-                link,
+                connection,
             },
         );
         if owed.is_none() {

@@ -105,13 +105,13 @@ fn a_stream_whose_successor_has_died_starts_over() {
     let mut rig = rig().proven();
     rig.send_goaway(0);
     rig.pass(SECOND / 4);
-    let (code, headers, link) = (StatusCode::NOT_FOUND, &HeaderMap::new(), None);
+    let (code, headers, connection) = (StatusCode::NOT_FOUND, &HeaderMap::new(), None);
     rig.befall(
         1,
         OwnReply::Head {
             code,
             headers,
-            link,
+            connection,
         },
     );
     rig.pass_with(2 * rig.settings.health_interval, Rig::settle);

@@ -267,7 +267,7 @@ fn a_review_that_gets_a_401_is_not_repeated_at_once() {
             OwnReply::Head {
                 code,
                 headers,
-                link: None,
+                connection: None,
             },
         );
     });

@@ -33,7 +33,7 @@ pub struct Driver {
     pub server: Server,
     pub now: Instant,
     /// The connection that the next forward takes.
-    pub link: Option<ConnectionId>,
+    pub connection: Option<ConnectionId>,
     /// Each client's latest watch, by its number.
     pub clients: BTreeMap<usize, Client>,
     pub feeds: Vec<Feed>,
@@ -80,7 +80,7 @@ impl Driver {
             settings,
             server: Server::new(),
             now,
-            link: Some(ConnectionId(1)),
+            connection: Some(ConnectionId(1)),
             clients: BTreeMap::new(),
             feeds: Vec::new(),
             flights: Vec::new(),
@@ -131,7 +131,8 @@ impl Driver {
                 Effect::Send(call) => {
                     assert_eq!(call.target, "/healthz");
                     let feed = self.kept(call.beside.unwrap()).expect("an open stream");
-                    self.checks.push((call.id, self.feeds[feed].watch.link));
+                    self.checks
+                        .push((call.id, self.feeds[feed].watch.connection));
                     self.note("check");
                 }
                 Effect::Cancel(call) => {
@@ -250,7 +251,7 @@ impl Driver {
         let deadline = self.now + timeout.map_or(USUAL_TIMEOUT, Duration::from_secs);
         self.clients.insert(client, Client::new(ask, &self.server));
 
-        let (link, headers) = (self.link, typed(header::CONTENT_TYPE, ask));
+        let (connection, headers) = (self.connection, typed(header::CONTENT_TYPE, ask));
         let (inspection, end, reason) = self.enter(|engine, _, now| {
             let (route, ok) = (Route::parse(&Method::GET, PATH, &asked), StatusCode::OK);
             let forwarded = engine.reply(ticket, Outcome::Unread(ok), now).unwrap();
@@ -258,7 +259,7 @@ impl Driver {
                 engine.begin_inspection(&route, &HeaderMap::new(), sent, ok, &headers, now);
             let mut inspection = inspection.unwrap();
             let lasts = forwarded.opening.and_then(|opening| {
-                engine.open_stream(&opening, &mut inspection, &headers, link, now);
+                engine.open_stream(&opening, &mut inspection, &headers, connection, now);
                 opening.lasts()
             });
             (inspection, lasts.map(|it| now + it), forwarded.reason)
@@ -270,7 +271,9 @@ impl Driver {
             "the apiserver will end it early"
         );
         self.feeds.push(Feed {
-            watch: self.server.watch(ask.question, ask.from, link, deadline),
+            watch: self
+                .server
+                .watch(ask.question, ask.from, connection, deadline),
             reader: Some((client, end)),
             inspection,
             is_kept,
@@ -378,7 +381,7 @@ impl Driver {
             let head = OwnReply::Head {
                 code: StatusCode::CREATED,
                 headers,
-                link: None,
+                connection: None,
             };
             for news in [head, OwnReply::Data(body.as_bytes()), OwnReply::End] {
                 self.enter(|engine, _, now| engine.own_reply(call, news, now));
@@ -388,7 +391,7 @@ impl Driver {
 
     /// `None` says that its connection takes no more requests.
     pub fn answer_check(&mut self, code: Option<u16>) {
-        let Some(&(call, link)) = self.checks.first() else {
+        let Some(&(call, connection)) = self.checks.first() else {
             return;
         };
         let headers = &HeaderMap::new();
@@ -397,7 +400,7 @@ impl Driver {
             OwnReply::Head {
                 code,
                 headers,
-                link,
+                connection,
             }
         });
         self.enter(|engine, _, now| engine.own_reply(call, news, now));
@@ -405,7 +408,7 @@ impl Driver {
         for feed in self
             .feeds
             .iter_mut()
-            .filter(|it| it.is_kept && it.watch.link == link)
+            .filter(|it| it.is_kept && it.watch.connection == connection)
         {
             assert!(!is_failure, "a stream outlives a failed check");
             feed.is_suspect |= code.is_none();

@@ -59,7 +59,7 @@ const FAULTS: &[(u32, Step)] = &[
     }),
     (15, |w| w.driver.pass(w.rng.u32(..400) * SECOND)),
     (30, |w| {
-        w.driver.link = [None, Some(ConnectionId(1)), Some(ConnectionId(2))][w.rng.usize(..3)]
+        w.driver.connection = [None, Some(ConnectionId(1)), Some(ConnectionId(2))][w.rng.usize(..3)]
     }),
 ];
 

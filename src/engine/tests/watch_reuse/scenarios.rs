@@ -202,9 +202,9 @@ fn a_stream_waits_half_a_minute_for_its_client() {
 
 #[test]
 fn a_long_silence_without_pings_is_not_trusted() {
-    for (link, forwards) in [(Some(ConnectionId(1)), 1), (None, 2)] {
+    for (connection, forwards) in [(Some(ConnectionId(1)), 1), (None, 2)] {
         let mut d = driver();
-        d.link = link;
+        d.connection = connection;
         d.idle(4 * TIMEOUT, 200);
         assert_eq!(d.count("forward"), forwards);
     }
@@ -213,7 +213,7 @@ fn a_long_silence_without_pings_is_not_trusted() {
 #[test]
 fn a_failed_check_ends_only_the_streams_of_its_connection() {
     let mut d = Driver::being_checked();
-    d.link = Some(ConnectionId(2));
+    d.connection = Some(ConnectionId(2));
     d.watch(1, from(10));
     d.answer_check(Some(500));
     assert!(!d.is_watching(0) && d.is_watching(1));

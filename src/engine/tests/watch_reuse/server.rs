@@ -37,7 +37,7 @@ pub struct Server {
 /// The apiserver's end of a watch.
 pub struct Watch {
     pub question: Question,
-    pub link: Option<ConnectionId>,
+    pub connection: Option<ConnectionId>,
     pub deadline: Instant,
     /// On its way to the proxy.
     pub unsent: Vec<u8>,
@@ -143,12 +143,12 @@ impl Server {
         &self,
         question: Question,
         from: Option<u64>,
-        link: Option<ConnectionId>,
+        connection: Option<ConnectionId>,
         deadline: Instant,
     ) -> Watch {
         let mut watch = Watch {
             question,
-            link,
+            connection,
             deadline,
             unsent: Vec::new(),
             is_over: false,

@@ -13,9 +13,7 @@ use backoff::{Backoff, RelistPacing};
 use super::{
     context::Context,
     discovery::{Next, Watchable},
-    events::{
-        Start, {self},
-    },
+    events::{self, Start},
     relist::Relist,
     requests::{ListedVersion, Purpose, Step},
     target::{Get, WatchTarget},
@@ -25,9 +23,7 @@ use crate::{
     engine::{
         effect::{Notice, OwnRequestError, WatchEnding, WatchState},
         intake,
-        rules::restore::{
-            History, {self},
-        },
+        rules::restore::{self, History},
         store::{NeededCheck, OwnWatch, Store},
         types::{ConnectionId, RequestId, WatchId, WatchNeed},
     },

@@ -10,7 +10,7 @@ use http_body::{Body, Frame};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::coalescer::Coalescer;
-use crate::memory::{Backpressure, Charge, Use};
+use crate::memory::{Backpressure, Charge, MemoryUse};
 
 /// How far the inner body has come.
 enum InnerState<E> {
@@ -44,7 +44,7 @@ impl<B: Body<Data = Bytes> + Unpin> CoalescedBody<B> {
             inner,
             state: InnerState::Open,
             coalescer,
-            charge: Charge::new(Use::Decoding),
+            charge: Charge::new(MemoryUse::Decoding),
             backpressure: Backpressure::default(),
             timer: Box::pin(sleep_until(Instant::now())),
             count_replaced,
@@ -89,7 +89,7 @@ impl<B: Body<Data = Bytes> + Unpin> CoalescedBody<B> {
                 self.coalescer.queue.flush(now, out);
             }
         }
-        while !self.charge.cover(self.coalescer.memory_used()) {
+        while !self.charge.try_resize(self.coalescer.memory_used()) {
             self.coalescer.free_memory(now, out);
         }
         let replaced = self.coalescer.queue.take_replaced();

@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use tokio::time::{Sleep, sleep};
 
-use super::streams::{Stream, Streams};
+use super::{Stream, Streams};
 use crate::sidecar::proxy::relay::PolledFrame;
 
 /// The body of one of the operator's watches, read from a stream.

@@ -6,15 +6,14 @@
 use std::io::Read;
 
 use super::{
-    Timestamp,
-    finder::{AdmissionContext, EventFinder},
-    legacy,
-    record::Record,
-    window::{MAX_RECORD_BYTES, Window},
+    super::{
+        Timestamp, legacy,
+        record::Record,
+        window::{MAX_RECORD_BYTES, Window},
+    },
+    EventFinder, Surroundings,
 };
-use crate::api::json::{
-    Scanner, {self},
-};
+use crate::api::json::{self, Scanner};
 
 /// How many oversized wrappers may be entered in each [`MAX_RECORD_BYTES`] of the stream. Finding
 /// that a wrapper is oversized takes a scan of the whole window, so the number has to be limited.
@@ -61,7 +60,7 @@ pub fn read(window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
         }
         let json_start = find_json_start(line);
         let advance = if json_start == 0 {
-            let around = AdmissionContext::top_level(line_time);
+            let around = Surroundings::top_level(line_time);
             match read_value_within_line(line, around, finder) {
                 Some(length) => Advance::By(length),
                 None => read_value_across_lines(window.peek(), around, finder),
@@ -108,7 +107,7 @@ fn find_json_start(line: &[u8]) -> usize {
 /// Nearly every record ends within its line, and is then parsed only once.
 fn read_value_within_line(
     line: &[u8],
-    around: AdmissionContext,
+    around: Surroundings,
     finder: &mut EventFinder<'_>,
 ) -> Option<usize> {
     if line[0] == b'"' {
@@ -129,7 +128,7 @@ fn read_value_within_line(
 /// Searches an object that is indented, truncated, or longer than the window.
 fn read_value_across_lines(
     window: &[u8],
-    around: AdmissionContext,
+    around: Surroundings,
     finder: &mut EventFinder<'_>,
 ) -> Advance {
     if let Some(length) = object_length(window) {

@@ -1,4 +1,8 @@
 //! Searches a JSON value for audit events, through the arrays, objects and strings that wrap them.
+//!
+//! A string may hold a whole log in base64, which goes through [`stream`] again.
+
+pub mod stream;
 
 use std::io::Read;
 
@@ -8,7 +12,7 @@ use super::{
     Event, Timestamp, gke, legacy,
     partial_json::{text_at, text_of, text_of_truncated, value_at},
     record::Record,
-    stream, unpack,
+    unpack,
     window::{MAX_RECORD_BYTES, Window},
 };
 use crate::api::json;
@@ -40,14 +44,14 @@ impl RecordCounts {
 
 /// What is known about a value from the wrappers around it.
 #[derive(Clone, Copy, Default)]
-pub struct AdmissionContext {
+pub struct Surroundings {
     depth: usize,
     /// The time in the nearest wrapper that has one. An event's own times are its last fields, so a
     /// truncated event has only this one.
     time: Option<Timestamp>,
 }
 
-impl AdmissionContext {
+impl Surroundings {
     /// For a value that has no wrapper, but may have a time in front of it on its line.
     pub fn top_level(time: Option<Timestamp>) -> Self {
         Self { depth: 0, time }
@@ -80,14 +84,14 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a JSON value, which may be truncated.
-    pub fn search(&mut self, text: &[u8], around: AdmissionContext) {
+    pub fn search(&mut self, text: &[u8], around: Surroundings) {
         let total_before = self.counts.total();
         self.search_value(text, around);
         self.count_if_damaged(text, total_before);
     }
 
     /// Reports a parsed object if it is an event, and otherwise searches its members.
-    pub fn search_record(&mut self, record: Record<'_>, mut around: AdmissionContext) {
+    pub fn search_record(&mut self, record: Record<'_>, mut around: Surroundings) {
         around.time = record.export_time().or(around.time);
         if !record.is_event() {
             self.search_members(&record, around);
@@ -125,7 +129,7 @@ impl<'e> EventFinder<'e> {
         (self.on_event)(event);
     }
 
-    fn search_value(&mut self, value: &[u8], around: AdmissionContext) {
+    fn search_value(&mut self, value: &[u8], around: Surroundings) {
         if around.depth > MAX_DEPTH {
             return;
         }
@@ -137,7 +141,7 @@ impl<'e> EventFinder<'e> {
         }
     }
 
-    fn search_members(&mut self, record: &Record<'_>, around: AdmissionContext) {
+    fn search_members(&mut self, record: &Record<'_>, around: Surroundings) {
         let total_before = self.counts.total();
         for member in &record.other_members {
             // Lambda and Pub/Sub deliver their records as base64 under this key.
@@ -154,7 +158,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// `rest` is the text after the opening bracket.
-    fn search_array(&mut self, mut rest: &[u8], mut around: AdmissionContext) {
+    fn search_array(&mut self, mut rest: &[u8], mut around: Surroundings) {
         loop {
             rest = rest.trim_ascii_start();
             // A truncated element takes all the remaining text.
@@ -170,7 +174,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a string, in which a wrapper may have put one line of the log.
-    fn search_string(&mut self, value: &[u8], around: AdmissionContext) {
+    fn search_string(&mut self, value: &[u8], around: Surroundings) {
         // An event in JSON has a `{`, and an event in the legacy format has a `=`.
         if memchr::memchr2(b'{', b'=', value).is_none() {
             return;
@@ -188,7 +192,7 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Searches a string as base64, or as an ordinary string if it is not base64.
-    fn search_base64(&mut self, value: &[u8], around: AdmissionContext) {
+    fn search_base64(&mut self, value: &[u8], around: Surroundings) {
         if self.is_in_base64 {
             return self.search_value(value, around);
         }
