@@ -1,7 +1,17 @@
 //! kube-hush keeps a Kubernetes operator's needless requests away from the apiserver.
 //!
-//! This library is the whole program, and has no API but [`main`]. `docs/architecture.md` has a map.
-//! To check that it is safe, start with `engine/rules/mod.rs`.
+//! It is a sidecar proxy. Once the apiserver has shown that a request changes nothing, the proxy
+//! repeats that reply instead of forwarding the request.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Check that it is safe | `engine/rules/mod.rs` |
+//! | Follow one request | `sidecar/proxy/handler.rs` |
+//! | Add a way to save requests | `engine/mod.rs` |
+//! | Find a command | `cli/mod.rs` |
+//!
+//! This library is the whole program, and has no API but [`main`]. `docs/architecture.md` has a map
+//! and the project's terms.
 
 mod api;
 mod cli;

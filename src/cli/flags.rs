@@ -63,7 +63,8 @@ pub struct ProxyFlags {
     #[arg(long, env = "KUBE_HUSH_MAX_AGE", value_name = "DURATION", default_value = "1h", value_parser = values::duration)]
     pub max_age: Duration,
 
-    /// The longest that a change of rights, admission or storage, or a hung watch, can go unseen
+    /// The longest that a change of rights, admission or storage, or a hung watch, can go unseen.
+    /// Admission that picks out single objects can take until --max-age
     #[arg(long, env = "KUBE_HUSH_VERIFY_INTERVAL", value_name = "DURATION", default_value = "10m", value_parser = values::duration)]
     pub verify_interval: Duration,
 

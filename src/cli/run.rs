@@ -120,7 +120,11 @@ pub async fn serve(flags: RunFlags) -> anyhow::Result<ExitCode> {
         admin: flags.proxy.admin_listen.unwrap_or(free_port),
         state_dir: state_dir.context("no state directory was given")?.into(),
     };
-    let server = Server::start(&flags.proxy, &locations, &worker).await?;
+    // After a crash, the command may exit while a credential plugin holds up the new start.
+    let server = tokio::select! {
+        server = Server::start(&flags.proxy, &locations, &worker) => server?,
+        () = worker.stop_requested() => return Ok(ExitCode::SUCCESS),
+    };
     worker.report_ready();
     worker.stop_requested().await;
 

@@ -47,7 +47,7 @@ impl Engine {
             if let Some(answer) = self.try_document(&incoming, &mut notes, now) {
                 return Decision::Answer(answer);
             }
-        } else if permission == Err(Reason::NoCache) && incoming.caller == Caller::Own {
+        } else if permission == Err(Reason::NoCache) && incoming.caller == Caller::Operator {
             // The operator must not be shown an older document after this one.
             notes.document = SentDocument::of(&incoming, &self.store, now).map(Box::new);
         }

@@ -31,8 +31,17 @@
 //! | `objects/`, `reads/`, `watch_reuse/`, `leases/` | One saving each |
 //! | `inspection.rs`, `decision.rs`, `dispatch.rs` | Put a request and its reply before the savings |
 //!
-//! A new saving gets its conditions in `rules/`, its table in a folder beside the other four, and a
-//! `try_` and a `conclude_` step in `dispatch.rs`.
+//! # Adding a saving
+//!
+//! A **saving** is one way to spare the apiserver requests: no-op writes, kept reads, joined watches
+//! or stretched Leases. For a new one, follow `--cache-lists`:
+//!
+//! 1. Its conditions go into `rules/`, as in `rules/reads/list.rs`, with any new `Reason`.
+//! 2. Its table goes into a folder of its own, as in `reads/lists.rs`, and becomes a field of [`Engine`].
+//! 3. `dispatch.rs` asks it about each request (`try_list`), and gives it the reply (`conclude_list`).
+//!    What it remembers in between goes into `Notes`.
+//! 4. Its flag goes into `types/settings.rs` and `cli/flags.rs`. `report/remedy.rs` advises that flag,
+//!    and `estimate/replay/` says what it would save.
 
 // Pure code: `clippy.toml` lists the I/O, clocks and tasks that it may not use.
 #![cfg_attr(
@@ -83,6 +92,7 @@ pub use rules::{
         election::{is_client_go, is_election},
         hand_back::HandBack,
         request::written,
+        stretch::allows_local_renewal,
     },
     reads::list::is_replayable,
 };
@@ -173,7 +183,7 @@ impl Engine {
             // If the engine has heard nothing during the wait, all conditions are as they were.
             if let Some(held) = hold.held
                 && held.inputs == engine.inputs
-                && incoming.caller == Caller::Own
+                && incoming.caller == Caller::Operator
             {
                 return Decision::Answer(held.answer);
             }

@@ -77,7 +77,7 @@ impl Remedies {
 
     /// The flag that is off and could answer repeats of `request`, whose reply had `code`.
     pub fn for_request(&self, request: &Incoming<'_>, code: StatusCode) -> Option<Remedy> {
-        if request.caller != Caller::Own {
+        if request.caller != Caller::Operator {
             // No flag gives another identity a local answer.
             return None;
         }

@@ -162,7 +162,7 @@ fn savings_that_have_stopped_are_no_savings() {
     let repeat = |tally: &mut Tally, method, path, count: fn(&mut Counts)| {
         let route = Route::parse(&method, path, "");
         for _ in 0..100 {
-            tally.count(&route, path, Caller::Own, count);
+            tally.count(&route, path, Caller::Operator, count);
         }
     };
     repeat(&mut tally, Method::PUT, "/api/v1/nodes/a", |counts| {

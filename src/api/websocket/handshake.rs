@@ -24,7 +24,8 @@ pub fn plain_handshake(headers: &HeaderMap) -> Option<&[u8]> {
     Some(value(headers, header::SEC_WEBSOCKET_KEY))
 }
 
-/// Whether the apiserver would grant the upgrade. Unlike RFC 6455, it requires an `ExpectedForm`.
+/// Whether the apiserver would grant the upgrade. Unlike RFC 6455, it requires an `Origin`
+/// header that contains a `/`.
 fn is_valid_handshake(headers: &HeaderMap) -> bool {
     let mut connection_options = value(headers, header::CONNECTION).split(|byte| *byte == b',');
     value(headers, header::UPGRADE).eq_ignore_ascii_case(b"websocket")

@@ -1,7 +1,8 @@
 //! `kube-hush try`: adding the sidecar to a running workload, and taking it out.
 //!
 //! - Nothing is written if a dry run finds a problem with the new pods.
-//! - Only the pod template is changed, and only if nobody else has changed it since it was read.
+//! - Of the spec, only the pod template changes, and only if nobody else has changed it since it was
+//!   read. Taking the sidecar out also deletes a StatefulSet's unready pods that have it.
 //! - kube-hush is left owning no field, so it does not upset whoever deploys the workload.
 //!   `ownership.rs` says how.
 //!
@@ -122,8 +123,8 @@ impl<'a> TryInject<'a> {
         })
     }
 
-    /// Returns the template with the sidecar, wired so that the workload's next deployment cannot
-    /// leave it half wired. Returns `None` if the template cannot have the sidecar.
+    /// Returns the template with the sidecar, set up so that the workload's next deployment cannot
+    /// undo only a part of that. Returns `None` if the template cannot have the sidecar.
     async fn plan(
         &self,
         workload: &StoredWorkload,
@@ -140,7 +141,8 @@ impl<'a> TryInject<'a> {
             return Some(injected);
         }
 
-        // A client-side apply would put back what was displaced, and leave the rest of the wiring.
+        // A client-side apply would restore the variables or mounts that the sidecar replaced, and
+        // leave its other changes.
         let what = "its next deployment would undo half of the wiring `env`";
         let injector = injector.with_default("wiring", "kubeconfig");
         let injected = admission::inject(self.client, workload, &injector, findings).await;

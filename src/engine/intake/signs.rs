@@ -31,7 +31,11 @@ impl RequestSummary {
     pub fn of(incoming: &Incoming<'_>) -> Self {
         let route = incoming.route;
         Self {
-            id: Id::of((incoming.caller == Caller::Own, route.verb, incoming.path)),
+            id: Id::of((
+                incoming.caller == Caller::Operator,
+                route.verb,
+                incoming.path,
+            )),
             resource: ScopeHash::of(route.resource),
             caller: incoming.caller,
             is_plain_write: route.verb.is_write()

@@ -1,6 +1,9 @@
 //! A Lease as the apiserver last showed it.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
@@ -45,7 +48,7 @@ pub struct Record {
     pub lease: Lease,
     pub asked: Asked,
     pub received: Instant,
-    /// Its `renewTime` is that of a stretch, even if someone has since changed its duration.
+    /// Its `renewTime` may be that of a stretch, even if someone has since changed its duration.
     pub has_frozen_renew_time: bool,
     /// When a reply first showed this renewal of this holder.
     first_seen: Instant,
@@ -67,7 +70,8 @@ impl Record {
         let lease = Lease::read(body, reply.encoding()?).ok()?;
         lease.version?;
         let mut first_seen = now;
-        let mut has_frozen_renew_time = lease.annotation.is_some();
+        // Also if the annotation is about another duration: an admin may have edited just that.
+        let mut has_frozen_renew_time = lease.has_any_stretch_annotation;
         if let Some(earlier) = earlier
             && has_same_renew_time(&earlier.lease, &lease)
         {
@@ -113,10 +117,15 @@ impl Record {
         self.first_seen == earlier.first_seen
     }
 
-    /// Whether its own duration has passed since this renewal was first seen. That is how client-go
-    /// judges, and needs no other machine's clock.
+    /// How long ago this renewal was first seen. That is what client-go goes by, and needs no other
+    /// machine's clock.
+    pub fn unchanged_for(&self, now: Instant) -> Duration {
+        now - self.first_seen
+    }
+
+    /// Whether that is its whole duration.
     pub fn has_run_out(&self, now: Instant) -> bool {
-        now - self.first_seen >= self.lease.duration()
+        self.unchanged_for(now) >= self.lease.duration()
     }
 
     /// The memory that it takes beyond its own size.

@@ -122,7 +122,7 @@ impl TrackedLease {
         let is_recent = |at: Instant| now - at < stored.duration();
         Some(guard::Facts {
             stored,
-            has_run_out: record.has_run_out(now),
+            unchanged_for: record.unchanged_for(now),
             has_newer: self.has_newer_than(record),
             has_frozen_renew_time: record.has_frozen_renew_time,
             before_shortening: match &memory.before_shortening {

@@ -68,7 +68,7 @@ pub(super) struct ProofAttempt {
     pub state_before: Option<(u64, StateBefore)>,
     /// In observe mode, the answer that would have been given.
     pub withheld: Option<Withheld>,
-    pub group: Option<WriteGroup>,
+    pub write_group: Option<WriteGroup>,
     /// With this request counted.
     pub cadence: Cadence,
     /// The body of an update or a patch.
@@ -152,7 +152,7 @@ fn prepare(
         previous: None,
         state_before: None,
         withheld: None,
-        group: None,
+        write_group: None,
         cadence: match (&proof, last) {
             (Some(proof), _) => proof.cadence,
             (None, Some(last)) => last.cadence.with_request(now),
@@ -173,7 +173,7 @@ fn prepare(
     }
     // The 404 for a delete comes before admission, so only these meet it.
     if candidate.access == Access::Write {
-        attempt.group = Some(WriteGroup::of(route));
+        attempt.write_group = Some(WriteGroup::of(route));
         if route.verb != Verb::Create {
             attempt.written = Some((candidate.body.clone(), candidate.media));
         }

@@ -143,8 +143,8 @@ fn check_proof(
         is_outdated_read: candidate.access == Access::Read
             && store.shown.outdate(proof.sent, key.id()),
         is_invalidated: (store.invalidations).cover(route.resource, route.namespace, proof.sent),
-        is_spot_checked: (proof.group)
-            .is_some_and(|group| store.spot_checks.speak_for(group, newest, now)),
+        is_spot_checked: (proof.write_group)
+            .is_some_and(|group| store.spot_checks.cover(group, newest, now)),
         is_write: route.verb.is_write(),
         verify_interval: store.settings.verify_interval,
         now,

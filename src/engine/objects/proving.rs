@@ -167,7 +167,7 @@ fn compare(
         }
     };
 
-    if attempt.group.is_some()
+    if attempt.write_group.is_some()
         && let Some(id) = watch
         && let Some(watch) = store.watches.get_mut(id)
     {
@@ -230,10 +230,10 @@ fn make_proof(
         tolerance: attempt.tolerance.get(),
         sent: record.sent,
         expires: record.sent + lifetime.mul_f64(1.0 - JITTER * store.jitter.f64()),
-        is_particular_to_its_object: is_dry_run || may_be_filled_in,
+        needs_own_spot_check: is_dry_run || may_be_filled_in,
         version: stored.map(|(_, version)| version),
         raised_version: pending.is_some(),
-        group: attempt.group,
+        write_group: attempt.write_group,
         latency,
         cadence: Cell::new(attempt.cadence),
         pending,
@@ -259,7 +259,7 @@ fn count_as_spot_check(
         }
         Comparison::Uninformative => {}
         Comparison::AsExpected => {
-            if let Some(group) = proof.group {
+            if let Some(group) = proof.write_group {
                 let check = SpotCheck {
                     sent: proof.sent,
                     version: proof.version,

@@ -419,6 +419,7 @@ impl KnownList {
             synced,
             is_being_written: store.pending_writes.any_on(resource, now),
             is_outdated: store.shown.outdate(self.sent, id),
+            is_invalidated: (store.invalidations).cover(resource, scope.namespace(), self.sent),
             age: now - self.sent,
             lifetime: freshness::lifetime(backing, &store.settings),
         };

@@ -14,7 +14,7 @@ pub struct Facts<'a> {
     pub proof: &'a Proof,
     /// The highest version of the object that has been seen, in any reply, list or watch.
     pub newest: Option<ResourceVersion>,
-    /// The proof has followed the object to that version. See [`view`](super::view).
+    /// The proof is still valid at that version. See [`view`](super::view).
     pub is_about_newest: bool,
     /// Whether the own watch is [synced](super::sync). `Ok` for an object under `--max-stale`,
     /// which has no watch.
@@ -29,7 +29,7 @@ pub struct Facts<'a> {
     pub is_outdated_read: bool,
     /// An [invalidation](super::invalidation) has come since the proof's request was sent.
     pub is_invalidated: bool,
-    /// A recent [spot check](super::verification) speaks for the proof.
+    /// A recent [spot check](super::verification) also covers the proof.
     pub is_spot_checked: bool,
     pub is_write: bool,
     pub verify_interval: Duration,
@@ -96,10 +96,10 @@ fn is_verified(facts: &Facts<'_>) -> bool {
     if facts.now - proof.sent < facts.verify_interval {
         return true;
     }
-    if proof.is_particular_to_its_object {
+    if proof.needs_own_spot_check {
         return false;
     }
-    if proof.group.is_none() {
+    if proof.write_group.is_none() {
         // A read, or the delete of an absent object, reaches neither admission nor storage.
         return true;
     }

@@ -35,7 +35,7 @@ impl Policy {
         if has_cache_directive(incoming.headers, "no-cache") {
             return Err(Reason::NoCache);
         }
-        if incoming.caller != Caller::Own {
+        if incoming.caller != Caller::Operator {
             return Err(Reason::OtherCaller);
         }
         if incoming.body.is_none() {
@@ -66,7 +66,7 @@ impl Policy {
             return Err(Reason::Unexamined);
         };
         // Another caller may have other rights, and admission may treat it differently.
-        if incoming.caller != Caller::Own {
+        if incoming.caller != Caller::Operator {
             return Err(Reason::OtherCaller);
         }
         Ok(candidate)

@@ -125,7 +125,7 @@ mod tests {
             route: &route,
             headers: &headers,
             body: Some(&body),
-            caller: Caller::Own,
+            caller: Caller::Operator,
         };
         let candidate = Candidate::new(incoming, Access::Write).unwrap();
         let with_status = ExpectedForm::new("v1", "").form(Encoding::Json, Shape::Full);

@@ -15,7 +15,8 @@
 //! | A lost connection, after which another apiserver may answer | All |
 //!
 //! An operator applies the same Role, or is refused the same request, on every pass. Only the first
-//! time is a sign.
+//! time is a sign, but for a 401. Immutable documents and stretched Leases heed only the signs about
+//! rights.
 
 use std::time::Duration;
 
@@ -135,7 +136,7 @@ pub fn refusal(
     code: StatusCode,
     failed_write: Option<&Reply<'_>>,
 ) -> Option<Refusal> {
-    if caller == Caller::Own && code == StatusCode::UNAUTHORIZED {
+    if caller == Caller::Operator && code == StatusCode::UNAUTHORIZED {
         return Some(Refusal::Unauthorized);
     }
     // Admission may deny with any code, so only the message tells.
@@ -146,7 +147,7 @@ pub fn refusal(
     {
         return Some(Refusal::ByAdmission);
     }
-    if caller == Caller::Own && code == StatusCode::FORBIDDEN {
+    if caller == Caller::Operator && code == StatusCode::FORBIDDEN {
         return Some(Refusal::Forbidden);
     }
     None

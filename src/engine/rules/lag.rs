@@ -1,4 +1,4 @@
-//! Why a lagging watch loses no write: a local answer waits for the watch.
+//! Why a lagging watch almost never loses a write: a local answer waits for the watch.
 //!
 //! Someone else's write can be acknowledged before its event reaches the proxy. There are two ways
 //! in which the operator can then come to repair it:
@@ -8,13 +8,15 @@
 //! - It learns in some other way, or repairs blindly. The old proof would answer. This file is for
 //!   that case.
 //!
-//! An answer is **held** for about as long as the apiserver took over that request, which gives the
-//! event time to leave the apiserver. Then the driver pings the watch's connection, and the pong
-//! comes behind all that was sent before it. Only then is the request judged again. If the pong is
-//! late, or the watch is working through a [`Backlog`], the request is forwarded.
+//! An answer is **held** for about as long as the apiserver took over the forward that made its
+//! proof. That gives the event time to leave the apiserver. On HTTP/2, `upstream/pool/ping.rs` then
+//! pings the watch's connection, and the pong comes behind all that was sent before it. Only then is
+//! the request judged again. If the pong is late, or the watch is working through a [`Backlog`], the
+//! request is forwarded.
 //!
-//! This makes a miss rare, and not impossible: an event can be slow inside the apiserver. The next
-//! repeat after that event is forwarded.
+//! A miss is still possible, if the event is slow inside the apiserver, or if the watch hangs and
+//! [`sync`](super::sync) has not found that yet. The write then takes effect when the operator sends
+//! it again after the event.
 
 use std::time::{Duration, Instant};
 

@@ -1,25 +1,38 @@
 //! Every decision on which safety rests. Each is a pure function of what it is told. The rest of
 //! the engine gathers those facts, and carries out the outcomes.
 //!
-//! # Why no write that matters is swallowed
+//! # When a write is answered locally
 //!
 //! The proxy predicts nothing. It repeats what the apiserver has shown, and in any doubt it forwards.
 //!
 //! 1. **A proof comes from a forward.** A write is forwarded, and the object after it is compared
 //!    with the object before it. If they are the same, the request and its reply are kept as a
 //!    **proof** ([`prove`]).
-//! 2. **A proof is about one state of one object.** Whatever shows another state ends it. All that
-//!    passes through is taken in before the operator gets it, so no answer contradicts what the
-//!    operator has seen ([`object`]).
-//! 3. **An own watch reports what does not pass through.** Its silence counts only while it is
-//!    **synced** ([`sync`]), and each answer first waits for it ([`lag`]).
-//! 4. **What no watch shows is looked for.** A sign of a new role, webhook or key ends proofs at
-//!    once ([`invalidation`]). Without a sign, a check finds it within `--verify-interval`
-//!    ([`verification`]).
-//! 5. **Forgetting is always safe.** A request without a proof is forwarded.
+//! 2. **A proof is about one state of one object.** Whatever shows another state ends it. Every reply
+//!    and event is recorded before the operator gets it, so no answer contradicts what the operator
+//!    has seen ([`object`]).
+//! 3. **An own watch reports what does not pass through.** That is a watch which the proxy opens for
+//!    itself. Its silence counts only while it is **synced** ([`sync`]), and each answer first waits
+//!    for it ([`lag`]).
+//! 4. **What no watch shows is looked for.** Traffic that hints at a changed role, webhook or
+//!    encryption key ends proofs at once ([`invalidation`]). Otherwise a check finds the change
+//!    within `--verify-interval` ([`verification`]).
+//! 5. **Forgetting a proof is always safe.** A request without one is forwarded.
 //!
-//! [`answer::check`] has all the conditions of a local answer in one function. Read that first, and
-//! then the five files above. [`leases`] has the argument for Leases.
+//! [`eligibility`] says which requests can get a proof, and [`answer::check`] when one may be used.
+//! Read those first, and then the files above. [`leases`] has the argument for Leases.
+//!
+//! # What remains
+//!
+//! A write that would have changed something can still be answered, if the operator did not learn of
+//! the need through the proxy and one of these holds. It then takes effect when it is sent again.
+//!
+//! | Cause | For at most |
+//! |---|---|
+//! | The event of someone else's write is slow inside the apiserver | That delay |
+//! | The own watch hangs, or admission or storage has changed with no hint | `--verify-interval` |
+//! | Admission has begun to pick out this one object | `--max-age` |
+//! | The object may not be watched, and `--max-stale` is given | `--max-stale` |
 //!
 //! # All the rules
 //!
@@ -39,10 +52,13 @@
 //! | Have rights, admission or storage changed? | [`invalidation`], [`verification`], [`cadence`] |
 //! | Is a write or a GET answered? | [`answer`] |
 //! | Is a list or discovery replayed? | [`reads`] |
-//! | Does a watch join an open one? | [`watch_reuse`] |
+//! | Does a watch that reconnects join one that is still open? | [`watch_reuse`] |
 //! | Is a Lease's renewal answered? | [`leases`] |
 //!
-//! What makes two objects the same state is in `api/object/digest.rs`, since it reads their bytes.
+//! Three things that these rules rest on are elsewhere, since they read bytes or sockets: when two
+//! objects have the same state (`api/object/digest.rs`), when a pong shows that a connection is
+//! drained (`upstream/pool/ping.rs`), and which tokens have the proxy's identity
+//! (`upstream/credentials/`).
 
 pub mod aliases;
 pub mod answer;

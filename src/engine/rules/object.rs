@@ -28,7 +28,8 @@ enum Presence {
     /// Becomes `Present` when a newer version is seen or a forward finds the object, and `Absent`
     /// when a forward gets a 404.
     Unknown,
-    /// Becomes `Present` when a newer version is seen, and `Unknown` on any other sign of the object.
+    /// Becomes `Present` when a newer version is seen, and `Unknown` on any other sign of the
+    /// object but an old version from a relayed list or watch.
     Absent(ProofSet),
     /// Becomes `Unknown` on a deletion, a 404, or a write that did not show its result.
     Present(Vec<View>),

@@ -53,14 +53,14 @@ pub struct Proof {
     /// When the forward that made it was sent.
     pub sent: Instant,
     pub expires: Instant,
-    /// No spot check can speak for it, so it has to be made again in each `--verify-interval`.
-    pub is_particular_to_its_object: bool,
+    /// No spot check can cover it, so it has to be made again in each `--verify-interval`.
+    pub needs_own_spot_check: bool,
     /// The version of the object in its reply, if there is one.
     pub version: Option<ResourceVersion>,
     /// The apiserver raised the version, although it changed nothing.
     pub raised_version: bool,
     /// `None` for a request that reaches neither admission nor storage.
-    pub group: Option<WriteGroup>,
+    pub write_group: Option<WriteGroup>,
     /// How long the apiserver takes over the request.
     pub latency: Duration,
     pub cadence: Cell<Cadence>,

@@ -1,8 +1,8 @@
 //! What a relist says about a tracked object.
 //!
 //! A **relist** is a metadata-only list of all that an own watch covers. It is made when the watch
-//! may have missed something. Only the objects that it shows unchanged keep their proofs: after a
-//! restore of etcd, no event would tell of the rest.
+//! may have missed something. Only the objects that it shows unchanged, or still absent, keep their
+//! proofs: after a restore of etcd, no event would tell of the rest.
 
 use super::object::ObjectState;
 use crate::api::ResourceVersion;

@@ -5,7 +5,8 @@
 //! is synced only while all three of these hold:
 //!
 //! 1. It has caught up: it has lately delivered the newest version that existed in its scope.
-//! 2. Its apiserver has shown within `--health-interval` that it has etcd.
+//! 2. Within `--health-interval` its version has moved, or `/healthz` on its connection has not
+//!    failed. A 403 or a 404 from that is no failure, and leaves the rest to the third condition.
 //! 3. Within `--verify-interval` its version has moved, or a relist has found that it missed nothing.
 //!
 //! No watch replays history. Each starts from a new list's version, or from where an open one is.

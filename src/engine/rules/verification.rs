@@ -1,8 +1,9 @@
 //! Finding what changes with no event and no sign: rights, admission, encryption keys and storage
 //! versions.
 //!
-//! None of that goes unseen for longer than `--verify-interval`. A kept reply that is younger needs
-//! no more evidence. An older one needs both of these, each younger than the interval:
+//! None of that goes unseen for longer than `--verify-interval`, except admission that picks out
+//! single objects, which can take until `--max-age`. A kept reply that is younger than the interval
+//! needs no more evidence. An older one needs both of these, each younger than the interval:
 //!
 //! | Evidence | One is needed for each | It finds |
 //! |---|---|---|
@@ -93,8 +94,8 @@ impl SpotCheck {
     /// Whether the check says something about an object at `version`.
     ///
     /// An object that was written after a new key or webhook no longer shows that change, while an
-    /// older one would. So a check speaks only for objects that are no older than its own.
-    pub fn speaks_for(&self, version: Option<ResourceVersion>) -> bool {
+    /// older one would. So a check covers only objects that are no older than its own.
+    pub fn covers(&self, version: Option<ResourceVersion>) -> bool {
         self.version <= version
     }
 }
@@ -139,7 +140,7 @@ pub fn is_conclusive(code: StatusCode) -> bool {
 /// Whether admission may have replaced a value that a write has sent.
 ///
 /// A webhook may put today's password in place of a reference to it. That can change with no sign,
-/// and for this object alone, so no spot check speaks for it. What can't be compared counts as
+/// and for this object alone, so no spot check covers it. What can't be compared counts as
 /// replaced.
 pub fn may_be_filled_in(body: &[u8], media: ContentType, reply: &Reply<'_>) -> bool {
     let (Some(shown), Some(encoding)) = (reply.body(), reply.encoding()) else {
@@ -157,7 +158,7 @@ pub fn last_contact_with_etcd(is_bookmark: bool, now: Instant) -> Option<Instant
     Some(now)
 }
 
-/// How old evidence is when its renewal starts. That is a little early, so that no request finds a gap.
-pub fn renewal_period(verify_interval: Duration) -> Duration {
+/// How old evidence is when its refresh starts. That is a little early, so that no request finds a gap.
+pub fn refresh_period(verify_interval: Duration) -> Duration {
     verify_interval - (verify_interval / 4).min(Duration::from_secs(15))
 }

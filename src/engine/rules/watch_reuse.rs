@@ -42,8 +42,8 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(1800);
 const SHORTEST_OPEN_ENDED: Duration = Duration::from_secs(5);
 /// HTTP/1.1 has no pings, so a stream on it that has been silent for longer may be dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
-/// Clients list everything again after a watch that ends empty within 2 s. So neither a health
-/// check nor rule 6 ends a watch sooner than this after it has joined.
+/// Clients list everything again after a watch that ends empty within 2 s. So a health check waits
+/// this long after the join that called for it, and so does rule 6.
 pub const SHORTEST_WATCH: Duration = Duration::from_secs(3);
 
 /// A watch that could join a stream, or start one.

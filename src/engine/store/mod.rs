@@ -1,6 +1,8 @@
 //! The tables that the savings share, within one memory budget. They decide nothing: `rules/` does.
 //!
-//! Any table here may forget an entry at any time. That only causes forwards.
+//! A [`Cache`] may forget an entry at any time, which only causes forwards. The tables of what is
+//! *against* an answer may not: pending writes, invalidations, deferred lists and observations. When
+//! one of those is full, it widens an entry or acts on it at once.
 
 mod blame;
 mod cache;

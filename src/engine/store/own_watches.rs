@@ -1,7 +1,7 @@
 //! The own watches that are open, and which checks each is worth.
 //!
 //! Checks cost requests, so they are made only for a watch that is relied on. Without them a watch
-//! is not synced, and requests are forwarded. So nothing here bears on safety.
+//! is not synced, and requests are forwarded. So when they are due does not bear on safety.
 
 use std::{
     collections::BTreeMap,
@@ -113,7 +113,7 @@ impl OwnWatch {
             SyncState::Closed => None,
             SyncState::CaughtUp => {
                 let verified = self.sync.verified();
-                let may_hang = now - verified >= verification::renewal_period(self.verify_interval);
+                let may_hang = now - verified >= verification::refresh_period(self.verify_interval);
                 if may_hang && self.last_needed > verified {
                     Some(NeededCheck::PeriodicRelist)
                 } else if self.wants_relist {

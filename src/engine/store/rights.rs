@@ -139,7 +139,7 @@ impl Rights {
     /// `evidence` is the time of what a request relies on. Without any, the review is due now.
     fn schedule_review(&mut self, name: &str, evidence: Option<Instant>, now: Instant) {
         let due = match evidence {
-            Some(sent) => sent + verification::renewal_period(self.interval),
+            Some(sent) => sent + verification::refresh_period(self.interval),
             None => now,
         };
         if !self.namespaces.contains_key(name) && self.bytes() + NAMESPACE_BYTES <= self.budget {
@@ -172,7 +172,7 @@ impl Rights {
     pub fn tick(&mut self, outbox: &mut Outbox, now: Instant) {
         self.is_urgent = false;
         self.fail_overdue(outbox, now);
-        let period = verification::renewal_period(self.interval);
+        let period = verification::refresh_period(self.interval);
         for (name, namespace) in &mut self.namespaces {
             if self.in_flight.len() >= MOST_AT_ONCE {
                 break;

@@ -31,15 +31,10 @@ impl SpotChecks {
         }
     }
 
-    /// Whether a check within the interval speaks for a proof on an object at `version`.
-    pub fn speak_for(
-        &self,
-        group: WriteGroup,
-        version: Option<ResourceVersion>,
-        now: Instant,
-    ) -> bool {
+    /// Whether a check within the interval covers a proof on an object at `version`.
+    pub fn cover(&self, group: WriteGroup, version: Option<ResourceVersion>, now: Instant) -> bool {
         let mut checks = self.groups.get(&group).into_iter().flatten();
-        checks.any(|check| now - check.sent < self.interval && check.speaks_for(version))
+        checks.any(|check| now - check.sent < self.interval && check.covers(version))
     }
 
     /// Keeps a check. Without room for it, each write of the group is its own check.
@@ -48,11 +43,10 @@ impl SpotChecks {
             return;
         }
         let checks = self.groups.entry(group).or_default();
-        let is_superseded =
-            |old: &SpotCheck| old.sent <= check.sent && check.speaks_for(old.version);
+        let is_superseded = |old: &SpotCheck| old.sent <= check.sent && check.covers(old.version);
         checks.retain(|old| !is_superseded(old));
         if checks.len() >= MOST_IN_A_GROUP {
-            // The one on the youngest object speaks for the fewest others.
+            // The one on the youngest object covers the fewest others.
             checks.sort_by_key(|check| check.version);
             checks.pop();
         }

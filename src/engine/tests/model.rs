@@ -166,7 +166,7 @@ impl World {
         let caller = if self.rng.u8(..32) == 0 {
             Caller::Other
         } else {
-            Caller::Own
+            Caller::Operator
         };
         if self.rig.flights.len() + self.rig.held.len() < 3 && self.rig.begin(call, caller) {
             self.answered.push(call.op);

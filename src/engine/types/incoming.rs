@@ -9,7 +9,7 @@ use crate::api::route::Route;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     /// The operator: it has the identity that the proxy's own watches run under.
-    Own,
+    Operator,
     /// Anyone else, who may have other rights.
     Other,
 }

@@ -28,7 +28,7 @@ impl<'a> Step<'a> {
         let caller = if self.request.facts.is_impersonating {
             Caller::Other
         } else {
-            Caller::Own
+            Caller::Operator
         };
         Incoming {
             method: self.request.method(),

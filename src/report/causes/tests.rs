@@ -38,7 +38,7 @@ fn forward(
             route: &route,
             headers,
             body: Some(&body),
-            caller: Caller::Own,
+            caller: Caller::Operator,
         },
         reply: Some(Replied {
             code: StatusCode::from_u16(code).unwrap(),

@@ -86,7 +86,7 @@ impl CauseTracker {
         let request = &exchange.request;
         let route = request.route;
         if route.verb == Verb::Watch
-            && request.caller == Caller::Own
+            && request.caller == Caller::Operator
             && let Some(reply) = exchange.reply
         {
             self.operator_watches.record(route.resource, reply.code);

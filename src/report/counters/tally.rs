@@ -119,7 +119,7 @@ impl Tally {
             classes: Default::default(),
         };
         tally
-            .row_mut(NO_RESOURCE, Caller::Own)
+            .row_mut(NO_RESOURCE, Caller::Operator)
             .counts_mut(Verb::Get);
         tally
     }
@@ -167,7 +167,7 @@ impl Tally {
 
     fn may_add_row(&self, resource: Resource<'_>, caller: Caller) -> bool {
         let max_rows = match caller {
-            Caller::Own => MAX_RESOURCES,
+            Caller::Operator => MAX_RESOURCES,
             // Other callers must not use up the rows that the operator needs.
             Caller::Other => MAX_RESOURCES / 4,
         };
@@ -187,12 +187,12 @@ mod tests {
             let row = tally.row_mut(Resource { group: "", plural }, caller);
             row.resource().to_string()
         };
-        assert_eq!(label("\"odd\"\n", Caller::Own), "_other");
+        assert_eq!(label("\"odd\"\n", Caller::Operator), "_other");
         for n in 0..1000 {
             label(&format!("a{n}"), Caller::Other);
         }
         assert_eq!(label("secrets", Caller::Other), "_other");
-        assert_eq!(label("pods", Caller::Own), "pods");
+        assert_eq!(label("pods", Caller::Operator), "pods");
         assert_eq!(tally.rows().len(), MAX_RESOURCES / 4 + 1);
     }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Method, Response};
 use http_body_util::{BodyExt, Limited};
 use tokio::time::timeout;
 
@@ -12,7 +12,7 @@ use crate::{
         route::{Route, Verb},
         status,
     },
-    engine::HEALTH_PATH,
+    engine::{HEALTH_PATH, allows_local_renewal},
     sidecar::telemetry::Telemetry,
     upstream::{H2Connection, ReplyBody, SendError, Upstream},
 };
@@ -79,7 +79,7 @@ impl Client {
         let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", connection).await else {
             return false;
         };
-        if reply.status() != StatusCode::OK {
+        if !allows_local_renewal(reply.status()) {
             return false;
         }
         // On HTTP/1.1, a reply that is left unread would cost its connection.

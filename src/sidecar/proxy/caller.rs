@@ -40,7 +40,7 @@ impl Proxy {
             kubeconfig_impersonates: self.upstream.credentials().impersonate(),
         };
         let caller = match classify_caller(facts) {
-            CallerClass::Operator => Caller::Own,
+            CallerClass::Operator => Caller::Operator,
             CallerClass::Impersonator | CallerClass::OtherCaller => Caller::Other,
             CallerClass::NestedImpersonation => return Err(NestedImpersonation),
         };

@@ -108,17 +108,21 @@ impl Telemetry {
             .settings
             .audit
             .own_request_bytes(route, path, user_agent);
-        self.tally.lock().count(route, path, Caller::Own, |counts| {
-            counts.own.add_request(audit_bytes)
-        });
+        self.tally
+            .lock()
+            .count(route, path, Caller::Operator, |counts| {
+                counts.own.add_request(audit_bytes)
+            });
     }
 
     /// Counts `length` bytes of the reply to a request that [`Self::own_request`] has counted.
     pub fn own_reply(&self, route: &Route<'_>, path: &str, length: usize) {
         let audit_bytes = self.settings.audit.own_reply_bytes(route, path, length);
-        self.tally.lock().count(route, path, Caller::Own, |counts| {
-            counts.own.audit_bytes += audit_bytes
-        });
+        self.tally
+            .lock()
+            .count(route, path, Caller::Operator, |counts| {
+                counts.own.audit_bytes += audit_bytes
+            });
     }
 
     /// Counts a health check that was sent in place of a Lease's renewal.
@@ -135,13 +139,16 @@ impl Telemetry {
     pub fn coalesced(&self, resource: Resource<'_>, events: u64) {
         self.tally
             .lock()
-            .row_mut(resource, Caller::Own)
+            .row_mut(resource, Caller::Operator)
             .coalesced_events += events;
     }
 
     /// Counts a local answer that would have differed from the apiserver's, in observe mode.
     pub fn mismatched(&self, resource: Resource<'_>) {
-        self.tally.lock().row_mut(resource, Caller::Own).mismatches += 1;
+        self.tally
+            .lock()
+            .row_mut(resource, Caller::Operator)
+            .mismatches += 1;
     }
 
     /// Notes the user that a 403 has named, so that `report --rbac` can bind roles to that user.
@@ -245,7 +252,7 @@ mod tests {
                 route,
                 headers,
                 body: None,
-                caller: Caller::Own,
+                caller: Caller::Operator,
             },
             reply: None,
             elapsed: Duration::ZERO,

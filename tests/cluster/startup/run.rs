@@ -2,6 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
 use testbed::{Call, Client, Fixture, Kubeconfig, Process, Signal, Tool, eventually, kube_hush};
 
 /// Keeps a script alive until a signal or the file `stop` arrives.
@@ -140,6 +141,32 @@ async fn the_proxy_serves_until_a_terminated_command_has_exited() {
         .await
         .forwarded()
         .ok();
+    t.write("stop", "");
+    process.wait().await.success();
+}
+
+#[tokio::test]
+async fn it_exits_with_its_command_while_a_new_worker_waits_for_a_login() {
+    let t = Fixture::new().await;
+    let api = "client.authentication.k8s.io/v1";
+    let status = json!({"token": t.kubeconfig().token()});
+    let grant = json!({"apiVersion": api, "kind": "ExecCredential", "status": status});
+    let plugin = format!("if [ -e expired ]; then touch waiting; sleep 3600; fi; echo '{grant}'");
+    let exec = json!({
+        "apiVersion": api, "interactiveMode": "Never", "command": "sh", "args": ["-c", plugin],
+    });
+    let upstream = t.kubeconfig().with_user(json!({"exec": exec}));
+    let mut command = run(&t);
+    command.env("KUBECONFIG", upstream.write(t.dir.path().join("plugin")));
+    let process = Process::spawn(command.args(["sh", "-c", LINGER]));
+    process.wait_for_output("ready\n").await;
+
+    t.write("expired", "");
+    process.signal_worker(Signal::SIGKILL);
+    eventually("the plugin to wait", async || {
+        t.dir.path().join("waiting").exists()
+    })
+    .await;
     t.write("stop", "");
     process.wait().await.success();
 }

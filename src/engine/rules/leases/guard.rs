@@ -1,6 +1,6 @@
 //! The **guard**: a takeover of a stretched Lease that comes too early gets a 409.
 //!
-//! client-go waits for the duration in the Lease, so its takeovers never do. This is for a rival
+//! client-go waits for the duration in the Lease, so its takeovers are never too early. This is for a rival
 //! that runs another library than the holder, as during a rollout. The guard holds for every caller,
 //! and in spite of `no-cache`: it saves nothing, and one takeover that slips by is enough.
 
@@ -16,11 +16,11 @@ use crate::{
 pub struct Facts<'a> {
     /// The Lease as the last reply showed it.
     pub stored: &'a Lease,
-    /// Its duration has passed since a reply first showed this renewal.
-    pub has_run_out: bool,
+    /// How long ago a reply first showed this renewal.
+    pub unchanged_for: Duration,
     /// A newer version has been seen since.
     pub has_newer: bool,
-    /// Its `renewTime` is that of a stretch, even if someone has since changed its duration.
+    /// Its `renewTime` may be that of a stretch, even if someone has since changed its duration.
     pub has_frozen_renew_time: bool,
     /// The Lease before its holder's duration fell, if that was less than its duration ago.
     pub before_shortening: Option<&'a Lease>,
@@ -61,8 +61,8 @@ pub fn judge(claim: &Claim, facts: &Facts<'_>) -> Takeover {
     if stored.holder.is_empty() || claim.holder == stored.holder || claim.is_release() {
         return Takeover::None;
     }
-    // A newer version is not let through: it may be a further stretch, which a watch that hangs
-    // has not shown.
+    // An older version gets the apiserver's own 409. A newer one must still be judged: it may be a
+    // further stretch, which a watch that hangs has not shown.
     if claim.version.is_some() && claim.version < stored.version {
         return Takeover::Stale;
     }
@@ -71,7 +71,11 @@ pub fn judge(claim: &Claim, facts: &Facts<'_>) -> Takeover {
     }
     let has_run_out = match facts.own_stretch {
         Some(own) => own.has_run_out,
-        None => facts.has_run_out,
+        // Some libraries wait for their own duration, whatever an admin has put into the Lease.
+        None => {
+            let rivals_duration = Duration::from_secs(claim.seconds.unwrap_or(0));
+            facts.unchanged_for >= stored.duration().max(rivals_duration)
+        }
     };
     if has_run_out {
         return Takeover::HasRunOut;
@@ -94,7 +98,7 @@ pub fn needs_read(claim: &Claim, facts: Option<&Facts<'_>>) -> bool {
     let stored = facts.stored;
     // Someone may have renewed it unseen. One without a duration has always run out, and would cost
     // a read with each write.
-    let may_be_renewed = stored.seconds > 0 && facts.has_run_out;
+    let may_be_renewed = stored.seconds > 0 && facts.unchanged_for >= stored.duration();
     let names_other_holder = claim.holder != stored.holder;
     if claim.version.is_none() {
         // The apiserver will not refuse it, whoever has come to hold the Lease.
@@ -132,8 +136,8 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
     }
 }
 
-/// A sidecar from before the annotation stretches for any library, and leaves such Leases stored.
-/// They are known by being just the flag, or the preset's value, longer than the rival's duration.
+/// Older releases stretch without the annotation, and for any library. During an upgrade, their
+/// Leases are known by being just the flag, or the preset's value, longer than the rival's duration.
 fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
     let Some(asked) = claim.seconds else {
         return false;

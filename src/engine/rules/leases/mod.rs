@@ -3,26 +3,35 @@
 //! Let D be the Lease's duration as the operator asks for it, and S the flag, at most eight times D.
 //!
 //! 1. Only an [`election`] is stretched. One renewal is forwarded with the duration D + S, and an
-//!    annotation that keeps D. The operator is shown neither.
+//!    annotation that keeps D. Both are taken out of the replies to the operator. A list or a watch
+//!    of Leases still shows them.
 //! 2. For S after **sending** that, renewals are answered locally ([`stretch`]).
-//! 3. Each such answer waits for a health check, which covers etcd, on the connection of an own
-//!    watch of the Lease. If that fails or is slow, the renewal is forwarded as it is.
+//! 3. Each such answer waits for a 200 from `/healthz`, which covers etcd, on the connection of an
+//!    own watch of the Lease. Without that, the renewal is forwarded as it is.
 //! 4. Any other write is forwarded, and ends the answers. So does any sign of another writer.
 //! 5. When renewals stop, or the proxy does, the answers end and the Lease is **handed back** with
 //!    D, so that a successor need not wait for S ([`hand_back`]).
-//! 6. A takeover of a stretched Lease that is still valid gets a 409 ([`guard`]).
+//! 6. A takeover that is sent through a sidecar, of a stretched Lease that is still valid, gets a
+//!    409 ([`guard`]).
 //!
 //! # The argument
 //!
-//! The leader last hears of a success before send + S, and then stops as soon as it would directly,
-//! which is meant to be within D. A rival first sees the stretched record after it was sent, and
-//! waits D + S from then. A hand-back is sent after the last answer, so a rival that sees it waits D
-//! from a later time than it would directly. No two clocks are compared.
+//! The leader's last success comes before send + S, so it stops leading by send + S + D. A rival
+//! first sees the stretched record after it was sent, and waits D + S from then. A hand-back is sent
+//! after the last answer, so a rival that sees it waits D from a later time than it would without
+//! the proxy. No two clocks are compared.
 //!
 //! If someone deletes or seizes the Lease, the watch says so before the next answer. If the leader
-//! is cut off, or etcd is away for a restore, rule 3 fails at the renewal that would fail directly.
+//! is cut off, or etcd is away for a restore, rule 3 fails at the very renewal that would fail
+//! without the proxy.
 //!
-//! `docs/savings.md` lists what this assumes of the rivals and the cluster.
+//! # What it assumes
+//!
+//! - The leader stops within D of its last success, as every election assumes.
+//! - Each rival has a sidecar, or waits for the stored duration as client-go has since 1.27.
+//! - A restore keeps etcd away for longer than D.
+//! - Whatever stops the leader's writes also fails `/healthz`.
+//! - The own watch delivers a deletion or a seizure before the next renewal.
 
 pub mod election;
 pub mod guard;

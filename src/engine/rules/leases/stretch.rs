@@ -107,7 +107,7 @@ pub enum CoveredRenewal {
 
 /// Rule 3. `watch` is an own watch of the Lease that is synced and has no backlog.
 ///
-/// Directly, a success shows the leader that it could reach etcd after it sent the renewal. So must
+/// Without the proxy, a success shows the leader that it could reach etcd after it sent the renewal. So must
 /// a local one, or a leader that is cut off would outlast a Lease that an admin deletes.
 pub fn covered_renewal(renewal: &Lease, watch: Option<RequestId>, wait: Wait) -> CoveredRenewal {
     let Some(watch) = watch else {
@@ -121,4 +121,10 @@ pub fn covered_renewal(renewal: &Lease, watch: Option<RequestId>, wait: Wait) ->
         Wait::Drained(checked) if checked == watch => CoveredRenewal::Answer,
         Wait::Drained(_) | Wait::Failed => CoveredRenewal::Forward,
     }
+}
+
+/// Whether the status of that health check allows the answer. Unlike for a watch, a path that a
+/// gateway hides does not: here nothing else would show that the leader can reach etcd.
+pub fn allows_local_renewal(health: http::StatusCode) -> bool {
+    health == http::StatusCode::OK
 }

@@ -6,7 +6,8 @@
 //!    which the list has reached.
 //! 3. What is seen later is checked against it before the operator gets that. So is each event of
 //!    the own watch, which leaves the watch's lag as the only staleness.
-//! 4. While a write to the resource may still land, nothing is replayed and nothing is kept.
+//! 4. While a write to the resource may still land, nothing is replayed, and no list that is sent
+//!    meanwhile is kept.
 
 use std::time::Duration;
 
@@ -61,6 +62,8 @@ pub struct Facts {
     pub is_being_written: bool,
     /// The operator has been shown a change since the list was sent.
     pub is_outdated: bool,
+    /// There has been an invalidation since then.
+    pub is_invalidated: bool,
     pub age: Duration,
     pub lifetime: Duration,
 }
@@ -73,6 +76,9 @@ pub fn check(facts: &Facts, is_allowed: impl FnOnce() -> bool) -> Result<(), Rea
     }
     if facts.is_outdated {
         return Err(Reason::Outdated);
+    }
+    if facts.is_invalidated {
+        return Err(Reason::Invalidated);
     }
     if facts.age >= facts.lifetime {
         return Err(Reason::Expired);

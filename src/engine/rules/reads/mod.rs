@@ -7,8 +7,8 @@
 //! | A list that may not be watched | Nothing | The same, and a `--max-stale` that is not the preset's |
 //! | [Discovery](document), or the 404 of a kind that is not served | Nothing | `--max-stale`, any observation of a CRD or an APIService, a kind that comes or goes, a document that changes |
 //!
-//! All but the first also end once the operator has been [`shown`] a change of anything else. So
-//! does the proof of a GET.
+//! All but the first also end at an [invalidation](super::invalidation), and once the operator has
+//! been [`shown`] a change of anything else. So does the proof of a GET.
 
 pub mod document;
 pub mod list;

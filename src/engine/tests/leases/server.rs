@@ -44,7 +44,7 @@ impl Request {
             query: "",
             header: None,
             body,
-            caller: Caller::Own,
+            caller: Caller::Operator,
             agent: "manager/v0.0.0 (linux/amd64) kubernetes/$Format",
         }
     }

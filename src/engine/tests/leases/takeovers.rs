@@ -47,11 +47,12 @@ fn only_a_lease_that_a_proxy_has_stretched_is_guarded() {
 }
 
 #[test]
-fn a_mark_that_a_client_without_the_sidecar_has_left_counts_for_nothing() {
+fn an_annotation_that_a_client_without_the_sidecar_has_left_costs_no_more_than_one_duration() {
     let mut story = Story::standby();
     story.pass(RETRY);
     story.server.execute(&story.write_as("direct"));
     story.send(&Request::get());
+    story.pass(LEASE + TICK);
     assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
 }
 
@@ -272,18 +273,27 @@ fn a_takeover_without_a_version_is_refused_just_after_a_stretch_has_ended() {
 
 #[test]
 fn a_takeover_waits_after_an_admin_edits_a_stretched_lease_and_leaves_its_renew_time() {
-    for new_holder in ["maintenance", "other"] {
+    for (new_holder, seconds, has_restarted) in [
+        ("maintenance", D, false),
+        ("maintenance", D, true),
+        ("other", D, false),
+        ("other", 1, false),
+    ] {
         let mut story = Story::standby();
         story.pass(LEASE * 2);
         let mut edited = story.server.stored().clone();
         edited["spec"]["holderIdentity"] = new_holder.into();
-        edited["spec"]["leaseDurationSeconds"] = D.into();
+        edited["spec"]["leaseDurationSeconds"] = seconds.into();
         story.server.execute(&Request::new(Method::PUT, edited));
+        if has_restarted {
+            story.sidecar = Sidecar::new(stretching(STRETCH), story.now);
+        }
         story.pass(TICK);
         story.send(&Request::get());
 
+        story.pass(LEASE - TICK);
         assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
-        story.pass(LEASE + TICK);
+        story.pass(TICK * 2);
         assert_eq!(outcome(&story.send(&story.write_as("me"))), (200, false));
     }
 }

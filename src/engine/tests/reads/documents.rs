@@ -162,14 +162,14 @@ impl Catalog {
     }
 
     fn get(&mut self, page: Page) -> bool {
-        self.send(page, &page.request(), Caller::Own)
+        self.send(page, &page.request(), Caller::Operator)
     }
 
     fn get_fresh(&mut self, page: Page) {
         let mut sent = page.request();
         sent.headers
             .insert(header::CACHE_CONTROL, "no-cache".parse().unwrap());
-        assert!(!self.send(page, &sent, Caller::Own));
+        assert!(!self.send(page, &sent, Caller::Operator));
     }
 
     fn start_on(&mut self, collection: &str, method: Method) -> InFlight {
@@ -224,7 +224,7 @@ fn by_default_only_an_immutable_url_is_replayed_and_only_until_max_age() {
 fn a_hash_in_the_url_is_not_enough() {
     let mut rig = Rig::new(BUILT_IN, settings());
     for _ in 0..3 {
-        let Decision::Forward(ticket) = rig.ask(&Page::Schema.request(), Caller::Own) else {
+        let Decision::Forward(ticket) = rig.ask(&Page::Schema.request(), Caller::Operator) else {
             panic!("it was answered");
         };
         rig.deliver(ticket, 200, &HeaderMap::new(), "{}");
@@ -307,13 +307,13 @@ fn a_create_that_conflicts_or_may_have_landed_ends_the_404_of_its_kind() {
     let delete = Sent::new(Method::DELETE, object.clone(), "json", String::new());
     for (code, is_ended) in [(409, true), (504, true), (404, false)] {
         let mut catalog = Catalog::new(settings());
-        assert!(!catalog.send(Page::Widget, &delete, Caller::Own));
-        let Decision::Forward(ticket) = catalog.rig.ask(&create, Caller::Own) else {
+        assert!(!catalog.send(Page::Widget, &delete, Caller::Operator));
+        let Decision::Forward(ticket) = catalog.rig.ask(&create, Caller::Operator) else {
             panic!("it was answered");
         };
         catalog.rig.deliver(ticket, code, &HeaderMap::new(), "{}");
         catalog.rig.pass(LANDING);
-        let is_local = catalog.send(Page::Widget, &delete, Caller::Own);
+        let is_local = catalog.send(Page::Widget, &delete, Caller::Operator);
         assert_eq!(is_local, !is_ended, "{code}");
     }
 }
@@ -334,7 +334,7 @@ fn a_kind_that_has_gone_ends_discovery() {
 #[test]
 fn a_reply_that_was_overtaken_is_not_replayed() {
     let mut catalog = Catalog::new(settings());
-    catalog.start(Page::Groups, &Page::Groups.request(), Caller::Own);
+    catalog.start(Page::Groups, &Page::Groups.request(), Caller::Operator);
     catalog.edition += 1;
     catalog.get(Page::Groups);
     catalog.finish(0);
@@ -347,7 +347,7 @@ fn nothing_serves_another_caller_or_outlives_the_identity_that_asked() {
         let mut catalog = Catalog::learnt();
         assert!(!catalog.send(page, &page.request(), Caller::Other));
         catalog.rig.change_identity();
-        assert!(!catalog.start(page, &page.request(), Caller::Own));
+        assert!(!catalog.start(page, &page.request(), Caller::Operator));
         catalog.rig.change_identity();
         catalog.finish(0);
         assert_eq!([(); 2].map(|()| catalog.get(page)), [false, true]);
@@ -370,7 +370,7 @@ fn no_document_is_stale_whatever_the_order_of_events() {
             let (page, flights) = (rng.choice(PAGES).unwrap(), catalog.flights.len());
             match rng.u8(..100) {
                 0..40 if flights < 4 => {
-                    let is_local = catalog.start(page, &page.request(), Caller::Own);
+                    let is_local = catalog.start(page, &page.request(), Caller::Operator);
                     replays[page as usize] += usize::from(is_local);
                 }
                 40..75 if flights > 0 => _ = catalog.finish(rng.usize(..flights)),

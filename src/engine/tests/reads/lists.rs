@@ -62,7 +62,7 @@ fn only_the_same_request_of_the_same_caller_is_answered() {
         let mut sent = list(ALL).send(rig.group);
         sent.headers.insert(name, value.parse().unwrap());
         assert!(
-            matches!(rig.ask(&sent, Caller::Own), Decision::Forward(_)),
+            matches!(rig.ask(&sent, Caller::Operator), Decision::Forward(_)),
             "{value}"
         );
     }
@@ -82,7 +82,7 @@ fn a_list_that_cannot_be_replayed_costs_no_watch() {
         let items = [(0, rig.server.get(0))].into_iter();
         let body = View::default().list(rig.server.version, items, next_page);
         for _ in 0..5 {
-            let Decision::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
+            let Decision::Forward(ticket) = rig.ask(&sent, Caller::Operator) else {
                 panic!("{query} was answered");
             };
             rig.deliver(ticket, 200, &Default::default(), &body);
@@ -171,12 +171,20 @@ fn any_write_suspends_a_list_and_then_ends_it() {
     ] {
         let mut rig = replaying(ALL);
         rig.start(Call::new(name, op), Caller::Other);
-        assert!(!rig.start_list(list(ALL), Caller::Own), "{op:?}");
+        assert!(!rig.start_list(list(ALL), Caller::Operator), "{op:?}");
         rig.land(0);
         rig.reply(0);
         assert_eq!(rig.list(list(ALL)), Some(Reason::Changed), "{op:?}");
         assert_eq!(rig.list(list(ALL)), LOCAL);
     }
+}
+
+#[test]
+fn a_list_is_forwarded_once_after_a_lost_connection() {
+    let mut rig = replaying(ALL);
+    rig.lose_connection();
+    assert_eq!(rig.list(list(ALL)), Some(Reason::Invalidated));
+    assert_eq!(rig.list(list(ALL)), LOCAL);
 }
 
 #[test]
@@ -201,7 +209,7 @@ fn a_list_that_was_overtaken_is_not_kept() {
     for overtake in ways {
         let mut rig = replaying(ALL);
         rig.relay_gone(true);
-        rig.start_list(list(ALL), Caller::Own);
+        rig.start_list(list(ALL), Caller::Operator);
         rig.land_list(0);
         overtake(&mut rig);
         rig.reply_list(0);
@@ -262,7 +270,7 @@ fn a_list_behind_a_hung_watch_lasts_no_longer_than_the_verify_interval() {
         rig.list(list(ALL));
     });
     learn(&mut rig, |rig| rig.list(list(ALL)));
-    let Decision::Answer(answer) = rig.ask(&list(ALL).send(rig.group), Caller::Own) else {
+    let Decision::Answer(answer) = rig.ask(&list(ALL).send(rig.group), Caller::Operator) else {
         panic!("it was forwarded");
     };
     assert!(!String::from_utf8_lossy(&answer.body()).contains("n0"));

@@ -130,7 +130,7 @@ impl World {
         if self.rng.u8(..32) == 0 {
             Caller::Other
         } else {
-            Caller::Own
+            Caller::Operator
         }
     }
 

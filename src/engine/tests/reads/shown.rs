@@ -49,7 +49,7 @@ fn a_change_elsewhere_outdates_each_read_however_late_it_comes() {
 fn the_operators_own_create_outdates_no_read_whether_its_event_or_its_reply_comes_first() {
     for is_event_first in [true, false] {
         let mut rig = reading();
-        rig.start(Call::new(6, Op::Create), Caller::Own);
+        rig.start(Call::new(6, Op::Create), Caller::Operator);
         rig.land(0);
         if is_event_first {
             assert!(rig.relay_event(View::default()));

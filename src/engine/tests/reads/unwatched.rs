@@ -86,7 +86,7 @@ fn the_bound_counts_from_the_sending() {
     rig.pass(MAX_STALE);
     // This one takes the retry of the watch, which the next two would otherwise wait for.
     learn(&mut rig, |rig| rig.send(Call::new(1, Op::Get)));
-    assert!(!rig.start_list(all, Caller::Own) && !rig.start(get, Caller::Own));
+    assert!(!rig.start_list(all, Caller::Operator) && !rig.start(get, Caller::Operator));
     rig.land_list(0);
     rig.land(0);
     rig.pass(30 * SECOND);

@@ -165,7 +165,7 @@ impl Rig {
 
     /// A whole exchange with nothing in between. `None` is a replay.
     pub fn list(&mut self, call: ListCall) -> Option<Reason> {
-        if self.start_list(call, Caller::Own) {
+        if self.start_list(call, Caller::Operator) {
             return None;
         }
         self.land_list(self.lists.flights.len() - 1);

@@ -32,7 +32,7 @@ impl Rig {
     /// Checks what holds for every answer. `streams` are the open own watches that cover it.
     fn warrant<'a>(&self, caller: Caller, streams: impl Iterator<Item = &'a Stream>) -> Warrant {
         assert!(!self.settings.observe_only, "observe mode has answered");
-        assert_eq!(caller, Caller::Own, "another caller was answered");
+        assert_eq!(caller, Caller::Operator, "another caller was answered");
         assert!(
             !self.definition.is_being_written(),
             "a write to the CRD is in flight"

@@ -100,7 +100,7 @@ impl Outside {
     }
 
     pub(super) fn refusal(&self, call: Call, caller: Caller) -> Option<u16> {
-        if self.is_revoked() && caller == Caller::Own {
+        if self.is_revoked() && caller == Caller::Operator {
             return Some(403);
         }
         let is_denied = self.policy.is_some_and(|(policy, _)| policy.denies(call));

@@ -255,7 +255,7 @@ impl Rig {
 
     /// A whole exchange with nothing in between. `None` is a local answer.
     pub fn send(&mut self, call: Call) -> Option<Reason> {
-        if self.start(call, Caller::Own) {
+        if self.start(call, Caller::Operator) {
             return None;
         }
         self.land(self.flights.len() - 1);

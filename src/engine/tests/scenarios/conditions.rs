@@ -67,7 +67,7 @@ fn a_change_that_the_operator_has_seen_ends_the_proof_before_the_own_watch_shows
 #[test]
 fn a_write_suspends_proofs_for_as_long_as_it_can_land() {
     let mut rig = rig().proven();
-    rig.start(Call::new(0, DRIFT), Caller::Own);
+    rig.start(Call::new(0, DRIFT), Caller::Operator);
     assert_eq!(rig.send(apply(0)), Some(Reason::InFlight));
     rig.lose(0);
     rig.send(apply(0));

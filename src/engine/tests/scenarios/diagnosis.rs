@@ -30,8 +30,8 @@ fn an_overlapping_write_of_the_operator_is_no_mismatch_in_either_order() {
     for [first, second] in [[0, 1], [1, 0]] {
         let patch = Call::new(0, Op::SetStatus(0));
         let mut rig = observing(patch, true);
-        rig.start(patch, Caller::Own);
-        rig.start(Call::new(0, Op::SetStatus(1)), Caller::Own);
+        rig.start(patch, Caller::Operator);
+        rig.start(Call::new(0, Op::SetStatus(1)), Caller::Operator);
         rig.land(first);
         rig.land(second);
         assert_eq!(rig.reply(0), Some(Reason::Observed));
@@ -57,7 +57,7 @@ fn no_ops_that_raise_the_version_faster_than_a_metadata_watch_follows_are_no_mis
 fn a_reply_that_outlasts_its_watch_is_no_mismatch() {
     let bump = Call::new(0, Op::Bump(0));
     let mut rig = observing(bump, true);
-    rig.start(bump, Caller::Own);
+    rig.start(bump, Caller::Operator);
     rig.send_goaway(0);
     rig.pass_with(10 * SECOND, Rig::settle);
     rig.land(0);

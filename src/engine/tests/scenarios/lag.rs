@@ -25,15 +25,15 @@ fn an_event_about_another_object_leaves_a_held_answer() {
 #[test]
 fn a_write_that_starts_during_the_wait_ends_it_with_a_forward() {
     let mut rig = rig().proven();
-    rig.begin(apply(0), Caller::Own);
-    rig.start(Call::new(0, DRIFT), Caller::Own);
+    rig.begin(apply(0), Caller::Operator);
+    rig.start(Call::new(0, DRIFT), Caller::Operator);
     assert!(!rig.release(0, Waited::Drained));
 }
 
 #[test]
 fn a_wait_that_fails_costs_one_forward() {
     let mut rig = rig().proven();
-    rig.begin(apply(0), Caller::Own);
+    rig.begin(apply(0), Caller::Operator);
     assert!(!rig.release(0, Waited::Lagging));
     rig.land(0);
     assert_eq!(rig.reply(0), Some(Reason::Lagging));
@@ -73,12 +73,12 @@ fn a_proof_from_a_slow_moment_holds_its_answers_no_longer_than_its_neighbours_ta
     rig.settle();
     for (name, millis) in [(1, 200), (4, 3)] {
         for _ in 0..2 {
-            rig.start(apply(name), Caller::Own);
+            rig.start(apply(name), Caller::Operator);
             rig.pass(Duration::from_millis(millis));
             rig.land(0);
             rig.reply(0);
         }
     }
-    rig.begin(apply(1), Caller::Own);
+    rig.begin(apply(1), Caller::Operator);
     assert!(rig.held[0].hold.latency < Duration::from_millis(5));
 }

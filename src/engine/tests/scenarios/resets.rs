@@ -113,7 +113,7 @@ fn nor_when_that_version_is_carried_along_by_repeats_under_a_running_watch() {
 fn nor_to_a_reply_from_before_it_that_arrives_late() {
     let (mut rig, create) = (rig(), Call::new(0, Op::Create));
     create_twice(&mut rig, |rig| {
-        rig.start(apply(0), Caller::Own);
+        rig.start(apply(0), Caller::Operator);
         rig.land(0);
     });
     (0..3).for_each(|_| _ = rig.send(create).inspect(|_| rig.settle()));

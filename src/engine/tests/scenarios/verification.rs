@@ -280,7 +280,7 @@ fn a_reply_that_may_be_a_stream_is_never_read_first() {
     let path = "/apis/other.example/v1/namespaces/a/machines/b/console";
     for method in [Method::POST, Method::PUT] {
         let sent = Sent::new(method, path.into(), "octet-stream", "hello".into());
-        let Decision::Forward(ticket) = rig.ask(&sent, Caller::Own) else {
+        let Decision::Forward(ticket) = rig.ask(&sent, Caller::Operator) else {
             panic!("it was answered");
         };
         for code in [StatusCode::OK, StatusCode::BAD_REQUEST] {

@@ -180,7 +180,7 @@ impl Driver {
     }
 
     fn join(&mut self, client: usize, ask: Ask, join: &Join) {
-        assert!(ask.caller == Caller::Own && !self.settings.observe_only);
+        assert!(ask.caller == Caller::Operator && !self.settings.observe_only);
         let feed = self.kept(join.stream).expect("an open stream");
         let feed = &mut self.feeds[feed];
         assert!(feed.reader.is_none(), "a stream has two readers");
@@ -238,7 +238,7 @@ impl Driver {
             sent,
         } = self.flights.remove(flight);
         let ask = self.clients[&client].ask;
-        if self.revoked.is_some() && ask.caller == Caller::Own {
+        if self.revoked.is_some() && ask.caller == Caller::Operator {
             let refusal = Outcome::Unread(StatusCode::FORBIDDEN);
             self.enter(|engine, _, now| engine.reply(ticket, refusal, now));
             return self.note("refused");
@@ -265,7 +265,7 @@ impl Driver {
             (inspection, lasts.map(|it| now + it), forwarded.reason)
         });
         assert_eq!(end.is_some(), is_kept);
-        assert!(!is_kept || ask.caller == Caller::Own && !self.settings.observe_only);
+        assert!(!is_kept || ask.caller == Caller::Operator && !self.settings.observe_only);
         assert!(
             end.is_none_or(|end| end <= deadline),
             "the apiserver will end it early"

@@ -99,7 +99,7 @@ impl World {
             caller: if rng.u8(..8) == 0 {
                 Caller::Other
             } else {
-                Caller::Own
+                Caller::Operator
             },
         };
         let habits = (0..CLIENTS).map(habit).collect();
@@ -198,7 +198,7 @@ impl World {
                     client,
                     Ask {
                         from: from[client],
-                        caller: Caller::Own,
+                        caller: Caller::Operator,
                         ..*habit
                     },
                 );

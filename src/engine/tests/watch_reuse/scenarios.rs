@@ -33,7 +33,7 @@ fn from(version: u64) -> Ask {
         },
         from: Some(version),
         timeout: Some(TIMEOUT),
-        caller: Caller::Own,
+        caller: Caller::Operator,
     }
 }
 
