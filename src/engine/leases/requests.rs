@@ -21,7 +21,7 @@ use crate::{
             lag::Wait,
             leases::{
                 election, hand_back, request,
-                stretch::{self, CoveredRenewal, ECHO_TIME, RecordFacts},
+                stretch::{self, CoveredRenewal, RecordFacts, WriteFacts},
             },
         },
         store::Store,
@@ -131,12 +131,13 @@ fn write(lease: &mut TrackedLease, written: Lease, cx: &mut Context<'_>) -> Hand
 
     let own_stretch = lease.own_stretch(stored);
     let is_stretched_here = own_stretch.is_some();
-    let seconds_shown = own_stretch.map_or(stored.seconds, |own| own.renewals.last.seconds);
-    let is_renewal = written.renews(stored)
-        && written.seconds == seconds_shown
-        && record.asked.form == Some(ReplyForm::of(cx.incoming.headers))
-        && !lease.has_newer_than(record);
-    if !is_renewal || !election::is_election(&written, cx.incoming) {
+    let facts = WriteFacts {
+        stored,
+        seconds_shown: own_stretch.map_or(stored.seconds, |own| own.renewals.last.seconds),
+        is_same_form: record.asked.form == Some(ReplyForm::of(cx.incoming.headers)),
+        has_newer: lease.has_newer_than(record),
+    };
+    if !stretch::is_renewal(&written, &facts) || !election::is_election(&written, cx.incoming) {
         lease.simulated_stretch = None;
         return UNTOUCHED;
     }
@@ -167,10 +168,8 @@ fn answer_renewal(
     if !is_covered {
         return None;
     }
-    let mut must_have_reached = None;
-    if cx.now - record.received > ECHO_TIME {
-        must_have_reached = record.lease.version;
-    }
+    let must_have_reached =
+        stretch::version_to_have_reached(&record.lease, cx.now - record.received);
     let watches = &cx.store.watches;
     let watch = watches.current_watch(cx.key, must_have_reached, cx.now);
     match stretch::covered_renewal(renewal, watch, cx.wait) {
@@ -215,9 +214,8 @@ fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>)
     if gap >= patience - patience / 5 {
         return UNTOUCHED;
     }
-    // A renewal that repeats the stored time may be a no-op, which rivals would not notice.
     let record = lease.record.as_ref();
-    if record.is_none_or(|record| record.lease.renewed == renewal.renewed) {
+    if record.is_none_or(|record| !stretch::can_begin(&renewal, &record.lease)) {
         return UNTOUCHED;
     }
     let Some(plan) = stretch::plan(renewal.seconds, cx.flag) else {

@@ -205,7 +205,9 @@ impl TrackedLease {
             return None;
         }
         let failing_for = self.activity.failing_for(now);
-        let clears_holder = hand_back::may_clear_holder(failing_for, &stretch.renewals.last);
+        let has_request_in_flight = Arc::strong_count(&self.forwards_in_flight) > 1;
+        let clears_holder =
+            hand_back::may_clear_holder(failing_for, has_request_in_flight, &stretch.renewals.last);
         let hand_back = stretch.try_hand_back(key, clears_holder, now)?;
         self.disturb();
         Some(hand_back)

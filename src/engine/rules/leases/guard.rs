@@ -2,7 +2,7 @@
 //!
 //! client-go waits for the duration in the Lease, so its takeovers are never too early. This is for a rival
 //! that runs another library than the holder, as during a rollout. The guard holds for every caller,
-//! and in spite of `no-cache`: it saves nothing, and one takeover that slips by is enough.
+//! and in spite of `no-cache`: it is a safety check and no saving, and one takeover that slips by is enough.
 
 use std::time::Duration;
 
@@ -22,13 +22,13 @@ pub struct Facts<'a> {
     pub has_newer: bool,
     /// Its `renewTime` may be that of a stretch, even if someone has since changed its duration.
     pub has_frozen_renew_time: bool,
-    /// The Lease before its holder's duration fell, if that was less than its duration ago.
+    /// The previous record, if the duration has been lowered since. It counts for one new duration.
     pub before_shortening: Option<&'a Lease>,
     /// Set if this very proxy has stretched it.
     pub own_stretch: Option<OwnStretch>,
     /// Its holder made this version through this proxy.
     pub was_written_here: bool,
-    /// A caller here may have seen the stored record of a stretch, with its old `renewTime`.
+    /// A caller of this proxy may have read a stretch's frozen `renewTime`.
     pub may_have_misled_a_caller: bool,
     /// `--stretch-leases`.
     pub flag: Duration,
@@ -136,7 +136,7 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
     }
 }
 
-/// Older releases stretch without the annotation, and for any library. During an upgrade, their
+/// Older kube-hush releases stretch without the annotation, and for any library. During an upgrade, their
 /// Leases are known by being just the flag, or the preset's value, longer than the rival's duration.
 fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
     let Some(asked) = claim.seconds else {

@@ -39,9 +39,13 @@ pub fn is_due(facts: &HolderFacts) -> bool {
 ///
 /// `failing_for` runs from the first write that has had no success. client-go gives up less than D
 /// after such a try began. A leader that has not tried may only be paused, and would go on leading
-/// when it wakes.
-pub fn may_clear_holder(failing_for: Option<Duration>, renewal: &Lease) -> bool {
-    failing_for.is_some_and(|time| time >= renewal.duration())
+/// when it wakes. With `ReleaseOnCancel` it also leads on while its request to release hangs.
+pub fn may_clear_holder(
+    failing_for: Option<Duration>,
+    has_request_in_flight: bool,
+    renewal: &Lease,
+) -> bool {
+    !has_request_in_flight && failing_for.is_some_and(|time| time >= renewal.duration())
 }
 
 /// The renewals that this proxy has sent stretched, and the last renewal that they stand for.

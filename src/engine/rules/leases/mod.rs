@@ -1,4 +1,4 @@
-//! Why `--stretch-leases` makes no second leader.
+//! Why `--stretch-leases` makes no second leader, under the assumptions at the end.
 //!
 //! Let D be the Lease's duration as the operator asks for it, and S the flag, at most eight times D.
 //!
@@ -19,15 +19,17 @@
 //! The leader's last success comes before send + S, so it stops leading by send + S + D. A rival
 //! first sees the stretched record after it was sent, and waits D + S from then. A hand-back is sent
 //! after the last answer, so a rival that sees it waits D from a later time than it would without
-//! the proxy. No two clocks are compared.
+//! the proxy. Only when the leader's writes have failed for D, so that it has given up, does the
+//! hand-back also clear the holder. No two clocks are compared.
 //!
-//! If someone deletes or seizes the Lease, the watch says so before the next answer. If the leader
-//! is cut off, or etcd is away for a restore, rule 3 fails at the very renewal that would fail
+//! If someone deletes or seizes the Lease, the answers end when the watch delivers that. If the leader
+//! is cut off, or etcd is away for a restore, step 3 fails at the very renewal that would fail
 //! without the proxy.
 //!
 //! # What it assumes
 //!
 //! - The leader stops within D of its last success, as every election assumes.
+//! - Its clock keeps running: over one stretch it loses less than the leader's margin to D.
 //! - Each rival has a sidecar, or waits for the stored duration as client-go has since 1.27.
 //! - A restore keeps etcd away for longer than D.
 //! - Whatever stops the leader's writes also fails `/healthz`.

@@ -3,7 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    api::lease::{Lease, StretchAnnotation},
+    api::{
+        ResourceVersion,
+        lease::{Lease, StretchAnnotation},
+    },
     engine::{
         rules::lag::Wait,
         types::{Reason, RequestId},
@@ -17,7 +20,7 @@ const MOST_DURATIONS: u32 = 8;
 const HEALTH_CHECK_SHARE: u32 = 20;
 const LONGEST_HEALTH_CHECK: Duration = Duration::from_secs(5);
 /// An own watch that has not delivered the stretched renewal itself after this long has hung.
-pub const ECHO_TIME: Duration = Duration::from_secs(1);
+const ECHO_TIME: Duration = Duration::from_secs(1);
 
 /// How one renewal is stretched.
 #[derive(Clone, Copy)]
@@ -51,6 +54,43 @@ pub fn whole_seconds(length: Duration) -> u64 {
         .saturating_add(u64::from(length.subsec_nanos() > 0))
 }
 
+/// What is known when a PUT on a Lease comes.
+pub struct WriteFacts<'a> {
+    /// The Lease as the last reply showed it.
+    pub stored: &'a Lease,
+    /// The duration that the operator was shown in that reply.
+    pub seconds_shown: u32,
+    /// The PUT asks for its reply in the same form.
+    pub is_same_form: bool,
+    /// A newer version has been seen since.
+    pub has_newer: bool,
+}
+
+/// Whether a PUT is a renewal: it names the current version, and changes nothing but `renewTime`.
+/// No other write is stretched or answered.
+pub fn is_renewal(written: &Lease, facts: &WriteFacts<'_>) -> bool {
+    written.renews(facts.stored)
+        && written.seconds == facts.seconds_shown
+        && facts.is_same_form
+        && !facts.has_newer
+}
+
+/// Whether a renewal can begin a stretch. One that repeats the stored time may be a no-op, and then
+/// rivals would not begin their wait anew.
+pub fn can_begin(renewal: &Lease, stored: &Lease) -> bool {
+    renewal.renewed != stored.renewed
+}
+
+/// The version that the own watch must have reached for a renewal to be answered. `age` is that of
+/// the reply which showed `stored`.
+pub fn version_to_have_reached(stored: &Lease, age: Duration) -> Option<ResourceVersion> {
+    if age > ECHO_TIME {
+        stored.version
+    } else {
+        None
+    }
+}
+
 /// Whether the reply to a stretched renewal allows local answers.
 ///
 /// `is_undisturbed` says that no other write, and no sign of one, came while it was in flight.
@@ -73,7 +113,7 @@ pub struct RecordFacts {
     pub lifetime: Duration,
 }
 
-/// Rule 4: `Ok` if that reply may stand for what is stored. `is_allowed` is asked last, since asking
+/// Step 4 in `mod.rs`: `Ok` if that reply may stand for what is stored. `is_allowed` is asked last, since asking
 /// schedules a rules review.
 pub fn check_record(facts: &RecordFacts, is_allowed: impl FnOnce() -> bool) -> Result<(), Reason> {
     facts.synced?;
@@ -89,7 +129,7 @@ pub fn check_record(facts: &RecordFacts, is_allowed: impl FnOnce() -> bool) -> R
     Ok(())
 }
 
-/// Rule 2: whether a stretch still stands for a renewal that comes `now`.
+/// Step 2 in `mod.rs`: whether a stretch still stands for a renewal that comes `now`.
 pub fn covers(answers_until: Option<Instant>, now: Instant) -> bool {
     answers_until.is_some_and(|until| now < until)
 }
@@ -105,7 +145,7 @@ pub enum CoveredRenewal {
     Forward,
 }
 
-/// Rule 3. `watch` is an own watch of the Lease that is synced and has no backlog.
+/// Step 3 in `mod.rs`. `watch` is an own watch of the Lease that is synced and has no backlog.
 ///
 /// Without the proxy, a success shows the leader that it could reach etcd after it sent the renewal. So must
 /// a local one, or a leader that is cut off would outlast a Lease that an admin deletes.

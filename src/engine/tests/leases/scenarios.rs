@@ -190,6 +190,21 @@ fn a_hand_back_clears_the_holder_only_once_it_has_tried_in_vain_for_its_whole_du
 }
 
 #[test]
+fn a_hand_back_leaves_the_holder_while_its_read_before_a_release_hangs() {
+    let mut story = Story::leader();
+    let renewal = story.next_renewal();
+    story.sidecar.is_healthy = false;
+    drop(story.forward(&renewal));
+    let _hanging = story.forward(&Request::get());
+    story.pass(LEASE);
+    story.fail_hand_backs();
+    story.pass(RETRY + TICK);
+    story.hand_backs();
+    let stored = story.server.stored();
+    assert_eq!((holder(stored), seconds(stored)), ("me", D));
+}
+
+#[test]
 fn a_renewal_is_expected_until_one_fails_or_the_lease_is_handed_back() {
     let expects = |story: &mut Story| {
         (story.sidecar).enter(story.now, |engine, _| engine.expects_lease_renewal())
