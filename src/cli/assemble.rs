@@ -13,7 +13,7 @@ use crate::{
     report::{self, AuditEstimator, Remedies},
     sidecar::{
         driver::{self, Driver},
-        proxy::{Outage, Proxy, Streams},
+        proxy::{Outage, ParkedStreams, Proxy},
         telemetry::Telemetry,
     },
     upstream::{Cluster, USER_AGENT, Upstream},
@@ -58,7 +58,7 @@ pub fn assemble(
         handed_out,
         verify_interval: flags.verify_interval,
         coalesce: flags.coalesce.clone(),
-        streams: Streams::new(driver.clone(), shutdown.clone()),
+        streams: ParkedStreams::new(driver.clone(), shutdown.clone()),
         outage: Outage::new(upstream.clone(), driver.clone()),
         engine: driver,
         upstream,

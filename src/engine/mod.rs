@@ -37,11 +37,15 @@
 //! or stretched Leases. For a new one, follow `--cache-lists`:
 //!
 //! 1. Its conditions go into `rules/`, as in `rules/reads/list.rs`, with any new `Reason`.
-//! 2. Its table goes into a folder of its own, as in `reads/lists.rs`, and becomes a field of [`Engine`].
-//! 3. `dispatch.rs` asks it about each request (`try_list`), and gives it the reply (`conclude_list`).
-//!    What it remembers in between goes into `Notes`.
-//! 4. Its flag goes into `types/settings.rs` and `cli/flags.rs`. `report/remedy.rs` advises that flag,
-//!    and `estimate/replay/` says what it would save.
+//! 2. Its table goes into a module of its own, as in `reads/lists.rs`, and becomes a field of [`Engine`].
+//! 3. `dispatch.rs` asks it about each request (`try_list`), whether it needs the reply's body
+//!    (`needs_body`), and gives it the reply (`conclude_list`). What it remembers in between goes
+//!    into `Notes`, in `decision.rs`.
+//! 4. `tell_savings` gives it resets and observations. **Without those it would serve stale replies.**
+//!    `tick` lets it expire things, and `share_memory` and `usage` count its memory.
+//! 5. If it answers reads, `Store::new` must know, so that shown changes are recorded.
+//! 6. Its flag goes into `types/settings.rs` and `cli/flags.rs`. `report/remedy.rs` and
+//!    `report/causes/wording.rs` advise that flag, and `estimate/replay/` says what it would save.
 
 // Pure code: `clippy.toml` lists the I/O, clocks and tasks that it may not use.
 #![cfg_attr(

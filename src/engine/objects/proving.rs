@@ -230,7 +230,7 @@ fn make_proof(
         tolerance: attempt.tolerance.get(),
         sent: record.sent,
         expires: record.sent + lifetime.mul_f64(1.0 - JITTER * store.jitter.f64()),
-        needs_own_spot_check: is_dry_run || may_be_filled_in,
+        must_be_reproved: is_dry_run || may_be_filled_in,
         version: stored.map(|(_, version)| version),
         raised_version: pending.is_some(),
         write_group: attempt.write_group,

@@ -39,7 +39,7 @@ pub struct Facts<'a> {
 /// `Ok` if the proof's reply may be repeated, or else why the request is forwarded.
 ///
 /// `is_allowed` says whether the operator [still has the right](super::verification::last_allowed).
-/// It is asked late, since asking schedules a rules review.
+/// It is asked late, since asking schedules a SelfSubjectRulesReview.
 pub fn check(facts: &Facts<'_>, is_allowed: impl FnOnce() -> bool) -> Result<(), Reason> {
     let proof = facts.proof;
     if proof.pending.is_some() {
@@ -96,7 +96,7 @@ fn is_verified(facts: &Facts<'_>) -> bool {
     if facts.now - proof.sent < facts.verify_interval {
         return true;
     }
-    if proof.needs_own_spot_check {
+    if proof.must_be_reproved {
         return false;
     }
     if proof.write_group.is_none() {

@@ -112,7 +112,8 @@ pub fn subject(incoming: &Incoming<'_>) -> Result<Subject, Reason> {
 }
 
 /// Whether a request on this resource matters even when it changes nothing. That holds for Leases,
-/// Events, bindings, and the reviews of tokens and of access.
+/// Events, bindings, and the reviews of tokens and of access. No proof ever answers such a request.
+/// `--stretch-leases` is asked before this, and has [rules of its own](super::leases).
 pub fn is_always_forwarded(resource: Resource<'_>) -> bool {
     match resource.group {
         "coordination.k8s.io" | "events.k8s.io" => true,
@@ -122,7 +123,8 @@ pub fn is_always_forwarded(resource: Resource<'_>) -> bool {
     }
 }
 
-/// Whether the request writes a Secret or a ConfigMap back as it is. Such a write is always forwarded.
+/// Whether the request could be writing a Secret or a ConfigMap back as it is: any PUT or JSON patch,
+/// or a patch that names a version or sets no value. `objects/forward.rs` gives these no proof.
 ///
 /// That is how they are moved to a new encryption key, and one that is missed can't be read once
 /// the old key is gone. Nothing shows that a key has been reloaded.

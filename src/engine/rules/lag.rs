@@ -10,13 +10,13 @@
 //!
 //! An answer is **held** for about as long as the apiserver took over the forward that made its
 //! proof. That gives the event time to leave the apiserver. On HTTP/2, `upstream/pool/ping.rs` then
-//! pings the watch's connection, and the pong comes behind all that was sent before it. Only then is
-//! the request judged again. If the pong is late, or the watch is working through a [`Backlog`], the
+//! pings the watch's connection, and the pong comes behind all that had left before it. On
+//! HTTP/1.1 there is only the wait. Then the request is judged again. If the pong is late, or the watch is working through a [`Backlog`], the
 //! request is forwarded.
 //!
-//! A miss is still possible, if the event is slow inside the apiserver, or if the watch hangs and
-//! [`sync`](super::sync) has not found that yet. The write then takes effect when the operator sends
-//! it again after the event.
+//! A miss is still possible, if the event is slow inside the apiserver or a gateway, or if the watch hangs and
+//! [`sync`](super::sync) has not found that yet. The write is then lost, unless the operator sends it
+//! again after the event.
 
 use std::time::{Duration, Instant};
 
@@ -69,7 +69,8 @@ impl HoldTime {
 
     /// Takes in how long the apiserver took over a no-op write.
     pub fn note_write(&mut self, latency: Duration) {
-        // The driver waits up to half as long again, which makes twice the quickest write.
+        // To share a ping, `upstream/pool/ping.rs` waits up to 1.5 times the hold. 4/3 of that is
+        // twice the quickest write.
         self.cap = self.cap.min(latency * 4 / 3);
     }
 

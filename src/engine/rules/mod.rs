@@ -25,11 +25,12 @@
 //! # What remains
 //!
 //! A write that would have changed something can still be answered, if the operator did not learn of
-//! the need through the proxy and one of these holds. It then takes effect when it is sent again.
+//! the need through the proxy and one of these holds. The operator then gets a success, and nothing is
+//! stored. The proxy never resends, so the write is lost unless the operator repeats it.
 //!
-//! | Cause | For at most |
+//! | Cause | Wrong answers can continue for |
 //! |---|---|
-//! | The event of someone else's write is slow inside the apiserver | That delay |
+//! | The event of someone else's write is slow inside the apiserver or a gateway | That delay |
 //! | The own watch hangs, or admission or storage has changed with no hint | `--verify-interval` |
 //! | Admission has begun to pick out this one object | `--max-age` |
 //! | The object may not be watched, and `--max-stale` is given | `--max-stale` |

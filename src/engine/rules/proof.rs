@@ -54,7 +54,7 @@ pub struct Proof {
     pub sent: Instant,
     pub expires: Instant,
     /// No spot check can cover it, so it has to be made again in each `--verify-interval`.
-    pub needs_own_spot_check: bool,
+    pub must_be_reproved: bool,
     /// The version of the object in its reply, if there is one.
     pub version: Option<ResourceVersion>,
     /// The apiserver raised the version, although it changed nothing.

@@ -13,6 +13,9 @@
 //! ```
 //!
 //! Had the own watch gone from 7 straight to 9, the proof would have been confirmed.
+//!
+//! Only objects of one **form**, an API version and an encoding, can be compared. A
+//! [**view**](super::view) is the object as it was last seen in one form.
 
 use http::StatusCode;
 
@@ -33,7 +36,7 @@ use crate::api::{
 pub struct StateBefore {
     pub version: Option<ResourceVersion>,
     /// The own watch was going to show every later version.
-    pub was_followed: bool,
+    pub watch_had_no_gap: bool,
     checkpoint: Checkpoint,
     /// The forms in which the whole object had been seen at that version.
     comparable: Vec<(Form, LastChanges)>,
@@ -83,7 +86,7 @@ impl StateBefore {
         }
         Self {
             version: state.newest(),
-            was_followed: state.is_followed(),
+            watch_had_no_gap: state.is_followed(),
             checkpoint: state.freshness().checkpoint(),
             comparable,
         }
@@ -172,7 +175,7 @@ pub fn judge(
         return Judgement::Proven;
     }
     // This request raised the version. Only the own watch can tell that it repaired nothing.
-    if !before.was_followed {
+    if !before.watch_had_no_gap {
         return Judgement::NotFollowed;
     }
     Judgement::Pending(span)

@@ -113,7 +113,7 @@ impl Diagnosis {
             let names = writers.map(|writer| writer.name.clone()).collect();
             return Some(Change::Undone(names));
         }
-        if !state_before.was_followed {
+        if !state_before.watch_had_no_gap {
             return None;
         }
         self.unchecked_write.get_or_insert((before, after));

@@ -97,7 +97,7 @@ pub struct WatchLookup {
 pub struct Join {
     pub stream: RequestId,
     /// The events that it has missed. The stream goes on with the first byte after them.
-    pub backlog: Answer,
+    pub missed_events: Answer,
     /// When the driver must end the caller's watch.
     pub lasts: Duration,
 }
@@ -173,7 +173,7 @@ impl Streams {
             let Some(missed) = stream.log.resume(from) else {
                 continue;
             };
-            let backlog = Answer::new(stream.head.clone(), missed.to_vec());
+            let missed_events = Answer::new(stream.head.clone(), missed.to_vec());
             stream.reader_left = None;
             stream.joined = Some(now);
             // A version that moves shows as much as a health check.
@@ -185,7 +185,7 @@ impl Streams {
             }
             return Some(Join {
                 stream: *id,
-                backlog,
+                missed_events,
                 lasts: watch.lasts,
             });
         }

@@ -8,7 +8,7 @@ use crate::inject::pod::{self, Injector, LABEL, Refusal};
 /// What to do to each workload.
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
-    /// Add the sidecar. The slice has the [`admission_objects`](super::neighbours) of all input files.
+    /// Add the sidecar. The slice has the ServiceAccounts and LimitRanges of all input files.
     Inject(&'a Injector, &'a [Value]),
     /// Take the sidecar out.
     Uninject,
@@ -46,7 +46,7 @@ impl Action<'_> {
 
     /// Changes `pod`, which is a copy of the pod or pod template of `workload`.
     ///
-    /// `in_file` has the [`admission_objects`](super::neighbours) of the workload's own file.
+    /// `in_file` has the ServiceAccounts and LimitRanges of the workload's own file.
     pub(super) fn apply(
         self,
         workload: &ManifestObject,

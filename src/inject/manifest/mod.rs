@@ -9,7 +9,8 @@
 //! - There is no I/O. `cli` reads and writes the files.
 //!
 //! Start reading at [`rewrite()`]. `file.rs` parses a file, `objects.rs` finds the pods in it, and
-//! `action.rs` decides what becomes of each pod.
+//! `action.rs` decides what becomes of each pod. `admission.rs` predicts what ServiceAccounts and
+//! LimitRanges in the files will add to a pod.
 
 mod action;
 mod admission;

@@ -143,7 +143,7 @@ impl Proxy {
                 Step::Decided(Decision::Join(join)) => self
                     .streams
                     .join(&join)
-                    .map(|reader| local::reply(&join.backlog, reader.into())),
+                    .map(|reader| local::reply(&join.missed_events, reader.into())),
             };
             if let Some(reply) = local_reply {
                 self.record_saved(request, &reply, started);

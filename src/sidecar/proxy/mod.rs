@@ -37,7 +37,7 @@ use std::{sync::Arc, time::Duration};
 
 pub use outage::Outage;
 use tokio_util::sync::CancellationToken;
-pub use watch_reuse::Streams;
+pub use watch_reuse::ParkedStreams;
 
 use crate::{
     api::resource::ResourcePattern,
@@ -59,7 +59,7 @@ pub struct Proxy {
     /// The engine, behind the driver through which every call to it goes.
     pub engine: Arc<Driver>,
     /// The upstream watches that the operator's renewals can join.
-    pub streams: Arc<Streams>,
+    pub streams: Arc<ParkedStreams>,
     /// The connections to the apiserver.
     pub upstream: Arc<Upstream>,
     /// Refuses connections while the apiserver can't be reached.

@@ -198,13 +198,13 @@ impl Driver {
             "the apiserver will end it early"
         );
         assert_eq!(
-            join.backlog.head.headers,
+            join.missed_events.head.headers,
             [(header::CONTENT_TYPE, media(ask))]
         );
 
         feed.reader = Some((client, Some(self.now + join.lasts)));
         feed.is_joined = true;
-        let backlog = join.backlog.body();
+        let backlog = join.missed_events.body();
         let reader = self.clients.get_mut(&client).unwrap();
         reader.receive(&backlog, &self.server);
         reader.receive(feed.inspection.unfinished().unwrap(), &self.server);

@@ -1,8 +1,9 @@
 //! Keeps an upstream watch open from one of the operator's watches to the next.
 //!
 //! Such an upstream watch is a *stream*. At any time it either has one reader, which is the body of
-//! the operator's current watch, or is parked until a renewal joins it. The engine decides which
-//! watches start or join a stream, and keeps the events that a renewal has missed.
+//! the operator's current watch, or is parked until the operator's next watch joins it. This is
+//! `--join-watches`. The engine decides which watches start or join a stream
+//! (`engine/rules/watch_reuse.rs`), and keeps the events that a joining watch has missed.
 //!
 //! Invariants:
 //!
@@ -11,7 +12,7 @@
 //! - A parked stream is still read, and the engine still sees each chunk.
 //! - Dropping a stream tells the engine that it has closed.
 //!
-//! Start with [`Streams`]. `reader.rs` decides where one watch ends.
+//! Start with [`ParkedStreams`]. `reader.rs` decides where one watch ends.
 
 mod reader;
 
@@ -52,13 +53,13 @@ struct Parked {
 }
 
 /// Owns the streams that have no reader, and hands them to the watches that join them.
-pub struct Streams {
+pub struct ParkedStreams {
     driver: Arc<Driver>,
     shutdown: CancellationToken,
     parked: Mutex<HashMap<RequestId, Parked>>,
 }
 
-impl Streams {
+impl ParkedStreams {
     /// Starts with no streams. Every stream ends when `shutdown` is cancelled.
     pub fn new(driver: Arc<Driver>, shutdown: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
@@ -108,7 +109,7 @@ impl Streams {
             // The reader could not be started at the first byte of an event.
             return None;
         };
-        let missed = [&join.backlog.body()[..], unfinished].concat();
+        let missed = [&join.missed_events.body()[..], unfinished].concat();
         stream.relay.attach_reader(missed.into());
         Some(stream)
     }

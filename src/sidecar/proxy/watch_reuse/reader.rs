@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use tokio::time::{Sleep, sleep};
 
-use super::{Stream, Streams};
+use super::{ParkedStreams, Stream};
 use crate::sidecar::proxy::relay::PolledFrame;
 
 /// The body of one of the operator's watches, read from a stream.
@@ -18,7 +18,7 @@ use crate::sidecar::proxy::relay::PolledFrame;
 /// It ends between two events, once its time is up. However it ends or is dropped, a stream that is
 /// still running is parked for the next watch.
 pub struct StreamReader {
-    streams: Arc<Streams>,
+    streams: Arc<ParkedStreams>,
     /// `None` once the stream has been parked or has ended.
     stream: Option<Stream>,
     deadline: Pin<Box<Sleep>>,
@@ -26,7 +26,7 @@ pub struct StreamReader {
 
 impl StreamReader {
     /// Reads `stream` for `duration`.
-    pub(super) fn new(streams: Arc<Streams>, stream: Stream, duration: Duration) -> Self {
+    pub(super) fn new(streams: Arc<ParkedStreams>, stream: Stream, duration: Duration) -> Self {
         Self {
             streams,
             stream: Some(stream),
