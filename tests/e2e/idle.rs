@@ -56,6 +56,17 @@ impl Cost {
     fn total(&self) -> usize {
         self.requests.values().sum()
     }
+
+    /// The operator's own requests on its Lease, which default flags always forward.
+    fn on_leases(&self) -> usize {
+        let mut count = 0;
+        for (name, requests) in &self.requests {
+            if name.ends_with(" leases") && !name.starts_with("own ") {
+                count += requests;
+            }
+        }
+        count
+    }
 }
 
 async fn idle(operator: Operator) {
@@ -79,7 +90,10 @@ async fn idle(operator: Operator) {
     // An operator that had stalled would be quiet too.
     assert!(costs[0].passes > 0 && direct >= costs[0].passes);
     assert!(costs.iter().all(|it| 10 * it.passes >= 9 * costs[0].passes));
-    assert!(default <= direct, "the proxy costs more than it saves");
+    assert!(
+        20 * (default - costs[1].on_leases()) <= direct - costs[0].on_leases(),
+        "default flags save less than 95% of what is not on a Lease"
+    );
     assert!(20 * quiet <= direct, "--preset quiet saves less than 95%");
     runs.assert_foretold(&format!("{operator:?}")).await;
 }

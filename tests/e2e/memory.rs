@@ -89,6 +89,6 @@ async fn every_crowd_fits_in_three_quarters_of_the_sidecars_limit() {
             assert!(peak < LIMIT / 4 * 3, "{kinds:?} over {protocol:?}: {peak}");
         }
     }
-    // A proxy that came back in place would have lost its store, which `press` checks.
+    // A worker that its parent had replaced would have lost its store, which `press` checks.
     crowd.proxy.process.assert_running();
 }
