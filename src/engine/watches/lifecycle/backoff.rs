@@ -21,6 +21,9 @@ pub struct Backoff {
     pub has_failed: bool,
     /// Attempts that never reach the apiserver cost it nothing, so they are paced apart.
     unreachable: ExponentialBackoff,
+    /// So are the few 403s that are forgiven. Behind the long waits that an outage has built up, they
+    /// would hide for half an hour that the right to watch is gone.
+    forbidden: ExponentialBackoff,
     failed: ExponentialBackoff,
 }
 
@@ -40,6 +43,7 @@ impl Backoff {
             has_failed: false,
             unreachable: up_to(Duration::from_secs(15)),
             failed: up_to(LONGEST_WAIT),
+            forbidden: up_to(LONGEST_WAIT),
         }
     }
 
@@ -51,6 +55,7 @@ impl Backoff {
     ) -> Duration {
         let (backoff, asked) = match error {
             Some(OwnRequestError::Unreachable(_)) => (&mut self.unreachable, None),
+            Some(error) if error.code() == Some(403) => (&mut self.forbidden, None),
             Some(OwnRequestError::Refused { retry_after, .. }) => (&mut self.failed, *retry_after),
             _ => (&mut self.failed, None),
         };
