@@ -5,7 +5,8 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | Check that it is safe | `engine/rules/mod.rs` |
+//! | Check that it loses no write | `engine/rules/mod.rs` |
+//! | Check that it makes no second leader | `engine/rules/leases/mod.rs` |
 //! | Follow one request | `sidecar/proxy/handler.rs` |
 //! | Add a way to save requests | `engine/mod.rs` |
 //! | Find a command | `cli/mod.rs` |

@@ -41,9 +41,11 @@
 //! 3. `dispatch.rs` asks it about each request (`try_list`), whether it needs the reply's body
 //!    (`needs_body`), and gives it the reply (`conclude_list`). What it remembers in between goes
 //!    into `Notes`, in `decision.rs`.
-//! 4. `tell_savings` gives it resets and observations. **Without those it would serve stale replies.**
+//! 4. `tell_savings` tells it of each object that passes through, and when all that is known of a
+//!    resource is void. **Without that it would serve stale replies.**
 //!    `tick` lets it expire things, and `share_memory` and `usage` count its memory.
-//! 5. If it answers reads, `Store::new` must know, so that shown changes are recorded.
+//! 5. If it answers reads, `Store::new` must know, so that it records which changes the operator has
+//!    seen. `estimate/replay/mod.rs` has a like condition.
 //! 6. Its flag goes into `types/settings.rs` and `cli/flags.rs`. `report/remedy.rs` and
 //!    `report/causes/wording.rs` advise that flag, and `estimate/replay/` says what it would save.
 
@@ -156,7 +158,7 @@ impl Engine {
         }
     }
 
-    /// Whether the request should first wait for a hand-back of its Lease that is in flight.
+    /// Whether the request should first wait, since the proxy is just then restoring its Lease's duration.
     pub fn awaits_hand_back(&self, incoming: &Incoming<'_>) -> bool {
         self.leases.awaits_hand_back(incoming)
     }
@@ -184,7 +186,8 @@ impl Engine {
             if waited == Waited::Lagging {
                 return engine.decide(incoming, Wait::Failed, now);
             }
-            // If the engine has heard nothing during the wait, all conditions are as they were.
+            // If the engine has heard nothing during the wait, all conditions are as they were. A
+            // tick counts as an input, so an expiry is overrun by less than one tick.
             if let Some(held) = hold.held
                 && held.inputs == engine.inputs
                 && incoming.caller == Caller::Operator

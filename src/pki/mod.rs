@@ -1,8 +1,8 @@
 //! The local CA, its serving certificates, and the files that lead a client to the proxy.
 //!
 //! The proxy keeps two directories. The *state directory* is its own, and holds the CA's key and the
-//! local token across restarts. The *publish directory* is shared with the operator, and holds a
-//! kubeconfig, the CA's certificate and a copy of the pod's service account.
+//! bearer token of the proxy's kubeconfig across restarts. The *publish directory* is shared with the
+//! operator, and holds that kubeconfig, the CA's certificate and a copy of the pod's service account.
 //!
 //! # Invariants
 //!

@@ -15,8 +15,8 @@
 //! | A lost connection, after which another apiserver may answer | All |
 //!
 //! An operator applies the same Role, or is refused the same request, on every pass. Only the first
-//! time is a sign, but for a 401. Immutable documents and stretched Leases heed only the signs about
-//! rights.
+//! time is a sign, but for a 401. Stretched Leases, and OpenAPI replies that the apiserver marks
+//! `immutable`, heed only the signs about rights.
 
 use std::time::Duration;
 

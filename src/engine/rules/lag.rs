@@ -9,20 +9,20 @@
 //!   that case.
 //!
 //! An answer is **held** for about as long as the apiserver took over the forward that made its
-//! proof. That gives the event time to leave the apiserver. On HTTP/2, `upstream/pool/ping.rs` then
-//! pings the watch's connection, and the pong comes behind all that had left before it. On
-//! HTTP/1.1 there is only the wait. Then the request is judged again. If the pong is late, or the watch is working through a [`Backlog`], the
-//! request is forwarded.
+//! proof (`sidecar/driver/runner.rs` does the waiting). That gives the event time to leave the
+//! apiserver. On HTTP/2, `upstream/pool/ping.rs` then pings the watch's connection, and the pong comes
+//! behind all that had left before it. On HTTP/1.1 there is only the wait. Then the request is judged
+//! again. If the pong is late, or the watch is working through a [`Backlog`], it is forwarded.
 //!
-//! A miss is still possible, if the event is slow inside the apiserver or a gateway, or if the watch hangs and
-//! [`sync`](super::sync) has not found that yet. The write is then lost, unless the operator sends it
-//! again after the event.
+//! A miss is still possible, if the event is slow inside the apiserver or a gateway, or if the watch
+//! hangs and [`sync`](super::sync) has not found that yet. The write is then lost, unless the operator
+//! sends it again after the event.
 
 use std::time::{Duration, Instant};
 
 use crate::engine::types::RequestId;
 
-/// No hold is longer, however slow the apiserver was, as behind a webhook.
+/// No longer hold is asked for, however slow the apiserver was, as behind a webhook. The ping adds to it.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
 /// A larger object takes longer to write, and its event longer to arrive.
 const SMALL_OBJECT: usize = 16 * 1024;

@@ -33,7 +33,7 @@
 //! | The event of someone else's write is slow inside the apiserver or a gateway | That delay |
 //! | The own watch hangs, or admission or storage has changed with no hint | `--verify-interval` |
 //! | Admission has begun to pick out this one object | `--max-age` |
-//! | The object may not be watched, and `--max-stale` is given | `--max-stale` |
+//! | The object may not be watched, and `--max-stale` or `--preset quiet` is on | `--max-stale` |
 //!
 //! # All the rules
 //!

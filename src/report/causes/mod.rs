@@ -17,7 +17,7 @@
 //!
 //! # Invariants
 //!
-//! - The targets and the kept bodies take at most 1 MiB. Past that, the objects are a sample.
+//! - The counts by verb and path, and the kept bodies, take at most 1 MiB. Past that, the objects are a sample.
 //! - Comparing bodies takes about a thousandth of a core at most, over time.
 //! - No value from a body, and no error message, gets into a line. Names are cut to a fixed length.
 

@@ -10,7 +10,7 @@ use crate::memory::{Charge, MemoryUse, UNCHARGED_BYTES};
 // A window is what one stalled reader can leave in memory, and also what one round trip carries.
 const WIDE_WINDOW: u32 = 512 * 1024;
 const MEDIUM_WINDOW: u32 = 128 * 1024;
-/// Every request may have this window, without a charge on the memory budget.
+/// Every request may have this window, without its counting against the memory budget.
 const NARROW_WINDOW: u32 = 32 * 1024;
 /// The part of the budget for watches that wide windows must leave free.
 const RESERVED_FOR_MEDIUM_WATCHES: usize = 16 * MEDIUM_WINDOW as usize;

@@ -11,8 +11,8 @@
 //! 4. Any other write is forwarded, and ends the answers. So does any sign of another writer.
 //! 5. When renewals stop, or the proxy does, the answers end and the Lease is **handed back** with
 //!    D, so that a successor need not wait for S ([`hand_back`]).
-//! 6. A takeover that is sent through a sidecar, of a stretched Lease that is still valid, gets a
-//!    409 ([`guard`]).
+//! 6. A takeover of a stretched Lease that is still valid gets a 409 from the rival's own sidecar, if
+//!    that enforces `--stretch-leases` too ([`guard`]).
 //!
 //! # The argument
 //!
@@ -23,16 +23,19 @@
 //! hand-back also clear the holder. No two clocks are compared.
 //!
 //! If someone deletes or seizes the Lease, the answers end when the watch delivers that. If the leader
-//! is cut off, or etcd is away for a restore, step 3 fails at the very renewal that would fail
-//! without the proxy.
+//! is cut off, or etcd is away for a restore, step 3 fails at the renewal that would fail without
+//! the proxy, unless the apiserver still repeats etcd's last result.
 //!
 //! # What it assumes
 //!
 //! - The leader stops within D of its last success, as every election assumes.
 //! - Its clock keeps running: over one stretch it loses less than the leader's margin to D.
-//! - Each rival has a sidecar, or waits for the stored duration as client-go has since 1.27.
+//! - Each rival waits for the stored duration, as client-go has since 1.27. Or else it has the guard
+//!   and names the version that it read, and the guard can tell that the Lease is stretched: it is
+//!   small enough to be examined, and still had the annotation when the guard first read it.
 //! - A restore keeps etcd away for longer than D.
-//! - Whatever stops the leader's writes also fails `/healthz`.
+//! - Whatever stops the leader's writes also fails `/healthz`, within that margin. With default flags,
+//!   the apiserver repeats etcd's last result for 3 s at most.
 //! - The own watch delivers a deletion or a seizure before the next renewal.
 
 pub mod election;
