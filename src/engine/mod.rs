@@ -102,7 +102,10 @@ pub use rules::{
     },
     reads::list::is_replayable,
 };
-use rules::{lag::Wait, sync::PAUSE};
+use rules::{
+    lag::{self, Wait},
+    sync::PAUSE,
+};
 pub use store::{Cache, Change, Usage, Weighed, suspects};
 use store::{ResetCause, Store};
 pub use types::{
@@ -186,11 +189,8 @@ impl Engine {
             if waited == Waited::Lagging {
                 return engine.decide(incoming, Wait::Failed, now);
             }
-            // If the engine has heard nothing during the wait, all conditions are as they were. A
-            // tick counts as an input, so an expiry is overrun by less than one tick.
             if let Some(held) = hold.held
-                && held.inputs == engine.inputs
-                && incoming.caller == Caller::Operator
+                && lag::still_stands(held.inputs, engine.inputs, incoming.caller)
             {
                 return Decision::Answer(held.answer);
             }

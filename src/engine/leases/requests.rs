@@ -76,7 +76,6 @@ pub fn handle(lease: &mut TrackedLease, cx: &mut Context<'_>) -> Handling {
     handling
 }
 
-/// Only a stretched Lease is read locally. Any other may be a heartbeat or a lock.
 fn read(lease: &mut TrackedLease, cx: &mut Context<'_>) -> Handling {
     let Some(record) = &lease.record else {
         return UNTOUCHED;
@@ -84,9 +83,7 @@ fn read(lease: &mut TrackedLease, cx: &mut Context<'_>) -> Handling {
     if !cx.store.settings.may_edit_requests() && record.lease.has_election_fields {
         return simulate(lease, cx);
     }
-    // One that has run out here may have been renewed behind a watch that hangs, and the guard would
-    // let a takeover pass on its word.
-    if record.lease.annotation.is_none() || record.has_run_out(cx.now) {
+    if !stretch::may_answer_read(&record.lease, record.has_run_out(cx.now)) {
         return UNTOUCHED;
     }
     if let Err(reason) = check_record(lease, record, cx) {
@@ -204,8 +201,7 @@ fn note_failed_check(lease: &mut TrackedLease, renewal: &Lease, cx: &Context<'_>
 }
 
 fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>) -> Handling {
-    // A retry has the `renewTime` of its first try, so that hand-back could undo this stretch.
-    if lease.is_being_handed_back() || !cx.may_stretch {
+    if !cx.may_stretch {
         return UNTOUCHED;
     }
     let gap = lease.activity.since_success(cx.now);
@@ -214,8 +210,10 @@ fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>)
     if gap >= patience - patience / 5 {
         return UNTOUCHED;
     }
-    let record = lease.record.as_ref();
-    if record.is_none_or(|record| !stretch::can_begin(&renewal, &record.lease)) {
+    let Some(record) = &lease.record else {
+        return UNTOUCHED;
+    };
+    if !stretch::can_begin(&renewal, &record.lease, lease.is_being_handed_back()) {
         return UNTOUCHED;
     }
     let Some(plan) = stretch::plan(renewal.seconds, cx.flag) else {

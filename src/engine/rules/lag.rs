@@ -20,7 +20,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::types::RequestId;
+use crate::engine::types::{Caller, RequestId};
 
 /// No longer hold is asked for, however slow the apiserver was, as behind a webhook. The ping adds to it.
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
@@ -39,6 +39,13 @@ pub enum Wait {
     /// The engine has been given all that the connection of this watch request carried.
     Drained(RequestId),
     Failed,
+}
+
+/// Whether a held answer stands after its wait, without being judged again. The arguments count the
+/// engine's inputs. If there has been none, all conditions are as they were. A tick is an input, so an
+/// expiry is overrun by less than one tick.
+pub fn still_stands(inputs_when_held: u64, inputs_now: u64, caller: Caller) -> bool {
+    inputs_when_held == inputs_now && caller == Caller::Operator
 }
 
 /// Whether the own watch, whose request is `watch`, may be behind.

@@ -75,10 +75,22 @@ pub fn is_renewal(written: &Lease, facts: &WriteFacts<'_>) -> bool {
         && !facts.has_newer
 }
 
-/// Whether a renewal can begin a stretch. One that repeats the stored time may be a no-op, and then
-/// rivals would not begin their wait anew.
-pub fn can_begin(renewal: &Lease, stored: &Lease) -> bool {
+/// Whether a renewal can begin a stretch.
+pub fn can_begin(renewal: &Lease, stored: &Lease, is_being_handed_back: bool) -> bool {
+    // A retry has the `renewTime` of its first try, so that hand-back could undo this stretch.
+    if is_being_handed_back {
+        return false;
+    }
+    // One that repeats the stored time may be a no-op, and rivals would not begin their wait anew.
     renewal.renewed != stored.renewed
+}
+
+/// Whether a GET may be answered with `stored`, if [`check_record`] allows that too.
+///
+/// Only a stretched Lease may: any other can be a heartbeat or a lock. One that has run out here may
+/// have been renewed behind a watch that hangs, and the guard would let a takeover pass on its word.
+pub fn may_answer_read(stored: &Lease, has_run_out: bool) -> bool {
+    stored.annotation.is_some() && !has_run_out
 }
 
 /// The version that the own watch must have reached for a renewal to be answered. `age` is that of
