@@ -33,8 +33,8 @@ pub enum Decision {
 pub struct Hold {
     /// How long to wait before the ping: about as long as the apiserver would take.
     pub latency: Duration,
-    /// For the renewal of a Lease: a health check on the watch's connection has to pass first,
-    /// within this time.
+    /// For the renewal of a Lease: a health check on the watch's connection has to pass first.
+    /// It and the ping after it get this much time together.
     pub health_check: Option<Duration>,
     /// The request of the own watch, whose connection is to be pinged.
     pub watch: RequestId,

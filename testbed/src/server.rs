@@ -14,6 +14,7 @@ use hyper_util::server::conn::auto;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
@@ -30,6 +31,7 @@ pub type Outcome = anyhow::Result<Response<Body>>;
 /// Runs on the runtime that started it, until it is dropped.
 pub struct Server {
     pub address: SocketAddr,
+    going_away: Arc<Notify>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -54,25 +56,37 @@ impl Server {
         let acceptor = TlsAcceptor::from(Arc::new(config));
         let listener = listen("127.0.0.1:0".parse().unwrap());
         let address = listener.local_addr().unwrap();
+        let going_away = Arc::new(Notify::new());
+        let signal = going_away.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((tcp, _)) = listener.accept().await {
-                let (acceptor, handle) = (acceptor.clone(), handle.clone());
+                let (acceptor, handle, signal) = (acceptor.clone(), handle.clone(), signal.clone());
                 connections.spawn(async move {
                     tcp.set_nodelay(true).ok()?;
                     let socket = TokioIo::new(acceptor.accept(tcp).await.ok()?);
                     let builder = auto::Builder::new(TokioExecutor::new());
-                    builder
-                        .serve_connection_with_upgrades(socket, service_fn(handle))
-                        .await
-                        .ok()
+                    let serving =
+                        builder.serve_connection_with_upgrades(socket, service_fn(handle));
+                    let mut serving = std::pin::pin!(serving);
+                    tokio::select! {
+                        served = serving.as_mut() => return served.ok(),
+                        () = signal.notified() => serving.as_mut().graceful_shutdown(),
+                    }
+                    serving.await.ok()
                 });
             }
         });
         Self {
             address,
+            going_away,
             _task: AbortOnDropHandle::new(task),
         }
+    }
+
+    /// Sends a GOAWAY on each open connection. Their streams go on, and new connections are served.
+    pub fn send_goaway(&self) {
+        self.going_away.notify_waiters();
     }
 
     pub fn url(&self) -> String {

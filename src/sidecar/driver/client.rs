@@ -79,6 +79,10 @@ impl Client {
         let Ok(reply) = self.upstream.get(HEALTH_PATH, "*/*", connection).await else {
             return false;
         };
+        if connection.is_some_and(|connection| connection.bypassed.is_cancelled()) {
+            // It went over another connection, perhaps to another apiserver than the watch's.
+            return false;
+        }
         if !allows_local_renewal(reply.status()) {
             return false;
         }

@@ -102,23 +102,19 @@ impl Driver {
             // The watch has ended, so it will show nothing.
             None => return Waited::Lagging,
         };
-        if let Some(limit) = hold.health_check {
-            let health_check = self.client.is_healthy(connection.as_ref());
-            let is_healthy = timeout(limit, health_check).await.unwrap_or(false);
-            if !is_healthy {
+        let Some(limit) = hold.health_check else {
+            return wait_for_watch(connection.as_ref(), hold.latency).await;
+        };
+        // The limit covers the ping too, since the check's result ages meanwhile.
+        let check_and_wait = async {
+            if !self.client.is_healthy(connection.as_ref()).await {
                 return Waited::Lagging;
             }
-        }
-        let Some(connection) = connection else {
-            // HTTP/1.1 has no pings, but there a watch has its connection to itself.
-            sleep(hold.latency).await;
-            return Waited::Drained;
+            wait_for_watch(connection.as_ref(), hold.latency).await
         };
-        if connection.pings.drain(hold.latency).await {
-            Waited::Drained
-        } else {
-            Waited::Lagging
-        }
+        timeout(limit, check_and_wait)
+            .await
+            .unwrap_or(Waited::Lagging)
     }
 
     /// Returns when a try at a hand-back has ended, or after [`HAND_BACK_WAIT`].
@@ -217,5 +213,19 @@ impl Driver {
             self.notices.log_evictions(usage);
             self.client.telemetry.tick();
         }
+    }
+}
+
+/// Waits for about `latency`, and on HTTP/2 for a ping on the watch's connection.
+async fn wait_for_watch(connection: Option<&Arc<H2Connection>>, latency: Duration) -> Waited {
+    let Some(connection) = connection else {
+        // HTTP/1.1 has no pings, but there a watch has its connection to itself.
+        sleep(latency).await;
+        return Waited::Drained;
+    };
+    if connection.pings.drain(latency).await {
+        Waited::Drained
+    } else {
+        Waited::Lagging
     }
 }

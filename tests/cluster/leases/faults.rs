@@ -43,6 +43,26 @@ async fn no_renewal_is_answered_without_a_health_check_that_passes() {
 }
 
 #[tokio::test]
+async fn a_health_check_over_another_connection_than_the_watchs_allows_no_answer() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
+    let mut leader = Candidate::holding(&t, &proxy.client, PROTOBUF, SECONDS).await;
+    leader.until_local().await;
+    // No new watch opens, so the old one stays on the connection that takes no more requests.
+    relay.intercept(|call, upstream| async move {
+        if call.target.contains("watch=true") {
+            std::future::pending::<()>().await;
+        }
+        upstream.forward(call).await
+    });
+    relay.server.send_goaway();
+    // This one's health check may cross the GOAWAY.
+    leader.renew().await;
+    assert_eq!(leader.renew().await.forwarded().status, 200);
+}
+
+#[tokio::test]
 async fn a_hand_back_outlasts_refusals_and_the_proxy_waits_for_it() {
     let t = Fixture::new().await;
     let relay = t.relay();
