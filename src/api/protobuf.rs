@@ -78,6 +78,8 @@ pub mod field {
 
     /// The seconds since 1970 in a timestamp.
     pub const SECONDS: u64 = 1;
+    /// The nanoseconds beyond those.
+    pub const NANOS: u64 = 2;
 }
 
 /// One field of a message.

@@ -106,3 +106,8 @@ fn is_micro_time(text: &str) -> bool {
     let decimals = fraction.bytes().take_while(u8::is_ascii_digit).count();
     decimals == 6 && OffsetDateTime::parse(text, &Rfc3339).is_ok()
 }
+
+pub(super) fn micro_time(text: &[u8]) -> Option<OffsetDateTime> {
+    let text = str::from_utf8(text).ok()?;
+    OffsetDateTime::parse(text, &Rfc3339).ok()
+}

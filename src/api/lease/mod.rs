@@ -23,6 +23,7 @@ use std::time::Duration;
 pub use annotation::StretchAnnotation;
 pub use claim::Claim;
 pub use edit::Edit;
+use time::OffsetDateTime;
 
 use super::{ResourceVersion, Unreadable, id::Id, media::Encoding, object::Digest};
 
@@ -110,6 +111,14 @@ impl Lease {
     /// `leaseDurationSeconds` as a duration.
     pub fn duration(&self) -> Duration {
         Duration::from_secs(self.seconds.into())
+    }
+
+    /// `renewTime`, which the two encodings spell differently. `None` when it is not set or not valid.
+    pub fn renew_time(&self) -> Option<OffsetDateTime> {
+        match self.encoding {
+            Encoding::Protobuf => protobuf::micro_time(&self.renewed),
+            Encoding::Json | Encoding::Yaml => json::micro_time(&self.renewed),
+        }
     }
 
     /// An id that stays the same for as long as one holder does nothing but renew the Lease.

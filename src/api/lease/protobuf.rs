@@ -2,6 +2,8 @@
 //!
 //! The message has two parts, the metadata and the spec, and each is a message of its own.
 
+use time::OffsetDateTime;
+
 use super::{
     ACQUIRE_TIME, DURATION, HOLDER, Lease, PREFERRED_HOLDER, RENEW_TIME, SPEC, STRATEGY,
     ServerFields, StretchAnnotation, TRANSITIONS, annotation, checked_seconds,
@@ -10,8 +12,15 @@ use crate::api::{
     ResourceVersion, Unreadable,
     media::Encoding,
     object::Digest,
-    protobuf::{Envelope, Field, field, fields, find_text, varint},
+    protobuf::{Envelope, Field, field, fields, find_number, find_text, varint},
 };
+
+pub(super) fn micro_time(message: &[u8]) -> Option<OffsetDateTime> {
+    let seconds = find_number(message, field::SECONDS).ok()??;
+    let nanos = find_number(message, field::NANOS).ok()?.unwrap_or(0);
+    let time = OffsetDateTime::from_unix_timestamp(seconds.cast_signed()).ok()?;
+    time.replace_nanosecond(nanos.try_into().ok()?).ok()
+}
 
 pub(super) fn read(body: &[u8]) -> Result<Lease, Unreadable> {
     let envelope = Envelope::open(body)?;

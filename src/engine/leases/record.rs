@@ -135,7 +135,52 @@ impl Record {
 }
 
 fn has_same_renew_time(old: &Lease, new: &Lease) -> bool {
-    // Two encodings spell one time differently.
-    let is_same_version_respelled = old.encoding != new.encoding && old.version == new.version;
-    old.renewed == new.renewed || is_same_version_respelled
+    if old.encoding == new.encoding {
+        return old.renewed == new.renewed;
+    }
+    old.renew_time() == new.renew_time()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{
+        lease::RENEW_TIME,
+        media::Encoding,
+        protobuf::{Envelope, MAGIC, field, put, put_number},
+    };
+
+    fn in_json(version: &str, time: &str) -> Lease {
+        let lease = serde_json::json!({
+            "kind": "Lease",
+            "metadata": {"resourceVersion": version},
+            "spec": {"renewTime": time},
+        });
+        Lease::read(lease.to_string().as_bytes(), Encoding::Json).unwrap()
+    }
+
+    fn in_protobuf(version: &str, seconds: u64, nanos: u64) -> Lease {
+        let [mut time, mut spec, mut metadata, mut message, mut kind] =
+            [(); 5].map(|()| Vec::new());
+        put_number(&mut time, field::SECONDS, seconds);
+        put_number(&mut time, field::NANOS, nanos);
+        put(&mut spec, RENEW_TIME, &time);
+        put(&mut metadata, field::RESOURCE_VERSION, version.as_bytes());
+        put(&mut message, field::METADATA, &metadata);
+        put(&mut message, field::SPEC, &spec);
+        put(&mut kind, 2, b"Lease");
+        let mut body = MAGIC.to_vec();
+        put(&mut body, Envelope::TYPE, &kind);
+        put(&mut body, Envelope::MESSAGE, &message);
+        Lease::read(&body, Encoding::Protobuf).unwrap()
+    }
+
+    #[test]
+    fn a_renew_time_is_the_same_in_another_encoding_whatever_the_version() {
+        let stored = in_protobuf("1", 86_400, 250_000_000);
+        let edited = in_json("2", "1970-01-02T00:00:00.250000Z");
+        assert!(has_same_renew_time(&stored, &edited));
+        let restored = in_json("1", "1970-01-02T00:00:00.250001Z");
+        assert!(!has_same_renew_time(&stored, &restored));
+    }
 }

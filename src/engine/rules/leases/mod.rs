@@ -32,7 +32,7 @@
 //! - Over one stretch, its clock falls behind a rival's by less than the leader's margin to D.
 //! - Each rival waits for the stored duration, as client-go has since 1.27. Or else it has the guard
 //!   and names the version that it read, and the guard can tell that the Lease is stretched: it is
-//!   small enough to be examined, and still had the annotation when the guard first read it.
+//!   small enough to be examined, and still had the annotation when this process first read it.
 //! - A restore keeps etcd away for longer than D.
 //! - Whatever stops the leader's writes also fails `/healthz`, within that margin. With default flags,
 //!   the apiserver repeats etcd's last result for 3 s at most, and the check's own time adds to that.
