@@ -91,6 +91,7 @@ use leases::Leases;
 use objects::AbandonedForwards;
 pub use objects::Outcome;
 use reads::{Documents, Lists};
+pub use rules::leases::guard::is_conclusive_read;
 pub use rules::{
     caller::{CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace},
     eligibility::{Policy, is_always_forwarded},

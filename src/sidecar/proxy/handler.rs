@@ -23,7 +23,7 @@ use crate::{
         body::MAX_BODY,
         route::{Route, Verb, decode_path},
     },
-    engine::{Decision, Engine, Hold, Incoming, Waited},
+    engine::{Decision, Engine, Hold, Incoming, Waited, is_conclusive_read},
     listener::{AcceptGate, Handler, Peer},
     report::{Exchange, Replied},
     upstream::{BodyError, RequestBody, is_upgrade},
@@ -121,7 +121,7 @@ impl Proxy {
                 }
                 Step::ReadLease => {
                     let reply = self.read_lease(head).await;
-                    if is_transient_failure(reply.status()) {
+                    if !is_conclusive_read(reply.status(), reply.headers()) {
                         // The write gets the read's failure, and its caller will try again.
                         return reply;
                     }
@@ -258,13 +258,4 @@ fn may_be_full_duplex(route: &Route<'_>, headers: &HeaderMap, body: &IncomingBod
     // aggregated API can serve anything under another subresource.
     let is_plain_resource = route.is_resource() && route.is_on_object_status_or_scale();
     !is_plain_resource || is_upgrade(headers)
-}
-
-/// Whether a request that got `code` may succeed when it is sent again.
-fn is_transient_failure(code: StatusCode) -> bool {
-    code.is_server_error()
-        || matches!(
-            code,
-            StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS
-        )
 }

@@ -84,10 +84,17 @@ async fn its_takeover_fails_as_the_read_before_it_does_if_that_may_pass() {
     let proxy = t.proxy_via(&relay.url(), &[STRETCH]).await;
     Candidate::stretched_elsewhere(&t, JSON, SECONDS, STRETCHED).await;
     let takeover = Candidate::new(&t, &t.admin, JSON, SECONDS).await.put();
-    for code in [401, 429, 503] {
+    for (code, media) in [
+        (401, JSON),
+        (408, JSON),
+        (429, JSON),
+        (503, JSON),
+        (403, "text/html"),
+        (404, "text/plain"),
+    ] {
         relay.intercept(move |call, upstream| async move {
             match call.method == Method::GET && call.path().contains("/leases/") {
-                true => Ok(respond(code, JSON, "{}")),
+                true => Ok(respond(code, media, "{}")),
                 false => upstream.forward(call).await,
             }
         });

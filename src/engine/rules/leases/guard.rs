@@ -6,9 +6,14 @@
 
 use std::time::Duration;
 
+use http::{HeaderMap, StatusCode, header};
+
 use super::stretch;
 use crate::{
-    api::lease::{Claim, Lease},
+    api::{
+        lease::{Claim, Lease},
+        media::BodyFormat,
+    },
     engine::types::QUIET_STRETCH,
 };
 
@@ -111,6 +116,19 @@ pub fn needs_read(claim: &Claim, facts: Option<&Facts<'_>>) -> bool {
     }
     // A restored etcd uses versions again, so no takeover passes on the word of an old record.
     (names_other_holder || may_be_renewed) && judge(claim, facts) != Takeover::TooEarly
+}
+
+/// Whether the write may be judged after that read. If not, it fails as the read did.
+///
+/// The apiserver's own 403 or 404 would only come again. Any other failure, or a gateway's error
+/// page, may hide a stretch.
+pub fn is_conclusive_read(code: StatusCode, headers: &HeaderMap) -> bool {
+    if code.is_success() {
+        return true;
+    }
+    let is_in_api_format =
+        headers.contains_key(header::CONTENT_TYPE) && BodyFormat::of(headers).is_some();
+    is_in_api_format && matches!(code, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)
 }
 
 /// Whether the guard could refuse any write on `stored`. If not, writes need not be parsed.
