@@ -51,8 +51,6 @@ pub struct OwnStretch {
 pub enum Takeover {
     /// It keeps the holder, releases the Lease, or finds it free.
     None,
-    /// It names an older version, so the apiserver will refuse it.
-    Stale,
     NotStretched,
     HasRunOut,
     /// It is as good as the holder's own, as when a holder names its successor.
@@ -66,11 +64,8 @@ pub fn judge(claim: &Claim, facts: &Facts<'_>) -> Takeover {
     if stored.holder.is_empty() || claim.holder == stored.holder || claim.is_release() {
         return Takeover::None;
     }
-    // An older version gets the apiserver's own 409. A newer one must still be judged: it may be a
-    // further stretch, which a watch that hangs has not shown.
-    if claim.version.is_some() && claim.version < stored.version {
-        return Takeover::Stale;
-    }
+    // Whichever version it names, it is judged. A newer one may be a further stretch that a hung watch
+    // has not shown, and after a restore so may an older one.
     if !is_stretched(claim, facts) {
         return Takeover::NotStretched;
     }

@@ -382,7 +382,8 @@ fn what_any_read_has_shown_counts_before_the_watch_tells() {
         assert!(story.send(&renewal).is_local, "{read:?}");
         act(&mut story.server);
         story.send(&read);
-        assert_eq!(outcome(&story.send(&renewal)), (409, false), "{read:?}");
+        // After a seizure, the guard may be the one that says so.
+        assert_eq!(outcome(&story.send(&renewal)).0, 409, "{read:?}");
     }
 }
 

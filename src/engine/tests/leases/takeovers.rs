@@ -170,6 +170,22 @@ fn a_takeover_is_checked_anew_after_a_restore_of_etcd_whichever_version_that_bri
 }
 
 #[test]
+fn a_standby_whose_watch_hangs_over_a_restore_refuses_a_takeover_that_names_a_lower_version() {
+    let mut story = Story::standby();
+    (0..3).for_each(|_| story.server.annotate());
+    for _ in 0..4 {
+        story.pass(RETRY);
+        story.send(&Request::get());
+    }
+    assert!(story.send(&Request::get()).is_local);
+    story.is_watch_held = true;
+    story.server = Server::default();
+    (story.server).execute(&Request::write(None, "other", STRETCHED, 90_000).marked(D));
+    story.seen = Some(story.server.stored().clone());
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+}
+
+#[test]
 fn a_record_from_before_a_restore_lets_no_takeover_pass_whoever_held_it_in_whatever_form() {
     let another_form = Some(("accept", "application/json, */*"));
     for (holder, header) in [("me", None), ("other", another_form), ("me", another_form)] {
