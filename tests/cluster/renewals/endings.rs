@@ -96,9 +96,11 @@ async fn a_failed_health_check_ends_a_joined_watch() {
         _ => upstream.forward(call).await,
     });
     let proxy = t
-        .proxy_via(&relay.url(), &["--health-interval", "1s"])
+        .proxy_via(&relay.url(), &["--health-interval", "100ms"])
         .await;
     let version = park_a_stream(&t, &proxy).await;
+    // A stream that has had an event within the interval needs no check.
+    tokio::time::sleep(Duration::from_millis(100)).await;
     let (call, sent) = (watch(&t, &version, LONG), Instant::now());
 
     assert!(
