@@ -33,7 +33,7 @@ impl Pair {
     pub async fn start(name: &'static str) -> Self {
         let mut space = Space::restricted(name).await;
         space.patience = PATIENCE;
-        let quiet = json!({"metadata": {"annotations": {"kube-hush/preset": "quiet"}}});
+        let quiet = json!({"metadata": {"annotations": {"kube-hush/preset": "quiet", "kube-hush/stretch-leases": "2m"}}});
         let mut pair = with(
             in_template(operator("pair"), quiet),
             json!({"spec": {"replicas": 2}}),

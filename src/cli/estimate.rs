@@ -95,6 +95,8 @@ pub fn main(flags: EstimateFlags) -> anyhow::Result<ExitCode> {
         presets: ByPreset {
             default: ProxyFlags::parse::<&str>(&[])?.for_engine(SEED),
             quiet: ProxyFlags::parse(&["--preset=quiet"])?.for_engine(SEED),
+            stretched: ProxyFlags::parse(&["--preset=quiet", "--stretch-leases=2m"])?
+                .for_engine(SEED),
         },
     };
     let inputs = Input::find(&paths)?;

@@ -7,7 +7,7 @@ use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValuePars
 use super::{logging::LogFlags, values};
 use crate::{
     api::resource::ResourcePattern,
-    engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings},
+    engine::{Policy, QUIET_MAX_STALE, Settings},
     report::AuditProfile,
 };
 
@@ -23,7 +23,7 @@ pub enum Mode {
 /// The values of `--preset`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Preset {
-    /// --cache-reads --cache-lists --stretch-leases=2m, and --max-stale=5m for all but GETs and lists of objects
+    /// --cache-reads --cache-lists, and --max-stale=5m for all but GETs and lists of objects
     Quiet,
 }
 
@@ -215,7 +215,8 @@ impl ProxyFlags {
             max_stale: self.max_stale(),
             // The preset alone never answers a GET or a list of objects by age.
             stale_reads: self.max_stale.is_some_and(|given| !given.is_zero()),
-            stretch_leases: self.stretch_leases(),
+            stretch_leases: self.stretch_leases.filter(|given| !given.is_zero()),
+            guard_leases: self.is_quiet() && self.stretch_leases != Some(Duration::ZERO),
             max_watches: self.max_watches,
             watch_idle: self.watch_idle.unwrap_or(self.max_age),
             link_timeout: self.link_timeout,
@@ -238,20 +239,10 @@ impl ProxyFlags {
     }
 
     fn max_stale(&self) -> Option<Duration> {
-        self.given_or_preset(self.max_stale, QUIET_MAX_STALE)
-    }
-
-    fn stretch_leases(&self) -> Option<Duration> {
-        self.given_or_preset(self.stretch_leases, QUIET_STRETCH)
-    }
-
-    /// The value of a duration flag that the preset also sets. `None` means off.
-    fn given_or_preset(&self, given: Option<Duration>, preset: Duration) -> Option<Duration> {
-        match given {
+        match self.max_stale {
             Some(Duration::ZERO) => None,
-            Some(duration) => Some(duration),
-            None if self.is_quiet() => Some(preset),
-            None => None,
+            None if self.is_quiet() => Some(QUIET_MAX_STALE),
+            given => given,
         }
     }
 
@@ -268,19 +259,16 @@ mod tests {
     fn a_flag_that_is_given_beats_the_preset() {
         let savings = |arguments: &str| {
             let flags = ProxyFlags::parse(&Vec::from_iter(arguments.split_whitespace())).unwrap();
-            let seconds =
-                [flags.max_stale(), flags.stretch_leases()].map(|it| it.map(|it| it.as_secs()));
+            let stretch = flags.for_engine(0).0.stretch_leases;
+            let seconds = [flags.max_stale(), stretch].map(|it| it.map(|it| it.as_secs()));
             (flags.cache_reads(), flags.cache_lists(), seconds)
         };
         assert_eq!(savings(""), (false, false, [None, None]));
         assert_eq!(savings("--cache-reads"), (true, false, [None, None]));
+        assert_eq!(savings("--preset quiet"), (true, true, [Some(300), None]));
         assert_eq!(
-            savings("--preset quiet"),
-            (true, true, [Some(300), Some(120)])
-        );
-        assert_eq!(
-            savings("--cache-lists=false --max-stale 1m --stretch-leases 0 --preset quiet"),
-            (true, false, [Some(60), None])
+            savings("--cache-lists=false --max-stale 1m --stretch-leases 2m --preset quiet"),
+            (true, false, [Some(60), Some(120)])
         );
     }
 

@@ -21,7 +21,7 @@ use super::{
     types::{Answer, Caller, Class, Incoming, ObjectKey, Reason, WatchNeed},
     watch_reuse::Join,
 };
-use crate::api::{reply::Reply, route::Verb};
+use crate::api::{reply::Reply, resource::Resource, route::Verb};
 
 impl Engine {
     fn gives_answers(&self) -> bool {
@@ -324,6 +324,11 @@ impl Engine {
     ) {
         let replied = self.leases.replied(lease, reply, &mut self.outbox, now);
         forwarded.body = replied.body;
+        // A watch that has outlived a restore would not tell of a deletion during the stretch.
+        if let Some((version, sent)) = replied.stretched {
+            let store = &mut self.store;
+            intake::restores::check_new_version(store, Resource::LEASES, version, sent, now);
+        }
         if let Some(need) = replied.need {
             let obstacle = self.provide_watch(need, now);
             if forwarded.reason == Reason::NoWatch {

@@ -110,8 +110,8 @@ use rules::{
 pub use store::{Cache, Change, Usage, Weighed, suspects};
 use store::{ResetCause, Store};
 pub use types::{
-    Answer, Caller, Class, ConnectionId, Incoming, MissingRight, QUIET_MAX_STALE, QUIET_STRETCH,
-    Reason, RequestId, ResourceKey, ScopeHash, Settings,
+    Answer, Caller, Class, ConnectionId, Incoming, MissingRight, QUIET_MAX_STALE, Reason,
+    RequestId, ResourceKey, ScopeHash, Settings, USUAL_STRETCH,
 };
 use types::{Identity, ResourceSet};
 use watch_reuse::Streams;

@@ -1,4 +1,4 @@
-//! The four scenarios that are estimated: two presets, each at a low and a high bound.
+//! The scenarios that are estimated: three sets of flags, each at a low and a high bound.
 
 use std::ops::{Index, IndexMut};
 
@@ -10,6 +10,8 @@ pub enum Preset {
     Default,
     /// `--preset quiet`.
     Quiet,
+    /// That, and `--stretch-leases`.
+    Stretched,
 }
 
 /// What to assume where the log lacks the bodies that would show what happened.
@@ -30,11 +32,13 @@ pub struct Scenario {
 
 impl Scenario {
     /// Every combination of a preset and a bound.
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 6] = [
         Self::new(Preset::Default, Bound::Low),
         Self::new(Preset::Default, Bound::High),
         Self::new(Preset::Quiet, Bound::Low),
         Self::new(Preset::Quiet, Bound::High),
+        Self::new(Preset::Stretched, Bound::Low),
+        Self::new(Preset::Stretched, Bound::High),
     ];
 
     const fn new(preset: Preset, bound: Bound) -> Self {
@@ -47,6 +51,7 @@ impl Scenario {
 pub struct ByPreset<T> {
     pub default: T,
     pub quiet: T,
+    pub stretched: T,
 }
 
 impl<T> Index<Preset> for ByPreset<T> {
@@ -56,6 +61,7 @@ impl<T> Index<Preset> for ByPreset<T> {
         match preset {
             Preset::Default => &self.default,
             Preset::Quiet => &self.quiet,
+            Preset::Stretched => &self.stretched,
         }
     }
 }
@@ -65,6 +71,7 @@ impl<T> IndexMut<Preset> for ByPreset<T> {
         match preset {
             Preset::Default => &mut self.default,
             Preset::Quiet => &mut self.quiet,
+            Preset::Stretched => &mut self.stretched,
         }
     }
 }

@@ -22,6 +22,7 @@ const MAX_RESOURCES: usize = 100_000;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Sensitivity {
     to_preset: bool,
+    to_stretch: bool,
     to_bound: ByPreset<bool>,
 }
 
@@ -29,22 +30,29 @@ impl Sensitivity {
     /// Neither the preset nor an object's history affects whether a watch's renewal is joined.
     pub const OF_WATCHES: Self = Self {
         to_preset: false,
+        to_stretch: false,
         to_bound: ByPreset {
             default: false,
             quiet: false,
+            stretched: false,
         },
     };
     const TO_EVERYTHING: Self = Self {
         to_preset: true,
+        to_stretch: true,
         to_bound: ByPreset {
             default: true,
             quiet: true,
+            stretched: true,
         },
     };
 
     /// Returns the scenario that is replayed to get the result of `scenario`.
     pub fn representative(self, mut scenario: Scenario) -> Scenario {
-        if !self.to_preset {
+        if scenario.preset == Preset::Stretched && !self.to_stretch {
+            scenario.preset = Preset::Quiet;
+        }
+        if scenario.preset == Preset::Quiet && !self.to_preset {
             scenario.preset = Preset::Default;
         }
         if !self.to_bound[scenario.preset] {
@@ -73,20 +81,20 @@ impl Sensitivities {
         }
         let sensitivity = self.0.entry(key).or_default();
 
-        let is_saved_only_by_quiet = matches!(
-            class,
-            Class::Reads | Class::Lists | Class::Discovery | Class::Leases
-        );
+        let is_saved_only_by_quiet =
+            matches!(class, Class::Reads | Class::Lists | Class::Discovery);
         // Only `--max-stale` saves requests on what is not served, or may not be watched.
         let needs_max_stale = facts.outcome == RequestOutcome::NotServed || facts.code == Some(403);
         sensitivity.to_preset |= is_saved_only_by_quiet || needs_max_stale;
+        sensitivity.to_stretch |= class == Class::Leases;
 
         let bounds_differ = transitions.low != transitions.high;
         // Without the body, each bound assumes another duration for the Lease.
         let is_lease_guessed =
             class == Class::Leases && route.verb.is_write() && facts.lease.is_none();
         sensitivity.to_bound.default |= bounds_differ && class == Class::Writes;
-        sensitivity.to_bound.quiet |= bounds_differ || is_lease_guessed;
+        sensitivity.to_bound.quiet |= bounds_differ;
+        sensitivity.to_bound.stretched |= bounds_differ || is_lease_guessed;
     }
 
     /// Returns the sensitivity with which a request is replayed.

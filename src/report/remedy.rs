@@ -7,7 +7,7 @@ use http::{StatusCode, header};
 use crate::{
     api::route::Verb,
     engine::{
-        Caller, Class, Incoming, Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings,
+        Caller, Class, Incoming, Policy, QUIET_MAX_STALE, Settings, USUAL_STRETCH,
         is_always_forwarded, is_client_go, is_election, is_replayable, written,
     },
 };
@@ -26,7 +26,7 @@ pub enum Remedy {
 }
 
 impl Remedy {
-    /// The flag as a user would type it. The values are those of `--preset quiet`.
+    /// The flag as a user would type it.
     pub fn flag(self) -> &'static str {
         match self {
             Self::CacheReads => "--cache-reads",
@@ -97,7 +97,7 @@ impl Remedies {
     pub fn answer_lifetime(&self, remedy: Remedy) -> Duration {
         match remedy {
             Remedy::MaxStale => QUIET_MAX_STALE,
-            Remedy::StretchLeases => QUIET_STRETCH,
+            Remedy::StretchLeases => USUAL_STRETCH,
             Remedy::CacheReads | Remedy::CacheLists | Remedy::JoinWatches => self.settings.max_age,
         }
     }

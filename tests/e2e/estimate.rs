@@ -13,7 +13,7 @@ pub struct Runs {
     passes: usize,
     user: String,
     direct_log: Vec<String>,
-    /// On default flags and with the preset, net of the proxy's own requests.
+    /// On default flags and with the preset and stretched Leases, net of the proxy's own requests.
     saved: [f64; 2],
 }
 
@@ -52,7 +52,7 @@ impl Runs {
         // The runs are apart by less than a pass.
         let pass = full["requests"].as_f64().unwrap() / self.passes as f64;
         let mut misses = Vec::new();
-        for (preset, real) in ["default", "quiet"].into_iter().zip(self.saved) {
+        for (preset, real) in ["default", "stretched"].into_iter().zip(self.saved) {
             let range =
                 |of: &Value| ["low", "high"].map(|end| of["saved"][preset][end].as_f64().unwrap());
             let (full, [low, high]) = (range(&full), range(&bare));

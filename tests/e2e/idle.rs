@@ -94,7 +94,7 @@ async fn idle(operator: Operator) {
         20 * (default - costs[1].on_leases()) <= direct - costs[0].on_leases(),
         "default flags save less than 95% of what is not on a Lease"
     );
-    assert!(20 * quiet <= direct, "--preset quiet saves less than 95%");
+    assert!(20 * quiet <= direct, "all flags save less than 95%");
     runs.assert_foretold(&format!("{operator:?}")).await;
 }
 

@@ -14,7 +14,7 @@ async fn stays_unstretched(operator: Operator, start: &str) {
     let built = operator.built().await;
     let turn = UNHURRIED.lock().await;
     let t = Fixture::on(busy_plane().await).await;
-    let proxy = t.proxy(&["--preset=quiet"]).await;
+    let proxy = t.proxy(&["--stretch-leases=2m"]).await;
     let candidate = |name: &str, kubeconfig| {
         Process::spawn(&mut built.shell(&format!("{start} {name}"), kubeconfig, &t.namespace))
     };

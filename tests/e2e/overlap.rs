@@ -1,4 +1,4 @@
-//! client-go's election with the preset's stretch, where an outage meets an admin or a restore.
+//! client-go's election with a stretch of 2 minutes, where an outage meets an admin or a restore.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -22,7 +22,7 @@ const RESYNC_SECONDS: &str = "2";
 pub enum Way {
     Direct,
     Proxied,
-    /// Through a proxy with `--preset quiet`.
+    /// Through a proxy with `--preset quiet --stretch-leases 2m`.
     Quiet,
 }
 
@@ -73,7 +73,10 @@ impl Side {
         let proxy = match way {
             Way::Direct => None,
             Way::Proxied => Some(t.proxy_via(&link.url(), &[]).await),
-            Way::Quiet => Some(t.proxy_via(&link.url(), &["--preset", "quiet"]).await),
+            Way::Quiet => Some(
+                t.proxy_via(&link.url(), &["--preset=quiet", "--stretch-leases=2m"])
+                    .await,
+            ),
         };
         let kubeconfig = match &proxy {
             Some(proxy) => proxy.kubeconfig_path(),

@@ -84,7 +84,7 @@ pub fn item(store: &mut Store, list: &mut RelayedList, item: &Object<'_>, now: I
 /// Takes in the end of a page.
 pub fn end(store: &mut Store, mut list: RelayedList, end: &ListEnd, now: Instant) {
     if let (Some(sent), Some(version)) = (list.consistent_at, end.version) {
-        restores::check_list(store, list.extent.resource.resource(), version, sent, now);
+        restores::check_new_version(store, list.extent.resource.resource(), version, sent, now);
     }
     list.extent.version = end.version;
     list.extent.last_serial = list.extent.last_serial.min(store.objects.last_serial());

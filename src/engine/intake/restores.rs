@@ -79,8 +79,8 @@ pub fn check_item(
     }
 }
 
-/// For the version of a consistent list as a whole.
-pub fn check_list(
+/// For the version of a consistent list as a whole, or one that a write is known to have made.
+pub fn check_new_version(
     store: &mut Store,
     resource: Resource<'_>,
     version: ResourceVersion,

@@ -36,9 +36,12 @@ use super::{
         },
     },
     store::Store,
-    types::{Answer, Head, Incoming, ObjectKey, Observation, Reason, RequestId, WatchNeed},
+    types::{
+        Answer, Head, Incoming, ObjectKey, Observation, Reason, RequestId, USUAL_STRETCH, WatchNeed,
+    },
 };
 use crate::api::{
+    ResourceVersion,
     body::WriteTarget,
     media::{ContentType, JSON},
     reply::Reply,
@@ -75,12 +78,16 @@ pub struct LeaseReply {
     pub body: Option<Bytes>,
     /// The watch that answers need.
     pub need: Option<WatchNeed>,
+    /// The version that a stretch has just made, and when it was sent.
+    pub stretched: Option<(ResourceVersion, Instant)>,
 }
 
 /// The table of Leases.
 pub struct Leases {
-    /// `--stretch-leases`. Without it, nothing is kept or decided here.
+    /// `--stretch-leases`, or its usual value if there is only the guard. With neither, nothing is
+    /// kept or decided here.
     flag: Option<Duration>,
+    is_stretching: bool,
     /// In observe mode nothing is refused, and so nothing is read first.
     is_guarding: bool,
     tracked: BTreeMap<ObjectKey, TrackedLease>,
@@ -92,12 +99,17 @@ pub struct Leases {
 impl Leases {
     /// An empty table. It asks the store for observations of Leases, if it needs them.
     pub fn new(store: &mut Store) -> Self {
-        let flag = store.settings.stretch_leases;
+        let mut flag = store.settings.stretch_leases;
+        let is_stretching = flag.is_some();
+        if !is_stretching && store.settings.guard_leases {
+            flag = Some(USUAL_STRETCH);
+        }
         if flag.is_some() {
             store.observations.observe(Resource::LEASES);
         }
         Self {
             flag,
+            is_stretching,
             is_guarding: store.settings.may_edit_requests(),
             tracked: BTreeMap::new(),
             is_stopping: false,
@@ -176,7 +188,7 @@ impl Leases {
         let lease = self.tracked.entry(key.clone()).or_default();
 
         let is_usable = route.verb.is_write() || request::shows_what_is_stored(incoming);
-        if permission.is_err() || !is_usable {
+        if permission.is_err() || !is_usable || !self.is_stretching {
             lease.activity.last_request = Some(now);
             lease.activity.follows_write = false;
             let sent = SentLease::begin(lease, &key, incoming, Purpose::Untouchable, now);
@@ -252,10 +264,22 @@ impl Leases {
                 ..WatchNeed::in_any_form(forward.key.clone(), "v1")
             });
         }
+        let mut stretched = None;
+        if let Some(stretch) = &lease.stretch
+            && stretch.sent == forward.asked.sent
+            && stretch.answers_until.is_some()
+            && let Some(version) = stretch.version
+        {
+            stretched = Some((version, stretch.sent));
+        }
         // A hand-back may have been waiting for this write, which is in flight until it is dropped.
         drop(forward);
         self.tick(outbox, now);
-        LeaseReply { body, need }
+        LeaseReply {
+            body,
+            need,
+            stretched,
+        }
     }
 
     /// Takes in what has passed through.

@@ -8,7 +8,7 @@
 //! | The version of | Is compared with |
 //! |---|---|
 //! | An object in a reply or a list | The newest that was known of that object |
-//! | A list as a whole, or a new object | How far the own watches of its resource had come |
+//! | A list as a whole, a new object, or a stretched Lease | How far the own watches of its resource had come |
 //! | A relist, or the list before a watch resumes | How far that watch had come |
 //!
 //! A restore ends all own watches of the resource, and every proof.

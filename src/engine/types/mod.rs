@@ -20,4 +20,4 @@ pub use observation::{Observation, ObservedList};
 pub use reason::Reason;
 pub use right::MissingRight;
 pub use scope::{Coverage, RequestedForm, Scope, WatchNeed};
-pub use settings::{QUIET_MAX_STALE, QUIET_STRETCH, Settings};
+pub use settings::{QUIET_MAX_STALE, Settings, USUAL_STRETCH};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 /// The `--max-stale` of `--preset quiet`.
 pub const QUIET_MAX_STALE: Duration = Duration::from_mins(5);
-/// The `--stretch-leases` of `--preset quiet`.
-pub const QUIET_STRETCH: Duration = Duration::from_mins(2);
+/// The `--stretch-leases` that is advised, and that the preset of older releases had.
+pub const USUAL_STRETCH: Duration = Duration::from_mins(2);
 
 /// Each field is the flag of the same name, unless it says otherwise.
 #[derive(Clone, Copy)]
@@ -23,6 +23,9 @@ pub struct Settings {
     /// Whether that includes GETs and lists of objects. The preset alone does not allow it.
     pub stale_reads: bool,
     pub stretch_leases: Option<Duration>,
+    /// Whether to refuse an early takeover of a Lease that another sidecar has stretched, even
+    /// without `stretch_leases`. The preset does, since that of older releases stretched.
+    pub guard_leases: bool,
     pub max_watches: usize,
     pub watch_idle: Duration,
     pub link_timeout: Duration,
@@ -53,6 +56,7 @@ impl Settings {
             max_stale: None,
             stale_reads: false,
             stretch_leases: None,
+            guard_leases: false,
             max_watches: 256,
             watch_idle: Duration::from_secs(3600),
             link_timeout: Duration::from_secs(45),

@@ -26,7 +26,7 @@ pub struct Advice {
 impl Advice {
     /// Judges an account that made `total_requests` in a log that covers `log_length`.
     pub fn new(saved: &ByPreset<SavedRange>, total_requests: u64, log_length: Duration) -> Self {
-        let ByPreset { default, quiet } = saved;
+        let ByPreset { default, quiet, .. } = saved;
         let days = log_length.max(MIN_LENGTH_FOR_RATES).as_secs_f64() / SECONDS_A_DAY;
         let is_enough =
             |saved: u64| is_worth_a_sidecar(saved as f64 / days, total_requests as f64 / days);

@@ -88,6 +88,7 @@ fn account_finding(
     let saved = ByPreset {
         default: rates.saved_range(savings.by_scenario.default, tally),
         quiet: rates.saved_range(savings.by_scenario.quiet, tally),
+        stretched: rates.saved_range(savings.by_scenario.stretched, tally),
     };
     let advice = advice::Advice::new(&saved, total.requests, rates.log_length);
     let namespace = ServiceAccount::of(&account.user).map(|account| account.namespace);
@@ -110,7 +111,7 @@ fn account_finding(
 
 /// Returns a key that sorts the largest saving first. Ties go by requests, and then by name.
 fn rank(account: &AccountFinding) -> impl Ord + use<> {
-    let ByPreset { default, quiet } = account.saved;
+    let ByPreset { default, quiet, .. } = account.saved;
     (
         Reverse(quiet.low + quiet.high),
         Reverse(default.low + default.high),

@@ -54,6 +54,10 @@ impl Display for AccountFinding {
         }
         write_saving(f, "Default flags save", self.saved.default, requests)?;
         write_saving(f, "--preset quiet saves", self.saved.quiet, requests)?;
+        if self.saved.stretched.high > self.saved.quiet.high {
+            let label = "With --stretch-leases 2m too, it saves";
+            write_saving(f, label, self.saved.stretched, requests)?;
+        }
         if !self.top_objects.is_empty() {
             write_top_objects(f, &self.top_objects)?;
         }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::transition::{ChangeId, LastChanges, Transition};
 use crate::{
     api::route::Route,
-    engine::QUIET_STRETCH,
+    engine::USUAL_STRETCH,
     estimate::{
         accounts::AccountId,
         read::Timestamp,
@@ -47,7 +47,7 @@ impl LeaseHistory {
         if let Some(lease) = self.0.get_mut(&key)
             && lease.account == facts.account
             && lease.process == facts.process
-            && time.since(lease.forwarded_at) < QUIET_STRETCH
+            && time.since(lease.forwarded_at) < USUAL_STRETCH
         {
             // The stretch covers this renewal, so it would have had a local answer.
             lease.last_renewal = change;

@@ -17,7 +17,7 @@ use crate::{
         protobuf::{Envelope, field, put, put_number},
         route::{Route, Verb, decode_path},
     },
-    engine::{Decision, HandBack, InFlight, Incoming, QUIET_STRETCH},
+    engine::{Decision, HandBack, InFlight, Incoming, USUAL_STRETCH},
     estimate::{request::RequestOutcome, scenario::Bound},
 };
 
@@ -106,7 +106,7 @@ impl Replay<'_> {
         if !is_write && spec.is_election {
             // A standby reads a Lease that its leader's sidecar has stretched, and renews once in
             // each stretch.
-            let stretch_seconds = QUIET_STRETCH.as_secs();
+            let stretch_seconds = USUAL_STRETCH.as_secs();
             spec.stretch = Some(StretchAnnotation {
                 from: spec.seconds,
                 to: spec.seconds.saturating_add(stretch_seconds as u32),

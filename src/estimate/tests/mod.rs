@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     AuditLog, ByPreset, EstimateError, Options, Period, Progress, Timestamp, findings::Findings,
 };
-use crate::engine::{Policy, QUIET_MAX_STALE, QUIET_STRETCH, Settings};
+use crate::engine::{Policy, QUIET_MAX_STALE, Settings, USUAL_STRETCH};
 
 const ME: &str = "system:serviceaccount:ops:mine";
 const OBJECT: &str = "/apis/apps/v1/namespaces/a/deployments/web";
@@ -68,8 +68,12 @@ fn options() -> Options {
     let quiet = Settings {
         cache_lists: true,
         max_stale: Some(QUIET_MAX_STALE),
-        stretch_leases: Some(QUIET_STRETCH),
+        guard_leases: true,
         ..default
+    };
+    let stretched = Settings {
+        stretch_leases: Some(USUAL_STRETCH),
+        ..quiet
     };
     let policy = |cache_reads| Policy {
         cache_reads,
@@ -82,6 +86,7 @@ fn options() -> Options {
         presets: ByPreset {
             default: (default, policy(false)),
             quiet: (quiet, policy(true)),
+            stretched: (stretched, policy(true)),
         },
     }
 }
@@ -99,10 +104,15 @@ fn mine(events: &[Value]) -> Value {
     accounts.find(|it| it["user"] == ME).unwrap()
 }
 
-/// Low and high, on default flags and then with the preset.
+/// Low and high, on default flags and then with the preset and stretched Leases.
 fn saved(events: &[Value]) -> [u64; 4] {
     let account = mine(events);
-    let ends = ["default/low", "default/high", "quiet/low", "quiet/high"];
+    let ends = [
+        "default/low",
+        "default/high",
+        "stretched/low",
+        "stretched/high",
+    ];
     ends.map(|end| {
         account["saved"]
             .pointer(&format!("/{end}"))

@@ -181,7 +181,7 @@ fn a_lease_that_is_no_election_of_client_go_saves_nothing() {
 }
 
 #[test]
-fn reads_lists_discovery_and_leases_need_the_preset() {
+fn reads_lists_discovery_and_leases_need_flags() {
     let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
     for (verb, uri, pace, least) in [
         ("get", OBJECT, 10, 100 - 3 - OWN),
@@ -196,6 +196,17 @@ fn reads_lists_discovery_and_leases_need_the_preset() {
         }));
         assert_eq!((default, low, high), (0, least, least), "{uri}");
     }
+}
+
+#[test]
+fn the_preset_saves_no_lease_and_stretching_is_shown_but_not_advised() {
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
+    let account = mine(&hundred(|second| {
+        electing(event(second / 5, "update", lease))
+    }));
+    assert_eq!(account["saved"]["quiet"]["high"], 0);
+    assert_eq!(account["saved"]["stretched"]["low"], 92);
+    assert!(account["command"].is_null());
 }
 
 #[test]

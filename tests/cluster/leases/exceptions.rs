@@ -50,13 +50,31 @@ async fn it_takes_the_right_to_list_and_watch_that_one_lease() {
 
 #[tokio::test]
 async fn an_excluded_lease_is_not_even_watched() {
-    for flag in ["--exclude=leases", "--stretch-leases=0"] {
+    for flags in [
+        [STRETCH, "--exclude=leases"],
+        ["--preset=quiet", "--stretch-leases=0"],
+    ] {
         let t = Fixture::new().await;
-        let proxy = t.proxy(&["--preset=quiet", flag]).await;
+        let proxy = t.proxy(&flags).await;
         let mut leader = Candidate::holding(&t, &proxy.client, JSON, STRETCHED).await;
         assert_untouched(&t, &mut leader, |call| call).await;
         let mut standby = Candidate::new(&t, &proxy.client, JSON, SECONDS).await;
         assert_eq!(standby.renew().await.forwarded().status, 200);
+        let own = t.own_requests();
+        assert!(own.iter().all(|it| it.object.resource != "leases"));
+    }
+}
+
+#[tokio::test]
+async fn the_preset_stretches_nothing_but_guards_what_an_older_one_has_stretched() {
+    for form in FORMS {
+        let t = Fixture::new().await;
+        let proxy = t.proxy(&["--preset=quiet"]).await;
+        let mut leader = Candidate::holding(&t, &proxy.client, form, SECONDS + 120).await;
+        assert_untouched(&t, &mut leader, |call| call).await;
+        let other = t.proxy(&["--preset=quiet"]).await;
+        let mut standby = Candidate::new(&t, &other.client, form, SECONDS).await;
+        assert_eq!(standby.renew().await.local().status, 409);
         let own = t.own_requests();
         assert!(own.iter().all(|it| it.object.resource != "leases"));
     }
@@ -123,7 +141,7 @@ async fn observe_mode_only_counts() {
 #[tokio::test]
 async fn a_heartbeat_passes_untouched() {
     let t = Fixture::new().await;
-    let proxy = t.proxy(&["--preset=quiet"]).await;
+    let proxy = t.proxy(&[STRETCH]).await;
     let spec = json!({"holderIdentity": "node", "leaseDurationSeconds": 40});
     let lease = json!({"metadata": {"name": "lock"}, "spec": spec});
     let mut lease = t

@@ -21,7 +21,7 @@ async fn a_job_ends() {
 #[tokio::test]
 async fn a_rollout_does_not_wait_for_the_stretched_lease() {
     let space = Space::restricted("election").await;
-    let stretch = json!({"metadata": {"annotations": {"kube-hush/preset": "quiet"}}});
+    let stretch = json!({"metadata": {"annotations": {"kube-hush/stretch-leases": "2m"}}});
     let mut pair = with(
         in_template(operator("pair"), stretch),
         json!({"spec": {"replicas": 2}}),

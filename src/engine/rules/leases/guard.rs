@@ -14,7 +14,7 @@ use crate::{
         lease::{Claim, Lease},
         media::BodyFormat,
     },
-    engine::types::QUIET_STRETCH,
+    engine::types::USUAL_STRETCH,
 };
 
 /// What this proxy knows of the Lease when a write comes.
@@ -128,7 +128,7 @@ pub fn is_conclusive_read(code: StatusCode, headers: &HeaderMap) -> bool {
 
 /// Whether the guard could refuse any write on `stored`. If not, writes need not be parsed.
 pub fn may_apply_to(stored: &Lease, flag: Duration) -> bool {
-    stored.annotation.is_some() || stored.duration() > flag.min(QUIET_STRETCH)
+    stored.annotation.is_some() || stored.duration() > flag.min(USUAL_STRETCH)
 }
 
 /// Whether the rival may have judged by a `renewTime` that a stretch has frozen.
@@ -150,7 +150,7 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
 }
 
 /// Older kube-hush releases stretch without the annotation, and for any library. During an upgrade, their
-/// Leases are known by being just the flag, or the preset's value, longer than the rival's duration.
+/// Leases are known by being just the flag, or their preset's value, longer than the rival's duration.
 fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
     let Some(asked) = claim.seconds else {
         return false;
@@ -158,7 +158,7 @@ fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration
     let Some(excess) = u64::from(stored.seconds).checked_sub(asked) else {
         return false;
     };
-    excess == stretch::whole_seconds(flag) || excess == stretch::whole_seconds(QUIET_STRETCH)
+    excess == stretch::whole_seconds(flag) || excess == stretch::whole_seconds(USUAL_STRETCH)
 }
 
 /// A rival in the holder's own pod is shown each renewal, as it would be directly. So it needs no

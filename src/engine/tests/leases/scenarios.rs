@@ -383,8 +383,27 @@ fn what_any_read_has_shown_counts_before_the_watch_tells() {
         act(&mut story.server);
         story.send(&read);
         // After a seizure, the guard may be the one that says so.
-        assert_eq!(outcome(&story.send(&renewal)).0, 409, "{read:?}");
+        let (code, is_local) = outcome(&story.send(&renewal));
+        assert_eq!(code, 409, "{read:?}");
+        assert!(!is_local || story.server.lease.is_some(), "{read:?}");
     }
+}
+
+#[test]
+fn a_watch_that_has_outlived_a_restore_backs_no_stretch() {
+    let mut story = Story::leader();
+    for _ in 0..50 {
+        story.server.annotate();
+    }
+    story.pass(RETRY);
+    story.server.rewind_to(2);
+    story.sidecar.heard = 0;
+    story.send(&Request::get());
+    for _ in 0..10 {
+        assert_eq!(story.renew().code, 200);
+    }
+    story.server.delete();
+    assert!(!story.renew().is_local);
 }
 
 #[test]

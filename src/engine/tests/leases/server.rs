@@ -188,6 +188,12 @@ impl Server {
         self.lease = self.snapshot.clone();
     }
 
+    /// A restore after which versions are used again, so that an open watch hears nothing for long.
+    pub fn rewind_to(&mut self, version: u64) {
+        self.events.truncate(version as usize);
+        self.lease = self.events.last().map(|(_, lease)| lease.clone());
+    }
+
     fn store(&mut self, event: &'static str, mut lease: Value) -> Value {
         lease["metadata"]["resourceVersion"] = (self.version() + 1).to_string().into();
         (lease["kind"], lease["apiVersion"]) = ("Lease".into(), "coordination.k8s.io/v1".into());

@@ -29,7 +29,7 @@ pub struct Sidecar {
     /// Its open watches, and the version that each has reached.
     watches: Vec<(RequestId, u64)>,
     /// The highest version that one of them has delivered.
-    heard: u64,
+    pub heard: u64,
     pub hand_backs: Vec<HandBack>,
     /// Whether a health check would pass now, and the watch deliver all before its reply.
     pub is_healthy: bool,

@@ -53,11 +53,14 @@ impl Backoff {
         error: Option<&OwnRequestError>,
         rng: &mut fastrand::Rng,
     ) -> Duration {
-        let (backoff, asked) = match error {
-            Some(OwnRequestError::Unreachable(_)) => (&mut self.unreachable, None),
-            Some(error) if error.code() == Some(403) => (&mut self.forbidden, None),
-            Some(OwnRequestError::Refused { retry_after, .. }) => (&mut self.failed, *retry_after),
-            _ => (&mut self.failed, None),
+        let backoff = match error {
+            Some(OwnRequestError::Unreachable(_)) => &mut self.unreachable,
+            Some(error) if error.code() == Some(403) => &mut self.forbidden,
+            _ => &mut self.failed,
+        };
+        let asked = match error {
+            Some(OwnRequestError::Refused { retry_after, .. }) => *retry_after,
+            _ => None,
         };
         // Never sooner than the apiserver has asked, and not all at once.
         let asked = asked.map(|asked| asked.mul_f64(1.0 + rng.f64() / 4.0));
@@ -84,5 +87,27 @@ impl RelistPacing {
         };
         self.last = Some(now);
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+
+    use super::*;
+    use crate::api::route::Verb;
+
+    #[test]
+    fn any_refusal_waits_as_long_as_it_is_asked_to() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let asked = Duration::from_secs(30);
+        for code in [StatusCode::FORBIDDEN, StatusCode::TOO_MANY_REQUESTS] {
+            let error = OwnRequestError::Refused {
+                verb: Verb::Watch,
+                code,
+                retry_after: Some(asked),
+            };
+            assert!(Backoff::new(&mut rng).wait_after(Some(&error), &mut rng) >= asked);
+        }
     }
 }
