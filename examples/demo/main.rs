@@ -1,19 +1,20 @@
 //! Runs the example operator against a real apiserver, first directly and then through kube-hush,
-//! and compares the audit logs. `scripts/demo` builds and starts it.
+//! and compares the audit logs. Then it lets the operator loop. `scripts/demo` builds and starts it.
 
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use testbed::audit::EKS_POLICY;
 use testbed::estimate::{estimate, estimate_for};
 use testbed::operator::{Operator, create_websites};
-use testbed::{Call, ControlPlane, Fixture, PlaneOptions, eventually};
+use testbed::{Call, ControlPlane, Fixture, PlaneOptions, Process, eventually, kube_hush};
 
 const WEBSITES: usize = 10;
 const REQUEUE: &str = "1s";
 const STARTING_PASSES: usize = 8;
 const IDLE_PASSES: usize = 8;
+const LOOP_TIME: Duration = Duration::from_secs(5);
 
 /// What the operator did, and what the audit log holds for its user.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +50,7 @@ struct Run {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    println!("1/5 Starting etcd and kube-apiserver, with an audit policy like EKS's");
+    println!("1/6 Starting etcd and kube-apiserver, with an audit policy like EKS's");
     let options = PlaneOptions {
         audit_policy: Some(EKS_POLICY.into()),
         ..Default::default()
@@ -63,7 +64,7 @@ async fn main() {
     );
 
     println!(
-        "2/5 Running the operator directly: {WEBSITES} Websites, each reconciled every {REQUEUE}"
+        "2/6 Running the operator directly: {WEBSITES} Websites, each reconciled every {REQUEUE}"
     );
     let t = Fixture::on(plane.clone()).await;
     create_websites(&t, WEBSITES).await;
@@ -76,8 +77,8 @@ async fn main() {
     );
     drop(operator);
 
-    println!("3/5 Running the same operator through kube-hush, on {WEBSITES} new Websites");
-    let t = Fixture::on(plane).await;
+    println!("3/6 Running the same operator through kube-hush, on {WEBSITES} new Websites");
+    let t = Fixture::on(plane.clone()).await;
     create_websites(&t, WEBSITES).await;
     let proxy = t.proxy(&[]).await;
     let operator = Operator::start(&proxy.kubeconfig_path(), REQUEUE).await;
@@ -86,11 +87,33 @@ async fn main() {
     let saved = metrics.saved() - metrics.count("kube_hush_own_requests_total", &[]);
     print_table(&direct, &hushed);
 
-    println!("4/5 Changing children behind the operator's back");
+    println!("4/6 Changing children behind the operator's back");
     show_repairs(&t).await;
 
-    println!("5/5 Estimating from the direct run's audit log alone\n");
+    println!("5/6 Estimating from the direct run's audit log alone\n");
     show_estimate(&user, &direct_log, saved).await;
+    drop(operator);
+
+    println!("\n6/6 Making the operator loop, by putting the time into a status");
+    for (label, flags) in [("On default flags", &[][..]), ("With --calm", &["--calm"])] {
+        show_loop(&Fixture::on(plane.clone()).await, label, flags).await;
+    }
+}
+
+async fn show_loop(t: &Fixture, label: &str, flags: &[&str]) {
+    create_websites(t, 1).await;
+    let proxy = t.proxy(flags).await;
+    let operator = Operator::with_flags(&proxy.kubeconfig_path(), &["--stamp-status"]).await;
+    let is_named = async || proxy.admin.get("/report").await["floods"][0].is_object();
+    eventually("the loop to be named", is_named).await;
+    let before = Tally::so_far(t, &operator);
+    tokio::time::sleep(LOOP_TIME).await;
+    let requests = Tally::so_far(t, &operator).since(before).requests;
+    println!("\n    {label}: {requests} requests in the next {LOOP_TIME:?}. The report begins:\n");
+    let report = Process::run(kube_hush().args(["report", "--url", &proxy.admin_url])).await;
+    for line in report.success().lines().take_while(|line| !line.is_empty()) {
+        println!("    {line}");
+    }
 }
 
 async fn show_estimate(user: &str, log: &[String], saved: usize) {

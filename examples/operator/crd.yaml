@@ -32,3 +32,4 @@ spec:
               properties:
                 observedGeneration: {type: integer}
                 readyReplicas: {type: integer}
+                syncedAt: {type: string}

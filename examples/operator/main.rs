@@ -6,7 +6,7 @@
 mod children;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use clap::Parser;
 use futures_util::StreamExt;
@@ -28,11 +28,16 @@ struct Flags {
     /// How many Websites to reconcile at once
     #[arg(long, default_value = "8")]
     concurrency: u16,
+
+    /// Put the time into each status, whose event then starts the next pass: a hot loop
+    #[arg(long)]
+    stamp_status: bool,
 }
 
 struct Context {
     client: Client,
     requeue: Duration,
+    stamp_status: bool,
 }
 
 impl Context {
@@ -47,6 +52,7 @@ async fn main() -> anyhow::Result<()> {
     let context = Context {
         client: Client::try_default().await?,
         requeue: flags.requeue,
+        stamp_status: flags.stamp_status,
     };
 
     let websites = website_resource();
@@ -93,11 +99,15 @@ async fn reconcile(website: Arc<DynamicObject>, context: Arc<Context>) -> kube::
     }
 
     let websites = website_resource();
-    let status = json!({
+    let mut status = json!({
         "apiVersion": websites.api_version,
         "kind": websites.kind,
         "status": {"observedGeneration": website.metadata.generation, "readyReplicas": ready_replicas},
     });
+    if context.stamp_status {
+        let now = humantime::format_rfc3339_nanos(SystemTime::now());
+        status["status"]["syncedAt"] = now.to_string().into();
+    }
     context
         .api(&websites)
         .patch_status(&name, &apply, &Patch::Apply(status))

@@ -62,5 +62,24 @@ spec:
             summary: An operator keeps changing one kind of object.
             description: >-
               {{ $labels.instance }} forwards {{ $value | humanize }} writes a second to
-              {{ $labels.resource }}. `kube-hush report` names the objects and the cause, and
-              --coalesce can slow the loop.
+              {{ $labels.resource }}. `kube-hush report` names the objects and the cause.
+
+        - alert: KubeHushFlood
+          expr: kube_hush_flood_requests_per_second{kind!="pile_up"} > 10
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: An operator is flooding the apiserver.
+            description: >-
+              {{ $labels.instance }} forwards {{ $value | humanize }} requests a second in a
+              {{ $labels.kind }}. `kube-hush report` begins with the object, the cause and a remedy.
+
+        - alert: KubeHushPileUp
+          expr: kube_hush_flood_objects{kind="pile_up"} > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: An operator keeps creating more objects or Events than it deletes.
+            description: >-
+              They can fill etcd, and --calm does not slow that. `kube-hush report` on
+              {{ $labels.instance }} begins with the resource and its total.

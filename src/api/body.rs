@@ -14,7 +14,7 @@ use super::{
     emptiness::Emptiness,
     json,
     media::{ContentType, Encoding},
-    protobuf::{Envelope, field, find, find_text},
+    protobuf::{Envelope, field, fields, find, find_text},
     yaml,
 };
 
@@ -50,6 +50,12 @@ struct SentMetadata {
     name: Option<String>,
     resource_version: Option<String>,
     managed_fields: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DeleteOptions {
+    dry_run: Option<IgnoredAny>,
 }
 
 impl WriteTarget {
@@ -91,6 +97,25 @@ impl WriteTarget {
             // Without a schema there is no telling, so assume that it does.
             sets_status: true,
         })
+    }
+}
+
+/// Whether the `DeleteOptions` in the body of a DELETE have `dryRun`.
+pub fn asks_for_dry_run(options: &[u8], media: ContentType) -> Result<bool, Unreadable> {
+    match media {
+        ContentType::Document(Encoding::Json) => {
+            let options: DeleteOptions = serde_json::from_slice(options).map_err(|_| Unreadable)?;
+            Ok(options.dry_run.is_some())
+        }
+        ContentType::Document(Encoding::Protobuf) => {
+            for option in fields(Envelope::open(options)?.message) {
+                if option?.number == field::DRY_RUN {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        }
+        _ => Err(Unreadable),
     }
 }
 

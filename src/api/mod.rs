@@ -19,6 +19,7 @@
 //! | What a request asks for | [`route`], then [`media`], [`body`] and [`selector`] |
 //! | What a reply holds | [`reply`], then [`object`] and [`status`] |
 //! | When two objects are in the same state | `object/digest.rs` |
+//! | Which fields an event has changed | [`fields`] |
 //! | Whether admission replaced a value | [`values`] |
 //! | Lists and watches | [`list`], [`event`] and [`websocket`] |
 //! | The encodings | [`json`], [`protobuf`], [`yaml`] and [`gzip`] |
@@ -40,6 +41,7 @@ mod buffer;
 pub mod discovery;
 mod emptiness;
 pub mod event;
+pub mod fields;
 mod frames;
 pub mod gzip;
 pub mod id;

@@ -55,14 +55,23 @@ pub mod field {
     pub const CREATION_TIMESTAMP: u64 = 8;
     /// `metadata.deletionTimestamp`.
     pub const DELETION_TIMESTAMP: u64 = 9;
+    /// `metadata.deletionGracePeriodSeconds`.
+    pub const DELETION_GRACE_PERIOD: u64 = 10;
     /// One entry of the map `metadata.labels`.
     pub const LABELS: u64 = 11;
     /// One entry of the map `metadata.annotations`.
     pub const ANNOTATIONS: u64 = 12;
     /// One element of `metadata.ownerReferences`.
     pub const OWNER_REFERENCES: u64 = 13;
+    /// One element of `metadata.finalizers`.
+    pub const FINALIZERS: u64 = 14;
     /// One element of `metadata.managedFields`.
     pub const MANAGED_FIELDS: u64 = 17;
+
+    /// `name` in an element of `ownerReferences`.
+    pub const OWNER_NAME: u64 = 3;
+    /// One element of `dryRun` in `DeleteOptions`.
+    pub const DRY_RUN: u64 = 5;
 
     /// The key in a map's entry.
     pub const KEY: u64 = 1;

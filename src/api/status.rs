@@ -127,6 +127,7 @@ pub fn failure(code: StatusCode, message: &str) -> String {
         | StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE => "BadRequest",
         StatusCode::FORBIDDEN => "Forbidden",
         StatusCode::CONFLICT => "Conflict",
+        StatusCode::GONE => "Expired",
         StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
         _ => "InternalError",
     };
@@ -140,4 +141,11 @@ pub fn failure(code: StatusCode, message: &str) -> String {
         "code": code.as_u16(),
     });
     format!("{status}\n")
+}
+
+/// The watch event, in JSON, that makes a client list again.
+pub fn expired_event() -> String {
+    let cause = "too old resource version: an event that was held is no longer known";
+    let status = failure(StatusCode::GONE, cause);
+    format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", status.trim_end())
 }

@@ -1,7 +1,8 @@
 //! Makes the proxy's parts from its flags, and starts their background tasks.
 
-use std::{sync::Arc, time::Instant};
+use std::{path::Path, sync::Arc, time::Instant};
 
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,7 @@ use crate::{
     report::{self, AuditEstimator, Remedies},
     sidecar::{
         driver::{self, Driver},
-        proxy::{Outage, ParkedStreams, Proxy},
+        proxy::{Markers, Outage, ParkedStreams, Proxy},
         telemetry::Telemetry,
     },
     upstream::{Cluster, USER_AGENT, Upstream},
@@ -29,7 +30,8 @@ pub fn assemble(
     token: String,
     handed_out: Option<Arc<HandedOut>>,
     upstream: Arc<Upstream>,
-) -> prometheus::Result<Arc<Proxy>> {
+    state_dir: &Path,
+) -> anyhow::Result<Arc<Proxy>> {
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
     let report_settings = report::Settings {
         audit: AuditEstimator::new(flags.audit_profile, cluster.bearer_token().as_deref()),
@@ -38,7 +40,14 @@ pub fn assemble(
         max_memory: flags.max_memory,
         user_agent: USER_AGENT,
     };
-    let engine = Arc::new(Mutex::new(Engine::new(settings, policy, Instant::now())));
+    let mut engine = Engine::new(settings, policy, Instant::now());
+    let markers_dir = state_dir.join("reordered-watches");
+    let markers = Markers::new(markers_dir.clone());
+    let marked = markers.read();
+    for key in marked.with_context(|| format!("cannot read {}", markers_dir.display()))? {
+        engine.floods().lose_watch(key);
+    }
+    let engine = Arc::new(Mutex::new(engine));
     let telemetry = Arc::new(Telemetry::new(engine.clone(), report_settings)?);
     let client = driver::Client {
         upstream: upstream.clone(),
@@ -46,6 +55,7 @@ pub fn assemble(
     };
 
     tokio::spawn(telemetry.clone().warn_if_bypassed(flags.bypass_warning));
+    tokio::spawn(telemetry.clone().warn_of_floods());
     tokio::spawn(driver::warn_of_unserved(
         client.clone(),
         resources_in_flags(flags),
@@ -57,7 +67,7 @@ pub fn assemble(
         token,
         handed_out,
         verify_interval: flags.verify_interval,
-        coalesce: flags.coalesce.clone(),
+        markers: Arc::new(markers),
         streams: ParkedStreams::new(driver.clone(), shutdown.clone()),
         outage: Outage::new(upstream.clone(), driver.clone()),
         engine: driver,

@@ -23,7 +23,7 @@ pub enum Mode {
 /// The values of `--preset`.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Preset {
-    /// --cache-reads --cache-lists, and --max-stale=5m for all but GETs and lists of objects
+    /// --calm --cache-reads --cache-lists, and --max-stale=5m for all but GETs and lists of objects
     Quiet,
 }
 
@@ -104,6 +104,14 @@ pub struct ProxyFlags {
     #[arg(long, env = "KUBE_HUSH_STRETCH_LEASES", value_name = "DURATION", value_parser = values::duration_or_zero)]
     stretch_leases: Option<Duration>,
 
+    /// Slow hot loops, fights and retry storms; no write is dropped
+    #[arg(
+        long, env = "KUBE_HUSH_CALM", value_name = "BOOL", action = ArgAction::Set,
+        num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", value_parser = BoolishValueParser::new(),
+    )]
+    calm: Option<bool>,
+
     /// Always forward requests on these resources (repeatable, or comma-separated)
     #[arg(
         long,
@@ -113,7 +121,7 @@ pub struct ProxyFlags {
     )]
     pub exclude: Vec<ResourcePattern>,
 
-    /// Thin an object's relayed MODIFIED events to one a window (repeatable, or comma-separated)
+    /// Slow loops on these resources, and thin others' changes of an object to one a window (repeatable, or comma-separated)
     #[arg(long, env = "KUBE_HUSH_COALESCE", value_name = "RESOURCE[.GROUP]=WINDOW", value_delimiter = ',', value_parser = values::coalesce_rule)]
     pub coalesce: Vec<(ResourcePattern, Duration)>,
 
@@ -217,6 +225,7 @@ impl ProxyFlags {
             stale_reads: self.max_stale.is_some_and(|given| !given.is_zero()),
             stretch_leases: self.stretch_leases.filter(|given| !given.is_zero()),
             guard_leases: self.is_quiet() && self.stretch_leases != Some(Duration::ZERO),
+            calm: self.calm.unwrap_or(self.is_quiet()),
             max_watches: self.max_watches,
             watch_idle: self.watch_idle.unwrap_or(self.max_age),
             link_timeout: self.link_timeout,
@@ -226,6 +235,7 @@ impl ProxyFlags {
         let policy = Policy {
             cache_reads: self.cache_reads(),
             exclude: self.exclude.clone(),
+            coalesce: self.coalesce.clone(),
         };
         (settings, policy)
     }

@@ -120,7 +120,14 @@ impl Server {
             None => None,
         };
 
-        let proxy = assemble(flags, &cluster, token, handed_out, upstream)?;
+        let proxy = assemble(
+            flags,
+            &cluster,
+            token,
+            handed_out,
+            upstream,
+            &locations.state_dir,
+        )?;
         tokio::spawn(refresh_forever(proxy.clone(), publisher));
         spawn_admin_listener(admin_socket, flags, &proxy);
         let serving = tokio::spawn(listener::serve(

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::{
+    floods::SentRequest,
     intake::signs::RequestSummary,
     leases::SentLease,
     objects::ObjectForward,
@@ -73,6 +74,7 @@ pub(super) struct Notes {
     pub document: Option<Box<SentDocument>>,
     pub list: Option<Box<SentList>>,
     pub lease: Option<Box<SentLease>>,
+    pub flood: Option<Box<SentRequest>>,
     pub new_stream: Option<Box<NewStream>>,
     /// The Lease that it is about, if it matters that its reply shows a new holder.
     pub shown_lease: Option<Id>,

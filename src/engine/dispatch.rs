@@ -168,6 +168,7 @@ impl Engine {
 
         let route = incoming.route;
         notes.endpoint = self.documents.endpoint(route);
+        notes.flood = self.floods.begin_forward(&incoming, now).map(Box::new);
         notes.is_write = route.verb.is_write();
         if Class::of(route, incoming.path) == Class::Leases
             && self.store.shown.follows(route.resource)
@@ -209,6 +210,7 @@ impl Engine {
             || forward.summary.may_be_denied(code)
             || notes.lease.is_some()
             || notes.shown_lease.is_some()
+            || (notes.flood.as_ref()).is_some_and(|sent| sent.needs_body(code))
             || (notes.list.as_ref()).is_some_and(|list| list.needs_body(code))
             || (notes.document.as_ref()).is_some_and(|document| document.needs_body(code))
     }
@@ -238,6 +240,9 @@ impl Engine {
             Outcome::Replied(reply) => (reply.code, Some(reply)),
         };
         intake::signs::status(&mut self.store, &forward.summary, code, reply, now);
+        if let Some(sent) = &notes.flood {
+            self.floods.replied(sent, code, reply, now);
+        }
 
         let is_accepted = code.is_success() || code == StatusCode::SWITCHING_PROTOCOLS;
         if is_accepted {

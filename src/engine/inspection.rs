@@ -5,6 +5,7 @@ use std::time::Instant;
 use http::{HeaderMap, StatusCode};
 
 use super::{
+    floods::{Floods, RelayedWatch},
     intake::{self, objects::Seen},
     store::{RelayedList, ShownList, Store},
     types::{RequestId, ResourceKey},
@@ -43,6 +44,8 @@ struct Content {
     list: Option<RelayedList>,
     /// Only for a list, and under a flag that answers reads.
     shown: Option<ShownList>,
+    /// Only for a watch.
+    watch: Option<RelayedWatch>,
 }
 
 enum Reader {
@@ -102,6 +105,7 @@ impl Inspection {
             reader: Reader::new(route, request, encoding),
             list: begins_with_list.then(|| intake::lists::begin(store, route, sent)),
             shown: is_shown.then(|| ShownList::new(route)),
+            watch: (!is_list).then(|| RelayedWatch::new(route, request)),
         };
         Some(Self {
             stream: None,
@@ -114,11 +118,15 @@ impl Inspection {
     pub(super) fn inspect(
         &mut self,
         store: &mut Store,
+        floods: &mut Floods,
         mut log: Option<&mut EventLog>,
         chunk: &[u8],
         now: Instant,
     ) {
-        let mut read = |plain: &[u8]| self.content.read(plain, store, log.as_deref_mut(), now);
+        let mut read = |plain: &[u8]| {
+            self.content
+                .read(plain, store, floods, log.as_deref_mut(), now)
+        };
         let outcome = match &mut self.wrapping {
             Wrapping::None => read(chunk),
             Wrapping::Gzip(inflater) => inflater.feed(chunk, read),
@@ -209,6 +217,7 @@ impl Content {
         &mut self,
         plain: &[u8],
         store: &mut Store,
+        floods: &mut Floods,
         mut log: Option<&mut EventLog>,
         now: Instant,
     ) -> Result<(), Unreadable> {
@@ -242,6 +251,9 @@ impl Content {
                 decoder.feed(plain, |frame| {
                     if let Some(log) = &mut log {
                         log.push(frame, now);
+                    }
+                    if let Some(watch) = &mut self.watch {
+                        floods.inspect(watch, frame, now);
                     }
                     if is_wanted {
                         read_event(frame, store, &self.resource, &mut self.list, now)?;

@@ -5,7 +5,8 @@
 //!
 //! # Driving it
 //!
-//! 1. Give each request to [`Engine::request`]. If it is to be held, wait, and ask
+//! 1. Wait for [`Floods::delay`], and give the request to [`Engine::request`].
+//!    If it is to be held, wait, and ask
 //!    [`Engine::release`]. If it is to be forwarded, give the outcome to [`Engine::reply`], and each
 //!    piece of a streamed reply to [`Engine::inspect`], **before** the caller gets it.
 //! 2. After every call, carry out [`Engine::effects`]. Give the replies to the engine's own requests
@@ -29,6 +30,7 @@
 //! | `intake/` | Carries what passes through to those tables |
 //! | `watches/` | Runs the own watches |
 //! | `objects/`, `reads/`, `watch_reuse/`, `leases/` | One saving each |
+//! | `floods/` | Names floods, and slows them |
 //! | `inspection.rs`, `decision.rs`, `dispatch.rs` | Put a request and its reply before the savings |
 //!
 //! # Adding a saving
@@ -62,6 +64,7 @@
 mod decision;
 mod dispatch;
 mod effect;
+mod floods;
 mod health;
 mod inspection;
 mod intake;
@@ -84,6 +87,9 @@ pub use effect::{
     Effect, HEALTH_PATH, Mismatch, Notice, OwnReply, OwnRequest, OwnRequestError, WatchEnding,
     WatchState,
 };
+pub use floods::{
+    CalmCounts, Calming, Flood, FloodKind, Floods, Rate, Resume, ThinnedWatch, WatchKey,
+};
 use health::{CheckFor, HealthChecks};
 use http::{HeaderMap, StatusCode};
 pub use inspection::Inspection;
@@ -91,6 +97,7 @@ use leases::Leases;
 use objects::AbandonedForwards;
 pub use objects::Outcome;
 use reads::{Documents, Lists};
+pub use rules::floods as flood_rules;
 pub use rules::leases::guard::is_conclusive_read;
 pub use rules::{
     caller::{CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace},
@@ -111,7 +118,7 @@ pub use store::{Cache, Change, Usage, Weighed, suspects};
 use store::{ResetCause, Store};
 pub use types::{
     Answer, Caller, Class, ConnectionId, Incoming, MissingRight, QUIET_MAX_STALE, Reason,
-    RequestId, ResourceKey, ScopeHash, Settings, USUAL_STRETCH,
+    RequestId, ScopeHash, Settings, USUAL_STRETCH,
 };
 use types::{Identity, ResourceSet};
 use watch_reuse::Streams;
@@ -132,6 +139,7 @@ pub struct Engine {
     documents: Documents,
     lists: Lists,
     leases: Leases,
+    floods: Floods,
     health_checks: HealthChecks,
     outbox: Outbox,
     abandoned: AbandonedForwards,
@@ -146,6 +154,7 @@ impl Engine {
     pub fn new(settings: Settings, policy: Policy, now: Instant) -> Self {
         let mut store = Store::new(settings, policy.cache_reads, now);
         Self {
+            floods: Floods::new(settings, policy.clone()),
             policy,
             watches: Watches::new(settings.seed),
             streams: Streams::new(settings, now),
@@ -171,6 +180,11 @@ impl Engine {
     pub fn needs_lease_read(&self, incoming: &Incoming<'_>, now: Instant) -> bool {
         self.leases.needs_read(incoming, now)
             && self.policy.permits(incoming) != Err(Reason::Excluded)
+    }
+
+    /// For the delays and held events that slow floods. No answer depends on those.
+    pub fn floods(&mut self) -> &mut Floods {
+        &mut self.floods
     }
 
     /// Decides what to do with a request.
@@ -266,7 +280,7 @@ impl Engine {
     pub fn inspect(&mut self, inspection: &mut Inspection, chunk: &[u8], now: Instant) {
         self.take_input(now, |engine| {
             let log = inspection.stream.and_then(|id| engine.streams.log(id, now));
-            inspection.inspect(&mut engine.store, log, chunk, now);
+            inspection.inspect(&mut engine.store, &mut engine.floods, log, chunk, now);
         });
     }
 
@@ -326,6 +340,7 @@ impl Engine {
                 .tick(store, &mut engine.health_checks, outbox, now);
             store.rights.tick(outbox, now);
             engine.leases.tick(outbox, now);
+            engine.floods.tick(now);
             engine.documents.expire(now);
             engine.lists.expire(now);
             engine.share_memory(now);
@@ -390,6 +405,16 @@ impl Engine {
     /// What the driver has to do, in order.
     pub fn effects(&mut self) -> Vec<Effect> {
         self.outbox.take()
+    }
+
+    /// The floods that are going on, one for each object.
+    pub fn find_floods(&self) -> Vec<Flood> {
+        self.floods.find(self.last_call)
+    }
+
+    /// How much `--calm` has slowed so far, or in observe mode would have.
+    pub fn calm_counts(&self) -> CalmCounts {
+        self.floods.counts
     }
 
     /// How full the engine's tables are.
@@ -480,7 +505,8 @@ impl Engine {
         let bytes = self.documents.bytes()
             + self.lists.bytes()
             + self.streams.bytes()
-            + self.leases.bytes();
+            + self.leases.bytes()
+            + self.floods.bytes();
         self.store.set_other_savings_bytes(bytes, now);
     }
 }

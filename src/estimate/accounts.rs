@@ -93,6 +93,11 @@ impl Accounts {
         id
     }
 
+    /// Returns the account with this id.
+    pub fn get(&self, id: AccountId) -> &Account {
+        &self.all[id.index()]
+    }
+
     /// Returns the accounts in the order of their ids.
     pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
         (0..).map(AccountId).zip(&self.all)

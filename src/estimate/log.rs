@@ -119,6 +119,7 @@ impl AuditLog {
             accounts: &self.accounts,
             selection: &selection,
             tallies: &traffic.tallies,
+            floods: &traffic.floods,
             savings,
             span: self.span.map(|span| options.period.clamp(span)),
             rescued_records: self.rescued_records,

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | As in the files | [`read`] finds the events, and [`request`] keeps what is needed of each. |
 //! | By audit id | [`stages`] merges the records of one request. |
-//! | By time | [`history`] works out what each request did to its object, and [`traffic`] counts it. |
+//! | By time | [`history`] works out what each request did to its object, [`traffic`] counts it, and [`floods`] looks for those. |
 //! | By process | [`savings`] has [`replay`] run the requests through the proxy's own engine. |
 //!
 //! [`findings`] then turns the totals into the output. A log often lacks bodies, so each saving has
@@ -23,6 +23,7 @@
 mod accounts;
 mod bodies;
 mod findings;
+mod floods;
 mod hash;
 mod history;
 mod inputs;

@@ -1,11 +1,18 @@
 //! Counts of an account's requests and their audit bytes, by what the requests did.
 
-use std::ops::AddAssign;
+use std::{collections::BTreeMap, ops::AddAssign};
 
+use http::StatusCode;
 use serde::Serialize;
 
 use super::{history::WriteEffect, request::RequestOutcome, stages::MergedRequest};
-use crate::{api::route::Route, engine::Class};
+use crate::{
+    api::route::Route,
+    engine::{
+        Class,
+        flood_rules::{pile, retry},
+    },
+};
 
 /// A row in the breakdown of an account's requests. The names are keys in the JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -113,15 +120,26 @@ pub struct Tally {
     pub smallest_record: Option<u32>,
     /// How many requests have no time. They are counted, but not replayed.
     pub undated: u64,
+    /// The requests that failed, by status. A 404 or a 409 that is an ordinary answer is left out.
+    pub errors: BTreeMap<u16, u64>,
+    /// The objects that were created, by resource.
+    pub creates: BTreeMap<String, u64>,
 }
 
 impl Tally {
     /// Counts one request.
-    pub fn add(&mut self, category: Category, merged: &MergedRequest<'_>) {
+    pub fn add(&mut self, category: Category, merged: &MergedRequest<'_>, route: &Route<'_>) {
         self.by_category[category as usize] += Cost::of(merged);
         let facts = &merged.request.facts;
         if facts.received.is_none() {
             self.undated += 1;
+        }
+        if let Some(code) = facts.code.and_then(|code| StatusCode::from_u16(code).ok()) {
+            if retry::is_failure(route.verb, code) {
+                *self.errors.entry(code.as_u16()).or_default() += 1;
+            } else if code == StatusCode::CREATED && pile::counts_toward_pile_up(route) {
+                *self.creates.entry(route.resource.to_string()).or_default() += 1;
+            }
         }
         if self.smallest_record.is_none_or(|size| facts.bytes < size) {
             self.smallest_record = Some(facts.bytes);

@@ -1,11 +1,12 @@
 //! The pass in order of time: counts each request, and prepares it for the replay.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     accounts::{Accounts, Selection},
+    floods::{FloodFinder, FloodKey, FloodTotals, Logged},
     history::{History, Interpretation, Transition, WriteEffect},
     resources::ServedResources,
     rights::WatchRights,
@@ -24,6 +25,7 @@ pub struct Traffic {
     pub resources: ServedResources,
     pub rights: WatchRights,
     pub sensitivities: Sensitivities,
+    pub floods: BTreeMap<FloodKey, FloodTotals>,
 }
 
 /// A request with everything that its replay needs.
@@ -37,6 +39,7 @@ pub struct ReplayableRequest<'a> {
 /// Builds the [`Traffic`], and collects the requests to replay.
 pub struct TrafficPass {
     history: History,
+    floods: FloodFinder,
     traffic: Traffic,
     /// Indexed by account.
     is_replayed: Vec<bool>,
@@ -52,11 +55,13 @@ impl TrafficPass {
             .collect();
         Self {
             history: History::default(),
+            floods: FloodFinder::default(),
             traffic: Traffic {
                 tallies: vec![Tally::default(); is_replayed.len()],
                 resources: ServedResources::default(),
                 rights: WatchRights::default(),
                 sensitivities: Sensitivities::default(),
+                floods: BTreeMap::new(),
             },
             is_replayed,
             by_process: Sorter::new(),
@@ -80,14 +85,24 @@ impl TrafficPass {
 
         let traffic = &mut self.traffic;
         let category = Category::of(class, effect, facts.outcome, &route);
-        traffic.tallies[facts.account.index()].add(category, &merged);
+        traffic.tallies[facts.account.index()].add(category, &merged, &route);
         traffic.resources.observe(&facts, &route);
         traffic.rights.observe(&facts, &route);
         traffic
             .sensitivities
             .observe(&facts, &route, class, &transitions);
 
-        if !self.is_replayed[facts.account.index()] || facts.received.is_none() {
+        let Some(time) = facts.received else {
+            return Ok(());
+        };
+        let is_failed_watch = self.floods.add(Logged {
+            request: &merged.request,
+            route: &route,
+            effect,
+            time,
+        });
+        // The replay would take a failed watch for one that a stream can serve.
+        if !self.is_replayed[facts.account.index()] || is_failed_watch {
             return Ok(());
         }
         // Sort by account and then by process. The count keeps a process's requests in their order.
@@ -102,7 +117,8 @@ impl TrafficPass {
     }
 
     /// Returns the traffic, and a sorter of [`ReplayableRequest`]s.
-    pub fn finish(self) -> (Traffic, Sorter) {
+    pub fn finish(mut self) -> (Traffic, Sorter) {
+        self.traffic.floods = self.floods.finish();
         (self.traffic, self.by_process)
     }
 }

@@ -15,7 +15,8 @@
 //!
 //! When someone asks for the report:
 //!
-//! 4. [`summary`] makes a [`Report`] from the counters and the causes. The sidecar serves it as
+//! 4. [`summary`] makes a [`Report`] from the counters, the causes and the engine's [`floods`].
+//!    The sidecar serves it as
 //!    JSON. `kube-hush report` reads that, adds up the reports of many pods, and prices the sum by
 //!    the rules in [`worth`].
 //! 5. [`output`] prints a report as tables, or as the RBAC roles that the proxy lacks.
@@ -49,6 +50,7 @@ mod audit;
 mod causes;
 mod counters;
 mod exchange;
+pub mod floods;
 mod output;
 mod remedy;
 mod settings;

@@ -177,6 +177,8 @@ fn savings_that_have_stopped_are_no_savings() {
         counts.avoidable.add_request(1000);
     });
     let snapshot = Snapshot {
+        floods: Vec::new(),
+        calmed: Default::default(),
         settings: &settings,
         uptime: Duration::from_hours(2),
         tally: &tally,

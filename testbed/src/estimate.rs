@@ -14,8 +14,7 @@ pub async fn estimate(lines: &[String], flags: &[&str]) -> String {
 
 /// One of `accounts[]`.
 pub async fn estimate_for(user: &str, lines: &[String]) -> Value {
-    let json = estimate(lines, &["--json", "--user", user]).await;
-    serde_json::from_str::<Value>(&json).unwrap()["accounts"][0].take()
+    estimate_json(lines, &["--user", user]).await["accounts"][0].take()
 }
 
 /// What a policy at the level Metadata would have logged.
@@ -27,4 +26,9 @@ pub fn without_bodies(lines: &[String]) -> Vec<String> {
         format!("{}\n", Value::from(event))
     };
     lines.iter().map(strip).collect()
+}
+
+/// All that `--json` prints.
+pub async fn estimate_json(lines: &[String], flags: &[&str]) -> Value {
+    serde_json::from_str(&estimate(lines, &[flags, &["--json"]].concat()).await).unwrap()
 }

@@ -72,10 +72,12 @@ pub struct Operator {
 impl Operator {
     /// It works in the kubeconfig's default namespace.
     pub async fn start(kubeconfig: &Path, requeue: &str) -> Self {
+        Self::with_flags(kubeconfig, &["--requeue", requeue]).await
+    }
+
+    pub async fn with_flags(kubeconfig: &Path, flags: &[&str]) -> Self {
         let mut command = isolated_command(example("operator").await);
-        command
-            .env("KUBECONFIG", kubeconfig)
-            .args(["--requeue", requeue]);
+        command.env("KUBECONFIG", kubeconfig).args(flags);
         Self {
             process: Process::spawn(&mut command),
         }

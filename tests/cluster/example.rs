@@ -106,9 +106,9 @@ async fn a_running_operator_carries_on_across_a_restart_of_the_proxy() {
 }
 
 #[tokio::test]
-async fn the_demo_shows_the_savings_and_the_repairs() {
+async fn the_demo_shows_the_savings_the_repairs_and_a_calmed_loop() {
     let demo = Process::spawn(&mut Command::new(example("demo").await));
-    for step in ["2/5", "3/5", "4/5", "5/5"] {
+    for step in ["2/6", "3/6", "4/6", "5/6", "6/6"] {
         demo.wait_for_output(step).await;
     }
     let output = demo.wait().await.success();
@@ -131,6 +131,11 @@ async fn the_demo_shows_the_savings_and_the_repairs() {
     };
     assert!(figure_after("from the direct run: ") > 0, "{output}");
     assert!(figure_after("number of passes: ") > 0, "{output}");
+    assert_eq!(output.matches("Hot loop: websites").count(), 2, "{output}");
+    assert!(
+        figure_after("With --calm: ") * 4 < figure_after("On default flags: "),
+        "{output}"
+    );
 }
 
 /// Harsher than Ctrl-C, for which the demo has no handler either.
@@ -138,7 +143,7 @@ async fn the_demo_shows_the_savings_and_the_repairs() {
 async fn a_killed_demo_leaves_no_process_and_no_file() {
     let temp = scratch_dir();
     let demo = Process::spawn(Command::new(example("demo").await).env("TMPDIR", temp.path()));
-    demo.wait_for_output("2/5").await;
+    demo.wait_for_output("2/6").await;
     let output = demo.stdout();
     let port = output
         .split_once("127.0.0.1:")

@@ -7,6 +7,7 @@ mod differential;
 mod encodings;
 mod example;
 mod faults;
+mod floods;
 mod harness;
 mod inject;
 mod leases;

@@ -52,7 +52,7 @@ async fn lint(operator: Operator, script: &str) {
 
 #[tokio::test]
 async fn go() {
-    let script = "if gofmt -l . | grep .; then exit 1; fi; go vet .";
+    let script = "if gofmt -l . | grep .; then exit 1; fi; go vet ./...";
     lint(Operator::ControllerRuntime, script).await;
 }
 

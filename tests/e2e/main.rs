@@ -2,6 +2,7 @@
 
 mod election;
 mod estimate;
+mod floods;
 mod idle;
 mod lint;
 mod memory;

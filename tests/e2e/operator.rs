@@ -49,7 +49,7 @@ impl Operator {
             Self::ControllerRuntime => Recipe {
                 name: "controller-runtime",
                 requirement: toolchain::GO,
-                build: "go build -o site-operator .",
+                build: "go build -o site-operator .; go build -o shapes-operator ./shapes",
                 start: "./site-operator",
             },
             Self::Fabric8 => Recipe {

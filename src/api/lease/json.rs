@@ -104,7 +104,7 @@ fn is_micro_time(text: &str) -> bool {
         return false;
     };
     let decimals = fraction.bytes().take_while(u8::is_ascii_digit).count();
-    decimals == 6 && OffsetDateTime::parse(text, &Rfc3339).is_ok()
+    decimals == 6 && micro_time(text.as_bytes()).is_some()
 }
 
 pub(super) fn micro_time(text: &[u8]) -> Option<OffsetDateTime> {

@@ -150,6 +150,16 @@ impl<'a> JsonObject<'a> {
         })
     }
 
+    pub(super) fn delays_deletion(self) -> Result<bool, Unreadable> {
+        if let Some(finalizers) = Members::find(self.metadata, b"finalizers")?
+            && !json::elements(finalizers)?.is_empty()
+        {
+            return Ok(true);
+        }
+        let grace_period = Members::find(self.metadata, b"deletionGracePeriodSeconds")?;
+        Ok(matches!(grace_period, Some([b'1'..=b'9', ..])))
+    }
+
     /// Empty if the object has no uid.
     pub(super) fn uid(self) -> Result<Cow<'a, str>, Unreadable> {
         string_or_empty(self.metadata, b"uid")
@@ -172,6 +182,22 @@ impl<'a> JsonObject<'a> {
             Ok(())
         })?;
         Ok(labels)
+    }
+
+    pub(super) fn related_names(self) -> Result<Vec<Cow<'a, str>>, Unreadable> {
+        let mut names = Vec::new();
+        if let Some(owners) = Members::find(self.metadata, b"ownerReferences")? {
+            for owner in json::elements(owners)? {
+                names.push(string_or_empty(owner, b"name")?);
+            }
+        }
+        if let Some(labels) = Members::find(self.metadata, b"labels")? {
+            Members::each(labels, |_, value| {
+                names.push(json::string(value)?);
+                Ok(())
+            })?;
+        }
+        Ok(names)
     }
 
     pub(super) fn managers(self) -> Result<Vec<Manager>, Unreadable> {

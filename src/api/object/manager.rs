@@ -34,3 +34,20 @@ impl Manager {
         }
     }
 }
+
+/// The field managers that have provably written between two versions of an object, in the order of
+/// `later`. It misses one that only removed fields, or that wrote twice within a second.
+pub fn writers_since(earlier: &[Manager], later: &[Manager]) -> Vec<String> {
+    let mut writers = Vec::new();
+    for entry in later {
+        let was_there = earlier.iter().any(|old| {
+            old.name == entry.name
+                && old.is_for_status == entry.is_for_status
+                && old.written_at >= entry.written_at
+        });
+        if !was_there {
+            writers.push(entry.name.clone());
+        }
+    }
+    writers
+}

@@ -26,7 +26,7 @@ use std::{borrow::Cow, cmp::Reverse};
 pub use digest::{Difference, Digest, Digests};
 pub use form::{ExpectedForm, Form, Shape};
 use json::JsonObject;
-pub use manager::Manager;
+pub use manager::{Manager, writers_since};
 use protobuf::ProtobufObject;
 
 use super::{ResourceVersion, Unreadable, media::Encoding, selector::Labels};
@@ -136,6 +136,15 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Whether the object has a finalizer, or a grace period for its deletion. `false` if that can't be read.
+    pub fn delays_deletion(&self) -> bool {
+        let delays = match self.content {
+            Content::Json(json) => json.delays_deletion(),
+            Content::Protobuf(protobuf) => protobuf.delays_deletion(),
+        };
+        delays == Ok(true)
+    }
+
     /// The digests of what this form shows. They stand for the stored object's state only if the
     /// shape is [`Shape::Full`].
     pub fn digests(&self) -> Result<Digests, Unreadable> {
@@ -177,6 +186,16 @@ impl<'a> Object<'a> {
             Content::Json(json) => json.labels().ok(),
             Content::Protobuf(protobuf) => protobuf.labels().ok(),
         }
+    }
+
+    /// The names in `ownerReferences` and the values of the labels, which is where a child names its
+    /// owner. Empty if they can't be read.
+    pub fn related_names(&self) -> Vec<Cow<'a, str>> {
+        let names = match self.content {
+            Content::Json(json) => json.related_names(),
+            Content::Protobuf(protobuf) => protobuf.related_names(),
+        };
+        names.unwrap_or_default()
     }
 
     /// The entries of `managedFields`, the most recent first. Empty if they can't be read.

@@ -3,6 +3,8 @@
 //! The metadata has the same field numbers in every kind. A reply or an event has an envelope that
 //! names the object's type, and a list's item is a bare message.
 
+use std::borrow::Cow;
+
 use super::{
     Content, ExpectedForm, Form, Manager, Object, ReplyBody, Revision, Shape,
     form::{METADATA_API_VERSION, METADATA_KIND},
@@ -78,6 +80,12 @@ impl<'a> ProtobufObject<'a> {
         Ok(false)
     }
 
+    pub(super) fn delays_deletion(self) -> Result<bool, Unreadable> {
+        let has_finalizer = !find(self.metadata, field::FINALIZERS)?.is_empty();
+        let grace_period = find_number(self.metadata, field::DELETION_GRACE_PERIOD)?;
+        Ok(has_finalizer || grace_period.is_some_and(|seconds| seconds.cast_signed() > 0))
+    }
+
     /// Empty if the object has no uid.
     pub(super) fn uid(self) -> Result<&'a str, Unreadable> {
         find_text(self.metadata, field::UID)
@@ -100,6 +108,19 @@ impl<'a> ProtobufObject<'a> {
             }
         }
         Ok(labels)
+    }
+
+    pub(super) fn related_names(self) -> Result<Vec<Cow<'a, str>>, Unreadable> {
+        let mut names = Vec::new();
+        for member in fields(self.metadata) {
+            let member = member?;
+            if member.number == field::OWNER_REFERENCES {
+                names.push(find_text(member.value, field::OWNER_NAME)?.into());
+            } else if member.number == field::LABELS {
+                names.push(find_text(member.value, field::VALUE)?.into());
+            }
+        }
+        Ok(names)
     }
 
     pub(super) fn managers(self) -> Result<Vec<Manager>, Unreadable> {

@@ -104,6 +104,10 @@ pub fn evidence(
         }
         Evidence::Object(stored, revision) => {
             saw_version(store, key, *revision, Some(stored), source, now);
+            // The write that removes the last finalizer returns the old version, and the object is gone.
+            if revision.deleting && subject.access == Access::Write {
+                store.objects.doubt(key);
+            }
         }
         Evidence::OtherObjects(shown) => {
             if subject.access == Access::Write {
@@ -150,9 +154,8 @@ fn saw_version(
         if source == Source::Forward {
             tracked.excluded_by.confirm(version);
         }
-        let newer = if is_newer { object } else { None };
         let diagnosis = &mut tracked.diagnosis;
-        diagnosis.saw(revision.version, newer, difference, source);
+        diagnosis.saw(revision.version, object, is_newer, difference, source);
         store.observer.review(key, diagnosis, &tracked.state);
         is_newer || version == previous && !tracked.is_fully_indexed()
     });

@@ -214,6 +214,8 @@ fn make_proof(
     };
     // A dry run is sent to hear what admission says about this very object.
     let is_dry_run = exchange.subject.access == Access::DryRun;
+    // No spot check covers the admission of a DELETE, which that of a terminating object meets.
+    let is_delete_past_admission = exchange.subject.is_real_delete && stored.is_some();
     let may_be_filled_in = match &attempt.written {
         Some((body, media)) => verification::may_be_filled_in(body, *media, reply),
         None => false,
@@ -230,7 +232,7 @@ fn make_proof(
         tolerance: attempt.tolerance.get(),
         sent: record.sent,
         expires: record.sent + lifetime.mul_f64(1.0 - JITTER * store.jitter.f64()),
-        must_be_reproved: is_dry_run || may_be_filled_in,
+        must_be_reproved: is_dry_run || may_be_filled_in || is_delete_past_admission,
         version: stored.map(|(_, version)| version),
         raised_version: pending.is_some(),
         write_group: attempt.write_group,

@@ -1,5 +1,7 @@
 //! Which requests may ever be answered locally, whatever is known of their objects.
 
+use std::time::Duration;
+
 use http::header;
 
 use super::{
@@ -24,12 +26,14 @@ pub struct Policy {
     pub cache_reads: bool,
     /// `--exclude`.
     pub exclude: Vec<ResourcePattern>,
+    /// `--coalesce`: resources, each with its window.
+    pub coalesce: Vec<(ResourcePattern, Duration)>,
 }
 
 impl Policy {
     /// Whether a watch, a list, discovery or a Lease's request may be saved.
     pub fn permits(&self, incoming: &Incoming<'_>) -> Result<(), Reason> {
-        if self.excludes(incoming) {
+        if self.excludes(incoming.route.resource) {
             return Err(Reason::Excluded);
         }
         if has_cache_directive(incoming.headers, "no-cache") {
@@ -50,7 +54,7 @@ impl Policy {
         incoming: Incoming<'a>,
         access: Access,
     ) -> Result<Candidate<'a>, Reason> {
-        if self.excludes(&incoming) {
+        if self.excludes(incoming.route.resource) {
             return Err(Reason::Excluded);
         }
         self.can_be_a_no_op(incoming.route, access)?;
@@ -91,8 +95,17 @@ impl Policy {
         }
     }
 
-    fn excludes(&self, incoming: &Incoming<'_>) -> bool {
-        let resource = incoming.route.resource;
+    /// The window of the last `--coalesce` rule that matches.
+    pub fn window(&self, resource: Resource<'_>) -> Option<Duration> {
+        let (_, window) = self
+            .coalesce
+            .iter()
+            .rfind(|(pattern, _)| pattern.matches(resource))?;
+        Some(*window)
+    }
+
+    /// Whether `--exclude` names the resource.
+    pub fn excludes(&self, resource: Resource<'_>) -> bool {
         self.exclude.iter().any(|pattern| pattern.matches(resource))
     }
 }

@@ -59,6 +59,11 @@ impl<'a> Evidence<'a> {
         }
         match (subject.access, reply) {
             (Access::StatusCodeOnly, _) => Self::Nothing,
+            (Access::BlindWrite, Some(reply))
+                if subject.is_real_delete && code == StatusCode::OK =>
+            {
+                Self::of_delete(subject, reply)
+            }
             (Access::BlindWrite, _) | (_, None) => Self::MayHaveChanged,
             (_, Some(reply)) if code.is_success() => Self::of_success(subject, reply),
             (_, Some(_)) => Self::MayHaveChanged,
@@ -119,6 +124,17 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// A DELETE returns the object whether or not that is gone. It is still stored only if it waits
+    /// for a finalizer, or for its grace period.
+    fn of_delete(subject: &Subject, reply: &'a Reply<'_>) -> Self {
+        match Self::of_success(subject, reply) {
+            Self::Object(object, revision) if revision.deleting && object.delays_deletion() => {
+                Self::Object(object, revision)
+            }
+            _ => Self::MayHaveChanged,
+        }
+    }
+
     /// The reply's object and its version, unless the request was a dry run.
     pub fn stored_object(&self, subject: &Subject) -> Option<(&Object<'a>, ResourceVersion)> {
         match self {
@@ -133,7 +149,9 @@ impl<'a> Evidence<'a> {
     pub fn obstacle(&self, verb: Verb) -> Option<Reason> {
         match self {
             // The removal of the last finalizer returns the old version, and so looks like a no-op.
-            Self::Object(_, revision) if revision.deleting => Some(Reason::Deleting),
+            Self::Object(_, revision) if revision.deleting && verb != Verb::Delete => {
+                Some(Reason::Deleting)
+            }
             Self::Object(..) => None,
             Self::Absent {
                 is_from_storage: true,

@@ -55,6 +55,7 @@
 //! | Is a list or discovery replayed? | [`reads`] |
 //! | Does a watch that reconnects join one that is still open? | [`watch_reuse`] |
 //! | Is a Lease's renewal answered? | [`leases`] |
+//! | Is an event held, or a retry delayed? | [`floods`] |
 //!
 //! Three things that these rules rest on are elsewhere, since they read bytes or sockets: when two
 //! objects have the same state (`api/object/digest.rs`), when a pong shows that a connection is
@@ -69,6 +70,7 @@ pub mod definitions;
 pub mod eligibility;
 pub mod evidence;
 pub mod fingerprint;
+pub mod floods;
 pub mod freshness;
 pub mod invalidation;
 pub mod lag;

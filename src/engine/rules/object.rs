@@ -88,9 +88,9 @@ impl ObjectState {
         let previous = self.newest();
         self.freshness.saw(version);
         let is_newest = self.newest() == Some(version);
-        if revision.deleting && is_newest {
-            // The write that removes the last finalizer looks like a no-op, so nothing is proven
-            // about an object that is being deleted.
+        if revision.deleting && Some(version) > previous {
+            // Whatever it tolerates, no proof outlasts a change of an object that is being deleted.
+            // The only new one can be that of a DELETE: see `Evidence::obstacle`.
             self.doubt();
             return None;
         }

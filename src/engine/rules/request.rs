@@ -7,7 +7,7 @@ use http::Method;
 
 use crate::{
     api::{
-        body::WriteTarget,
+        body::{self, WriteTarget},
         media::ContentType,
         object::ExpectedForm,
         resource::Resource,
@@ -49,6 +49,8 @@ pub struct Subject {
     pub expected_form: ExpectedForm,
     /// The request is no read from a cache, so its reply shows what etcd held after it was sent.
     pub is_consistent: bool,
+    /// The request is a DELETE of the object itself, and is known to be no dry run.
+    pub is_real_delete: bool,
 }
 
 impl Subject {
@@ -62,6 +64,7 @@ impl Subject {
             Self::new(route, route.resource, route.name, access_of(incoming))
         };
         subject.expected_form = ExpectedForm::of_request(route, incoming.headers);
+        subject.is_real_delete = is_real_delete(incoming);
         subject
     }
 
@@ -112,6 +115,7 @@ impl Subject {
             is_on_object_status_or_scale: route.is_on_object_status_or_scale(),
             expected_form: ExpectedForm::new(route.version, route.subresource),
             is_consistent: route.verb.is_write() || route.query.is_consistent(),
+            is_real_delete: false,
         }
     }
 
@@ -168,6 +172,21 @@ fn access_of(incoming: &Incoming<'_>) -> Access {
         Verb::Update | Verb::Patch => Access::Write,
         // Even with `dryRun` in the query: a DELETE's body overrides that.
         _ => Access::BlindWrite,
+    }
+}
+
+fn is_real_delete(incoming: &Incoming<'_>) -> bool {
+    let route = incoming.route;
+    if route.verb != Verb::Delete
+        || !route.subresource.is_empty()
+        || route.query.get("dryRun").is_some()
+    {
+        return false;
+    }
+    match (incoming.body, ContentType::of(incoming.headers)) {
+        (Some(options), _) if options.is_empty() => true,
+        (Some(options), Some(media)) => body::asks_for_dry_run(options, media) == Ok(false),
+        _ => false,
     }
 }
 

@@ -25,7 +25,7 @@ const REACTION_SECONDS: u64 = 30;
 pub enum Change {
     /// Nothing else had touched the object since the last time.
     Rewritten,
-    /// Another write came between. These field managers wrote last, the most recent first.
+    /// Another write came between. These field managers' entries have changed, the likeliest first.
     Undone(Vec<String>),
 }
 
@@ -46,8 +46,10 @@ pub fn suspects(writers: &[Manager], is_status: bool) -> Vec<&Manager> {
 /// What is kept of each object for blame and for observe mode.
 #[derive(Default)]
 pub struct Diagnosis {
-    /// The most recent field managers, as of the last change from outside.
+    /// The field managers whose entries the changes from outside have touched since the last blame.
     writers: Box<[Manager]>,
+    /// The digests of all entries in the newest version. `None` until an object has shown them.
+    entries: Option<Box<[u32]>>,
     /// The last two versions that the own watch delivered, the earlier first.
     delivered: [Option<ResourceVersion>; 2],
     /// The versions before and after a write that the watch has not reached.
@@ -62,18 +64,22 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// Takes in a version. `newer` is the object, if this is its highest version so far.
+    /// Takes in a version. `object` has its content if that is known, and `is_newer` says that it is
+    /// the highest version so far.
     pub fn saw(
         &mut self,
         version: ResourceVersion,
-        newer: Option<&Object<'_>>,
+        object: Option<&Object<'_>>,
+        is_newer: bool,
         difference: Option<Difference>,
         source: Source,
     ) {
-        let is_from_outside = source != Source::Forward && difference != Some(Difference::Version);
-        if is_from_outside && let Some(object) = newer {
-            let managers = object.managers().into_iter();
-            self.writers = managers.take(REMEMBERED_WRITERS).collect();
+        if let Some(object) = object
+            && (is_newer || self.entries.is_none())
+        {
+            let is_from_outside =
+                source != Source::Forward && difference != Some(Difference::Version);
+            self.note_writers(object.managers(), is_from_outside);
         }
         if let Some(difference) = difference {
             self.last_compared = self.last_compared.max(Some((version, difference)));
@@ -81,6 +87,22 @@ impl Diagnosis {
         if source == Source::OwnWatch {
             self.delivered = [self.delivered[1], Some(version)];
             self.check_last_write();
+        }
+    }
+
+    /// An entry that has stood still is no evidence, however recent. It may only be the creator's.
+    fn note_writers(&mut self, mut managers: Vec<Manager>, is_from_outside: bool) {
+        let digests = managers.iter().map(|manager| manager.digest).collect();
+        let earlier = self.entries.replace(digests);
+        if is_from_outside && let Some(earlier) = earlier {
+            managers.retain(|manager| !earlier.contains(&manager.digest));
+            for writer in std::mem::take(&mut self.writers) {
+                if managers.iter().all(|manager| manager.name != writer.name) {
+                    managers.push(writer);
+                }
+            }
+            managers.truncate(REMEMBERED_WRITERS);
+            self.writers = managers.into();
         }
     }
 
@@ -109,7 +131,8 @@ impl Diagnosis {
             None => before > last,
         };
         if was_changed_since_last {
-            let writers = suspects(&self.writers, subject.is_status).into_iter();
+            let writers = std::mem::take(&mut self.writers);
+            let writers = suspects(&writers, subject.is_status).into_iter();
             let names = writers.map(|writer| writer.name.clone()).collect();
             return Some(Change::Undone(names));
         }
@@ -133,6 +156,7 @@ impl Diagnosis {
 
     pub(super) fn bytes(&self) -> usize {
         let bytes = |writer: &Manager| 2 * size_of::<Manager>() + writer.name.len();
-        self.writers.iter().map(bytes).sum()
+        let entries = self.entries.as_deref().unwrap_or_default();
+        self.writers.iter().map(bytes).sum::<usize>() + size_of_val(entries)
     }
 }

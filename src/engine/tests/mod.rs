@@ -1,5 +1,6 @@
 //! The engine, driven through its door against a model of the apiserver.
 
+mod floods;
 mod idle;
 mod leases;
 mod model;

@@ -1,7 +1,7 @@
 //! A request as it arrived.
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, header};
 
 use crate::api::route::Route;
 
@@ -25,4 +25,20 @@ pub struct Incoming<'a> {
     /// `None` when the body was too large to hold.
     pub body: Option<&'a Bytes>,
     pub caller: Caller,
+}
+
+impl Incoming<'_> {
+    /// The field manager under which the apiserver records a write.
+    pub fn field_manager(&self) -> String {
+        if let Some(name) = self.route.query.get("fieldManager")
+            && !name.is_empty()
+        {
+            return name.into();
+        }
+        // Without that parameter, the apiserver takes the user agent up to its first slash.
+        let user_agent = self.headers.get(header::USER_AGENT);
+        let user_agent = user_agent.and_then(|value| value.to_str().ok());
+        let product = user_agent.and_then(|text| text.split('/').next());
+        product.unwrap_or("unknown").into()
+    }
 }

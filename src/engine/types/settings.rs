@@ -26,6 +26,7 @@ pub struct Settings {
     /// Whether to refuse an early takeover of a Lease that another sidecar has stretched, even
     /// without `stretch_leases`. The preset does, since that of older releases stretched.
     pub guard_leases: bool,
+    pub calm: bool,
     pub max_watches: usize,
     pub watch_idle: Duration,
     pub link_timeout: Duration,
@@ -57,6 +58,7 @@ impl Settings {
             stale_reads: false,
             stretch_leases: None,
             guard_leases: false,
+            calm: false,
             max_watches: 256,
             watch_idle: Duration::from_secs(3600),
             link_timeout: Duration::from_secs(45),

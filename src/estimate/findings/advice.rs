@@ -21,11 +21,18 @@ const MIN_QUIET_GAIN: f64 = 1.25;
 pub struct Advice {
     pub worth: Worth,
     preset: Preset,
+    needs_calm: bool,
 }
 
 impl Advice {
     /// Judges an account that made `total_requests` in a log that covers `log_length`.
-    pub fn new(saved: &ByPreset<SavedRange>, total_requests: u64, log_length: Duration) -> Self {
+    /// `calm_saves` is the most that `--calm` would save of its floods.
+    pub fn new(
+        saved: &ByPreset<SavedRange>,
+        calm_saves: u64,
+        total_requests: u64,
+        log_length: Duration,
+    ) -> Self {
         let ByPreset { default, quiet, .. } = saved;
         let days = log_length.max(MIN_LENGTH_FOR_RATES).as_secs_f64() / SECONDS_A_DAY;
         let is_enough =
@@ -42,12 +49,18 @@ impl Advice {
             Worth::Yes => !is_enough(default.low) || is_clear_gain(quiet.low, default.low),
             Worth::Perhaps | Worth::No => is_clear_gain(quiet.high, default.high),
         };
-        let preset = if needs_quiet {
+        let preset = if needs_quiet && worth != Worth::No {
             Preset::Quiet
         } else {
             Preset::Default
         };
-        Self { worth, preset }
+        let needs_calm = calm_saves > 0;
+        let worth = if needs_calm { Worth::Yes } else { worth };
+        Self {
+            worth,
+            preset,
+            needs_calm,
+        }
     }
 
     /// Returns the command that tries a sidecar. `namespace` is that of a service account.
@@ -60,6 +73,8 @@ impl Advice {
         let mut settings = Vec::new();
         if self.preset == Preset::Quiet {
             settings.push(("preset", "quiet"));
+        } else if self.needs_calm {
+            settings.push(("calm", "true"));
         }
         if self.worth == Worth::Perhaps {
             settings.push(("mode", "observe"));
@@ -91,7 +106,7 @@ fn try_command(account: &Account, namespace: &str, settings: &[(&str, &str)]) ->
 fn run_command(settings: &[(&str, &str)]) -> String {
     let flags: String = settings
         .iter()
-        .map(|(name, value)| format!(" --{name} {value}"))
+        .map(|(name, value)| format!(" --{name}={value}"))
         .collect();
     format!("kube-hush run{flags} -- COMMAND")
 }

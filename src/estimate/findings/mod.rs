@@ -8,19 +8,22 @@
 //! a range has no more requests than the high end.
 
 mod advice;
+mod floods;
 mod notes;
 mod output;
 mod rates;
 mod text;
 
-use std::{cmp::Reverse, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
+use floods::FloodFinding;
 use output::AccountFinding;
 pub use output::Findings;
 use rates::Rates;
 
 use super::{
     accounts::{Account, Accounts, Selection},
+    floods::{FloodKey, FloodTotals},
     period::Span,
     savings::AccountSavings,
     scenario::ByPreset,
@@ -34,6 +37,7 @@ pub struct LogTotals<'a> {
     pub selection: &'a Selection,
     /// Indexed by account.
     pub tallies: &'a [Tally],
+    pub floods: &'a BTreeMap<FloodKey, FloodTotals>,
     /// Indexed by account.
     pub savings: Vec<AccountSavings>,
     /// The part of the log that was asked about. `None` if no record has a time.
@@ -56,11 +60,26 @@ impl LogTotals<'_> {
             self.rescued_records,
             self.unreadable_records,
         );
+        let mut floods = Vec::new();
+        for (key, totals) in self.floods {
+            if self.selection.contains(key.account) {
+                floods.push(FloodFinding::new(key, totals, self.accounts));
+            }
+        }
+        floods.sort_by_cached_key(|flood| {
+            (
+                Reverse(flood.requests),
+                flood.user.clone(),
+                flood.path.clone(),
+            )
+        });
         let mut accounts = Vec::new();
         for ((id, account), savings) in self.accounts.iter().zip(self.savings) {
             let tally = &self.tallies[id.index()];
             if self.selection.contains(id) && tally.total().requests > 0 {
-                accounts.push(account_finding(account, tally, savings, rates));
+                let own_floods = floods.iter().filter(|flood| flood.user == account.user);
+                let calm_saves = own_floods.map(|flood| flood.calm_saves_high).sum();
+                accounts.push(account_finding(account, tally, savings, calm_saves, rates));
             }
         }
         accounts.sort_by_cached_key(rank);
@@ -73,6 +92,7 @@ impl LogTotals<'_> {
             rescued_records: self.rescued_records,
             unreadable_records: self.unreadable_records,
             notes,
+            floods,
             accounts,
         }
     }
@@ -82,6 +102,7 @@ fn account_finding(
     account: &Account,
     tally: &Tally,
     savings: AccountSavings,
+    calm_saves: u64,
     rates: Rates,
 ) -> AccountFinding {
     let total = rates.amount(tally.total());
@@ -90,7 +111,7 @@ fn account_finding(
         quiet: rates.saved_range(savings.by_scenario.quiet, tally),
         stretched: rates.saved_range(savings.by_scenario.stretched, tally),
     };
-    let advice = advice::Advice::new(&saved, total.requests, rates.log_length);
+    let advice = advice::Advice::new(&saved, calm_saves, total.requests, rates.log_length);
     let namespace = ServiceAccount::of(&account.user).map(|account| account.namespace);
     AccountFinding {
         user: account.user.clone(),
@@ -101,7 +122,10 @@ fn account_finding(
             .into_iter()
             .map(|category| (category, rates.amount(tally.cost(category))))
             .collect(),
+        errors: tally.errors.clone(),
+        creates: tally.creates.clone(),
         saved,
+        calm_saves_high: calm_saves,
         verdict: advice.worth,
         command: advice.next_command(account, namespace),
         notes: notes::for_account(account, &saved, &savings.assumed_rights),
@@ -109,10 +133,11 @@ fn account_finding(
     }
 }
 
-/// Returns a key that sorts the largest saving first. Ties go by requests, and then by name.
+/// Returns a key that sorts floods first, and then the largest saving. Ties go by requests, and then by name.
 fn rank(account: &AccountFinding) -> impl Ord + use<> {
     let ByPreset { default, quiet, .. } = account.saved;
     (
+        Reverse(account.calm_saves_high),
         Reverse(quiet.low + quiet.high),
         Reverse(default.low + default.high),
         Reverse(account.total.requests),

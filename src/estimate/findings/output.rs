@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::floods::FloodFinding;
 use crate::estimate::{scenario::ByPreset, tally::Category, top_objects::TopObject};
 
 /// The estimate for a whole log. `Display` gives the text, and `Serialize` the JSON.
@@ -21,6 +22,8 @@ pub struct Findings {
     /// Records that were left out.
     pub(super) unreadable_records: u64,
     pub(super) notes: Vec<String>,
+    /// The largest comes first.
+    pub(super) floods: Vec<FloodFinding>,
     /// The account that a sidecar could save most comes first.
     pub(super) accounts: Vec<AccountFinding>,
 }
@@ -36,7 +39,13 @@ pub struct AccountFinding {
     pub total: Amount,
     /// The total, split by what the requests did.
     pub split: BTreeMap<Category, Amount>,
+    /// The failed requests by status, and the created objects by resource.
+    pub errors: BTreeMap<u16, u64>,
+    pub creates: BTreeMap<String, u64>,
+    /// This leaves out what `--calm` saves.
     pub saved: ByPreset<SavedRange>,
+    /// The sum over its floods.
+    pub calm_saves_high: u64,
     pub verdict: Worth,
     /// The command to run next. `None` if a sidecar is not worth it.
     pub command: Option<String>,

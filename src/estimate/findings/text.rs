@@ -1,6 +1,10 @@
 //! Prints the findings as text for a terminal.
 
-use std::fmt::{self, Display, Formatter};
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    fmt::{self, Display, Formatter},
+};
 
 use super::output::{AccountFinding, Amount, Findings, SavedRange, Worth};
 use crate::{
@@ -12,6 +16,8 @@ use crate::{
 const ACCOUNTS_IN_FULL: usize = 10;
 /// This many further accounts get one line each.
 const ACCOUNTS_IN_BRIEF: usize = 50;
+/// This many statuses or resources are named in a line of counts.
+const COUNTS_IN_LINE: usize = 4;
 /// The width of the bar for a category that has all of an account's requests.
 const BAR_WIDTH: usize = 30;
 
@@ -24,6 +30,9 @@ impl Display for Findings {
         writeln!(f, ". Dollars are at {} a GB.", price(self.price_per_gb))?;
         for note in &self.notes {
             writeln!(f, "{note}")?;
+        }
+        for flood in &self.floods {
+            write!(f, "\n{flood}")?;
         }
         let in_full = self.accounts.len().min(ACCOUNTS_IN_FULL);
         let (first, rest) = self.accounts.split_at(in_full);
@@ -52,6 +61,8 @@ impl Display for AccountFinding {
                 write_category(f, *category, amount, requests)?;
             }
         }
+        write_counts(f, "Errors in the log", &self.errors)?;
+        write_counts(f, "Creates in the log", &self.creates)?;
         write_saving(f, "Default flags save", self.saved.default, requests)?;
         write_saving(f, "--preset quiet saves", self.saved.quiet, requests)?;
         if self.saved.stretched.high > self.saved.quiet.high {
@@ -131,6 +142,27 @@ fn write_category(
         ),
         None => writeln!(f, "{:9} {:>10}", amount.requests, size(amount.bytes as f64)),
     }
+}
+
+/// Writes the largest few of `counts` on one line, or nothing if there are none.
+fn write_counts(
+    f: &mut Formatter<'_>,
+    label: &str,
+    counts: &BTreeMap<impl Display, u64>,
+) -> fmt::Result {
+    if counts.is_empty() {
+        return Ok(());
+    }
+    let mut largest: Vec<_> = counts.iter().collect();
+    largest.sort_by_key(|(_, count)| Reverse(**count));
+    let mut parts = Vec::new();
+    for (what, count) in largest.into_iter().take(COUNTS_IN_LINE) {
+        parts.push(format!("{count} of {what}"));
+    }
+    if counts.len() > COUNTS_IN_LINE {
+        parts.push("and others".into());
+    }
+    writeln!(f, "   {label}: {}", printable(&parts.join(", ")))
 }
 
 fn write_saving(

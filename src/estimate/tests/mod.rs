@@ -1,5 +1,6 @@
 //! Tests of the whole estimate, on small made-up logs. This file has the helpers that build them.
 
+mod floods;
 mod results;
 mod savings;
 
@@ -77,7 +78,7 @@ fn options() -> Options {
     };
     let policy = |cache_reads| Policy {
         cache_reads,
-        exclude: Vec::new(),
+        ..Policy::default()
     };
     Options {
         period: Period::default(),

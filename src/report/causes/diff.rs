@@ -6,8 +6,9 @@ use foldhash::quality::FixedState;
 use json_patch::jsonptr::Pointer;
 use serde_json::{Map, Value};
 
-use super::{names::truncated, protobuf};
+use super::names::truncated;
 use crate::api::{
+    fields::protobuf,
     media::{ContentType, Encoding},
     yaml,
 };

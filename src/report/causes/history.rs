@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{
     comparison_budget::ComparisonBudget,
     diff::{ChangedField, changed_fields},
-    names::{field_manager, truncated},
+    names::truncated,
     target::Cause,
 };
 use crate::{
@@ -245,18 +245,17 @@ fn read_object(body: &[u8], encoding: Encoding) -> Option<Object<'_>> {
 }
 
 /// The field manager that most likely undid the previous write: one whose entry has changed since
-/// that write's reply, or else the one that wrote last. It is never the request's own.
+/// that write's reply. It is never the request's own.
 fn likeliest_other_writer(
     request: &Incoming<'_>,
     writers: &[Manager],
     previous_reply: &LastReply,
 ) -> Option<Box<str>> {
-    let own_manager = field_manager(request);
+    let own_manager = request.field_manager();
     let mut others = suspects(writers, request.route.subresource == "status");
     others.retain(|writer| writer.name != own_manager);
     let changed = others
         .iter()
         .find(|writer| !previous_reply.manager_digests.contains(&writer.digest));
-    let writer = changed.or(others.first())?;
-    Some(truncated(&writer.name))
+    Some(truncated(&changed?.name))
 }

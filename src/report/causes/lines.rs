@@ -9,12 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::MissingRight;
 
-const MAX_LINES: usize = 20;
-
 /// Why requests are still forwarded. Its fields are among the top-level ones of the report's JSON.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Causes {
-    /// The busiest causes, the one with the most requests first.
+    /// The causes, the one with the most recent requests first.
     pub still_forwarded: Vec<CauseLine>,
     /// Whether some objects found no room, so that the counts in `still_forwarded` are lower bounds.
     pub sampled: bool,
@@ -29,6 +27,9 @@ pub struct CauseLine {
     /// Such as `deployments.apps/status`. It is empty for a path that names no resource.
     pub resource: String,
     pub requests: u64,
+    /// Those of the last 5 to 10 minutes. `None` from a sidecar that does not count them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recent_requests: Option<u64>,
     pub audit_bytes: u64,
     /// How many objects the requests went to.
     pub objects: u64,
@@ -55,7 +56,7 @@ impl Causes {
             .extend(other.missing_rights.iter().cloned());
     }
 
-    /// Adds `new_lines` to the lines that say the same, and keeps only the busiest of all.
+    /// Adds `new_lines` to the lines that say the same.
     pub(super) fn add_lines(&mut self, new_lines: Vec<CauseLine>) {
         let mut lines = std::mem::take(&mut self.still_forwarded);
         lines.extend(new_lines);
@@ -72,14 +73,16 @@ impl Causes {
         }
         self.still_forwarded = sums.into_values().collect();
         self.still_forwarded
-            .sort_by_key(|line| Reverse(line.requests));
-        self.still_forwarded.truncate(MAX_LINES);
+            .sort_by_key(|line| Reverse((line.recent_requests, line.requests)));
     }
 }
 
 impl CauseLine {
     fn add_counts(&mut self, other: &Self) {
         self.requests = self.requests.saturating_add(other.requests);
+        if let Some(more) = other.recent_requests {
+            self.recent_requests = Some(self.recent_requests.unwrap_or(0).saturating_add(more));
+        }
         self.audit_bytes = self.audit_bytes.saturating_add(other.audit_bytes);
         self.objects = self.objects.saturating_add(other.objects);
     }

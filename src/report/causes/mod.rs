@@ -13,7 +13,7 @@
 //! | [`history`] | On a write that keeps differing | Compares its body with the one before, by [`diff`]. |
 //! | [`wording`] | For a report | Puts a cause into words. |
 //! | [`selection`] | For a report | Makes lines of the causes that have occurred often enough. |
-//! | [`lines`] | For a report | Joins the lines that say the same, and keeps the busiest. |
+//! | [`lines`] | For a report | Joins the lines that say the same, and puts the busiest first. |
 //!
 //! # Invariants
 //!
@@ -28,7 +28,6 @@ mod history;
 mod lines;
 mod names;
 mod operator_watches;
-mod protobuf;
 mod selection;
 mod target;
 #[cfg(test)]

@@ -35,11 +35,6 @@ impl OperatorWatches {
         }
     }
 
-    /// Whether the operator has opened a watch of `resource`.
-    pub fn is_watched(&self, resource: Resource<'_>) -> bool {
-        self.0.get(&ScopeHash::of(resource)) == Some(&WatchAccess::Allowed)
-    }
-
     /// Whether the operator has been refused a watch of `resource`, and has never opened one.
     pub fn is_forbidden(&self, resource: Resource<'_>) -> bool {
         self.0.get(&ScopeHash::of(resource)) == Some(&WatchAccess::Forbidden)

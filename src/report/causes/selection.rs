@@ -1,6 +1,6 @@
 //! Choosing which of a target's causes get a line. One-off writes get none.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use super::{
     lines::CauseLine,
@@ -15,23 +15,26 @@ const MAX_FIELDS_IN_JSON: usize = 20;
 struct Candidate<'a> {
     wording: Wording<'a>,
     forwards: Amount,
+    recent_forwards: f64,
     /// The lowest [`min_forwards`] of those causes.
     min_forwards: u64,
 }
 
 /// One line for each explanation of the target's forwards that has applied often enough.
-pub fn lines_for(facts: &TargetFacts<'_>) -> Vec<CauseLine> {
+pub fn lines_for(facts: &TargetFacts<'_>, now: Instant) -> Vec<CauseLine> {
     let mut candidates = BTreeMap::new();
-    for (cause, forwards) in &facts.target.causes {
+    for (cause, forwards, rate) in &facts.target.causes {
         let wording = facts.wording(cause);
         let candidate = candidates
             .entry(wording.explanation.clone())
             .or_insert(Candidate {
                 wording,
                 forwards: Amount::default(),
+                recent_forwards: 0.0,
                 min_forwards: min_forwards(cause),
             });
         candidate.forwards += *forwards;
+        candidate.recent_forwards += rate.recent(now).0;
         candidate.min_forwards = candidate.min_forwards.min(min_forwards(cause));
     }
     candidates
@@ -77,6 +80,7 @@ impl Candidate<'_> {
             verb: route.verb.as_str().into(),
             resource,
             requests: self.forwards.requests,
+            recent_requests: Some(self.recent_forwards as u64),
             audit_bytes: self.forwards.audit_bytes,
             objects: 1,
             namespace: route.namespace.into(),

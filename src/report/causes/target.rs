@@ -8,7 +8,7 @@ use std::{
 use super::{failure::Failure, names::truncated};
 use crate::{
     api::route::{Route, Verb, decode_path},
-    engine::{Incoming, Reason, Weighed},
+    engine::{Incoming, Rate, Reason, Weighed},
     report::{
         amount::Amount,
         remedy::{Remedy, RemedySimulation},
@@ -16,6 +16,7 @@ use crate::{
 };
 
 const MAX_CAUSES_PER_TARGET: usize = 6;
+const RECENT: Duration = Duration::from_mins(5);
 
 /// Why one request was forwarded.
 #[derive(Debug, PartialEq, Eq)]
@@ -54,19 +55,19 @@ impl Cause {
 pub struct Target {
     verb: Verb,
     path: Box<str>,
-    /// How many forwards each cause has had.
-    pub causes: Vec<(Cause, Amount)>,
+    /// How many forwards each cause has had, in all and lately.
+    pub causes: Vec<(Cause, Amount, Rate)>,
     /// How the repeats would fare with the flag of a [`Cause::FlagIsOff`].
     pub simulation: RemedySimulation,
     /// How many of the writes differed from all earlier ones.
     pub new_writes: u32,
-    first_forward: Instant,
-    last_forward: Instant,
+    /// It is a list, and a later page of it has been asked for.
+    pub has_pages: bool,
 }
 
 impl Target {
     /// Makes the target of `request`, with nothing counted yet.
-    pub fn new(request: &Incoming<'_>, now: Instant) -> Self {
+    pub fn new(request: &Incoming<'_>) -> Self {
         let path = if request.route.is_resource() {
             canonical_path(request.route).into()
         } else {
@@ -78,8 +79,7 @@ impl Target {
             causes: Vec::new(),
             simulation: RemedySimulation::default(),
             new_writes: 0,
-            first_forward: now,
-            last_forward: now,
+            has_pages: false,
         }
     }
 
@@ -98,13 +98,14 @@ impl Target {
 
     /// Counts one forward. If there is no room for a new cause, the rarest one is forgotten.
     pub fn count(&mut self, cause: Cause, audit_bytes: u64, now: Instant) {
-        self.last_forward = now;
-        if let Some((_, amount)) = self.causes.iter_mut().find(|(known, _)| *known == cause) {
+        if let Some((_, amount, rate)) = self.causes.iter_mut().find(|(known, ..)| *known == cause)
+        {
+            rate.add(1.0, now);
             amount.add_request(audit_bytes);
             return;
         }
         self.causes
-            .sort_by_key(|(_, amount)| Reverse(amount.requests));
+            .sort_by_key(|(_, amount, _)| Reverse(amount.requests));
         self.causes.truncate(MAX_CAUSES_PER_TARGET - 1);
         // `weight` does not count spare capacity.
         self.causes.reserve_exact(1);
@@ -112,19 +113,14 @@ impl Target {
             requests: 1,
             audit_bytes,
         };
-        self.causes.push((cause, amount));
+        let mut rate = Rate::new(RECENT, now);
+        rate.add(1.0, now);
+        self.causes.push((cause, amount, rate));
     }
 
     /// Whether a forward is counted under `cause`.
     pub fn has_cause(&self, cause: &Cause) -> bool {
-        self.causes.iter().any(|(known, _)| known == cause)
-    }
-
-    /// The mean time from one forward to the next.
-    pub fn mean_interval(&self) -> Duration {
-        let forwards: u64 = self.causes.iter().map(|(_, amount)| amount.requests).sum();
-        let intervals = forwards.saturating_sub(1).max(1);
-        (self.last_forward - self.first_forward).div_f64(intervals as f64)
+        self.causes.iter().any(|(known, ..)| known == cause)
     }
 }
 
@@ -133,7 +129,7 @@ impl Weighed for Target {
         let cause_bytes: usize = self
             .causes
             .iter()
-            .map(|(cause, _)| size_of::<(Cause, Amount)>() + cause.heap_bytes())
+            .map(|(cause, ..)| size_of::<(Cause, Amount, Rate)>() + cause.heap_bytes())
             .sum();
         size_of::<Self>() + self.path.len() + cause_bytes
     }

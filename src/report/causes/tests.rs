@@ -98,7 +98,7 @@ fn a_flag_that_needs_a_refused_watch_is_not_advised_before_the_right() {
         |line, code, reason| forward(&mut tracker, line, String::new(), code, (reason, None), now);
     get("GET /api/v1/nodes?watch=1", 403, Reason::Watch);
     assert!((0..9).all(|_| !get("GET /api/v1/nodes/a", 200, Reason::Read)));
-    let causes = tracker.causes(Vec::new());
+    let causes = tracker.causes(Vec::new(), Instant::now());
     assert!(
         causes.still_forwarded[0]
             .explanation
@@ -115,7 +115,7 @@ fn a_field_that_has_come_to_rest_is_no_longer_named() {
         patch(&mut tracker, "w", body, Reason::New, None);
     }
     assert_eq!(
-        tracker.causes(Vec::new()).still_forwarded[0].fields,
+        tracker.causes(Vec::new(), Instant::now()).still_forwarded[0].fields,
         ["ticking"]
     );
 }
@@ -139,7 +139,7 @@ fn a_cycle_over_more_objects_than_fit_stays_in_budget_and_still_shows_its_cause(
     let names = tracker.targets.iter().map(|(_, target)| target.weight());
     let bodies = tracker.histories.iter().map(|(_, bodies)| bodies.weight());
     assert!(names.chain(bodies).sum::<usize>() <= 1 << 20);
-    let causes = tracker.causes(Vec::new());
+    let causes = tracker.causes(Vec::new(), Instant::now());
     assert!(causes.sampled);
     let mut lines = causes.still_forwarded.iter();
     assert!(lines.any(|line| line.fields == ["status.at"]), "{causes:?}");
@@ -160,7 +160,7 @@ fn a_hot_object_gets_into_a_full_table() {
     for round in 0..200 {
         patch(&mut tracker, "hot", ticking(round, 0), Reason::New, None);
     }
-    let lines = tracker.causes(Vec::new()).still_forwarded;
+    let lines = tracker.causes(Vec::new(), Instant::now()).still_forwarded;
     assert_eq!(lines.len(), 1, "one-off writes are not listed");
     assert_eq!(lines[0].name, "hot");
     assert_eq!(lines[0].explanation, "only `status.at` changes");
@@ -179,7 +179,7 @@ fn a_body_too_large_to_keep_is_counted_and_not_compared() {
         );
     }
     assert_eq!(tracker.histories.iter().count(), 0);
-    let line = &tracker.causes(Vec::new()).still_forwarded[0];
+    let line = &tracker.causes(Vec::new(), Instant::now()).still_forwarded[0];
     assert_eq!((line.requests, &*line.cause), (5, "new"));
 }
 
@@ -203,7 +203,8 @@ fn a_request_is_never_said_to_fight_with_its_own_manager() {
                 Some(undone.clone()),
             );
         }
-        let explanation = &tracker.causes(Vec::new()).still_forwarded[0].explanation;
+        let explanation =
+            &tracker.causes(Vec::new(), Instant::now()).still_forwarded[0].explanation;
         assert!(explanation.starts_with(expected), "{explanation}");
     }
 }

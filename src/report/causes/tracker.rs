@@ -9,7 +9,7 @@ use super::{
     failure::Failure,
     history::WriteHistory,
     lines::Causes,
-    names::{field_manager, truncated},
+    names::truncated,
     operator_watches::OperatorWatches,
     selection,
     target::{Cause, Target},
@@ -97,7 +97,7 @@ impl CauseTracker {
 
         let key = TargetKey::of(request);
         let is_new_write = cause == Cause::Engine(Reason::New) && route.verb.is_write();
-        let mut new_writes = self.touch_or_add_target(key, request, now);
+        let mut new_writes = self.touch_or_add_target(key, request);
         if is_new_write {
             new_writes = new_writes.saturating_add(1);
         }
@@ -109,11 +109,26 @@ impl CauseTracker {
             }
         }
 
+        // The first page of a list looks like one that could be replayed.
+        let has_pages = route.verb == Verb::List
+            && (route
+                .query
+                .get("continue")
+                .is_some_and(|token| !token.is_empty())
+                || self
+                    .targets
+                    .peek(&key)
+                    .is_some_and(|target| target.has_pages));
+        if has_pages && matches!(cause, Cause::FlagIsOff(_)) {
+            cause = Cause::Engine(Reason::List);
+        }
+
         let remedy = self.usable_remedy(&cause, route.resource);
         let mut is_avoidable = false;
         // This does nothing if the cache had no room for the target.
         self.targets.change(&key, |target| {
             target.new_writes = new_writes;
+            target.has_pages = has_pages;
             target.count(cause, audit_bytes, now);
             if let Some(remedy) = remedy {
                 let lifetime = self.remedies.answer_lifetime(remedy);
@@ -124,7 +139,7 @@ impl CauseTracker {
     }
 
     /// The causes for a report. `refused_own_watches` are those that RBAC has refused the proxy.
-    pub fn causes(&self, refused_own_watches: Vec<MissingRight>) -> Causes {
+    pub fn causes(&self, refused_own_watches: Vec<MissingRight>, now: Instant) -> Causes {
         let mut causes = Causes {
             sampled: self.targets.losses() > 0,
             ..Causes::default()
@@ -138,11 +153,10 @@ impl CauseTracker {
             let facts = TargetFacts {
                 target,
                 history: self.histories.peek(key),
-                is_watched_by_operator: self.operator_watches.is_watched(route.resource),
                 is_watch_forbidden: is_own_watch_refused
                     || self.operator_watches.is_forbidden(route.resource),
             };
-            for line in selection::lines_for(&facts) {
+            for line in selection::lines_for(&facts, now) {
                 if line.cause == Reason::WatchForbidden.label() {
                     let right = MissingRight::new(route.resource, route.namespace);
                     causes.missing_rights.insert(right);
@@ -185,7 +199,7 @@ impl CauseTracker {
             None => Cause::Engine(reason),
             Some(Change::Rewritten) => Cause::Rewritten,
             Some(Change::Undone(last_writers)) => {
-                let own_manager = field_manager(request);
+                let own_manager = request.field_manager();
                 let other = last_writers.iter().find(|name| **name != own_manager);
                 Cause::Undone {
                     by: other.map(|name| truncated(name)),
@@ -195,11 +209,11 @@ impl CauseTracker {
     }
 
     /// Marks the request's target as used, or adds it. Returns its [`Target::new_writes`] so far.
-    fn touch_or_add_target(&mut self, key: TargetKey, request: &Incoming<'_>, now: Instant) -> u32 {
+    fn touch_or_add_target(&mut self, key: TargetKey, request: &Incoming<'_>) -> u32 {
         if let Some(target) = self.targets.touch(&key) {
             return target.new_writes;
         }
-        self.targets.put(key, Target::new(request, now));
+        self.targets.put(key, Target::new(request));
         0
     }
 

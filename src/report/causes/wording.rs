@@ -1,7 +1,5 @@
 //! Putting into words why a target's requests are forwarded, and what would help.
 
-use std::time::Duration;
-
 use super::{
     diff::ChangedField,
     failure::{Failure, FailureKind},
@@ -18,18 +16,13 @@ use crate::{
 };
 
 const MAX_FIELDS_IN_SENTENCE: usize = 3;
-/// If writes to an object that the operator watches come faster than this, the event of each is
-/// likely to cause the next.
-const HOT_LOOP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// All that is known of a target when a report is made.
 pub struct TargetFacts<'a> {
     pub target: &'a Target,
     /// `None` if the target's bodies are not kept.
     pub history: Option<&'a WriteHistory>,
-    /// Whether the operator watches the target's resource.
-    pub is_watched_by_operator: bool,
-    /// Whether RBAC has refused a watch of that resource, to the operator or to the proxy.
+    /// Whether RBAC has refused a watch of the target's resource, to the operator or to the proxy.
     pub is_watch_forbidden: bool,
 }
 
@@ -78,9 +71,7 @@ impl<'a> TargetFacts<'a> {
         match cause {
             Cause::Echo => echo(fields),
             Cause::Engine(Reason::New) if is_only_order => reordered(fields),
-            Cause::Engine(Reason::New) if !fields.is_empty() => {
-                self.changing_fields(&route, fields)
-            }
+            Cause::Engine(Reason::New) if !fields.is_empty() => changing_fields(fields),
             // A short list has few orders. So a body comes round again, is not new to the engine,
             // and seems to have been undone by the writes between.
             Cause::Undone { .. } | Cause::Engine(Reason::Changed | Reason::Unproven)
@@ -103,7 +94,7 @@ impl<'a> TargetFacts<'a> {
             }
             Cause::Undone { by: None } => Wording::new(
                 "fight",
-                "keeps being undone, by its own field manager or by one that owns no field",
+                "keeps being undone, and managedFields does not show by whom",
             ),
         }
     }
@@ -130,22 +121,16 @@ impl<'a> TargetFacts<'a> {
             _ => Wording::new(reason.label(), reason.explanation()),
         }
     }
+}
 
-    fn changing_fields(&self, route: &Route<'_>, fields: Vec<&'a ChangedField>) -> Wording<'a> {
-        let names = field_list(&fields);
-        let explanation = match fields.len() {
-            1 => format!("only {names} changes"),
-            ..=MAX_FIELDS_IN_SENTENCE => format!("only {names} change"),
-            _ => format!("{names} change"),
-        };
-        let mut wording = Wording::new("changing_fields", explanation).with_fields(fields);
-        if self.is_watched_by_operator && self.target.mean_interval() < HOT_LOOP_INTERVAL {
-            let resource = route.resource;
-            wording.remedy =
-                format!("each write wakes the operator: see --coalesce {resource}=30s");
-        }
-        wording
-    }
+fn changing_fields(fields: Vec<&ChangedField>) -> Wording<'_> {
+    let names = field_list(&fields);
+    let explanation = match fields.len() {
+        1 => format!("only {names} changes"),
+        ..=MAX_FIELDS_IN_SENTENCE => format!("only {names} change"),
+        _ => format!("{names} change"),
+    };
+    Wording::new("changing_fields", explanation).with_fields(fields)
 }
 
 /// The first few paths in backticks, and the number of the others.

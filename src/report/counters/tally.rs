@@ -79,7 +79,7 @@ pub struct ResourceRow {
     pub verbs: Vec<(Verb, Counts)>,
     /// How many local answers would have differed from the apiserver's, in observe mode.
     pub mismatches: u64,
-    /// How many watch events `--coalesce` has absorbed.
+    /// How many watch events were held, and replaced by a later one.
     pub coalesced_events: u64,
 }
 

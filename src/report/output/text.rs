@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
+    engine::CalmCounts,
     report::{
         causes::CauseLine,
         summary::{ClassLine, Payoff, PricedReport, Report, ResourceLine},
@@ -24,6 +25,7 @@ impl Display for PricedReport {
             )?;
             return write_totals(f, report);
         }
+        super::floods::write(f, &report.floods)?;
         write_headline(f, self)?;
         write_totals(f, report)?;
         write_notes(f, report)?;
@@ -37,6 +39,9 @@ impl Display for PricedReport {
 impl PricedReport {
     /// The verdict in a few words, for a table of many sidecars.
     pub fn summary(&self) -> &'static str {
+        if let Some(flood) = self.report.floods.first() {
+            return flood.kind.title();
+        }
         let is_observing = self.report.is_observing();
         match self.verdict {
             Payoff::Unused => "gets no requests",
@@ -88,7 +93,8 @@ fn write_headline(f: &mut Formatter<'_>, priced: &PricedReport) -> fmt::Result {
         percent(priced.saved_share.audit_bytes),
         seconds(report.recent_seconds),
     )?;
-    if priced.verdict == Payoff::DoesNotPay {
+    // With a flood, the share of local answers is not what the sidecar is there for.
+    if priced.verdict == Payoff::DoesNotPay && report.floods.is_empty() {
         writeln!(
             f,
             "The sidecar {} for itself. Try the remedies below, or take it out.",
@@ -141,7 +147,22 @@ fn write_notes(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     }
     if report.coalesced_events > 0 {
         let count = report.coalesced_events;
-        writeln!(f, "--coalesce absorbed {count} watch events.")?;
+        writeln!(f, "{count} held watch events were replaced by later ones.")?;
+    }
+    let CalmCounts {
+        held_events,
+        delayed_requests,
+    } = report.calmed;
+    if held_events > 0 || delayed_requests > 0 {
+        let has = if report.is_observing() {
+            "would have"
+        } else {
+            "has"
+        };
+        writeln!(
+            f,
+            "--calm {has} held {held_events} watch events and delayed {delayed_requests} retries."
+        )?;
     }
     if report.lacks_rights() {
         writeln!(

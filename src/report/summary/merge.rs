@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{ClassLine, Report, ResourceLine};
+use crate::report::floods;
 
 impl Report {
     /// Adds `other` to this report.
@@ -29,6 +30,12 @@ impl Report {
         self.net_audit_bytes_per_day += other.net_audit_bytes_per_day;
         self.mismatches = self.mismatches.saturating_add(other.mismatches);
         self.coalesced_events = self.coalesced_events.saturating_add(other.coalesced_events);
+        let calmed = &mut self.calmed;
+        calmed.held_events = calmed.held_events.saturating_add(other.calmed.held_events);
+        calmed.delayed_requests = calmed
+            .delayed_requests
+            .saturating_add(other.calmed.delayed_requests);
+        self.floods = floods::add_up([&self.floods[..], &other.floods].concat());
         self.merge_classes(&other.classes);
         self.merge_resources(&other.resources);
         self.causes.merge(&other.causes);

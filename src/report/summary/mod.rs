@@ -22,7 +22,8 @@ pub use read::ReadError;
 use serde::{Deserialize, Serialize};
 pub use snapshot::{ClassTotals, Snapshot};
 
-use super::{amount::Amount, causes::Causes};
+use super::{amount::Amount, causes::Causes, floods::FloodLine};
+use crate::engine::CalmCounts;
 
 /// What one proxy has saved and forwarded, or the sum for several.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -51,8 +52,14 @@ pub struct Report {
     pub net_audit_bytes_per_day: f64,
     /// How many local answers would have differed from the apiserver's, in observe mode.
     pub mismatches: u64,
-    /// How many watch events `--coalesce` has absorbed.
+    /// How many watch events were held, and replaced by a later one.
     pub coalesced_events: u64,
+    /// The floods of the last minute or so, the busiest first.
+    #[serde(default)]
+    pub floods: Vec<FloodLine>,
+    /// How much `--calm` has slowed since the start, or in observe mode would have.
+    #[serde(default)]
+    pub calmed: CalmCounts,
     /// A line for every class of request.
     pub classes: Vec<ClassLine>,
     /// A line for each verb and resource that a client has used, the busiest first.

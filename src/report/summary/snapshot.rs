@@ -7,11 +7,12 @@ use super::{
     rates::{Rate, Rates},
 };
 use crate::{
-    engine::{Class, Reason},
+    engine::{CalmCounts, Class, Flood, Reason},
     report::{
         amount::Amount,
         causes::Causes,
         counters::{Counts, Sample, Tally},
+        floods,
         settings::Settings,
     },
 };
@@ -77,6 +78,8 @@ pub struct Snapshot<'a> {
     /// The totals from which the recent rates count.
     pub window_start: Sample<ClassTotals>,
     pub causes: Causes,
+    pub floods: Vec<Flood>,
+    pub calmed: CalmCounts,
     /// The user that the proxy acts as, if a refusal has named it.
     pub account: Option<String>,
 }
@@ -114,6 +117,8 @@ impl Snapshot<'_> {
             resources: self.resource_lines(),
             account: self.account,
             causes: self.causes,
+            floods: floods::lines(self.floods),
+            calmed: self.calmed,
         }
     }
 

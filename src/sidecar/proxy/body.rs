@@ -9,8 +9,8 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 
 use super::{
-    coalesce::CoalescedBody,
     relay::{PolledFrame, Relay},
+    thinning::ThinnedBody,
     watch_reuse::StreamReader,
 };
 use crate::upstream::BodyError;
@@ -23,8 +23,8 @@ pub enum Body {
     Relayed(Box<Relay>),
     /// A watch that is served from a stream, which outlasts it.
     Stream(Box<StreamReader>),
-    /// A watch to which `--coalesce` applies.
-    Coalesced(Box<CoalescedBody<Body>>),
+    /// A watch whose events may be held.
+    Thinned(Box<ThinnedBody>),
 }
 
 impl Body {
@@ -49,9 +49,9 @@ impl From<StreamReader> for Body {
     }
 }
 
-impl From<CoalescedBody<Body>> for Body {
-    fn from(watch: CoalescedBody<Body>) -> Self {
-        Self::Coalesced(Box::new(watch))
+impl From<ThinnedBody> for Body {
+    fn from(watch: ThinnedBody) -> Self {
+        Self::Thinned(Box::new(watch))
     }
 }
 
@@ -65,7 +65,7 @@ impl http_body::Body for Body {
             Self::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Self::Relayed(relay) => relay.poll_frame(cx),
             Self::Stream(reader) => reader.poll_frame(cx),
-            Self::Coalesced(watch) => watch.poll_frame(cx),
+            Self::Thinned(watch) => watch.poll_frame(cx),
         }
     }
 
@@ -73,7 +73,7 @@ impl http_body::Body for Body {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
             Self::Relayed(relay) => relay.is_end_stream(),
-            Self::Stream(_) | Self::Coalesced(_) => false,
+            Self::Stream(_) | Self::Thinned(_) => false,
         }
     }
 

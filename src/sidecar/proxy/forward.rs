@@ -7,8 +7,7 @@ use http::{Response, StatusCode, header, request::Parts, response};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
-    Proxy, body::Body, buffer::Buffered, coalesce, failure, inspect::Inspector, relay::Relay,
-    rewrite,
+    Proxy, body::Body, buffer::Buffered, failure, inspect::Inspector, relay::Relay, rewrite,
 };
 use crate::{
     api::{
@@ -99,8 +98,7 @@ impl<'a> Forward<'a> {
         if let Some(body) = in_flight.body() {
             payload.start = body.clone();
         }
-        let is_coalesced = coalesce::window(&self.proxy.coalesce, self.request.route).is_some();
-        rewrite::for_upstream(head, in_flight, is_coalesced)
+        rewrite::for_upstream(head, in_flight)
     }
 
     /// Passes on an ordinary reply, after reading its body if the engine needs that.

@@ -3,25 +3,28 @@
 //! 1. `handle` takes the request from the listener.
 //! 2. `respond` parses its route and reads its body.
 //! 3. `answer_or_forward` identifies the caller, asks the engine, and does what the engine says.
-//! 4. `deliver_watch` coalesces a watch's events and serves them over WebSocket, where asked to.
+//! 4. For a watch, `watch` is around that. It lets events be held, and serves them over WebSocket.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, Request, Response, StatusCode, header, request::Parts};
+use http::{HeaderMap, Request, Response, StatusCode, request::Parts};
 use http_body::Body as _;
 use http_body_util::{BodyExt, combinators::MapErr};
 use hyper::body::Incoming as IncomingBody;
 use tower::BoxError;
 
 use super::{
-    Proxy, body::Body, buffer::Buffered, coalesce, failure, forward::Forward, local, rewrite,
-    websocket,
+    Proxy, body::Body, buffer::Buffered, failure, forward::Forward, local, rewrite,
+    thinning::Thinning, websocket,
 };
 use crate::{
     api::{
         body::MAX_BODY,
-        route::{Route, Verb, decode_path},
+        route::{Query, Route, Verb, decode_path},
     },
     engine::{Decision, Engine, Hold, Incoming, Waited, is_conclusive_read},
     listener::{AcceptGate, Handler, Peer},
@@ -70,11 +73,10 @@ impl Proxy {
             }
         };
 
-        let reply = self.answer_or_forward(&head, &route, body).await;
         if route.verb == Verb::Watch {
-            return self.deliver_watch(&head, &route, reply);
+            return Box::pin(self.watch(&head, &route, body)).await;
         }
-        reply
+        self.answer_or_forward(&head, &route, body).await
     }
 
     /// Asks the engine what to do, and does it. The engine may want something awaited first, and
@@ -112,6 +114,12 @@ impl Proxy {
                 .engine
                 .enter(|engine, now| progress.next_step(engine, request, now));
             let local_reply = match step {
+                Step::Delay(delay) => {
+                    self.shutdown
+                        .run_until_cancelled(tokio::time::sleep(delay))
+                        .await;
+                    continue;
+                }
                 Step::AwaitHandBack => {
                     self.engine.wait_for_hand_back().await;
                     progress.has_awaited_hand_back = true;
@@ -183,25 +191,33 @@ impl Proxy {
         });
     }
 
-    /// Applies `--coalesce` to the reply to a watch, and then WebSocket if the caller asked for it.
-    fn deliver_watch(
+    /// Serves a watch with some of its events held, if a flag says so, and over WebSocket if asked.
+    async fn watch(
         &self,
         request: &Parts,
         route: &Route<'_>,
-        reply: Response<Body>,
+        body: Buffered<IncomingBody>,
     ) -> Response<Body> {
-        let (mut head, mut body) = reply.into_parts();
-        if let Some(window) = coalesce::window(&self.coalesce, route)
-            && let Some(encoding) = coalesce::readable_encoding(&head)
-        {
-            // A short watch that a gateway has buffered has a length, which coalescing changes.
-            head.headers.remove(header::CONTENT_LENGTH);
-            // This wraps the relay, so the engine sees each event however long that is delayed.
-            body = coalesce::wrap(body, encoding, window, &self.telemetry, route).into();
-        }
+        let (head, body) = match Thinning::begin(self, request, route) {
+            None => self
+                .answer_or_forward(request, route, body)
+                .await
+                .into_parts(),
+            Some(thinning) => {
+                let resumed = thinning.request(request);
+                let route = Route {
+                    query: Query(resumed.uri.query().unwrap_or_default()),
+                    ..*route
+                };
+                let reply = self.answer_or_forward(&resumed, &route, body).await;
+                let (mut head, body) = reply.into_parts();
+                let body = thinning.wrap(&mut head, body);
+                (head, body)
+            }
+        };
         match body {
             // These went upstream without the caller's WebSocket handshake, if it made one.
-            Body::Stream(_) | Body::Coalesced(_) => {
+            Body::Stream(_) | Body::Thinned(_) => {
                 websocket::upgrade_if_asked(request, Response::from_parts(head, body))
             }
             Body::Whole(_) | Body::Relayed(_) => Response::from_parts(head, body),
@@ -211,6 +227,8 @@ impl Proxy {
 
 /// What to do next with a request.
 enum Step {
+    /// Wait, since the request is part of a retry storm.
+    Delay(Duration),
     /// Wait for the hand-back that is in flight for the request's Lease.
     AwaitHandBack,
     /// Read the Lease, which the engine has to see before it can judge a write of it.
@@ -222,6 +240,7 @@ enum Step {
 /// What a request has already waited for.
 #[derive(Default)]
 struct Progress {
+    has_had_delay: bool,
     has_awaited_hand_back: bool,
     has_read_lease: bool,
     /// The hold that has just ended, and how it ended.
@@ -230,6 +249,13 @@ struct Progress {
 
 impl Progress {
     fn next_step(&mut self, engine: &mut Engine, request: Incoming<'_>, now: Instant) -> Step {
+        if !self.has_had_delay {
+            self.has_had_delay = true;
+            let delay = engine.floods().delay(&request, now);
+            if !delay.is_zero() {
+                return Step::Delay(delay);
+            }
+        }
         // Taken first: a hand-back may have begun during the hold, which then counts for nothing.
         let finished_hold = self.finished_hold.take();
         if !self.has_awaited_hand_back && engine.awaits_hand_back(&request) {

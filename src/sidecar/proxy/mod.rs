@@ -7,7 +7,7 @@
 //! | Read the body, and identify the caller | `buffer.rs`, `caller.rs` |
 //! | Answer locally, or join a stream | `local.rs`, `watch_reuse/` |
 //! | Forward | `forward.rs`, `rewrite.rs` |
-//! | Send the reply's body | `body.rs`, `relay.rs`, `inspect.rs`; for watches `coalesce/`, `websocket.rs` |
+//! | Send the reply's body | `body.rs`, `relay.rs`, `inspect.rs`; for watches `thinning/`, `websocket.rs` |
 //! | Fail when the apiserver can't be reached | `failure.rs`, `outage.rs` |
 //!
 //! Invariants:
@@ -21,7 +21,6 @@
 mod body;
 mod buffer;
 mod caller;
-mod coalesce;
 mod failure;
 mod forward;
 mod handler;
@@ -30,17 +29,18 @@ mod local;
 mod outage;
 mod relay;
 mod rewrite;
+mod thinning;
 mod watch_reuse;
 mod websocket;
 
 use std::{sync::Arc, time::Duration};
 
 pub use outage::Outage;
+pub use thinning::Markers;
 use tokio_util::sync::CancellationToken;
 pub use watch_reuse::ParkedStreams;
 
 use crate::{
-    api::resource::ResourcePattern,
     pki::HandedOut,
     sidecar::{driver::Driver, telemetry::Telemetry},
     upstream::Upstream,
@@ -54,8 +54,8 @@ pub struct Proxy {
     pub handed_out: Option<Arc<HandedOut>>,
     /// How long a replaced token counts as the proxy's own after the apiserver last accepted it.
     pub verify_interval: Duration,
-    /// The `--coalesce` rules: resources, each with its window.
-    pub coalesce: Vec<(ResourcePattern, Duration)>,
+    /// Tells a restarted proxy which watches have had events held.
+    pub markers: Arc<Markers>,
     /// The engine, behind the driver through which every call to it goes.
     pub engine: Arc<Driver>,
     /// The upstream watches that the operator's renewals can join.

@@ -2,6 +2,7 @@
 
 use http::{HeaderMap, HeaderName, Method, header, request::Parts};
 
+use super::thinning::NeedsPlainEvents;
 use crate::{
     api::{
         media::{ContentType, Encoding},
@@ -22,12 +23,9 @@ const WEBSOCKET_HEADERS: [HeaderName; 6] = [
 /// The head to forward in place of `request`, or `None` if the request goes as it came.
 ///
 /// The engine may replace the body of a Lease, and the query of a watch that starts a stream.
-pub fn for_upstream(
-    request: &Parts,
-    in_flight: &InFlight,
-    is_coalesced: bool,
-) -> Option<Box<Parts>> {
-    let needs_plain_events = is_coalesced || in_flight.query().is_some();
+pub fn for_upstream(request: &Parts, in_flight: &InFlight) -> Option<Box<Parts>> {
+    let is_thinned = request.extensions.get::<NeedsPlainEvents>().is_some();
+    let needs_plain_events = is_thinned || in_flight.query().is_some();
     if !needs_plain_events && in_flight.body().is_none() {
         return None;
     }

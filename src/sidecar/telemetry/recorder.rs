@@ -14,16 +14,19 @@ use crate::{
     engine::{Caller, Change, Engine, Incoming, Reason, WatchEnding},
     report::{
         CauseTracker, ClassTotals, Counts, Exchange, RecentWindow, Report, Settings, Snapshot,
-        Tally,
+        Tally, floods,
     },
     throttle::Throttle,
 };
+
+/// How often to look for a flood to log.
+const FLOOD_CHECK: Duration = Duration::from_secs(5);
 
 /// Counts what a proxy does, and makes its metrics and its report from the counts.
 pub struct Telemetry {
     settings: Settings,
     started: Instant,
-    /// It is only read, for its watches, its memory and the rights that it lacks.
+    /// It is only read, for its watches, its memory, the floods and the rights that it lacks.
     engine: Arc<Mutex<Engine>>,
     metrics: Metrics,
     tally: Mutex<Tally>,
@@ -32,6 +35,7 @@ pub struct Telemetry {
     /// The user that RBAC has last refused one of the proxy's own watches to.
     account: Mutex<Option<String>>,
     upstream_failure_log: Throttle,
+    flood_log: Throttle,
 }
 
 impl Telemetry {
@@ -45,6 +49,7 @@ impl Telemetry {
             recent_window: Mutex::new(RecentWindow::new()),
             account: Mutex::default(),
             upstream_failure_log: Throttle::default(),
+            flood_log: Throttle::default(),
             started,
             settings,
             engine,
@@ -135,7 +140,7 @@ impl Telemetry {
         self.metrics.watch_restarts(ending).inc();
     }
 
-    /// Counts watch events that `--coalesce` has replaced with later ones.
+    /// Counts watch events that were held, and replaced by later ones.
     pub fn coalesced(&self, resource: Resource<'_>, events: u64) {
         self.tally
             .lock()
@@ -167,6 +172,28 @@ impl Telemetry {
         }
     }
 
+    /// Logs the busiest flood, at most once a minute, for as long as the runtime lives.
+    pub async fn warn_of_floods(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(FLOOD_CHECK).await;
+            let found = floods::lines(self.engine.lock().find_floods());
+            if let Some(flood) = found.first()
+                && self.flood_log.admit().is_some()
+            {
+                tracing::warn!(
+                    kind = flood.kind.label(),
+                    resource = ?flood.resource,
+                    namespace = ?flood.namespace,
+                    name = ?flood.name,
+                    objects = flood.objects,
+                    per_second = flood.per_second.round(),
+                    code = flood.code,
+                    "the operator is flooding the apiserver; `kube-hush report` has the cause and a remedy"
+                );
+            }
+        }
+    }
+
     /// Moves the window for the report's recent rates on. The driver calls it on each of its ticks.
     pub fn tick(&self) {
         let read_totals = || ClassTotals::of(&self.settings, &self.tally.lock());
@@ -178,7 +205,12 @@ impl Telemetry {
     /// The proxy's report as of now.
     pub fn report(&self) -> Report {
         let refused_own_watches = self.engine.lock().missing_rights();
-        let causes = self.causes.lock().causes(refused_own_watches);
+        let causes = self
+            .causes
+            .lock()
+            .causes(refused_own_watches, Instant::now());
+        let floods = self.engine.lock().find_floods();
+        let calmed = self.engine.lock().calm_counts();
         let window_start = *self.recent_window.lock().start();
         let account = self.account.lock().clone();
         let snapshot = Snapshot {
@@ -187,6 +219,8 @@ impl Telemetry {
             tally: &self.tally.lock(),
             window_start,
             causes,
+            floods,
+            calmed,
             account,
         };
         snapshot.into_report()

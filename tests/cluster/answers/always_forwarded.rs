@@ -148,9 +148,15 @@ async fn requests_on_an_object_that_is_being_deleted() {
     );
     let apply = Call::apply(&t.config_map_path("a"), &held);
     proxy.until_local(&apply).await;
-    t.assert_always_forwarded(&proxy, &Call::delete(apply.path()))
-        .await;
+    let delete = Call::delete(apply.path());
+    let dry_run = delete
+        .clone()
+        .body("application/json", r#"{"dryRun":["All"]}"#);
+    t.assert_always_forwarded(&proxy, &dry_run).await;
+    proxy.send(&apply).await.ok();
+    proxy.send(&delete).await.forwarded().ok();
     t.assert_always_forwarded(&proxy, &apply).await;
+    t.assert_always_forwarded(&proxy, &dry_run).await;
 }
 
 #[tokio::test]

@@ -117,3 +117,56 @@ async fn the_answer_follows_the_apiservers_when_the_definition_is_deleted() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn of_an_object_that_waits_for_a_finalizer_until_that_is_removed() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[]).await;
+    let crd = Crd::namespaced().install(&t.admin).await;
+    let fields = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+    let objects = [
+        (
+            t.config_map_path("a"),
+            testbed::fixture::object("v1", "ConfigMap", "a", fields.clone()),
+        ),
+        (crd.path(&t.namespace, "a"), crd.object("a", fields)),
+    ];
+    for (path, object) in &objects {
+        t.admin.send(&Call::apply(path, object)).await.ok();
+        let delete = Call::delete(path);
+        proxy.until_local(&delete).await;
+        let answer = t.assert_saved(&proxy, &delete).await.ok();
+        assert!(answer["metadata"]["deletionTimestamp"].is_string());
+    }
+    // That write returns the old version, and no event tells that the object is gone.
+    relay.hold_own_watches();
+    for (path, _) in &objects {
+        let release = Call::merge_patch(path, &json!({"metadata": {"finalizers": null}}));
+        proxy.send(&release).await.forwarded().ok();
+        assert_eq!(
+            proxy.send(&Call::delete(path)).await.forwarded().status,
+            404
+        );
+    }
+}
+
+#[tokio::test]
+async fn of_a_pod_in_its_grace_period_but_not_with_a_shorter_one() {
+    let t = Fixture::new().await;
+    t.service_account("default").await;
+    let proxy = t.proxy(&[]).await;
+    let spec =
+        json!({"nodeName": "n", "containers": [{"name": "main", "image": "example.invalid/app"}]});
+    let pod = testbed::fixture::object("v1", "Pod", "a", json!({"spec": spec}));
+    let delete = Call::delete(&t.path("v1", "pods", "a"));
+    t.admin.send(&Call::apply(delete.path(), &pod)).await.ok();
+    proxy.until_local(&delete).await;
+    t.assert_saved(&proxy, &delete).await.ok();
+    proxy
+        .send(&delete.clone().query("gracePeriodSeconds=0"))
+        .await
+        .forwarded()
+        .ok();
+    assert_eq!(proxy.send(&delete).await.status, 404);
+}

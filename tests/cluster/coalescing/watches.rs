@@ -131,7 +131,10 @@ async fn protobuf_is_thinned_into_the_apiservers_own_frames() {
         .await
         .resource_version();
     edit(&t, 1..=5).await;
-    t.admin.send(&t.apply_config_map("b", "other")).await.ok();
+    t.admin
+        .send(&Call::delete(&t.config_map_path("a")))
+        .await
+        .ok();
     let call = Call::get(&t.collection("v1", "configmaps"))
         .query(&format!("watch=true&resourceVersion={version}"))
         .header("accept", "application/vnd.kubernetes.protobuf");
@@ -162,7 +165,7 @@ async fn shutdown_and_a_lost_apiserver_let_the_held_event_out() {
 #[tokio::test]
 async fn a_full_buffer_lets_its_events_out() {
     let t = Fixture::new().await;
-    let proxy = t.proxy(HOLDING).await;
+    let proxy = t.proxy(&[HOLDING, &["--max-memory=4MiB"]].concat()).await;
     let mut stream = watch(&t, &proxy.client).await;
     let write = async |name: &str, value: String| {
         t.admin
@@ -192,7 +195,7 @@ async fn a_held_event_already_takes_a_proof_away() {
     proxy.until_local(&apply).await;
     assert_eq!(next(&mut stream).await, "MODIFIED ours");
     relay.hold_own_watches();
-    edit(&t, 1..=2).await;
+    edit(&t, 1..=3).await;
     wait_for_absorbed(&proxy, 1).await;
     assert_eq!(
         proxy.send(&apply).await.forwarded().ok()["data"]["key"],
@@ -205,7 +208,8 @@ async fn a_compressed_or_unreadable_stream_passes_unchanged() {
     let t = Fixture::new().await;
     let relay = t.relay();
     let proxy = t.proxy_via(&relay.url(), HOLDING).await;
-    let event = json!({"type": "MODIFIED", "object": object("v1", "ConfigMap", "a", json!({}))});
+    let fields = json!({"metadata": {"resourceVersion": "7"}});
+    let event = json!({"type": "MODIFIED", "object": object("v1", "ConfigMap", "a", fields)});
     let events = format!("{event}\n").repeat(4);
     let mut compressed = Vec::new();
     let mut encoder = flate2::read::GzEncoder::new(events.as_bytes(), Default::default());

@@ -26,6 +26,8 @@ pub async fn wait_for_log(proxy: &Proxy, text: &str) -> Value {
 pub fn complaints(proxy: &Proxy) -> Vec<Value> {
     let mut entries = proxy.log_entries();
     entries.retain(|entry| entry["level"] == "WARN" || entry["level"] == "ERROR");
+    // That one is about the client, and tests do retry without a pause.
+    entries.retain(|entry| entry["kind"] != "retry_storm");
     entries
 }
 

@@ -81,15 +81,18 @@ async fn a_websocket_is_thinned_with_and_without_joining() {
         for round in 0..2 {
             let call = upgrading(watch(&t, versions.last().unwrap(), LONG));
             let mut socket = WebSocket::open(&proxy.client, &call).await;
-            let name = format!("b{round}");
             versions = edits(&t, 5 * round + 1..=5 * round + 5).await;
-            versions.drain(1..4);
-            let added = t.admin.send(&t.apply_config_map(&name, "1")).await;
+            // The last is held, and a change of another object overtakes them.
+            versions.truncate(1);
+            let added = t
+                .admin
+                .send(&t.apply_config_map(&format!("b{round}"), "1"))
+                .await;
             versions.push(added.resource_version());
             socket.expect(&versions).await;
             socket.close().await;
         }
-        wait_for_absorbed(&proxy, 6).await;
+        wait_for_absorbed(&proxy, 7).await;
         assert_eq!(upstream(&t).len(), watches);
     }
 }

@@ -73,3 +73,27 @@ tests:
       - eval_time: 40m
         alertname: KubeHushHotLoop
         exp_alerts: [exp_labels: {instance: bad, resource: pods, severity: info}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_flood_requests_per_second{instance="bad",kind="fight"}', values: 90+0x30}
+      - {series: 'kube_hush_flood_requests_per_second{instance="calmed",kind="loop"}', values: 90 4+0x29}
+      - {series: 'kube_hush_flood_requests_per_second{instance="piling",kind="pile_up"}', values: 90+0x30}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: KubeHushFlood
+      - eval_time: 3m
+        alertname: KubeHushFlood
+        exp_alerts: [exp_labels: {instance: bad, kind: fight, severity: warning}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'kube_hush_flood_objects{instance="bad",kind="pile_up"}', values: 1+0x30}
+      - {series: 'kube_hush_flood_objects{instance="install",kind="pile_up"}', values: 1+0x5 0+0x25}
+      - {series: 'kube_hush_flood_objects{instance="looping",kind="loop"}', values: 1+0x30}
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: KubeHushPileUp
+      - eval_time: 16m
+        alertname: KubeHushPileUp
+        exp_alerts: [exp_labels: {instance: bad, kind: pile_up, severity: warning}]

@@ -148,7 +148,7 @@ async fn rules_in_another_order_each_time_are_told_for_that() {
 }
 
 #[tokio::test]
-async fn fields_that_move_in_turn_are_all_named_and_so_is_the_loop_that_they_feed() {
+async fn fields_that_move_in_turn_are_all_named_and_are_no_loop() {
     let t = Fixture::new().await;
     let crd = Crd::namespaced().with_status().install(&t.admin).await;
     let (proxy, path) = (t.proxy(&[]).await, crd.path(&t.namespace, "a"));
@@ -162,21 +162,15 @@ async fn fields_that_move_in_turn_are_all_named_and_so_is_the_loop_that_they_fee
         }
         line(&proxy, "changing_fields").await
     };
-    let unwatched = restamp(0..6).await;
+    let _watch = proxy.client.watch(&crd.collection(&t.namespace)).await;
+    let first = restamp(0..6).await;
     assert_eq!(
-        unwatched["explanation"],
+        first["explanation"],
         "only `status.checked`, `status.synced` change"
     );
-    assert_eq!(unwatched["remedy"], "");
-
-    let _watch = proxy.client.watch(&crd.collection(&t.namespace)).await;
-    let flag = format!("see --coalesce widgets.{}=30s", crd.group);
-    assert!(
-        restamp(6..12).await["remedy"]
-            .as_str()
-            .unwrap()
-            .ends_with(&flag)
-    );
+    // A few writes in a row are a healthy pass, as Flux's are.
+    assert_eq!(restamp(6..12).await["remedy"], "");
+    assert_eq!(report_json(&proxy).await["floods"], json!([]));
 }
 
 #[tokio::test]
@@ -240,4 +234,71 @@ async fn a_fight_that_the_watch_has_not_shown_is_not_blamed_on_the_apiserver() {
         proxy.send(&apply).await.forwarded().ok();
     }
     assert!(!report_text(&proxy).await.contains("rewrites"));
+}
+
+#[tokio::test]
+async fn a_writer_that_owns_no_field_is_not_taken_for_the_objects_creator() {
+    let t = Fixture::new().await;
+    let (proxy, path) = (t.proxy(&[]).await, t.config_map_path("a"));
+    let created = object("v1", "ConfigMap", "a", json!({"data": {"other": "1"}}));
+    t.admin
+        .send(&Call::apply_as("creator", &path, &created))
+        .await
+        .ok();
+    let apply = t.apply_config_map("a", "ours");
+    start_watching(&proxy, &apply).await;
+    for _ in 0..4 {
+        t.admin
+            .send(&Call::merge_patch(&path, &json!({"data": {"key": null}})))
+            .await
+            .ok();
+        proxy.send(&Call::get(&path)).await.ok();
+        proxy.send(&apply).await.forwarded().ok();
+    }
+    assert_eq!(
+        line(&proxy, "fight").await["explanation"],
+        "keeps being undone, and managedFields does not show by whom"
+    );
+}
+
+#[tokio::test]
+async fn no_cause_is_left_out_for_busier_ones() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    for (kind, _) in (0..30).flat_map(|kind| [(kind, 0), (kind, 1)]) {
+        proxy
+            .send(&Call::get(&format!("/apis/example.com/v1/kind{kind}s")))
+            .await;
+    }
+    assert_eq!(
+        report_json(&proxy).await["still_forwarded"]
+            .as_array()
+            .unwrap()
+            .len(),
+        30
+    );
+}
+
+#[tokio::test]
+async fn a_paged_list_is_promised_no_saving() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    for name in ["a", "b"] {
+        t.admin.send(&t.apply_config_map(name, "1")).await.ok();
+    }
+    let first = Call::get(&t.collection("v1", "configmaps")).query("limit=1");
+    for _ in 0..8 {
+        let page = proxy.send(&first).await.ok();
+        let token = page["metadata"]["continue"].as_str().unwrap();
+        proxy
+            .send(&first.clone().query(&format!("continue={token}")))
+            .await
+            .ok();
+    }
+    let text = report_text(&proxy).await;
+    assert!(
+        text.contains("--cache-lists would have saved none of these yet"),
+        "{text}"
+    );
+    assert!(!text.contains("see --cache-lists"), "{text}");
 }

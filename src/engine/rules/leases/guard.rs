@@ -17,6 +17,8 @@ use crate::{
     engine::types::USUAL_STRETCH,
 };
 
+const LONGEST_USUAL_ELECTION: Duration = Duration::from_secs(60);
+
 /// What this proxy knows of the Lease when a write comes.
 pub struct Facts<'a> {
     /// The Lease as the last reply showed it.
@@ -152,6 +154,12 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
 /// Older kube-hush releases stretch without the annotation, and for any library. During an upgrade, their
 /// Leases are known by being just the flag, or their preset's value, longer than the rival's duration.
 fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
+    // The rival may name no duration, copy the stored one, or have a new one. So a Lease that is an
+    // election's usual duration longer than that preset's value counts too, but for its deletion.
+    let original = stored.duration().saturating_sub(USUAL_STRETCH);
+    if !claim.holder.is_empty() && !original.is_zero() && original <= LONGEST_USUAL_ELECTION {
+        return true;
+    }
     let Some(asked) = claim.seconds else {
         return false;
     };

@@ -29,6 +29,10 @@ fn only_a_lease_that_a_proxy_has_stretched_is_guarded() {
         // An older sidecar leaves no mark. It has this one's flag, or the preset.
         (STRETCHED, None, D, true),
         (D + 120, None, D, true),
+        // The rival has a new duration, or copies the stored one.
+        (D + 120, None, 2 * D, true),
+        (D + 120, None, D + 120, true),
+        (181, None, 181, false),
     ] {
         let mut story = Story::new(stretching(STRETCH));
         let lease = Request::write(None, "other", stored, 0);

@@ -1,11 +1,11 @@
 //! The metrics that are made afresh for each scrape, from the tally and the engine.
 
-use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, Result};
+use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result};
 
 use super::register::{register, register_counter, register_counters, register_gauge};
 use crate::{
     api::route::Verb,
-    engine::{Engine, Reason, Usage, WatchState},
+    engine::{Engine, FloodKind, Reason, Usage, WatchState},
     report::{Amount, Counts, Tally},
 };
 
@@ -19,6 +19,7 @@ pub fn registry(tally: &Tally, engine: &Engine) -> Result<Registry> {
     add_forwards_by_reason(&registry, tally)?;
     add_mismatches_and_coalesced_events(&registry, tally)?;
     add_watches(&registry, engine)?;
+    add_floods(&registry, engine)?;
     add_memory_usage(&registry, engine.usage())?;
     Ok(registry)
 }
@@ -208,6 +209,44 @@ fn add_watches(registry: &Registry, engine: &Engine) -> Result<()> {
             .with_label_values(&[label])
             .set(engine.watches(state) as i64);
     }
+    Ok(())
+}
+
+/// A flood's object and resource are no labels, so that there is a fixed number of series.
+fn add_floods(registry: &Registry, engine: &Engine) -> Result<()> {
+    let rate = Opts::new(
+        "kube_hush_flood_requests_per_second",
+        "Requests of floods that have lately reached the apiserver.",
+    );
+    let rate = register(registry, GaugeVec::new(rate, &["kind"])?)?;
+    let objects = Opts::new(
+        "kube_hush_flood_objects",
+        "Objects or collections that are flooded.",
+    );
+    let objects = register(registry, IntGaugeVec::new(objects, &["kind"])?)?;
+    for kind in FloodKind::ALL {
+        rate.with_label_values(&[kind.label()]);
+        objects.with_label_values(&[kind.label()]);
+    }
+    for flood in engine.find_floods() {
+        rate.with_label_values(&[flood.kind.label()])
+            .add(flood.per_second);
+        objects.with_label_values(&[flood.kind.label()]).inc();
+    }
+
+    let calmed = register_counters(
+        registry,
+        "kube_hush_calmed_total",
+        "What --calm has slowed, or in observe mode would have.",
+        &["what"],
+    )?;
+    let counts = engine.calm_counts();
+    calmed
+        .with_label_values(&["held_event"])
+        .inc_by(counts.held_events);
+    calmed
+        .with_label_values(&["delayed_request"])
+        .inc_by(counts.delayed_requests);
     Ok(())
 }
 

@@ -13,16 +13,8 @@ use crate::api::{
 
 /// The field number of `data` in a ConfigMap or a Secret.
 const DATA: u64 = 2;
-/// The field number of `spec` in the kinds that have one.
-const SPEC: u64 = 2;
-// More field numbers of `ObjectMeta`.
-const GENERATION: u64 = 7;
-const ANNOTATIONS: u64 = 12;
-const OWNER_REFERENCES: u64 = 13;
-const FINALIZERS: u64 = 14;
-// The field numbers in an entry of a map.
-const MAP_KEY: u64 = 1;
-const MAP_VALUE: u64 = 2;
+/// The field number of `webhooks` in a webhook configuration.
+const WEBHOOKS: u64 = 2;
 
 /// What is known of a field: its name, and how far it can be opened.
 enum FieldType {
@@ -54,6 +46,9 @@ fn schema_of(group: &str, kind: &str) -> Schema {
         ("", "ConfigMap" | "Secret") => kind_with_data,
         // Unlike the other kinds in its group, it has no spec.
         ("apps", "ControllerRevision") => any_kind,
+        ("admissionregistration.k8s.io", _) if kind.ends_with("WebhookConfiguration") => {
+            kind_with_webhooks
+        }
         ("apps" | "autoscaling" | "batch" | "coordination.k8s.io" | "policy", _)
         | ("networking.k8s.io", "Ingress" | "NetworkPolicy")
         | ("", "Namespace" | "Node" | "Pod" | "Service")
@@ -76,9 +71,16 @@ fn kind_with_data(number: u64) -> FieldType {
     }
 }
 
+fn kind_with_webhooks(number: u64) -> FieldType {
+    match number {
+        WEBHOOKS => FieldType::Opaque("webhooks"),
+        _ => any_kind(number),
+    }
+}
+
 fn kind_with_spec(number: u64) -> FieldType {
     match number {
-        SPEC => FieldType::Message("spec", unknown_message),
+        field::SPEC => FieldType::Message("spec", unknown_message),
         field::STATUS => FieldType::Message("status", unknown_message),
         _ => any_kind(number),
     }
@@ -87,11 +89,11 @@ fn kind_with_spec(number: u64) -> FieldType {
 fn object_meta(number: u64) -> FieldType {
     match number {
         field::RESOURCE_VERSION => FieldType::Opaque("resourceVersion"),
-        GENERATION => FieldType::Opaque("generation"),
+        field::GENERATION => FieldType::Opaque("generation"),
         field::LABELS => FieldType::Map("labels"),
-        ANNOTATIONS => FieldType::Map("annotations"),
-        OWNER_REFERENCES => FieldType::Opaque("ownerReferences"),
-        FINALIZERS => FieldType::Opaque("finalizers"),
+        field::ANNOTATIONS => FieldType::Map("annotations"),
+        field::OWNER_REFERENCES => FieldType::Opaque("ownerReferences"),
+        field::FINALIZERS => FieldType::Opaque("finalizers"),
         field::MANAGED_FIELDS => FieldType::Opaque("managedFields"),
         _ => FieldType::Unknown,
     }
@@ -108,8 +110,8 @@ fn message_tree(message: &[u8], schema: Schema) -> Result<Value, Unreadable> {
         match schema(field.number) {
             FieldType::Message(name, schema) => tree[name] = message_tree(field.value, schema)?,
             FieldType::Map(name) => {
-                let key = find_text(field.value, MAP_KEY)?;
-                push_digest(&mut tree[name][key], find(field.value, MAP_VALUE)?);
+                let key = find_text(field.value, field::KEY)?;
+                push_digest(&mut tree[name][key], find(field.value, field::VALUE)?);
             }
             FieldType::Opaque(name) => push_digest(&mut tree[name], field.value),
             FieldType::Unknown => push_digest(&mut tree[format!("#{}", field.number)], field.value),

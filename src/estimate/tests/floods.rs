@@ -1,0 +1,82 @@
+//! Floods in a log without bodies.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::*;
+
+/// `count` events, 20 ms apart.
+fn burst(count: u64, event: impl Fn(u64) -> Value) -> Vec<Value> {
+    let timed = |number: u64| {
+        let since_1970 = Duration::from_millis(START * 1000 + number * 20);
+        let time = humantime::format_rfc3339_micros(UNIX_EPOCH + since_1970).to_string();
+        let fields = json!({"auditID": number.to_string(), "requestReceivedTimestamp": time, "stageTimestamp": time});
+        with(event(number), fields)
+    };
+    (0..count).map(timed).collect()
+}
+
+fn text(events: &[Value]) -> String {
+    findings(events, &options()).unwrap().to_string()
+}
+
+#[test]
+fn a_loop_comes_first_and_is_worth_a_sidecar() {
+    let events = burst(1000, |_| event(0, "patch", OBJECT));
+    let text = text(&events);
+    let flood = text
+        .find(&format!("Hot loop by {ME}\n   patch {OBJECT}\n"))
+        .unwrap();
+    assert!(flood < text.find("1. system:").unwrap());
+    assert!(
+        text.contains("--calm would save up to 97% of them, if"),
+        "{text}"
+    );
+    assert_eq!(mine(&events)["verdict"], "worth");
+}
+
+#[test]
+fn a_fight_names_both_accounts() {
+    let events = burst(2000, |number| match number % 2 {
+        0 => event(0, "patch", OBJECT),
+        _ => by("rival", event(0, "patch", OBJECT)),
+    });
+    assert!(text(&events).contains(&format!("Fight by {ME} with rival\n")));
+}
+
+#[test]
+fn a_storm_has_its_status_and_a_firm_saving() {
+    let events = burst(1000, |_| refused(422, "Invalid", event(0, "patch", OBJECT)));
+    let text = text(&events);
+    for words in [
+        "failing with 422",
+        "--calm would save 9",
+        "1000 of 422",
+        "--set calm=true",
+    ] {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn creates_are_counted_by_resource_and_pile_up_unless_they_are_deleted() {
+    let create = || refused(201, "", event(0, "create", COLLECTION));
+    let text_of_creates = text(&burst(2000, |_| create()));
+    for words in [
+        "Pile-up by",
+        "2000 of deployments.apps",
+        "--calm would not slow it",
+    ] {
+        assert!(text_of_creates.contains(words), "{text_of_creates}");
+    }
+    let in_turn = burst(4000, |number| match number % 2 {
+        0 => create(),
+        _ => event(0, "delete", OBJECT),
+    });
+    assert!(!text(&in_turn).contains("Pile-up"));
+}
+
+#[test]
+fn patches_on_a_timer_are_no_flood() {
+    let patches = (0..600).map(|second| event(second, "patch", OBJECT));
+    assert!(!text(&Vec::from_iter(patches)).contains("Hot loop"));
+}
