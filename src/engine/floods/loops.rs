@@ -296,12 +296,17 @@ impl Loops {
                 floods.push(object.flood(key, Calming::Slowed, now));
                 continue;
             }
-            let is_repeating = object
-                .last_own_repeat
-                .is_some_and(|at| now - at <= RATE_WINDOW);
+            let window = if object.is_fight(now) {
+                LONGEST_GAP
+            } else {
+                RATE_WINDOW
+            };
+            let is_repeating = object.last_own_repeat.is_some_and(|at| now - at <= window);
             let is_flood = match object.run.pace() {
                 None => false,
                 Some(Pace::Quick(_)) => true,
+                // A slow loop may be a timer that is meant. A slow fight is still a fault.
+                Some(Pace::Even(_)) if object.is_fight(now) => true,
                 Some(Pace::Even(_)) => {
                     let resource = self.resources.peek(&ResourceKey::new(key.resource()));
                     resource.is_some_and(|it| it.rate.per_second(now) >= NOTABLE_RATE)

@@ -33,7 +33,7 @@ use loops::{HeldEvents, Loops, WriteOutcome};
 use piles::Piles;
 pub use rate::Rate;
 use serde::{Deserialize, Serialize};
-use storms::{Storms, Tried};
+use storms::{RequestKey, Storms};
 pub use thinning::ThinnedWatch;
 pub use watch_key::WatchKey;
 pub use watches::Resume;
@@ -72,7 +72,7 @@ pub struct CalmCounts {
 
 /// What is remembered of a forward.
 pub struct SentRequest {
-    tried: Tried,
+    request: RequestKey,
     is_counted_in_piles: bool,
     write: Option<(Write, ExpectedForm)>,
 }
@@ -82,7 +82,7 @@ pub struct RelayedWatch {
     key: WatchKey,
     resource: ResourceKey,
     /// Until its first event, which may be an error.
-    tried: Option<Tried>,
+    request: Option<RequestKey>,
 }
 
 /// All that is known of floods.
@@ -110,7 +110,7 @@ impl RelayedWatch {
         Self {
             key: WatchKey::of(route, headers),
             resource: ResourceKey::new(route.resource),
-            tried: Some(Tried::new(route, route.name, headers)),
+            request: Some(RequestKey::new(route, route.name, headers)),
         }
     }
 }
@@ -144,7 +144,7 @@ impl Floods {
         if self.storms.is_empty() || !self.is_covered(resource) {
             return Duration::ZERO;
         }
-        let delay = self.storms.delay(&tried(incoming), now);
+        let delay = self.storms.delay(&request_key(incoming), now);
         if !delay.is_zero() {
             self.counts.delayed_requests += 1;
         }
@@ -165,7 +165,7 @@ impl Floods {
         if !route.is_resource() || route.resource == Resource::LEASES {
             return None;
         }
-        let tried = tried(incoming);
+        let request = request_key(incoming);
         let is_edit = matches!(route.verb, Verb::Update | Verb::Patch)
             && route.is_on_object_status_or_scale()
             && !route.query.is_dry_run()
@@ -173,7 +173,7 @@ impl Floods {
         let mut write = None;
         if is_edit {
             let sent = Write {
-                object: tried.object.clone(),
+                object: request.object.clone(),
                 verb: route.verb,
                 is_status: route.subresource == "status",
                 sent: now,
@@ -186,7 +186,7 @@ impl Floods {
             write = Some((sent, ExpectedForm::of_request(route, incoming.headers)));
         }
         Some(SentRequest {
-            tried,
+            request,
             is_counted_in_piles: pile::counts_toward_pile_up(route),
             write,
         })
@@ -200,19 +200,19 @@ impl Floods {
         reply: Option<&Reply<'_>>,
         now: Instant,
     ) {
-        let tried = &sent.tried;
-        if retry::is_failure(tried.verb, code) {
-            self.storms.failed(tried, code, now);
-        } else if tried.verb != Verb::Watch {
+        let request = &sent.request;
+        if retry::is_failure(request.verb, code) {
+            self.storms.failed(request, code, now);
+        } else if request.verb != Verb::Watch {
             // A watch can still fail, with its first event.
-            self.storms.succeeded(tried);
+            self.storms.succeeded(request);
         }
-        if tried.verb == Verb::List && code.is_success() {
-            self.watches.listed(tried.object.resource());
+        if request.verb == Verb::List && code.is_success() {
+            self.watches.listed(request.object.resource());
         }
-        let growth = pile::growth(tried.verb, code);
+        let growth = pile::growth(request.verb, code);
         if sent.is_counted_in_piles && growth != 0 {
-            self.piles.add(&tried.object, growth, now);
+            self.piles.add(&request.object, growth, now);
         }
         let Some((write, expected_form)) = &sent.write else {
             return;
@@ -229,16 +229,16 @@ impl Floods {
 
     /// Takes in an event of a relayed watch, before the operator gets it or it is held.
     pub(super) fn inspect(&mut self, watch: &mut RelayedWatch, frame: Frame<'_>, now: Instant) {
-        let tried = watch.tried.take();
+        let request = watch.request.take();
         let follows_children = self.loops.follows_children(now);
-        if tried.is_none() && !follows_children && !self.loops.follows(&watch.resource) {
+        if request.is_none() && !follows_children && !self.loops.follows(&watch.resource) {
             return;
         }
         let Ok(event) = frame.event() else { return };
-        if let Some(tried) = tried {
+        if let Some(request) = request {
             match event.kind {
-                EventKind::Error => self.storms.failed(&tried, error_code(&event), now),
-                _ => self.storms.succeeded(&tried),
+                EventKind::Error => self.storms.failed(&request, error_code(&event), now),
+                _ => self.storms.succeeded(&request),
             }
         }
         let Ok(ReplyObjects::Object(object)) = event.shown() else {
@@ -335,8 +335,8 @@ impl Floods {
         } else {
             Calming::Off
         };
-        let of_storm = |tried: &Tried| {
-            if self.calms(tried.object.resource()) {
+        let of_storm = |request: &RequestKey| {
+            if self.calms(request.object.resource()) {
                 Calming::Slowed
             } else {
                 uncalmed
@@ -350,16 +350,16 @@ impl Floods {
     }
 }
 
-fn tried(incoming: &Incoming<'_>) -> Tried {
+fn request_key(incoming: &Incoming<'_>) -> RequestKey {
     let route = incoming.route;
     if route.verb == Verb::Create
         && route.name.is_empty()
         && let (Some(body), Some(media)) = (incoming.body, ContentType::of(incoming.headers))
         && let Ok(target) = WriteTarget::read(body, media)
     {
-        return Tried::new(route, &target.name, incoming.headers);
+        return RequestKey::new(route, &target.name, incoming.headers);
     }
-    Tried::new(route, route.name, incoming.headers)
+    RequestKey::new(route, route.name, incoming.headers)
 }
 
 fn version_in(

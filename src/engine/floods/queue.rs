@@ -69,7 +69,8 @@ pub struct Queue {
     late: VecDeque<Late>,
     /// Of each object whose last event was sent late, that event.
     late_copies: HashMap<ObjectKey, ObjectEvent>,
-    /// The highest version that has been sent, and that has come. Neither is kept while [`Self::is_idle`].
+    /// The highest version sent to the client, and the highest received from the apiserver.
+    /// Neither is kept while [`Self::is_idle`].
     sent_up_to: Option<ResourceVersion>,
     seen_up_to: Option<ResourceVersion>,
     /// A client that resumes from this version or an earlier one may lack an event that is gone.
@@ -122,7 +123,7 @@ impl Queue {
     }
 
     /// Drops the object's held events, since a later MODIFIED event is about to pass.
-    pub fn replace(&mut self, object: &ObjectKey) {
+    pub fn drop_held(&mut self, object: &ObjectKey) {
         if let Some(held) = self.take_held(object) {
             self.replaced += held.events.len() as u64;
         }

@@ -21,21 +21,21 @@ const BUDGET_BYTES: usize = 512 << 10;
 
 /// What two tries of one request have in common. The body is left out, as it often holds a time.
 #[derive(Clone)]
-pub struct Tried {
+pub struct RequestKey {
     /// Its name is empty for a collection, and for a create whose name the apiserver picks.
     pub object: ObjectKey,
     pub verb: Verb,
-    key: ScopeHash,
+    hash: ScopeHash,
 }
 
-impl Tried {
+impl RequestKey {
     /// `name` is that in the path, or in the body of a create.
     pub fn new(route: &Route<'_>, name: &str, headers: &HeaderMap) -> Self {
         let object = ObjectKey::new(route.resource, route.namespace, name);
         let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
         let user = headers.get("impersonate-user");
         Self {
-            key: ScopeHash::of((&object, route.verb, route.subresource, selectors, user)),
+            hash: ScopeHash::of((&object, route.verb, route.subresource, selectors, user)),
             object,
             verb: route.verb,
         }
@@ -43,7 +43,7 @@ impl Tried {
 }
 
 struct Failing {
-    request: Tried,
+    request: RequestKey,
     retries: Retries,
     rate: Rate,
     last_failure: Instant,
@@ -70,8 +70,8 @@ impl Storms {
     }
 
     /// How long a try that comes now has to wait. This books its turn.
-    pub fn delay(&mut self, request: &Tried, now: Instant) -> Duration {
-        let Some(failing) = self.0.touch(&request.key) else {
+    pub fn delay(&mut self, request: &RequestKey, now: Instant) -> Duration {
+        let Some(failing) = self.0.touch(&request.hash) else {
             return Duration::ZERO;
         };
         let Some(spacing) = failing.retries.spacing() else {
@@ -82,8 +82,8 @@ impl Storms {
         delay
     }
 
-    pub fn failed(&mut self, request: &Tried, code: StatusCode, now: Instant) {
-        if let Some(failing) = self.0.touch(&request.key) {
+    pub fn failed(&mut self, request: &RequestKey, code: StatusCode, now: Instant) {
+        if let Some(failing) = self.0.touch(&request.hash) {
             failing.retries.add(code, now - failing.last_failure);
             failing.rate.add(1.0, now);
             failing.last_failure = now;
@@ -96,11 +96,11 @@ impl Storms {
             last_failure: now,
             next_try: now,
         };
-        self.0.put(request.key, failing);
+        self.0.put(request.hash, failing);
     }
 
-    pub fn succeeded(&mut self, request: &Tried) {
-        self.0.remove(&request.key);
+    pub fn succeeded(&mut self, request: &RequestKey) {
+        self.0.remove(&request.hash);
     }
 
     pub fn expire(&mut self, now: Instant) {
@@ -109,7 +109,12 @@ impl Storms {
     }
 
     /// Adds the retry storms to `floods`. `calming` says what is done about each.
-    pub fn find(&self, floods: &mut Vec<Flood>, calming: impl Fn(&Tried) -> Calming, now: Instant) {
+    pub fn find(
+        &self,
+        floods: &mut Vec<Flood>,
+        calming: impl Fn(&RequestKey) -> Calming,
+        now: Instant,
+    ) {
         for (_, failing) in self.0.iter() {
             if failing.retries.spacing().is_none() {
                 continue;

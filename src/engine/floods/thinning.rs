@@ -167,7 +167,7 @@ impl Floods {
                 .filter(|end| *end > now);
         }
         let Some(due) = due else {
-            watch.queue.replace(&object);
+            watch.queue.drop_held(&object);
             watch.queue.pass(&object, version, frame.bytes, out);
             if is_for_window {
                 open_window(watch, object, thinned.window, now);

@@ -159,10 +159,13 @@ impl WrittenObject {
         Some(class)
     }
 
+    pub fn is_fight(&self, now: Instant) -> bool {
+        self.last_other_repeat
+            .is_some_and(|at| now - at <= LONGEST_HOLD)
+    }
+
     pub fn flood(&self, key: &ObjectKey, calming: Calming, now: Instant) -> Flood {
-        let is_fight = self
-            .last_other_repeat
-            .is_some_and(|at| now - at <= LONGEST_HOLD);
+        let is_fight = self.is_fight(now);
         let kind = if is_fight {
             FloodKind::Fight
         } else {

@@ -91,6 +91,7 @@ impl<'a> TargetFacts<'a> {
             ),
             Cause::Undone { by: Some(manager) } => {
                 Wording::new("fight", format!("fighting with field manager {manager}"))
+                    .with_remedy("have one of the two leave that field alone")
             }
             Cause::Undone { by: None } => Wording::new(
                 "fight",

@@ -145,3 +145,49 @@ async fn a_loop_leads_the_report_and_is_in_the_metrics_and_the_log() {
     assert_eq!(metrics.count("kube_hush_flood_objects", &[]), 1);
     eventually("a log line", async || proxy.log().contains("is flooding")).await;
 }
+
+#[tokio::test]
+async fn a_selector_that_the_platform_keeps_adding_to_a_webhook_is_named() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let api = "admissionregistration.k8s.io/v1";
+    let collection = format!("/apis/{api}/validatingwebhookconfigurations");
+    let path = format!("{collection}/{}", t.namespace);
+    // It has no rules, and so is never called.
+    let apply = |manager, expressions: Value| {
+        let webhook = json!({"name": "a.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"url": "https://127.0.0.1:1"}, "namespaceSelector": {"matchExpressions": expressions}});
+        let fields = json!({"webhooks": [webhook]});
+        let object = fixture::object(api, "ValidatingWebhookConfiguration", &t.namespace, fields);
+        Call::apply_as(manager, &path, &object)
+    };
+    let ours = apply("operator", json!([]));
+    let theirs = apply(
+        "platform",
+        json!([{"key": "control-plane", "operator": "DoesNotExist"}]),
+    );
+    let mut events = proxy.client.watch(&collection).await;
+    for _ in 0..100 {
+        proxy.send(&ours).await.ok();
+        let version = t.admin.send(&theirs).await.resource_version();
+        events
+            .event_where(|event| version_of(event) == version)
+            .await;
+    }
+    let flood = flood(&proxy).await;
+    assert_eq!(
+        [&flood["kind"], &flood["other_writer"]],
+        ["fight", "platform"]
+    );
+    assert_eq!(
+        flood["fields"][0],
+        "webhooks.namespaceSelector.matchExpressions.key"
+    );
+    assert!(
+        flood["remedy"]
+            .as_str()
+            .unwrap()
+            .ends_with("leave that field alone")
+    );
+    t.admin.send(&Call::delete(&path)).await.ok();
+}

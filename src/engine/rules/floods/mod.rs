@@ -1,7 +1,8 @@
 //! What counts as a flood, and how far `--calm` slows it.
 //!
 //! A flood is made of real writes and real errors, so no request of it can be answered locally.
-//! `--calm` only delays: it drops no write, and makes up no reply.
+//! `--calm` only delays: it drops no write, and makes up no reply but a 410 for a watch whose
+//! held events it no longer knows.
 //!
 //! | Flood | Known by | Slowed by |
 //! |---|---|---|

@@ -13,8 +13,8 @@ const QUICK_RUN: u32 = 40;
 const EVEN_RUN: u32 = 16;
 /// The gaps of an even run are within this factor of their mean.
 const EVENNESS: u32 = 3;
-/// After a longer pause, nothing counts.
-pub const LONGEST_GAP: Duration = Duration::from_secs(60);
+/// After a longer pause, nothing counts. Many controllers resync once a minute.
+pub const LONGEST_GAP: Duration = Duration::from_secs(90);
 /// Someone else's change explains this many of the writes that follow it.
 const WRITES_FOR_ONE_CHANGE: u32 = 16;
 /// Even runs are named on a resource that gets this many writes a second.

@@ -357,3 +357,18 @@ fn a_full_budget_releases_the_held_events_and_a_client_that_misses_them_lists_ag
         assert_eq!(world.relists, usize::from(is_cut));
     }
 }
+
+#[test]
+fn a_fight_of_one_turn_a_minute_is_named_and_not_slowed() {
+    let mut world = world(1);
+    for _ in 0..30 {
+        world.write("0", &json!({"spec": {"replicas": 1}}), false);
+        world.pass(15 * SECOND);
+        world.store("autoscaler", "0", &json!({"spec": {"replicas": 5}}));
+        world.pass(45 * SECOND);
+    }
+    let flood = world.engine.find_floods().remove(0);
+    assert_eq!(flood.other_writer.as_deref(), Some("autoscaler"));
+    assert_eq!(flood.fields, ["spec.replicas"]);
+    assert_eq!(world.engine.calm_counts().held_events, 0);
+}

@@ -329,3 +329,18 @@ fn a_rival_in_the_leaders_pod_that_lists_leases_is_guarded() {
     assert!(story.renew().is_local);
     assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
 }
+
+#[test]
+fn a_takeover_waits_after_an_admin_shortens_what_an_older_preset_has_stretched() {
+    let mut story = Story::new(stretching(STRETCH));
+    story
+        .server
+        .execute(&Request::write(None, "other", D + 120, 0));
+    story.send(&Request::get());
+    story.pass(LEASE * 2);
+    let mut edited = story.server.stored().clone();
+    edited["spec"]["leaseDurationSeconds"] = D.into();
+    story.server.execute(&Request::new(Method::PUT, edited));
+    story.send(&Request::get());
+    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
+}
