@@ -32,6 +32,9 @@ impl Engine {
     pub(super) fn decide(&mut self, incoming: Incoming<'_>, wait: Wait, now: Instant) -> Decision {
         let permission = self.policy.permits(&incoming);
         let mut notes = Notes::default();
+        if incoming.route.verb == Verb::List {
+            self.floods.listed(incoming.route);
+        }
         if permission.is_ok()
             && let Some(join) = self.try_stream(&incoming, &mut notes, now)
         {

@@ -207,9 +207,6 @@ impl Floods {
             // A watch can still fail, with its first event.
             self.storms.succeeded(request);
         }
-        if request.verb == Verb::List && code.is_success() {
-            self.watches.listed(request.object.resource());
-        }
         let growth = pile::growth(request.verb, code);
         if sent.is_counted_in_piles && growth != 0 {
             self.piles.add(&request.object, growth, now);
@@ -305,10 +302,16 @@ impl Floods {
             key,
             resource: ResourceKey::new(route.resource),
             id,
+            selection: watch_key::selection(route),
             named: from,
             window,
             decoder: None,
         })
+    }
+
+    /// A list has been asked for, whether or not it is then forwarded.
+    pub(super) fn listed(&mut self, route: &Route<'_>) {
+        self.watches.listed(watch_key::selection(route));
     }
 
     /// An earlier process has reordered the events of this watch, so its client has to list again.

@@ -289,11 +289,26 @@ impl Queue {
         owed.extend(std::mem::take(&mut self.held).into_values());
         self.by_due_time.clear();
         self.bytes = 0;
-        for mut held in owed {
-            // The apiserver sends the later ones again.
-            held.events.retain(|event| event.version <= position);
-            if let Some(event) = held.events.first() {
-                self.put_held(event.object.clone(), held);
+        for held in owed {
+            // The apiserver sends the later ones again. Of the others only the last is safe to send,
+            // since the client may have listed.
+            let last = held
+                .events
+                .into_iter()
+                .rfind(|event| event.version <= position);
+            // A list can have given it the very version of a held event. Sent late, that would
+            // make its next resume ambiguous.
+            if let Some(event) = last
+                && event.version != named
+            {
+                let object = event.object.clone();
+                self.put_held(
+                    object,
+                    Held {
+                        events: vec![event],
+                        due: held.due,
+                    },
+                );
             }
         }
         self.sent_up_to = Some(position);

@@ -24,7 +24,7 @@ use crate::{
         media::Encoding,
         object::{ExpectedForm, ReplyObjects},
     },
-    engine::types::{ObjectKey, ResourceKey},
+    engine::types::{ObjectKey, ResourceKey, ScopeHash},
 };
 
 /// While a watch has this many windows, the events of further objects pass at once.
@@ -36,6 +36,7 @@ pub struct ThinnedWatch {
     pub key: WatchKey,
     pub resource: ResourceKey,
     pub(super) id: WatchId,
+    pub(super) selection: ScopeHash,
     /// The version that its client resumes from.
     pub(super) named: Option<ResourceVersion>,
     /// That of `--coalesce`.
@@ -76,8 +77,7 @@ impl Floods {
         if watch.resume == Resume::Relist
             && let Some(named) = watch.named
         {
-            self.watches
-                .refuse(watch.key, watch.resource.clone(), named, now);
+            self.watches.refuse(watch.key, watch.selection, named, now);
         }
         watch.decoder =
             encoding.map(|encoding| EventDecoder::new(encoding, ExpectedForm::new("", "")));
@@ -99,8 +99,20 @@ impl Floods {
         let bytes_from_earlier_chunks = decoder.partial().len();
         let mut bytes_in_events = 0;
         let mut is_readable = true;
+        // Most watches are of resources that the operator is not changing, and need not be read.
+        let must_read = watch.window.is_some()
+            || self.loops.follows(&watch.resource)
+            || self
+                .watches
+                .get_mut(watch.id)
+                .is_some_and(|watch| !watch.queue.is_idle());
+        out.reserve(bytes_from_earlier_chunks + chunk.len());
         let decoded = decoder.feed(chunk, |frame| {
             bytes_in_events += frame.bytes.len();
+            if !must_read {
+                out.extend_from_slice(frame.bytes);
+                return Ok(());
+            }
             is_readable = is_readable && self.take_event(watch, frame, now, out).is_ok();
             if !is_readable {
                 self.flush(watch, out);
@@ -128,11 +140,6 @@ impl Floods {
         out: &mut Vec<u8>,
     ) -> Result<(), Unreadable> {
         let watch = self.watches.get_mut(thinned.id).ok_or(Unreadable)?;
-        let may_hold = thinned.window.is_some() || self.loops.follows(&thinned.resource);
-        if !may_hold && watch.queue.is_idle() {
-            out.extend_from_slice(frame.bytes);
-            return Ok(());
-        }
         let event = frame.event()?;
         if event.kind == EventKind::Bookmark {
             watch

@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, header};
 
-use crate::api::route::Route;
+use crate::{api::route::Route, engine::types::ScopeHash};
 
 /// The same for all watches that get the same events in the same form, also in another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,4 +33,10 @@ impl WatchKey {
         }
         Self(hasher.finalize())
     }
+}
+
+/// The same for a watch and for the list that comes before it.
+pub fn selection(route: &Route<'_>) -> ScopeHash {
+    let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
+    ScopeHash::of((route.resource, route.namespace, selectors))
 }

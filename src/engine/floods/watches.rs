@@ -15,8 +15,8 @@ use lru::LruCache;
 
 use super::{queue::Queue, watch_key::WatchKey};
 use crate::{
-    api::{ResourceVersion, resource::Resource},
-    engine::types::{ObjectKey, ResourceKey},
+    api::ResourceVersion,
+    engine::types::{ObjectKey, ScopeHash},
 };
 
 /// A client that comes back later has to list again.
@@ -54,9 +54,9 @@ pub struct Watch {
 
 /// A resume that was answered with 410.
 struct Refusal {
-    resource: ResourceKey,
+    selection: ScopeHash,
     version: ResourceVersion,
-    /// The resource has been listed since, which can give the same version again.
+    /// The same objects have been listed since, which can give the same version again.
     is_listed: bool,
 }
 
@@ -164,10 +164,10 @@ impl Watches {
             || same_key.any(|watch| watch.queue.has_reordered)
     }
 
-    /// The resource has been listed.
-    pub fn listed(&mut self, resource: Resource<'_>) {
+    /// These objects are being listed.
+    pub fn listed(&mut self, selection: ScopeHash) {
         for refusal in self.refusals.values_mut() {
-            refusal.is_listed |= refusal.resource.resource() == resource;
+            refusal.is_listed |= refusal.selection == selection;
         }
     }
 
@@ -175,7 +175,7 @@ impl Watches {
     pub fn refuse(
         &mut self,
         key: WatchKey,
-        resource: ResourceKey,
+        selection: ScopeHash,
         version: ResourceVersion,
         now: Instant,
     ) {
@@ -183,7 +183,7 @@ impl Watches {
         self.refusals.insert(
             key,
             Refusal {
-                resource,
+                selection,
                 version,
                 is_listed: false,
             },

@@ -16,7 +16,7 @@ use crate::{
         reply::Reply,
     },
     engine::{
-        rules::{freshness::Checkpoint, leases::guard},
+        rules::freshness::Checkpoint,
         types::{Answer, Head},
     },
 };
@@ -76,9 +76,6 @@ impl Record {
             && has_same_renew_time(&earlier.lease, &lease)
         {
             has_frozen_renew_time |= earlier.has_frozen_renew_time;
-            if lease.seconds != earlier.lease.seconds {
-                has_frozen_renew_time |= guard::may_be_older_presets(&earlier.lease);
-            }
             if earlier.lease.holder == lease.holder && earlier.lease.seconds == lease.seconds {
                 first_seen = earlier.first_seen;
             }

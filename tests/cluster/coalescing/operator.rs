@@ -91,10 +91,11 @@ async fn the_operator_reconciles_about_once_a_window_and_ends_in_the_same_state(
     let elapsed = started.elapsed();
 
     println!("{EDITS} edits: {without} reconciles, or {with} in {elapsed:.1?} with {rules}");
-    // Each object gets one event through at once, and one more as each window ends.
+    // One edit gets through at once, and one more as each window ends. Each brings the echoes of
+    // the operator's writes to both objects.
     let windows = elapsed.div_duration_f64(WINDOW) as usize;
     assert!(
-        with <= THINNED.len() * (1 + windows),
+        with <= (1 + THINNED.len()) * (1 + windows),
         "{with} in {elapsed:?}"
     );
     assert!(

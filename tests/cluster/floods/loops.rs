@@ -124,8 +124,18 @@ async fn after_a_restart_the_client_is_told_once_to_list_again() {
 async fn a_loop_leads_the_report_and_is_in_the_metrics_and_the_log() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&["--calm", "--mode=observe"]).await;
-    let (mut events, version) = loop_until_held(&t, &proxy).await;
-    assert_eq!(version_of(&events.event().await.unwrap()), version);
+    let mut events = proxy.client.watch(&t.collection("v1", "configmaps")).await;
+    let mut value = 0;
+    eventually("an echo that would have been held", async || {
+        value += 1;
+        let version = proxy
+            .send(&t.apply_config_map("a", &value.to_string()))
+            .await
+            .resource_version();
+        assert_eq!(version_of(&events.event().await.unwrap()), version);
+        value > 40 && held_events(&proxy).await > 0
+    })
+    .await;
 
     assert_eq!(flood(&proxy).await["calming"], "off");
     let text = report_text(&proxy).await;

@@ -17,8 +17,6 @@ use crate::{
     engine::types::USUAL_STRETCH,
 };
 
-const LONGEST_USUAL_ELECTION: Duration = Duration::from_secs(60);
-
 /// What this proxy knows of the Lease when a write comes.
 pub struct Facts<'a> {
     /// The Lease as the last reply showed it.
@@ -154,10 +152,6 @@ fn is_stretched(claim: &Claim, facts: &Facts<'_>) -> bool {
 /// Older kube-hush releases stretch without the annotation, and for any library. During an upgrade, their
 /// Leases are known by being just the flag, or their preset's value, longer than the rival's duration.
 fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration) -> bool {
-    // The rival may name no duration, copy the stored one, or have a new one.
-    if !claim.holder.is_empty() && may_be_older_presets(stored) {
-        return true;
-    }
     let Some(asked) = claim.seconds else {
         return false;
     };
@@ -165,12 +159,6 @@ fn is_stretched_without_annotation(stored: &Lease, claim: &Claim, flag: Duration
         return false;
     };
     excess == stretch::whole_seconds(flag) || excess == stretch::whole_seconds(USUAL_STRETCH)
-}
-
-/// Whether the Lease is as long as the preset of older releases makes that of a usual election.
-pub fn may_be_older_presets(stored: &Lease) -> bool {
-    let original = stored.duration().saturating_sub(USUAL_STRETCH);
-    !original.is_zero() && original <= LONGEST_USUAL_ELECTION
 }
 
 /// A rival in the holder's own pod is shown each renewal, as it would be directly. So it needs no

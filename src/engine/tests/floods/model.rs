@@ -53,7 +53,9 @@ fn run(seed: u64) -> usize {
             14 => world.end_watch(),
             15 => world.fail_to_resume(),
             16 if has_restarts && rng.u8(..4) == 0 => world.restart_proxy(),
+            16 if has_restarts => world.restart_operator(),
             16 => world.pass(rng.u32(..4) * SECOND),
+            17 if has_restarts => world.pass(SECOND),
             _ => world.resume(),
         }
         world.deliver();

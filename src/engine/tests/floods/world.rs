@@ -374,9 +374,16 @@ impl World {
         }
     }
 
+    pub fn restart_operator(&mut self) {
+        self.cut_watch();
+        self.list();
+    }
+
     fn list(&mut self) {
-        // A cluster's version is always moving, if only by its Leases.
-        self.add_event("BOOKMARK", json!({}));
+        let now = self.now;
+        drop(arrive(Method::GET, COLLECTION, "", |it| {
+            self.engine.request(it, now)
+        }));
         self.cache = self.stored.clone();
         self.last_version = self.latest();
         self.queue = self.cache.keys().cloned().collect();

@@ -29,10 +29,6 @@ fn only_a_lease_that_a_proxy_has_stretched_is_guarded() {
         // An older sidecar leaves no mark. It has this one's flag, or the preset.
         (STRETCHED, None, D, true),
         (D + 120, None, D, true),
-        // The rival has a new duration, or copies the stored one.
-        (D + 120, None, 2 * D, true),
-        (D + 120, None, D + 120, true),
-        (181, None, 181, false),
     ] {
         let mut story = Story::new(stretching(STRETCH));
         let lease = Request::write(None, "other", stored, 0);
@@ -328,19 +324,4 @@ fn a_rival_in_the_leaders_pod_that_lists_leases_is_guarded() {
     drop(story.forward(&list));
     assert!(story.renew().is_local);
     assert_eq!(outcome(&story.send(&story.write_as("rival"))), (409, true));
-}
-
-#[test]
-fn a_takeover_waits_after_an_admin_shortens_what_an_older_preset_has_stretched() {
-    let mut story = Story::new(stretching(STRETCH));
-    story
-        .server
-        .execute(&Request::write(None, "other", D + 120, 0));
-    story.send(&Request::get());
-    story.pass(LEASE * 2);
-    let mut edited = story.server.stored().clone();
-    edited["spec"]["leaseDurationSeconds"] = D.into();
-    story.server.execute(&Request::new(Method::PUT, edited));
-    story.send(&Request::get());
-    assert_eq!(outcome(&story.send(&story.write_as("me"))), (409, true));
 }
