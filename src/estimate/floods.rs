@@ -378,7 +378,7 @@ fn request_key(logged: Logged<'_>) -> u64 {
         route.namespace,
         logged.request.object_name(route),
     );
-    let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
+    let selectors = route.query.selectors();
     hash((
         facts.account,
         facts.process,

@@ -67,11 +67,8 @@ impl Category {
         if outcome == RequestOutcome::Unknown {
             return Self::UnclearWrites;
         }
-        let is_review = matches!(
-            route.resource.group,
-            "authentication.k8s.io" | "authorization.k8s.io"
-        );
-        let stores_nothing = is_review || route.is_stream() || route.subresource == "token";
+        let stores_nothing =
+            route.resource.is_review() || route.is_stream() || route.subresource == "token";
         if outcome == RequestOutcome::Refused || stores_nothing {
             return Self::Other;
         }

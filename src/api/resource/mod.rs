@@ -67,6 +67,11 @@ impl Resource<'_> {
         plural: "leases",
     };
 
+    /// Whether it is a review of a token or of access, whose create stores nothing.
+    pub fn is_review(self) -> bool {
+        matches!(self.group, "authentication.k8s.io" | "authorization.k8s.io")
+    }
+
     /// Whether the resource is in one of kube-apiserver's own groups.
     pub fn is_built_in(&self) -> bool {
         BUILT_IN_GROUPS.contains(&self.group)

@@ -29,6 +29,11 @@ impl<'a> Query<'a> {
         None
     }
 
+    /// The label selector and the field selector, as they are written.
+    pub fn selectors(self) -> [Option<Cow<'a, str>>; 2] {
+        ["labelSelector", "fieldSelector"].map(|name| self.get(name))
+    }
+
     /// Whether the query has `dryRun=All`, so that a write stores nothing.
     pub fn is_dry_run(self) -> bool {
         self.get("dryRun").is_some_and(|value| value == "All")

@@ -93,7 +93,6 @@ pub struct Floods {
     storms: Storms,
     piles: Piles,
     watches: Watches,
-    queue_budget: usize,
     pub(super) counts: CalmCounts,
 }
 
@@ -122,7 +121,6 @@ impl Floods {
             storms: Storms::new(),
             piles: Piles::new(),
             watches: Watches::default(),
-            queue_budget: settings.max_bytes / SHARE,
             counts: CalmCounts::default(),
             settings,
             policy,
@@ -214,8 +212,10 @@ impl Floods {
         let Some((write, expected_form)) = &sent.write else {
             return;
         };
-        let outcome = match (code, reply.map(|reply| version_in(reply, expected_form))) {
-            (StatusCode::OK, Some(Ok(version))) => WriteOutcome::Stored(version),
+        let outcome = match (code, reply) {
+            (StatusCode::OK, Some(reply)) => {
+                version_in(reply, expected_form).map_or(WriteOutcome::Other, WriteOutcome::Stored)
+            }
             (StatusCode::CONFLICT, _) => WriteOutcome::Conflict,
             _ => WriteOutcome::Other,
         };
@@ -243,14 +243,14 @@ impl Floods {
         };
         let key = ObjectKey::new(watch.resource.resource(), &object.namespace, &object.name);
         let mut class = EventClass::default();
-        match (event.kind, object.revision()) {
-            (EventKind::Modified, Ok(revision)) => {
-                let read_content = || content(&event, &object);
-                self.inspect_change(watch.key, &key, revision.version, read_content, now);
-                class = self.loops.class_of(watch.key, &key, revision.version);
-            }
-            (EventKind::Deleted, _) => self.loops.forget(&key),
-            _ => {}
+        if event.kind == EventKind::Deleted {
+            self.loops.forget(&key);
+        } else if event.kind == EventKind::Modified
+            && let Ok(revision) = object.revision()
+        {
+            let read_content = || content(&event, &object);
+            self.inspect_change(watch.key, &key, revision.version, read_content, now);
+            class = self.loops.class_of(watch.key, &key, revision.version);
         }
         if follows_children && !class.is_echo {
             self.loops.child_changed(&key, &object.related_names());

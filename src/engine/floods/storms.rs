@@ -32,7 +32,7 @@ impl RequestKey {
     /// `name` is that in the path, or in the body of a create.
     pub fn new(route: &Route<'_>, name: &str, headers: &HeaderMap) -> Self {
         let object = ObjectKey::new(route.resource, route.namespace, name);
-        let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
+        let selectors = route.query.selectors();
         let user = headers.get("impersonate-user");
         Self {
             hash: ScopeHash::of((&object, route.verb, route.subresource, selectors, user)),

@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    Floods,
+    Floods, SHARE,
     queue::ObjectEvent,
     watch_key::WatchKey,
     watches::{Resume, Watch, WatchId},
@@ -194,7 +194,7 @@ impl Floods {
 
     /// Frees what costs least first. Last of all, the held events are released.
     fn keep_within_budget(&mut self, thinned: &ThinnedWatch, out: &mut Vec<u8>) {
-        let budget = self.queue_budget;
+        let budget = self.settings.max_bytes / SHARE;
         if self.watches.bytes() > budget {
             self.watches.drop_closed(|_| true);
         }

@@ -37,6 +37,6 @@ impl WatchKey {
 
 /// The same for a watch and for the list that comes before it.
 pub fn selection(route: &Route<'_>) -> ScopeHash {
-    let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
+    let selectors = route.query.selectors();
     ScopeHash::of((route.resource, route.namespace, selectors))
 }

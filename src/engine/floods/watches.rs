@@ -123,18 +123,18 @@ impl Watches {
         if self.lost.contains(&key) {
             return relist;
         }
-        let same_key = self.watches.iter().filter(|(_, watch)| watch.key == key);
-        let earlier: Vec<_> = same_key
+        let same_key = self
+            .watches
+            .iter_mut()
+            .filter(|(_, watch)| watch.key == key);
+        let mut earlier: Vec<_> = same_key
             .filter(|(_, watch)| watch.queue.reaches(from))
             .collect();
-        if let [(id, watch)] = earlier[..]
+        if let [(id, watch)] = &mut earlier[..]
             && watch.closed.is_some()
             && !self.shared.contains_key(&key)
         {
-            let id = *id;
-            let Some(watch) = self.watches.get_mut(&id) else {
-                return relist;
-            };
+            let id = **id;
             let Some(position) = watch.queue.resume(from, now) else {
                 return relist;
             };

@@ -130,9 +130,8 @@ pub fn subject(incoming: &Incoming<'_>) -> Result<Subject, Reason> {
 pub fn is_always_forwarded(resource: Resource<'_>) -> bool {
     match resource.group {
         "coordination.k8s.io" | "events.k8s.io" => true,
-        "authentication.k8s.io" | "authorization.k8s.io" => true,
         "" => matches!(resource.plural, "events" | "bindings"),
-        _ => false,
+        _ => resource.is_review(),
     }
 }
 

@@ -239,6 +239,6 @@ fn with_resume_version(query: Query<'_>, version: u64) -> String {
 
 /// Returns a hash that is equal for the lists and watches that select the same objects.
 fn collection_key(route: &Route<'_>) -> u64 {
-    let selectors = ["labelSelector", "fieldSelector"].map(|name| route.query.get(name));
+    let selectors = route.query.selectors();
     hash((route.resource, route.namespace, selectors))
 }

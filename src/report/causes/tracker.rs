@@ -41,7 +41,7 @@ impl TargetKey {
         let verb = request.route.verb;
         let query = request.route.query;
         let parameters = match verb {
-            Verb::List | Verb::Watch => [query.get("labelSelector"), query.get("fieldSelector")],
+            Verb::List | Verb::Watch => query.selectors(),
             _ if verb.is_write() => [query.get("fieldManager"), None],
             _ => [None, None],
         };

@@ -12,11 +12,7 @@ const LEAST_PER_SECOND: f64 = 0.5;
 
 /// Whether a request can store or remove an object. A review, a token and a dry run get 201 too.
 pub fn counts_toward_pile_up(route: &Route<'_>) -> bool {
-    let is_review = matches!(
-        route.resource.group,
-        "authentication.k8s.io" | "authorization.k8s.io"
-    );
-    !is_review && route.subresource.is_empty() && !route.query.is_dry_run()
+    !route.resource.is_review() && route.subresource.is_empty() && !route.query.is_dry_run()
 }
 
 /// What such a request adds to the number of objects, if its reply has `code`.
