@@ -170,3 +170,26 @@ async fn of_a_pod_in_its_grace_period_but_not_with_a_shorter_one() {
         .ok();
     assert_eq!(proxy.send(&delete).await.status, 404);
 }
+
+#[tokio::test]
+async fn of_a_terminating_object_but_not_of_its_successor_that_no_own_watch_has_shown() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let proxy = t.proxy_via(&relay.url(), &[]).await;
+    let path = t.config_map_path("a");
+    let finalizers = |list| Call::merge_patch(&path, &json!({"metadata": {"finalizers": list}}));
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    t.admin
+        .send(&finalizers(json!(["example.com/hold"])))
+        .await
+        .ok();
+    let delete = Call::delete(&path);
+    proxy.until_local(&delete).await;
+
+    relay.hold_own_watches();
+    t.admin.send(&finalizers(json!(null))).await.ok();
+    t.admin.send(&t.apply_config_map("a", "2")).await.ok();
+    proxy.send(&Call::get(&path)).await.ok();
+    proxy.send(&delete).await.forwarded().ok();
+    assert_eq!(t.admin.send(&Call::get(&path)).await.status, 404);
+}

@@ -1,8 +1,10 @@
 //! Loops and fights, and the healthy operators that look like them.
 
+use http::Method;
 use serde_json::json;
 
-use super::world::{SECOND, WRITE_TIME, World, calming};
+use super::world::{COLLECTION, SECOND, WRITE_TIME, World, arrive, calming};
+use crate::api::media::Encoding;
 use crate::engine::{Calming, FloodKind, Policy, Settings};
 
 const DIRECT: f64 = 200.0;
@@ -371,4 +373,41 @@ fn a_fight_of_one_turn_a_minute_is_named_and_not_slowed() {
     assert_eq!(flood.other_writer.as_deref(), Some("autoscaler"));
     assert_eq!(flood.fields, ["spec.replicas"]);
     assert_eq!(world.engine.calm_counts().held_events, 0);
+}
+
+#[test]
+fn an_unreadable_watch_loses_no_byte_wherever_it_is_cut() {
+    let change = |version: u32| {
+        let metadata = json!({"name": "a", "resourceVersion": version.to_string()});
+        format!(
+            "{}\n",
+            json!({"type": "MODIFIED", "object": {"metadata": metadata}})
+        )
+    };
+    let sent = [
+        change(1),
+        change(2),
+        "no event\n".into(),
+        change(3),
+        change(4),
+        "{".into(),
+    ]
+    .concat();
+    for cut in 0..sent.len() {
+        let policy = Policy {
+            coalesce: vec![("widgets".parse().unwrap(), SECOND)],
+            ..Policy::default()
+        };
+        let mut world = World::new(calming(), policy, 1);
+        let (floods, now) = (world.engine.floods(), world.now);
+        let open = arrive(Method::GET, COLLECTION, "watch=true", |it| {
+            floods.open_watch(it.route, it.headers, now)
+        });
+        let (mut watch, mut out) = (open.unwrap(), Vec::new());
+        floods.watch_accepted(&mut watch, Some(Encoding::Json), now);
+        for piece in [&sent[..cut], &sent[cut..]] {
+            floods.thin(&mut watch, piece.as_bytes(), now, &mut out);
+        }
+        assert_eq!(String::from_utf8(out).unwrap(), sent, "{cut}");
+    }
 }
