@@ -3,6 +3,7 @@
 
 mod answers;
 mod estimate;
+mod far_link;
 mod footprint;
 mod forwards;
 mod haproxy;
@@ -11,6 +12,7 @@ mod lag;
 mod load;
 mod replay;
 mod stage;
+mod streaming_list;
 mod streams;
 #[allow(dead_code)]
 #[path = "../usage/mod.rs"]
@@ -19,13 +21,14 @@ mod workload;
 
 use testbed::{ControlPlane, PlaneOptions, audit::EKS_POLICY};
 
-const SECTIONS: [&str; 7] = [
+const SECTIONS: [&str; 8] = [
     "idle",
     "estimate",
     "lag",
     "answers",
     "forwards",
     "streams",
+    "start",
     "footprint",
 ];
 
@@ -71,6 +74,9 @@ async fn main() {
     }
     if wants("streams") {
         streams::measure(&stage).await;
+    }
+    if wants("start") {
+        streaming_list::measure(&stage).await;
     }
     if wants("footprint") {
         footprint::measure(&stage).await;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 const HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ntransfer-encoding: chunked\r\nconnection: close\r\n\r\n";
-const HUGE_BYTES: usize = 100_000_000;
+pub const HUGE_BYTES: usize = 100_000_000;
 /// Above any that the apiserver has given.
 pub const FIRST_VERSION: u64 = 1_000_000_000;
 pub const EVENTS_A_BURST: usize = 50_000;
@@ -19,6 +19,7 @@ pub struct Recordings {
     pub list_bytes: usize,
     list: Vec<u8>,
     huge: Vec<u8>,
+    initial_events: Vec<u8>,
     /// Each object's event, before and after its version.
     events: Vec<(String, String)>,
     watches: (mpsc::Sender<TcpStream>, Mutex<mpsc::Receiver<TcpStream>>),
@@ -47,13 +48,22 @@ impl Recordings {
                 .map(|(before, after)| (before.into(), after.into()))
                 .unwrap()
         };
+        let events: Vec<(String, String)> = items.iter().map(event).collect();
+        let added = events.iter().map(|(before, after)| {
+            format!(
+                "{}{FIRST_VERSION}{after}\n",
+                before.replacen("MODIFIED", "ADDED", 1)
+            )
+        });
+        let added: String = added.collect();
         let (sender, receiver) = mpsc::channel();
         let reply = |body: &str| [HEAD.as_bytes(), &chunk(body), &chunk("")].concat();
         Self {
             list_bytes: text.len(),
             list: reply(&text),
             huge: reply(&huge),
-            events: items.iter().map(event).collect(),
+            initial_events: reply(&added.repeat(HUGE_BYTES.div_ceil(added.len()))),
+            events,
             watches: (sender, Mutex::new(receiver)),
         }
     }
@@ -96,6 +106,7 @@ pub fn serve(recordings: Arc<Recordings>) -> SocketAddr {
                 Some("watch") => stream
                     .write_all(HEAD.as_bytes())
                     .map(|()| drop(recordings.watches.0.send(stream))),
+                Some("initial-events") => stream.write_all(&recordings.initial_events),
                 Some("huge") => stream.write_all(&recordings.huge),
                 _ => stream.write_all(&recordings.list),
             };

@@ -3,6 +3,7 @@
 //! The apiserver gzips a large reply when the client accepts that. A gzip stream may be several
 //! members, one after another.
 
+use bytes::{Buf, Bytes};
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::{MAX_OBJECT, Unreadable};
@@ -49,26 +50,46 @@ impl Inflater {
         mut emit: impl FnMut(&[u8]) -> Result<(), Unreadable>,
     ) -> Result<(), Unreadable> {
         loop {
-            let read_before = self.decompressor.total_in();
-            let written_before = self.decompressor.total_out();
-            let status = self
-                .decompressor
-                .decompress(input, &mut self.output, FlushDecompress::None)
-                .map_err(|_| Unreadable)?;
-            let read = self.decompressor.total_in() - read_before;
-            let written = self.decompressor.total_out() - written_before;
-
-            let allowance = self.allowance.saturating_add(MAX_RATIO * read);
-            self.allowance = allowance.checked_sub(written).ok_or(Unreadable)?;
-            input = &input[read as usize..];
-            emit(&self.output[..written as usize])?;
-
-            if status == Status::StreamEnd {
-                // Another member may follow.
-                self.decompressor = Decompress::new_gzip(WINDOW_BITS);
-            } else if read == 0 && written == 0 {
+            let (read, written) = self.step(input)?;
+            let allowance = self.allowance.saturating_add(MAX_RATIO * read as u64);
+            self.allowance = allowance.checked_sub(written as u64).ok_or(Unreadable)?;
+            input = &input[read..];
+            emit(&self.output[..written])?;
+            if read == 0 && written == 0 {
                 return Ok(());
             }
         }
+    }
+
+    /// Takes bytes off the front of `input` until they give some output, which is empty only once
+    /// `input` is. The caller sets the pace, so no ratio is too high.
+    pub fn pull(&mut self, input: &mut Bytes) -> Result<&[u8], Unreadable> {
+        loop {
+            let (read, written) = self.step(input)?;
+            input.advance(read);
+            if written > 0 || input.is_empty() {
+                return Ok(&self.output[..written]);
+            }
+            if read == 0 {
+                return Err(Unreadable);
+            }
+        }
+    }
+
+    /// Returns how many bytes it has read of `input`, and written to `self.output`.
+    fn step(&mut self, input: &[u8]) -> Result<(usize, usize), Unreadable> {
+        let read_before = self.decompressor.total_in();
+        let written_before = self.decompressor.total_out();
+        let status = self
+            .decompressor
+            .decompress(input, &mut self.output, FlushDecompress::None)
+            .map_err(|_| Unreadable)?;
+        let read = self.decompressor.total_in() - read_before;
+        let written = self.decompressor.total_out() - written_before;
+        if status == Status::StreamEnd {
+            // Another member may follow.
+            self.decompressor = Decompress::new_gzip(WINDOW_BITS);
+        }
+        Ok((read as usize, written as usize))
     }
 }

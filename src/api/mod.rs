@@ -16,7 +16,7 @@
 //!
 //! | To see | Read |
 //! |---|---|
-//! | What a request asks for | [`route`], then [`media`], [`body`] and [`selector`] |
+//! | What a request asks for | [`route`], then [`media`], [`body`], [`selector`] and [`impersonation`] |
 //! | What a reply holds | [`reply`], then [`object`] and [`status`] |
 //! | When two objects are in the same state | `object/digest.rs` |
 //! | Which fields an event has changed | [`fields`] |
@@ -45,6 +45,7 @@ pub mod fields;
 mod frames;
 pub mod gzip;
 pub mod id;
+pub mod impersonation;
 pub mod json;
 pub mod lease;
 pub mod list;

@@ -138,6 +138,14 @@ pub struct ProxyFlags {
     )]
     pub max_watches: usize,
 
+    /// The operator runs on every node: watch only single objects, and lists of one node's pods
+    #[arg(
+        long, env = "KUBE_HUSH_NODE_AGENT", value_name = "BOOL", action = ArgAction::Set,
+        num_args = 0..=1, require_equals = true, default_value = "false",
+        default_missing_value = "true", value_parser = BoolishValueParser::new(),
+    )]
+    pub node_agent: bool,
+
     /// Stop a watch after this long without a request [default: --max-age]
     #[arg(long, env = "KUBE_HUSH_WATCH_IDLE", value_name = "DURATION", value_parser = values::duration)]
     pub watch_idle: Option<Duration>,
@@ -226,6 +234,7 @@ impl ProxyFlags {
             stretch_leases: self.stretch_leases.filter(|given| !given.is_zero()),
             guard_leases: self.is_quiet() && self.stretch_leases != Some(Duration::ZERO),
             calm: self.calm.unwrap_or(self.is_quiet()),
+            node_agent: self.node_agent,
             max_watches: self.max_watches,
             watch_idle: self.watch_idle.unwrap_or(self.max_age),
             link_timeout: self.link_timeout,

@@ -89,7 +89,7 @@ impl InFlight {
         self.sent
     }
 
-    /// The query to send in place of the caller's. The reply must then come plain: uncompressed,
+    /// The query to send in place of the caller's. The reply must then reach the engine plain: uncompressed,
     /// and not over WebSocket.
     pub fn query(&self) -> Option<&str> {
         self.notes.new_stream.as_ref()?.query.as_deref()

@@ -17,7 +17,7 @@ use super::{
     leases::{LeaseDecision, SentLease},
     objects::{self, Hit, Outcome},
     reads::{SentDocument, SentList},
-    rules::lag::Wait,
+    rules::{eligibility, lag::Wait},
     types::{Answer, Caller, Class, Incoming, ObjectKey, Reason, WatchNeed},
     watch_reuse::Join,
 };
@@ -89,6 +89,7 @@ impl Engine {
         notes: &mut Notes,
         now: Instant,
     ) -> Option<Decision> {
+        let permission = permission.and_then(|()| eligibility::may_stretch_for(incoming));
         let store = &mut self.store;
         match self.leases.decide(incoming, permission, wait, store, now)? {
             LeaseDecision::Answer(answer) => Some(Decision::Answer(answer)),

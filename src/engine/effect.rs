@@ -9,7 +9,7 @@ use super::{
     rules::leases::hand_back::HandBack,
     types::{ConnectionId, ObjectKey, RequestId, ResourceKey},
 };
-use crate::api::{media, route::Verb};
+use crate::api::{impersonation::Impersonation, media, route::Verb};
 
 /// The path of the health check. Unlike `/readyz`, EKS keeps it out of the audit log.
 pub const HEALTH_PATH: &str = "/healthz";
@@ -37,6 +37,8 @@ pub struct OwnRequest {
     pub accept: &'static str,
     /// JSON to POST. Without it, the request is a GET.
     pub body: Option<Bytes>,
+    /// Whom a POST acts as.
+    pub impersonation: Impersonation,
     /// It is about the connection that this other request is on, and has to use that.
     pub beside: Option<RequestId>,
 }
@@ -78,19 +80,26 @@ impl Outbox {
             target,
             accept,
             body: None,
+            impersonation: Impersonation::default(),
             beside,
         }));
         id
     }
 
     /// Asks for a POST of JSON.
-    pub fn post(&mut self, target: String, body: String) -> RequestId {
+    pub fn post(
+        &mut self,
+        target: String,
+        body: String,
+        impersonation: Impersonation,
+    ) -> RequestId {
         let id = self.new_id();
         self.effects.push(Effect::Send(OwnRequest {
             id,
             target,
             accept: media::JSON,
             body: Some(body.into()),
+            impersonation,
             beside: None,
         }));
         id
@@ -195,6 +204,10 @@ pub enum Notice {
         resource: ResourceKey,
         namespace: String,
         verb: Verb,
+    },
+    /// An own watch has brought more events than it saved requests, and has been stopped.
+    CostlyWatch {
+        resource: ResourceKey,
     },
     /// `--max-watches` has been reached.
     NoRoomToWatch {

@@ -58,7 +58,8 @@ pub struct RequestFacts {
     pub account: AccountId,
     /// Tells the account's processes apart: a digest of the pod's name, or else of the source IP.
     pub process: u32,
-    pub is_impersonating: bool,
+    /// A digest of the name of the user that the request acted as.
+    pub impersonated_user: Option<u32>,
     /// For a Lease: whether it is used for client-go's leader election. `None` if that is unknown.
     pub is_election: Option<bool>,
     /// The size of the record.
@@ -160,7 +161,8 @@ impl<'a> Request<'a> {
             method,
             account,
             process: digest(process),
-            is_impersonating: event.is_impersonating,
+            impersonated_user: (!event.impersonated_user.is_empty())
+                .then(|| digest(&event.impersonated_user)),
             is_election: None,
             bytes: event.bytes.try_into().unwrap_or(u32::MAX),
             is_free: event.is_free,

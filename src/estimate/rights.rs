@@ -31,7 +31,7 @@ impl WatchRights {
     /// Records what a request shows about its account's rights.
     pub fn observe(&mut self, facts: &RequestFacts, route: &Route<'_>) {
         // An impersonated request is authorized as another user.
-        if !route.is_resource() || facts.is_impersonating {
+        if !route.is_resource() || facts.impersonated_user.is_some() {
             return;
         }
         let key = || hash((facts.account, route.resource, route.namespace));

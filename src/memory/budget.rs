@@ -9,6 +9,8 @@ const MIB: usize = 1 << 20;
 const TOTAL: usize = 12 * MIB;
 /// The part of [`TOTAL`] that only own requests may use, since every saving rests on own watches.
 const RESERVE: usize = 2 * MIB;
+/// The limit of [`MemoryUse::SharedWindow`].
+pub const SHARED_WINDOW_BYTES: usize = 8 * MIB;
 /// The size up to which a buffer is not charged, so that large requests never slow small ones.
 pub const UNCHARGED_BYTES: usize = 16 * 1024;
 
@@ -25,6 +27,11 @@ pub enum MemoryUse {
     Window,
     /// The window of a watch, which keeps it for minutes.
     WatchWindow,
+    /// The window that all streaming lists share. It is on top of [`TOTAL`], so that an operator's
+    /// start leaves room for its writes.
+    SharedWindow,
+    /// What it takes to inflate a watch, for as long as that lasts.
+    Inflating,
     /// Chunks of a body that wait for their reader.
     Unwritten,
 }
@@ -33,7 +40,8 @@ pub enum MemoryUse {
 static USED: [AtomicUsize; MemoryUse::Unwritten as usize + 1] = [const { AtomicUsize::new(0) }; _];
 
 fn total_used() -> usize {
-    USED.iter().map(|used| used.load(Relaxed)).sum()
+    let all: usize = USED.iter().map(|used| used.load(Relaxed)).sum();
+    all.saturating_sub(MemoryUse::SharedWindow.used().load(Relaxed))
 }
 
 impl MemoryUse {
@@ -44,6 +52,7 @@ impl MemoryUse {
             // The reserve is granted even if the total is spent, since `Charge::record` lets
             // the other uses exceed their part.
             Self::OwnDecoding => for_this_use <= RESERVE || total_used() + more <= TOTAL,
+            Self::SharedWindow => for_this_use <= self.limit(),
             _ => for_this_use <= self.limit() && total_used() + more <= TOTAL - RESERVE,
         }
     }
@@ -54,7 +63,8 @@ impl MemoryUse {
         match self {
             Self::OwnDecoding => TOTAL,
             Self::Body | Self::Decoding => 8 * MIB,
-            Self::Window | Self::WatchWindow => 3 * MIB,
+            Self::Window | Self::WatchWindow | Self::Inflating => 3 * MIB,
+            Self::SharedWindow => SHARED_WINDOW_BYTES,
             Self::Unwritten => 2 * MIB,
         }
     }

@@ -16,5 +16,5 @@ mod budget;
 mod capped_io;
 
 pub use backpressure::Backpressure;
-pub use budget::{Charge, MemoryUse, UNCHARGED_BYTES, scratch_limit};
+pub use budget::{Charge, MemoryUse, SHARED_WINDOW_BYTES, UNCHARGED_BYTES, scratch_limit};
 pub use capped_io::CappedIo;

@@ -20,7 +20,10 @@ use super::{
     tls::ClientAuth,
     transport::Connector,
 };
-use crate::{api::media, throttle::Throttle};
+use crate::{
+    api::{impersonation::Impersonation, media},
+    throttle::Throttle,
+};
 
 /// The streams that stay free on each connection with the proxy's identity. A watch's health check
 /// has to go over the connection of that watch.
@@ -172,9 +175,17 @@ impl Upstream {
     }
 
     /// Sends a POST with a JSON body as an own request.
-    pub async fn post(&self, target: &str, body: Bytes) -> Result<Response<ReplyBody>, SendError> {
+    pub async fn post(
+        &self,
+        target: &str,
+        body: Bytes,
+        impersonation: &Impersonation,
+    ) -> Result<Response<ReplyBody>, SendError> {
         let mut headers = own_headers(media::JSON);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+        for (name, value) in impersonation.headers() {
+            headers.append(name.clone(), value.clone());
+        }
         self.write(Method::POST, target, headers, body).await
     }
 

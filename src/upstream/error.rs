@@ -40,6 +40,8 @@ impl SendError {
 /// Why a reply's body broke off.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
+    #[error("the apiserver's gzip stream is broken")]
+    BrokenGzip,
     /// The proxy closed the connection, because a ping got no answer.
     #[error("the connection went silent")]
     Silent,

@@ -4,6 +4,8 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
 
+use crate::api::impersonation::is_impersonation_header;
+
 /// The `User-Agent` of the proxy's own requests.
 pub const USER_AGENT: &str = concat!("kube-hush/", env!("CARGO_PKG_VERSION"));
 
@@ -55,11 +57,9 @@ fn connection_options(headers: &HeaderMap) -> impl Iterator<Item = HeaderName> {
         .filter_map(|option| HeaderName::from_bytes(option.trim_ascii()).ok())
 }
 
-/// Whether a request has any `Impersonate-` header.
-pub fn impersonates(headers: &HeaderMap) -> bool {
-    headers
-        .keys()
-        .any(|name| name.as_str().starts_with("impersonate-"))
+/// Whether an `Impersonate-` header would be removed as belonging to this hop.
+pub fn is_impersonation_hop_by_hop(headers: &HeaderMap) -> bool {
+    connection_options(headers).any(|name| is_impersonation_header(&name))
 }
 
 /// The bearer token of a request that has exactly one `Authorization` header.

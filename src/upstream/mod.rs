@@ -39,6 +39,6 @@ pub use cluster::{Cluster, SERVICE_ACCOUNT_DIR};
 pub use config_error::ConfigError;
 pub use credentials::Credentials;
 pub use error::{BodyError, SendError};
-pub use headers::{USER_AGENT, impersonates, is_upgrade, offered_token};
+pub use headers::{USER_AGENT, is_impersonation_hop_by_hop, is_upgrade, offered_token};
 pub use pool::{H2Connection, ReplyBody, ReplyKind, RequestBody};
 pub use tunnel::splice;

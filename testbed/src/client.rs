@@ -239,10 +239,12 @@ impl Client {
         let socket = TokioIo::new(self.connect().await?);
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.max_header_list_size(1 << 20);
+        // These are client-go's windows.
+        builder
+            .initial_stream_window_size(4 << 20)
+            .initial_connection_window_size(1 << 30);
         if self.reads_slowly {
-            builder
-                .initial_stream_window_size(65_535)
-                .initial_connection_window_size(1 << 30);
+            builder.initial_stream_window_size(65_535);
         }
         let (sender, connection) = builder.handshake(socket).await?;
         tokio::spawn(connection);

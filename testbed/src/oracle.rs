@@ -53,6 +53,14 @@ impl Proxy {
 }
 
 impl Fixture {
+    /// Has the operator use so many ConfigMaps that the proxy watches whole namespaces of them.
+    pub async fn use_many_config_maps(&self, proxy: &Proxy) {
+        for number in 0..4 {
+            let absent = self.config_map_path(&format!("one-off-{number}"));
+            proxy.send(&Call::delete(&absent)).await.forwarded();
+        }
+    }
+
     /// Asserts that repeats of `call` come to stay away from the apiserver, and that the answer is
     /// the one that the apiserver gives.
     pub async fn assert_saved(&self, proxy: &Proxy, call: &Call) -> Reply {

@@ -46,6 +46,17 @@ impl<'a> Query<'a> {
             .is_none_or(|version| version.is_empty())
     }
 
+    /// Whether a watch begins with an event for every object, as a streaming list does.
+    pub fn has_initial_events(self) -> bool {
+        if self.get("sendInitialEvents").is_some() {
+            return self.is_set("sendInitialEvents");
+        }
+        matches!(
+            self.get("resourceVersion").as_deref(),
+            None | Some("" | "0")
+        )
+    }
+
     /// Whether a boolean parameter is on. Any value but `0` and `false` is, even an empty one.
     pub fn is_set(self, name: &str) -> bool {
         self.get(name)

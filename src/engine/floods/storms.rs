@@ -9,7 +9,10 @@ use super::{
     rate::Rate,
 };
 use crate::{
-    api::route::{Route, Verb},
+    api::{
+        impersonation::Impersonation,
+        route::{Route, Verb},
+    },
     engine::{
         rules::floods::retry::{LONGEST_DELAY, Retries},
         store::{Cache, Weighed},
@@ -33,7 +36,7 @@ impl RequestKey {
     pub fn new(route: &Route<'_>, name: &str, headers: &HeaderMap) -> Self {
         let object = ObjectKey::new(route.resource, route.namespace, name);
         let selectors = route.query.selectors();
-        let user = headers.get("impersonate-user");
+        let user = Impersonation::of(headers);
         Self {
             hash: ScopeHash::of((&object, route.verb, route.subresource, selectors, user)),
             object,

@@ -2,7 +2,10 @@
 
 use http::{HeaderMap, header};
 
-use crate::{api::route::Route, engine::types::ScopeHash};
+use crate::{
+    api::{impersonation::Impersonation, route::Route},
+    engine::types::ScopeHash,
+};
 
 /// The same for all watches that get the same events in the same form, also in another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +32,10 @@ impl WatchKey {
             add(route.query.get(name).unwrap_or_default().as_bytes());
         }
         for value in headers.get_all(header::ACCEPT) {
+            add(value.as_bytes());
+        }
+        for (name, value) in Impersonation::of(headers).headers() {
+            add(name.as_ref());
             add(value.as_bytes());
         }
         Self(hasher.finalize())

@@ -33,6 +33,7 @@ impl RequestSummary {
         Self {
             id: Id::of((
                 incoming.caller == Caller::Operator,
+                incoming.impersonation(),
                 route.verb,
                 incoming.path,
             )),

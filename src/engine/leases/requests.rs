@@ -225,7 +225,7 @@ fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>)
         return Handling::Forward(Reason::Unhealthy);
     }
     // Without a watch no renewal could be answered, and the stretch would only cost.
-    if let Err(reason) = cx.store.watches.synced_since(cx.key, cx.now, cx.now) {
+    if let Err(reason) = cx.store.watches.synced_since(cx.key, None, cx.now, cx.now) {
         return Handling::Forward(reason);
     }
     if !cx.store.settings.may_edit_requests() {
@@ -251,7 +251,7 @@ fn begin_stretch(lease: &mut TrackedLease, renewal: Lease, cx: &mut Context<'_>)
 
 /// Observe mode: counts as saved all but one request in each stretch that there would be.
 fn simulate(lease: &mut TrackedLease, cx: &mut Context<'_>) -> Handling {
-    if let Err(reason) = cx.store.watches.synced_since(cx.key, cx.now, cx.now) {
+    if let Err(reason) = cx.store.watches.synced_since(cx.key, None, cx.now, cx.now) {
         return Handling::Forward(reason);
     }
     if stretch::covers(lease.simulated_stretch, cx.now) {
@@ -271,7 +271,10 @@ fn check_record(lease: &TrackedLease, record: &Record, cx: &mut Context<'_>) -> 
     let asked = record.asked;
     let incoming = cx.incoming;
     let facts = RecordFacts {
-        synced: cx.store.watches.synced_since(cx.key, asked.sent, cx.now),
+        synced: cx
+            .store
+            .watches
+            .synced_since(cx.key, None, asked.sent, cx.now),
         is_same_form: asked.form == Some(ReplyForm::of(incoming.headers)),
         is_disturbed: lease.freshness.is_doubted_since(asked.checkpoint),
         has_newer: lease.has_newer_than(record),
@@ -280,7 +283,9 @@ fn check_record(lease: &TrackedLease, record: &Record, cx: &mut Context<'_>) -> 
     };
     stretch::check_record(&facts, || {
         let request = Attributes::of(incoming.route, incoming.path);
-        cx.store.rights.allow(&request, asked.sent, cx.now)
+        cx.store
+            .rights
+            .allow(incoming.impersonation(), &request, asked.sent, cx.now)
     })
 }
 

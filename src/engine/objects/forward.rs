@@ -173,7 +173,7 @@ fn prepare(
     }
     // The 404 for a delete comes before admission, so only these meet it.
     if candidate.access == Access::Write {
-        attempt.write_group = Some(WriteGroup::of(route));
+        attempt.write_group = Some(WriteGroup::of(&candidate.incoming));
         if route.verb != Verb::Create {
             attempt.written = Some((candidate.body.clone(), candidate.media));
         }

@@ -151,7 +151,12 @@ fn check_proof(
     };
     let is_allowed = || {
         let request = Attributes::of(route, candidate.incoming.path);
-        store.rights.allow(&request, proof.sent, now)
+        store.rights.allow(
+            candidate.incoming.impersonation(),
+            &request,
+            proof.sent,
+            now,
+        )
     };
     let outcome = answer::check(&facts, is_allowed).and_then(|()| {
         // The newest version may have been seen only in another form than this caller asks for.
@@ -177,6 +182,12 @@ fn check_proof(
         && let Some(version) = newest
     {
         store.shown.answer(key, version, now);
+    }
+    if outcome.is_ok()
+        && wait == Wait::NotYet
+        && let Some(watch) = tracked.watch.and_then(|id| store.watches.get_mut(id))
+    {
+        watch.gain += 1;
     }
     proof.cadence.update(|cadence| cadence.with_request(now));
     Some(CheckedProof {

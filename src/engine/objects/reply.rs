@@ -252,6 +252,9 @@ fn conclude_attempt(
     if store.objects.losses() != losses_before && store.objects.get(key.as_str()).is_none() {
         finished.reason = Reason::MemoryLimit;
     }
+    if exchange.record.obstacle.is_none() {
+        store.in_use.note(key, None, now);
+    }
     let request = attempt.request;
     // A watch costs requests, so only a repeat that can be proven gets one.
     if attempt.previous.is_some()
@@ -298,6 +301,7 @@ fn watch_need(
     }
     Some(WatchNeed {
         key: key.clone(),
+        fields: None,
         form: RequestedForm {
             version: attempt.api_version,
             encoding: exchange.encoding(),

@@ -160,7 +160,9 @@ impl Documents {
         };
         let is_allowed = || {
             let attributes = Attributes::of(route, incoming.path);
-            store.rights.allow(&attributes, kept.sent, now)
+            store
+                .rights
+                .allow(incoming.impersonation(), &attributes, kept.sent, now)
         };
         document::may_replay(&facts, &self.settings, is_allowed).then(|| kept.answer.clone())
     }

@@ -8,13 +8,18 @@ use http::StatusCode;
 use super::{SHARE, observe};
 use crate::{
     api::{
-        id::Id, object::ExpectedForm, reply::Reply, resource::Resource, route::Verb,
-        rules_review::Attributes, selector::Selector,
+        id::Id,
+        object::ExpectedForm,
+        reply::Reply,
+        resource::Resource,
+        route::{Route, Verb},
+        rules_review::Attributes,
+        selector::Selector,
     },
     engine::{
         rules::{
             fingerprint::Fingerprint,
-            freshness::{self, Backing, Checkpoint, Freshness},
+            freshness::{Backing, Checkpoint, Freshness},
             reads::{
                 list::{self, Facts, ListContents},
                 replay_key,
@@ -82,6 +87,7 @@ pub struct ListHit {
 pub struct SentList {
     key: Fingerprint,
     scope: ObjectKey,
+    fields: Option<String>,
     selector: Selector,
     api_version: String,
     sent: Instant,
@@ -155,7 +161,7 @@ impl Lists {
         }
         let key = replay_key(incoming)?;
         let outcome = match self.known.touch(&key) {
-            Some(known) => known.check(list_id(incoming.route), store, now),
+            Some(known) => known.check(incoming, store, now),
             None => Err(Reason::New),
         };
         Some(ListLookup { key, outcome })
@@ -180,6 +186,7 @@ impl Lists {
         let sent = SentList {
             key: lookup.key,
             scope: ObjectKey::new(route.resource, route.namespace, name),
+            fields: fields_to_watch(route, name),
             selector,
             api_version: route.version.to_owned(),
             sent: now,
@@ -235,6 +242,8 @@ impl Lists {
     ) -> Option<WatchNeed> {
         let resource = list.scope.resource();
         store.observations.observe(resource);
+        let fields = list.fields.as_deref();
+        store.in_use.note(&list.scope, fields, now);
         self.resources.entry(ScopeHash::of(resource)).or_default();
         if let Some(known) = self.known.peek(&list.key)
             && known.sent > list.sent
@@ -246,13 +255,18 @@ impl Lists {
         let replay = self.replay_of(list, reply);
         // A watch costs requests, so only a list that can be kept gets one.
         let is_kept = self.keep(list, replay);
-        if !is_kept || store.watches.synced_since(&list.scope, now, now).is_ok() {
+        if !is_kept
+            || store
+                .watches
+                .synced_since(&list.scope, fields, now, now)
+                .is_ok()
+        {
             return None;
         }
-        Some(WatchNeed::in_any_form(
-            list.scope.clone(),
-            &list.api_version,
-        ))
+        Some(WatchNeed {
+            fields: list.fields.clone(),
+            ..WatchNeed::in_any_form(list.scope.clone(), &list.api_version)
+        })
     }
 
     /// The list that was just kept has no watch, for this reason.
@@ -403,36 +417,54 @@ impl Lists {
 }
 
 impl KnownList {
-    /// `id` is what the list is shown under.
-    fn check(&self, id: Id, store: &mut Store, now: Instant) -> Result<ListHit, Reason> {
+    fn check(
+        &self,
+        incoming: &Incoming<'_>,
+        store: &mut Store,
+        now: Instant,
+    ) -> Result<ListHit, Reason> {
         let replay = self.replay.as_ref().map_err(|reason| *reason)?;
         let scope = &self.scope;
         let resource = scope.resource();
+        let fields = fields_to_watch(incoming.route, scope.name());
+        let fields = fields.as_deref();
         // Once a watch is allowed, the watch decides.
-        let (backing, synced) = if replay.is_watch_forbidden && !store.watches.any_covers(scope) {
-            (Backing::Nothing, Ok(()))
-        } else {
-            let synced = store.watches.synced_since(scope, self.sent, now);
-            (Backing::OwnWatch, synced)
-        };
+        let (backing, synced) =
+            if replay.is_watch_forbidden && !store.watches.any_backs(scope, fields) {
+                (Backing::Nothing, Ok(()))
+            } else {
+                let synced = store.watches.synced_since(scope, fields, self.sent, now);
+                (Backing::OwnWatch, synced)
+            };
         let facts = Facts {
             synced,
             is_being_written: store.pending_writes.any_on(resource, now),
-            is_outdated: store.shown.outdate(self.sent, id),
+            is_outdated: store.shown.outdate(self.sent, list_id(incoming.route)),
             is_invalidated: (store.invalidations).cover(resource, scope.namespace(), self.sent),
             age: now - self.sent,
-            lifetime: freshness::lifetime(backing, &store.settings),
+            lifetime: list::lifetime(incoming, backing, &store.settings),
         };
         list::check(&facts, || {
             let request =
                 Attributes::of_collection(Verb::List, resource, scope.namespace(), scope.name());
-            store.rights.allow(&request, self.sent, now)
+            store
+                .rights
+                .allow(incoming.impersonation(), &request, self.sent, now)
         })?;
+        store.watches.count_saved_list(scope, fields);
         Ok(ListHit {
             answer: replay.answer.clone(),
             digest: replay.contents.digest,
         })
     }
+}
+
+/// The field selector that a list's watch may have too. `name` is the one name that the list selects.
+fn fields_to_watch(route: &Route<'_>, name: &str) -> Option<String> {
+    let fields = route.query.get("fieldSelector")?;
+    // Of a selector that is given twice, the apiserver might take another than the proxy.
+    let is_usable = name.is_empty() && !fields.is_empty() && route.query.is_unambiguous();
+    is_usable.then(|| fields.into())
 }
 
 /// Leaves in `keys` the lists that still have a replay.

@@ -9,12 +9,28 @@
 //! | The local token | The proxy's credentials | Yes |
 //! | The current token of the proxy's token file | That token | Yes |
 //! | An earlier token of the same identity | That token | For the verify interval after the apiserver accepted it, but no joined watch |
-//! | One of those, and an `Impersonate-*` header | As above | No |
 //! | Anything else | What it came with | No |
+//!
+//! # Impersonation
+//!
+//! The operator may act as another user. Then all that depends on who asks is kept apart for each
+//! set of `Impersonate-` headers:
+//!
+//! | What | Kept apart by |
+//! |---|---|
+//! | Proofs, lists, discovery and streams | Their [fingerprint](super::fingerprint) |
+//! | Rights | A rules review with the same headers, which fails once the operator may not impersonate |
+//! | What admission does | The [`WriteGroup`](super::verification::WriteGroup) of spot checks |
+//!
+//! The own watches are shared, and run as the operator: a stored object is the same for all who may
+//! read it. An impersonated Lease is never stretched, since its hand-back would need those headers.
 
 use std::time::Duration;
 
-use crate::api::route::Verb;
+use crate::api::{impersonation::Impersonation, route::Verb};
+
+/// Each stream and each rules review keeps a copy of its `Impersonate-` headers.
+const MAX_IMPERSONATION_BYTES: usize = 4096;
 
 /// Which bearer token a request carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,12 +45,13 @@ pub enum CallerToken {
 }
 
 /// What [`classify_caller`] decides on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct CallerFacts {
     /// The request's bearer token.
     pub token: CallerToken,
-    /// The request has an `Impersonate-*` header.
-    pub request_impersonates: bool,
+    pub impersonation: Impersonation,
+    /// `Connection` names an `Impersonate-` header, which the apiserver then never sees.
+    pub is_impersonation_hop_by_hop: bool,
     /// The upstream kubeconfig makes the proxy act as another user.
     pub kubeconfig_impersonates: bool,
 }
@@ -42,11 +59,9 @@ pub struct CallerFacts {
 /// Who has sent a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallerClass {
-    /// The operator, acting as itself. No other caller may get a local answer.
+    /// The operator, as itself or as another user. No other caller may get a local answer.
     Operator,
-    /// The operator, acting as another user, whose rights only the apiserver knows.
-    Impersonator,
-    /// A caller that has not shown the proxy's identity.
+    /// A caller that has not shown the proxy's identity, or whose impersonation can't be kept apart.
     OtherCaller,
     /// The operator, asking to impersonate while the kubeconfig already does. The request must be
     /// refused: it would borrow the rights of the user behind the kubeconfig's impersonation.
@@ -54,18 +69,21 @@ pub enum CallerClass {
 }
 
 /// Decides who has sent a request.
-pub fn classify_caller(facts: CallerFacts) -> CallerClass {
+pub fn classify_caller(facts: &CallerFacts) -> CallerClass {
     if facts.token == CallerToken::Other {
         // Such a caller gets none of the proxy's credentials, so it has no rights to borrow.
         return CallerClass::OtherCaller;
     }
-    if !facts.request_impersonates {
+    if !facts.impersonation.is_some() {
         return CallerClass::Operator;
     }
     if facts.kubeconfig_impersonates {
         return CallerClass::NestedImpersonation;
     }
-    CallerClass::Impersonator
+    if facts.is_impersonation_hop_by_hop || facts.impersonation.bytes() > MAX_IMPERSONATION_BYTES {
+        return CallerClass::OtherCaller;
+    }
+    CallerClass::Operator
 }
 
 /// How long a replaced token counts as [`CallerToken::SameIdentity`] after the apiserver last
@@ -84,68 +102,51 @@ mod tests {
 
     const OPERATOR_TOKENS: [CallerToken; 2] = [CallerToken::Local, CallerToken::SameIdentity];
 
-    fn plain(token: CallerToken) -> CallerFacts {
+    /// The request impersonates `user`, unless that is empty.
+    fn facts(token: CallerToken, user: &str, kubeconfig_impersonates: bool) -> CallerFacts {
+        let mut headers = http::HeaderMap::new();
+        if !user.is_empty() {
+            headers.insert("impersonate-user", user.parse().unwrap());
+        }
         CallerFacts {
             token,
-            request_impersonates: false,
-            kubeconfig_impersonates: false,
+            impersonation: Impersonation::of(&headers),
+            is_impersonation_hop_by_hop: false,
+            kubeconfig_impersonates,
         }
     }
 
     #[test]
     fn a_token_with_the_proxys_identity_makes_the_operator() {
         for token in OPERATOR_TOKENS {
-            assert_eq!(classify_caller(plain(token)), CallerClass::Operator);
-        }
-    }
-
-    #[test]
-    fn a_kubeconfig_that_impersonates_still_has_an_operator() {
-        let facts = CallerFacts {
-            kubeconfig_impersonates: true,
-            ..plain(CallerToken::Local)
-        };
-        assert_eq!(classify_caller(facts), CallerClass::Operator);
-    }
-
-    #[test]
-    fn any_other_token_makes_another_caller_whoever_impersonates() {
-        for request_impersonates in [false, true] {
-            for kubeconfig_impersonates in [false, true] {
-                let facts = CallerFacts {
-                    token: CallerToken::Other,
-                    request_impersonates,
-                    kubeconfig_impersonates,
-                };
-                assert_eq!(
-                    classify_caller(facts),
-                    CallerClass::OtherCaller,
-                    "{facts:?}"
-                );
+            for (user, by_kubeconfig) in [("", false), ("", true), ("tenant", false)] {
+                let class = classify_caller(&facts(token, user, by_kubeconfig));
+                assert_eq!(class, CallerClass::Operator);
             }
         }
     }
 
     #[test]
-    fn a_request_that_impersonates_is_not_the_operators() {
-        for token in OPERATOR_TOKENS {
-            let facts = CallerFacts {
-                request_impersonates: true,
-                ..plain(token)
-            };
-            assert_eq!(classify_caller(facts), CallerClass::Impersonator);
+    fn any_other_token_makes_another_caller_whoever_impersonates() {
+        for user in ["", "tenant"] {
+            for by_kubeconfig in [false, true] {
+                let class = classify_caller(&facts(CallerToken::Other, user, by_kubeconfig));
+                assert_eq!(class, CallerClass::OtherCaller);
+            }
         }
+    }
+
+    #[test]
+    fn an_impersonation_that_is_too_long_to_keep_makes_another_caller() {
+        let long = facts(CallerToken::Local, &"x".repeat(4096), false);
+        assert_eq!(classify_caller(&long), CallerClass::OtherCaller);
     }
 
     #[test]
     fn impersonating_on_top_of_the_kubeconfig_is_refused() {
         for token in OPERATOR_TOKENS {
-            let facts = CallerFacts {
-                token,
-                request_impersonates: true,
-                kubeconfig_impersonates: true,
-            };
-            assert_eq!(classify_caller(facts), CallerClass::NestedImpersonation);
+            let class = classify_caller(&facts(token, "tenant", true));
+            assert_eq!(class, CallerClass::NestedImpersonation);
         }
     }
 

@@ -110,6 +110,14 @@ impl Policy {
     }
 }
 
+/// Whether a Lease may be stretched for this caller. The proxy hands one back as itself.
+pub fn may_stretch_for(incoming: &Incoming<'_>) -> Result<(), Reason> {
+    if incoming.impersonation().is_some() {
+        return Err(Reason::OtherCaller);
+    }
+    Ok(())
+}
+
 /// The object that a request is about, or why no proof can be about the request.
 pub fn subject(incoming: &Incoming<'_>) -> Result<Subject, Reason> {
     let route = incoming.route;

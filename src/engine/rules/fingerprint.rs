@@ -1,7 +1,8 @@
 //! When two requests are the same.
 //!
-//! They are if they have the same method, path, query, `Content-Type`, `Accept` and body, and get
-//! their JSON indented alike. Only the order of keys and parameters, and `timeout`, may differ.
+//! They are if they have the same method, path, query, `Content-Type`, `Accept` and body, act as the
+//! same user, and get their JSON indented alike. Only the order of keys and parameters, and
+//! `timeout`, may differ.
 
 use std::cell::OnceCell;
 
@@ -67,7 +68,8 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Hashes a request's method and path, its headers of these `names`, and this query and body.
+/// Hashes a request's method, path and impersonation, its headers of these `names`, and this query
+/// and body. All that is replayed is kept under such a hash, so no user gets another's reply.
 pub fn fingerprint(
     incoming: &Incoming<'_>,
     query: &str,
@@ -85,6 +87,11 @@ pub fn fingerprint(
         }
         hasher.update(b"\n");
     }
+    for (name, value) in incoming.impersonation().headers() {
+        hasher.update(name.as_ref()).update(b":");
+        hasher.update(value.as_bytes()).update(b"\0");
+    }
+    hasher.update(b"\n");
     hasher.update(&[media::gets_indented_json(incoming.headers).into()]);
     hasher.update(body).finalize().into()
 }

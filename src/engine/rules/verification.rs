@@ -7,7 +7,7 @@
 //!
 //! | Evidence | One is needed for each | It finds |
 //! |---|---|---|
-//! | A rules review that allows the request | Namespace | A revoked role, a dead token |
+//! | A rules review that allows the request | Namespace, and impersonated user | A revoked role, a dead token |
 //! | A **spot check**: a write of the same sort that was forwarded, and got the reply of its proof | [`WriteGroup`] | A webhook, a policy, stale storage |
 //!
 //! A write that lacks a spot check is forwarded, and so becomes one. If it gets another reply than
@@ -26,11 +26,10 @@ use crate::{
         id::Id,
         media::ContentType,
         reply::Reply,
-        route::Route,
         rules_review::{Attributes, Rules},
         values,
     },
-    engine::types::Head,
+    engine::types::{Head, Incoming},
 };
 
 /// A watch sends a bookmark once a minute, so the version in one can be this old.
@@ -65,19 +64,21 @@ pub fn last_allowed(
 }
 
 /// The writes that admission can tell apart only by their objects. A webhook or a policy selects by
-/// resource, API version, operation and namespace.
+/// resource, API version, operation, namespace and user.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct WriteGroup(Id);
 
 impl WriteGroup {
     /// The group of a write.
-    pub fn of(route: &Route<'_>) -> Self {
+    pub fn of(incoming: &Incoming<'_>) -> Self {
+        let route = incoming.route;
         Self(Id::of((
             route.resource,
             route.version,
             route.subresource,
             route.verb,
             route.namespace,
+            incoming.impersonation(),
         )))
     }
 }

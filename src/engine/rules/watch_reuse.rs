@@ -23,6 +23,7 @@ use super::fingerprint::{Fingerprint, fingerprint};
 use crate::{
     api::{
         ResourceVersion,
+        impersonation::Impersonation,
         media::accepts,
         route::{Query, Verb},
         selector::Selector,
@@ -52,6 +53,7 @@ pub struct WatchRequest {
     pub key: Fingerprint,
     /// Its resource and namespace, and its one name if it selects by that.
     pub scope: ObjectKey,
+    pub user: Impersonation,
     /// `None` when it may begin with every object, and so can join no stream.
     pub from: Option<ResourceVersion>,
     timeout: Option<Duration>,
@@ -87,6 +89,7 @@ impl WatchRequest {
         Some(Self {
             key: fingerprint(incoming, &selecting, &[header::ACCEPT], &[]),
             scope: ObjectKey::new(route.resource, route.namespace, name),
+            user: incoming.impersonation(),
             from,
             timeout,
             lasts: timeout.unwrap_or_else(|| USUAL_TIMEOUT.mul_f64(1.0 + rng.f64())),

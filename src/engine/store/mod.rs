@@ -8,6 +8,7 @@ mod blame;
 mod cache;
 mod deadlines;
 mod heads;
+mod in_use;
 mod invalidations;
 mod last_forwards;
 mod objects;
@@ -26,6 +27,7 @@ pub use blame::{Change, suspects};
 pub use cache::{Cache, Dropped, Weighed};
 use deadlines::Deadlines;
 use heads::Heads;
+use in_use::InUse;
 use invalidations::Invalidations;
 pub use last_forwards::{LastForward, ReplyDetail};
 use lru::LruCache;
@@ -64,6 +66,7 @@ pub struct Store {
     /// The objects that the operator repeats requests on, with their proofs.
     pub objects: Objects,
     pub watches: OwnWatches,
+    pub in_use: InUse,
     /// By this a request is recognised as a repeat.
     pub last_forwards: Cache<Fingerprint, LastForward>,
     /// The versions in replies to requests sent before then may belong to another history of etcd.
@@ -141,6 +144,7 @@ impl Store {
             identity: Identity::default(),
             objects: Objects::new(settings.max_bytes),
             watches: OwnWatches::default(),
+            in_use: InUse::new(settings.max_age, small),
             last_forwards: Cache::new(settings.max_bytes / LAST_FORWARDS_SHARE),
             history_start: now,
             pending_writes: PendingWrites::default(),
@@ -254,6 +258,7 @@ impl Store {
             + self.governing_states.bytes()
             + self.spot_checks.bytes()
             + self.shown.bytes()
+            + self.in_use.bytes()
     }
 
     fn bytes_beside_objects(&self) -> usize {

@@ -16,7 +16,7 @@ use crate::{
             sync::{SyncState, Transition, WatchSync},
             verification,
         },
-        types::{Coverage, ObjectKey, Reason, RequestId, ResourceSet, Settings, WatchId},
+        types::{Coverage, ObjectKey, Reason, RequestId, ResourceSet, Scope, Settings, WatchId},
     },
 };
 
@@ -43,6 +43,8 @@ pub struct OwnWatch {
     pub hold_time: HoldTime,
     /// When a request last relied on it.
     pub last_needed: Instant,
+    /// The requests that it has saved, less the events that it has brought, since this was last taken.
+    pub gain: i64,
     pub wants_relist: bool,
     /// A proof has been asked for since the last health check.
     pub wants_health_check: bool,
@@ -68,6 +70,7 @@ impl OwnWatch {
             backlog: Backlog::new(now),
             hold_time: HoldTime::new(),
             last_needed: now,
+            gain: 0,
             wants_relist: true,
             wants_health_check: false,
             last_rest: None,
@@ -183,22 +186,48 @@ impl OwnWatches {
         self.0.values().any(|watch| watch.covers(key))
     }
 
-    /// `Ok` if a watch has shown every change of `key` since a request was `sent`. Asking counts as
+    /// The watches that deliver every change of an object, or of a list with these `fields`.
+    fn backing<'a>(
+        &'a mut self,
+        key: &'a ObjectKey,
+        fields: Option<&str>,
+    ) -> impl Iterator<Item = &'a mut OwnWatch> + use<'a> {
+        let scope = Scope::of(key, fields);
+        let watches = self.0.values_mut();
+        watches.filter(move |watch| {
+            watch.is_of(key.resource()) && watch.coverage.scope.includes(&scope)
+        })
+    }
+
+    /// Whether there is such a watch, even one that is not synced at present.
+    pub fn any_backs(&mut self, key: &ObjectKey, fields: Option<&str>) -> bool {
+        self.backing(key, fields).next().is_some()
+    }
+
+    /// `Ok` if such a watch has shown every change since a request was `sent`. Asking counts as
     /// relying on the watches.
     pub fn synced_since(
         &mut self,
         key: &ObjectKey,
+        fields: Option<&str>,
         sent: Instant,
         now: Instant,
     ) -> Result<(), Reason> {
         let mut best = Err(Reason::NoWatch);
-        for (_, watch) in self.covering(key) {
+        for watch in self.backing(key, fields) {
             watch.relied_on(true, now);
             if best.is_err() {
                 best = watch.sync.synced_since(sent, now);
             }
         }
         best
+    }
+
+    /// A list has been saved, thanks to such a watch.
+    pub fn count_saved_list(&mut self, key: &ObjectKey, fields: Option<&str>) {
+        if let Some(watch) = self.backing(key, fields).next() {
+            watch.gain += 1;
+        }
     }
 
     /// The request of a watch of `key` that is synced, has no backlog, and has reached `version`.

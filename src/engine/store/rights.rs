@@ -1,4 +1,4 @@
-//! The last rules review of each namespace, and when to ask for the next.
+//! The last rules review of each namespace, for each user that the operator acts as, and when to ask for the next.
 //!
 //! A reply shows that the cluster allows its own request. A rules review shows it for all requests
 //! in a namespace, at the cost of one. Only what is relied on is reviewed, so an operator that
@@ -15,7 +15,10 @@ use http::StatusCode;
 
 use super::deadlines::Deadlines;
 use crate::{
-    api::rules_review::{self, Attributes, Rules},
+    api::{
+        impersonation::Impersonation,
+        rules_review::{self, Attributes, Rules},
+    },
     engine::{
         effect::{Outbox, OwnReply},
         rules::verification::{self, RulesReview},
@@ -30,15 +33,13 @@ const LONGEST_REPLY: usize = 1 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause after a review that failed in a way that may pass.
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
-/// The memory of one namespace, with the longest name.
-const NAMESPACE_BYTES: usize = 2 * size_of::<(Box<str>, Namespace)>() + 63;
 
 /// What is known of the operator's rights.
 pub struct Rights {
     interval: Duration,
     budget: usize,
-    /// The empty name stands for cluster-wide rights.
-    namespaces: HashMap<Box<str>, Namespace>,
+    namespaces: HashMap<ReviewKey, Namespace>,
+    namespaces_bytes: usize,
     /// Most namespaces have the same rules, which they share.
     distinct_rules: HashSet<Arc<Rules>>,
     rules_bytes: usize,
@@ -47,6 +48,21 @@ pub struct Rights {
     in_flight: BTreeMap<RequestId, PendingReview>,
     /// A review is due, and should not wait for the next tick.
     is_urgent: bool,
+}
+
+/// What one review is about.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ReviewKey {
+    user: Impersonation,
+    /// Empty for cluster-wide rights.
+    namespace: Box<str>,
+}
+
+impl ReviewKey {
+    /// The memory of its row.
+    fn bytes(&self) -> usize {
+        2 * size_of::<(Self, Namespace)>() + self.namespace.len() + self.user.bytes()
+    }
 }
 
 struct Namespace {
@@ -61,7 +77,7 @@ struct Namespace {
 }
 
 struct PendingReview {
-    namespace: Box<str>,
+    key: ReviewKey,
     sent: Instant,
     body: Vec<u8>,
 }
@@ -72,6 +88,7 @@ impl Rights {
             interval,
             budget,
             namespaces: HashMap::default(),
+            namespaces_bytes: 0,
             distinct_rules: HashSet::default(),
             rules_bytes: 0,
             doubts: Deadlines::default(),
@@ -80,29 +97,40 @@ impl Rights {
         }
     }
 
-    /// Whether the cluster is known to have allowed `request` within the interval. It did allow the
-    /// one that was sent at `allowed`. Asking schedules a review before that evidence runs out.
-    pub fn allow(&mut self, request: &Attributes<'_>, allowed: Instant, now: Instant) -> bool {
-        self.allow_until(request, allowed, now) > Some(now)
+    /// Whether the cluster is known to have allowed `request` to `user` within the interval. It did
+    /// allow the one that was sent at `allowed`. Asking schedules a review before that evidence runs out.
+    pub fn allow(
+        &mut self,
+        user: Impersonation,
+        request: &Attributes<'_>,
+        allowed: Instant,
+        now: Instant,
+    ) -> bool {
+        self.allow_until(user, request, allowed, now) > Some(now)
     }
 
     /// The same, as the time at which the evidence runs out. `None` if there is none.
     pub fn allow_until(
         &mut self,
+        user: Impersonation,
         request: &Attributes<'_>,
         allowed: Instant,
         now: Instant,
     ) -> Option<Instant> {
         let namespace = request.namespace;
-        let review = self.review_since(namespace, allowed);
+        let key = ReviewKey {
+            user,
+            namespace: namespace.into(),
+        };
+        let review = self.review_since(&key, allowed);
         let evidence = verification::last_allowed(request, allowed, review)
             .filter(|sent| !is_in_doubt(&self.doubts, namespace, *sent));
-        self.schedule_review(namespace, evidence, now);
+        self.schedule_review(&key, evidence, now);
         Some(evidence? + self.interval)
     }
 
-    /// Whether a review has allowed both `requests` since they were `refused`. If not, one is
-    /// scheduled within the interval.
+    /// Whether a review has allowed both `requests` to the operator itself since they were
+    /// `refused`. If not, one is scheduled within the interval.
     pub fn are_granted(
         &mut self,
         requests: [Attributes<'_>; 2],
@@ -110,17 +138,21 @@ impl Rights {
         now: Instant,
     ) -> bool {
         let namespace = requests[0].namespace;
+        let key = ReviewKey {
+            user: Impersonation::default(),
+            namespace: namespace.into(),
+        };
         let mut last_refused = refused;
-        if let Some(review) = self.review_since(namespace, refused) {
+        if let Some(review) = self.review_since(&key, refused) {
             if requests.iter().all(|request| review.rules.allow(request)) {
                 return true;
             }
             last_refused = review.sent;
         }
         if is_in_doubt(&self.doubts, namespace, last_refused) {
-            self.schedule_review(namespace, None, now);
+            self.schedule_review(&key, None, now);
         } else {
-            self.schedule_review(namespace, Some(last_refused), now);
+            self.schedule_review(&key, Some(last_refused), now);
         }
         false
     }
@@ -131,18 +163,18 @@ impl Rights {
         self.doubts.extend(scope, sent_before);
     }
 
-    fn review_since(&self, namespace: &str, since: Instant) -> Option<&RulesReview> {
-        let review = self.namespaces.get(namespace)?.review.as_ref()?;
+    fn review_since(&self, key: &ReviewKey, since: Instant) -> Option<&RulesReview> {
+        let review = self.namespaces.get(key)?.review.as_ref()?;
         (review.sent > since).then_some(review)
     }
 
     /// `evidence` is the time of what a request relies on. Without any, the review is due now.
-    fn schedule_review(&mut self, name: &str, evidence: Option<Instant>, now: Instant) {
+    fn schedule_review(&mut self, key: &ReviewKey, evidence: Option<Instant>, now: Instant) {
         let due = match evidence {
             Some(sent) => sent + verification::refresh_period(self.interval),
             None => now,
         };
-        if !self.namespaces.contains_key(name) && self.bytes() + NAMESPACE_BYTES <= self.budget {
+        if !self.namespaces.contains_key(key) && self.bytes() + key.bytes() <= self.budget {
             let namespace = Namespace {
                 review: None,
                 due: None,
@@ -150,10 +182,11 @@ impl Rights {
                 last_attempt: None,
                 has_failed: false,
             };
-            self.namespaces.insert(name.into(), namespace);
+            self.namespaces_bytes += key.bytes();
+            self.namespaces.insert(key.clone(), namespace);
         }
         // Without room for a review, each request is forwarded once in each interval.
-        let Some(namespace) = self.namespaces.get_mut(name) else {
+        let Some(namespace) = self.namespaces.get_mut(key) else {
             return;
         };
         namespace.last_needed = now;
@@ -173,26 +206,23 @@ impl Rights {
         self.is_urgent = false;
         self.fail_overdue(outbox, now);
         let period = verification::refresh_period(self.interval);
-        for (name, namespace) in &mut self.namespaces {
+        for (key, namespace) in &mut self.namespaces {
             if self.in_flight.len() >= MOST_AT_ONCE {
                 break;
             }
-            if !namespace.is_ready_for_review(name, &self.doubts, period, now) {
+            if !namespace.is_ready_for_review(&key.namespace, &self.doubts, period, now) {
                 continue;
             }
-            if self
-                .in_flight
-                .values()
-                .any(|other| other.namespace == *name)
-            {
+            if self.in_flight.values().any(|other| other.key == *key) {
                 continue;
             }
             namespace.due = None;
             namespace.last_attempt = Some(now);
             namespace.has_failed = false;
-            let id = outbox.post(rules_review::PATH.into(), rules_review::request(name));
+            let body = rules_review::request(&key.namespace);
+            let id = outbox.post(rules_review::PATH.into(), body, key.user.clone());
             let review = PendingReview {
-                namespace: name.clone(),
+                key: key.clone(),
                 sent: now,
                 body: Vec::new(),
             };
@@ -257,14 +287,14 @@ impl Rights {
 
     fn fail(&mut self, id: RequestId, outbox: &mut Outbox) {
         if let Some(review) = self.end(id, outbox)
-            && let Some(namespace) = self.namespaces.get_mut(&review.namespace)
+            && let Some(namespace) = self.namespaces.get_mut(&review.key)
         {
             namespace.has_failed = true;
         }
     }
 
     fn keep(&mut self, review: &PendingReview) {
-        let Some(namespace) = self.namespaces.get_mut(&review.namespace) else {
+        let Some(namespace) = self.namespaces.get_mut(&review.key) else {
             return;
         };
         // The old rules go first, to make room for the new.
@@ -276,7 +306,7 @@ impl Rights {
         let Some(rules) = self.share(rules) else {
             return;
         };
-        if let Some(namespace) = self.namespaces.get_mut(&review.namespace) {
+        if let Some(namespace) = self.namespaces.get_mut(&review.key) {
             let sent = review.sent;
             namespace.review = Some(RulesReview { rules, sent });
             // What was relied on while the review was under way is renewed by it too.
@@ -307,13 +337,15 @@ impl Rights {
 
     pub(super) fn expire(&mut self, oldest_in_use: Instant) {
         self.doubts.expire(oldest_in_use);
-        self.namespaces
-            .retain(|_, namespace| namespace.last_needed >= oldest_in_use);
+        let unused = self
+            .namespaces
+            .extract_if(|_, namespace| namespace.last_needed < oldest_in_use);
+        self.namespaces_bytes -= unused.map(|(key, _)| key.bytes()).sum::<usize>();
         self.drop_unused_rules();
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.namespaces.len() * NAMESPACE_BYTES + self.rules_bytes
+        self.namespaces_bytes + self.rules_bytes
     }
 }
 

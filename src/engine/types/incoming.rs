@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use http::{HeaderMap, Method, header};
 
-use crate::api::route::Route;
+use crate::api::{impersonation::Impersonation, route::Route};
 
 /// Whose request it is, as `rules/caller.rs` decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
-    /// The operator: it has the identity that the proxy's own watches run under.
+    /// The operator: it has the identity that the proxy's own watches run under. It may impersonate.
     Operator,
     /// Anyone else, who may have other rights.
     Other,
@@ -28,6 +28,11 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
+    /// Whom the request acts as.
+    pub fn impersonation(&self) -> Impersonation {
+        Impersonation::of(self.headers)
+    }
+
     /// The field manager under which the apiserver records a write.
     pub fn field_manager(&self) -> String {
         if let Some(name) = self.route.query.get("fieldManager")

@@ -8,6 +8,9 @@ use crate::api::{media::Encoding, object::Form};
 pub struct Scope {
     pub namespace: Option<String>,
     pub name: Option<String>,
+    /// The field selector of a list. Such a watch backs that list and no single object, since the
+    /// proxy does not know which objects a selector holds.
+    pub fields: Option<String>,
 }
 
 /// What an open watch delivers.
@@ -25,6 +28,8 @@ pub struct Coverage {
 pub struct WatchNeed {
     /// The object to watch. With an empty name, the collection.
     pub key: ObjectKey,
+    /// For a list that selects no one name: its field selector, if it has one.
+    pub fields: Option<String>,
     pub form: RequestedForm,
     /// A watch in another form would not do.
     pub needs_this_form: bool,
@@ -44,6 +49,7 @@ impl WatchNeed {
     pub fn in_any_form(key: ObjectKey, version: &str) -> Self {
         Self {
             key,
+            fields: None,
             form: RequestedForm {
                 version: version.to_owned(),
                 encoding: Encoding::Json,
@@ -52,27 +58,57 @@ impl WatchNeed {
             is_watched_alone: false,
         }
     }
+
+    /// The narrowest scope that meets the need.
+    pub fn scope(&self) -> Scope {
+        Scope::of(&self.key, self.fields.as_deref())
+    }
 }
 
 impl Scope {
+    /// The scope of one object, or of a collection if the key's name is empty.
+    pub fn of(key: &ObjectKey, fields: Option<&str>) -> Self {
+        let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        Self {
+            namespace: part(key.namespace()),
+            name: part(key.name()),
+            fields: fields.map(str::to_owned),
+        }
+    }
+
+    /// All objects of this scope's namespace, or of the cluster if it has none.
+    pub fn whole_namespace(&self) -> Self {
+        Self {
+            namespace: self.namespace.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it selects by a name or by other fields.
+    pub fn is_narrow(&self) -> bool {
+        self.name.is_some() || self.fields.is_some()
+    }
+
     /// Whether the watch sees this object.
     pub fn covers(&self, namespace: &str, name: &str) -> bool {
         self.namespace.as_deref().is_none_or(|own| own == namespace)
             && self.name.as_deref().is_none_or(|own| own == name)
+            && self.fields.is_none()
     }
 
     /// Whether the watch sees every object that `other` does.
     pub fn includes(&self, other: &Self) -> bool {
         (self.namespace.is_none() || self.namespace == other.namespace)
             && (self.name.is_none() || self.name == other.name)
+            && (self.fields.is_none() || self.fields == other.fields)
     }
 }
 
 impl Coverage {
     /// Whether the watch delivers all that `other` does, in the same form.
     pub fn includes(&self, other: &Self) -> bool {
-        self.resource == other.resource
-            && self.form == other.form
-            && self.scope.includes(&other.scope)
+        // No object rests on a watch with a field selector, so its form does not matter.
+        let has_form = self.form == other.form || other.scope.fields.is_some();
+        self.resource == other.resource && has_form && self.scope.includes(&other.scope)
     }
 }

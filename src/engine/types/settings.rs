@@ -27,6 +27,7 @@ pub struct Settings {
     /// without `stretch_leases`. The preset does, since that of older releases stretched.
     pub guard_leases: bool,
     pub calm: bool,
+    pub node_agent: bool,
     pub max_watches: usize,
     pub watch_idle: Duration,
     pub link_timeout: Duration,
@@ -59,6 +60,7 @@ impl Settings {
             stretch_leases: None,
             guard_leases: false,
             calm: false,
+            node_agent: false,
             max_watches: 256,
             watch_idle: Duration::from_secs(3600),
             link_timeout: Duration::from_secs(45),

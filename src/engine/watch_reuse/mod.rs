@@ -27,7 +27,7 @@ use super::{
     store::Store,
     types::{Answer, ConnectionId, Head, Identity, Incoming, ObjectKey, RequestId, Settings},
 };
-use crate::api::{route::Verb, rules_review::Attributes};
+use crate::api::{impersonation::Impersonation, route::Verb, rules_review::Attributes};
 
 /// A stream waits this long for its next reader. Clients come back within a second or two.
 const LINGER: Duration = Duration::from_secs(30);
@@ -41,6 +41,7 @@ const SHARE: usize = 16;
 struct Stream {
     key: Fingerprint,
     scope: ObjectKey,
+    user: Impersonation,
     /// When the request for it was sent.
     sent: Instant,
     head: Arc<Head>,
@@ -65,7 +66,9 @@ impl Stream {
         let allowed_until = || {
             let name = self.scope.name();
             let watch = Attributes::of_collection(Verb::Watch, resource, namespace, name);
-            store.rights.allow_until(&watch, self.sent, now)
+            store
+                .rights
+                .allow_until(self.user.clone(), &watch, self.sent, now)
         };
         watch_reuse::trusted_until(
             store.invalidations.cover(resource, namespace, self.sent),
@@ -256,6 +259,7 @@ impl Streams {
         let stream = Stream {
             key: new.request.key,
             scope: new.request.scope.clone(),
+            user: new.request.user.clone(),
             sent: new.sent,
             head: Head::new(StatusCode::OK, headers).into(),
             log: EventLog::new(new.request.from, log_limit, new.last_moved),

@@ -58,15 +58,19 @@ pub fn delivered(
     now: Instant,
 ) -> Result<(), Unreadable> {
     let version = event.version()?;
+    let has_selector =
+        (store.watches.get(id)).is_some_and(|watch| watch.coverage.scope.fields.is_some());
     let seen = Seen {
         is_deleted: event.kind == EventKind::Deleted,
-        own_watch: Some(id),
+        // What only leaves a selector is shown as deleted, so such a watch counts as a relayed one.
+        own_watch: (!has_selector).then_some(id),
     };
     for object in event.shown()?.objects() {
         intake::objects::object(store, resource.resource(), object, seen, now);
     }
     if let Some(watch) = store.watches.get_mut(id) {
         let is_bookmark = event.kind == EventKind::Bookmark;
+        watch.gain -= i64::from(!is_bookmark);
         watch.update_sync(|sync| sync.delivered(version, is_bookmark, now));
     }
     Ok(())

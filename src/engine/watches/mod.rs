@@ -6,12 +6,14 @@
 //! | Matter | Choice |
 //! |---|---|
 //! | Start | A list with `limit=1` for the version, then discovery, then the watch. |
-//! | Scope | The namespace. The whole cluster from the third namespace on, or when that frees a full table. One name for a Lease, and where RBAC allows no more. |
+//! | Scope | One name, or a list's field selector, while the operator uses only a few. Then the namespace, and the whole cluster from the third namespace on or when that frees a full table. Never wider than RBAC or `--node-agent` allows. |
+//! | Cost | A watch is stopped once it has brought clearly more events than it has saved requests. |
 //! | Widening | The wide watch starts from the present. The narrow ones stay until a relist has shown that nothing lies between. |
 //! | Content | Metadata only, so that other people's Secret data is not requested. Whole objects only for kinds with a status subresource, in the form that the operator uses. |
 //! | Renewal | Each is two audit records, so a watch lasts hours. The next opens before the last ends. |
 //! | Early end | A built-in kind's watch resumes from the present if it can at once, and a relist carries its objects over the gap. Any other early end drops the objects. |
 
+mod breadth;
 mod context;
 mod discovery;
 mod events;

@@ -12,8 +12,6 @@ use crate::{
     engine::types::{Reason, Scope, WatchNeed},
 };
 
-/// From this many namespaces on, one watch of the whole cluster is cheaper.
-const MANY_NAMESPACES: usize = 3;
 /// Each refusal is an audit record. This many buy a namespace and two names.
 const FIRST_CREDIT: usize = 3;
 /// A granted watch will save more than this, so a role with `resourceNames` can be explored.
@@ -99,23 +97,32 @@ impl Default for Refusals {
 }
 
 impl Refusals {
-    /// Chooses for a need that none of the `existing` watches covers.
-    pub fn choose(&mut self, existing: &[Existing<'_>], need: &WatchNeed, now: Instant) -> Choice {
+    /// Chooses for a need that none of the `existing` watches covers. `scopes` would meet it,
+    /// and go from the widest to the narrowest.
+    pub fn choose(
+        &mut self,
+        existing: &[Existing<'_>],
+        need: &WatchNeed,
+        scopes: &[Scope],
+        now: Instant,
+    ) -> Choice {
         if self.unwatchable.is_some_and(|wait| now < wait.until) {
             return Choice::Refuse(Reason::Unwatchable);
         }
-        let (wider, narrowest) = scopes_to_try(existing, need);
+        let narrowest = need.scope();
         // A refusal of a wide scope must leave enough to try a narrow one.
-        let price = |scope: &Scope| if scope.name.is_some() { 1 } else { 2 };
+        let price = |scope: &Scope| if scope.is_narrow() { 1 } else { 2 };
         let starting = existing.iter().filter(|watch| !watch.has_run);
         let reserved: usize = starting.map(|watch| price(watch.scope)).sum();
-        let untried = wider.into_iter().chain([narrowest.clone()]);
-        for scope in untried.filter(|scope| !self.forbidden.contains(scope)) {
-            let is_affordable = reserved + price(&scope) <= self.credit;
+        for scope in scopes
+            .iter()
+            .filter(|scope| !self.forbidden.contains(scope))
+        {
+            let is_affordable = reserved + price(scope) <= self.credit;
             if reserved > 0 && !(is_affordable && self.has_grant) {
                 return Choice::Later;
             } else if is_affordable {
-                return Choice::Start(scope);
+                return Choice::Start(scope.clone());
             }
         }
         if reserved > 0 || !self.is_retry_due(&narrowest, now) {
@@ -219,33 +226,9 @@ impl Refusals {
 
     /// The refused names that nothing else covers, or 1 for all that there is no credit to try.
     pub fn unwatched(&self) -> usize {
-        let names = self.forbidden.iter().filter(|scope| scope.name.is_some());
+        let names = self.forbidden.iter().filter(|scope| scope.is_narrow());
         names.count().max((self.credit == 0).into())
     }
-}
-
-/// The scopes that would serve a need, from the widest on, and apart from them the narrowest.
-fn scopes_to_try(existing: &[Existing<'_>], need: &WatchNeed) -> (Vec<Scope>, Scope) {
-    let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    let namespace = part(need.key.namespace());
-    let name = part(need.key.name());
-    let in_use = existing.iter().filter(|watch| watch.suits);
-    let in_use = in_use
-        .map(|watch| &watch.scope.namespace)
-        .chain([&namespace]);
-    let is_widespread = in_use.collect::<HashSet<_>>().len() >= MANY_NAMESPACES;
-    let whole_namespace = Scope {
-        namespace: namespace.clone(),
-        name: None,
-    };
-    let wider = if need.is_watched_alone {
-        Vec::new()
-    } else if is_widespread {
-        vec![Scope::default(), whole_namespace]
-    } else {
-        vec![whole_namespace]
-    };
-    (wider, Scope { namespace, name })
 }
 
 #[cfg(test)]
@@ -258,11 +241,18 @@ mod tests {
     const DAY: u64 = 86_400;
 
     fn scope(namespace: &str, name: &str) -> Scope {
-        let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        Scope {
-            namespace: part(namespace),
-            name: part(name),
-        }
+        need(namespace, name).scope()
+    }
+
+    /// For an operator that uses many objects, in few namespaces.
+    fn choose(
+        refusals: &mut Refusals,
+        existing: &[Existing<'_>],
+        need: &WatchNeed,
+        now: Instant,
+    ) -> Choice {
+        let scopes = [need.scope().whole_namespace(), need.scope()];
+        refusals.choose(existing, need, &scopes, now)
     }
 
     fn need(namespace: &str, name: &str) -> WatchNeed {
@@ -287,7 +277,7 @@ mod tests {
         for second in (0..600).chain((600..2 * DAY).step_by(600)) {
             let now = start + Duration::from_secs(second);
             for need in &needs {
-                while let Choice::Start(scope) = refusals.choose(&[], need, now) {
+                while let Choice::Start(scope) = choose(&mut refusals, &[], need, now) {
                     refusals.forbid(scope, verb, now);
                     tries.push(second);
                 }
@@ -301,14 +291,14 @@ mod tests {
         let (mut refusals, now) = (Refusals::default(), Instant::now());
         let scopes = [scope("a", ""), scope("b", "")];
         let running = existing(&scopes, true);
-        let choice = refusals.choose(&running[..1], &need("b", "x"), now);
+        let choice = choose(&mut refusals, &running[..1], &need("b", "x"), now);
         assert_eq!(choice, Choice::Start(scope("b", "")));
-        for next in [scope("", ""), scope("c", ""), scope("c", "x")] {
-            let choice = refusals.choose(&running, &need("c", "x"), now);
+        for next in [scope("c", ""), scope("c", "x")] {
+            let choice = choose(&mut refusals, &running, &need("c", "x"), now);
             assert_eq!(choice, Choice::Start(next.clone()));
             refusals.forbid(next, Verb::List, now);
         }
-        let choice = refusals.choose(&running, &need("c", "x"), now);
+        let choice = choose(&mut refusals, &running, &need("c", "x"), now);
         assert_eq!(choice, Choice::Refuse(Reason::WatchForbidden));
     }
 
@@ -317,7 +307,7 @@ mod tests {
         let (mut refusals, now) = (Refusals::default(), Instant::now());
         for namespace in (0..20).map(|n| n.to_string()) {
             refusals.forbid(scope(&namespace, ""), Verb::List, now);
-            let choice = refusals.choose(&[], &need(&namespace, "x"), now);
+            let choice = choose(&mut refusals, &[], &need(&namespace, "x"), now);
             assert_eq!(choice, Choice::Start(scope(&namespace, "x")));
             refusals.granted(&scope(&namespace, "x"));
         }
@@ -328,12 +318,12 @@ mod tests {
         let (mut refusals, now, scopes) = (Refusals::default(), Instant::now(), [scope("a", "")]);
         let starting = existing(&scopes, false);
         assert_eq!(
-            refusals.choose(&starting, &need("b", "x"), now),
+            choose(&mut refusals, &starting, &need("b", "x"), now),
             Choice::Later
         );
         refusals.granted(&scope("c", ""));
         assert_eq!(
-            refusals.choose(&starting, &need("b", "x"), now),
+            choose(&mut refusals, &starting, &need("b", "x"), now),
             Choice::Start(scope("b", ""))
         );
     }
@@ -344,12 +334,12 @@ mod tests {
         refusals.forbid(scope("a", ""), Verb::Watch, now);
         let later = now + FIRST_WAIT;
         assert_eq!(
-            refusals.choose(&[], &need("a", "x"), later),
+            choose(&mut refusals, &[], &need("a", "x"), later),
             Choice::Start(scope("a", "x"))
         );
         refusals.granted(&scope("a", "x"));
         assert_eq!(
-            refusals.choose(&[], &need("a", "y"), later),
+            choose(&mut refusals, &[], &need("a", "y"), later),
             Choice::Start(scope("a", ""))
         );
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use super::{
+    breadth::Breadth,
     context::Context,
     events,
     lifecycle::{End, Watch},
@@ -27,6 +28,7 @@ pub struct Table {
     /// In the order in which they were started.
     pub watches: Vec<Watch>,
     pub refusals: BTreeMap<ResourceKey, Refusals>,
+    breadth: Breadth,
     /// The needs that wait for the outcome of another watch's start.
     waiting: Vec<WatchNeed>,
     last_id: u64,
@@ -36,9 +38,9 @@ impl Table {
     /// Starts a watch for the need, if none is on its way. Returns why there is none yet.
     pub fn provide(&mut self, need: WatchNeed, cx: &mut Context<'_>) -> Reason {
         let resource = ResourceKey::new(need.key.resource());
+        let narrowest = need.scope();
         for watch in &mut self.watches {
-            let scope = &watch.target.scope;
-            if suits(watch, &need) && scope.covers(need.key.namespace(), need.key.name()) {
+            if suits(watch, &need) && watch.target.scope.includes(&narrowest) {
                 watch.needed(cx.now);
                 return match self.refusals.get(&resource) {
                     Some(refusals) => refusals.reason_while_starting(&watch.target.scope),
@@ -62,7 +64,8 @@ impl Table {
                 reason
             }
             Choice::Later => {
-                let is_new = self.waiting.iter().all(|other| other.key != need.key);
+                let is_new = (self.waiting.iter())
+                    .all(|other| other.key != need.key || other.fields != need.fields);
                 if is_new && self.waiting.len() < MAX_WAITING {
                     self.waiting.push(need);
                 }
@@ -97,14 +100,18 @@ impl Table {
                 });
             }
         }
+        let scopes = self.breadth.scopes_for(need, &existing, cx);
+        if scopes.is_empty() {
+            return Choice::Refuse(Reason::WatchCostly);
+        }
         let refusals = self.refusals.entry(resource.clone()).or_default();
-        let choice = refusals.choose(&existing, need, cx.now);
+        let choice = refusals.choose(&existing, need, &scopes, cx.now);
         if choice == Choice::Refuse(Reason::WatchForbidden)
             && let Some(refused) = refusals.last_refused()
             && is_granted_since(refused, need, cx)
         {
             refusals.start_afresh();
-            return refusals.choose(&existing, need, cx.now);
+            return refusals.choose(&existing, need, &scopes, cx.now);
         }
         choice
     }
@@ -123,12 +130,10 @@ impl Table {
             if watch.need.is_watched_alone {
                 continue;
             }
-            let whole_namespace = Scope {
-                namespace: watch.target.scope.namespace.clone(),
-                name: None,
-            };
-            for scope in [Scope::default(), whole_namespace] {
-                if self.would_make_room(&watch.target, &scope, need) {
+            for scope in [Scope::default(), watch.target.scope.whole_namespace()] {
+                if self.breadth.allows(&watch.target.resource, &scope, cx)
+                    && self.would_make_room(&watch.target, &scope, need)
+                {
                     return Some((scope, watch.need.clone()));
                 }
             }
@@ -176,7 +181,7 @@ impl Table {
                 self.watches.push(successor);
             }
             let (earlier, rest) = self.watches.split_at_mut(at);
-            let watch = &rest[0];
+            let watch = &mut rest[0];
             if watch.may_take_over && watch.state == WatchState::Running {
                 for old in earlier {
                     take_over(watch, old, cx);
@@ -233,8 +238,14 @@ impl Table {
             }
         }
         let end = ended.end();
-        let refusals = self.refusals.entry(ended.target.resource).or_default();
+        let resource = ended.target.resource;
+        let refusals = self.refusals.entry(resource.clone()).or_default();
         match end {
+            Some(End::Costly) => {
+                self.breadth
+                    .pause(resource.clone(), ended.target.scope, cx.now);
+                cx.outbox.tell(Notice::CostlyWatch { resource });
+            }
             Some(End::Unwatchable) => refusals.set_unwatchable(cx.now),
             Some(End::Forbidden(verb)) => {
                 refusals.forbid(ended.target.scope, verb, cx.now);
@@ -255,7 +266,7 @@ fn suits(watch: &Watch, need: &WatchNeed) -> bool {
 }
 
 /// Stops `old`, if `new` covers it and can take its objects by now.
-fn take_over(new: &Watch, old: &mut Watch, cx: &mut Context<'_>) {
+fn take_over(new: &mut Watch, old: &mut Watch, cx: &mut Context<'_>) {
     if !new.target.includes(&old.target) {
         return;
     }
@@ -270,6 +281,7 @@ fn take_over(new: &Watch, old: &mut Watch, cx: &mut Context<'_>) {
     if old.open_request().is_some() {
         cx.outbox.tell(Notice::StreamEnded(WatchEnding::Planned));
     }
+    new.gain += std::mem::take(&mut old.gain);
     old.stop(End::Unneeded, cx);
 }
 

@@ -109,6 +109,8 @@ impl WatchTarget {
                 .replace(',', r"\,")
                 .replace('=', r"\=");
             target += &format!("&fieldSelector=metadata.name%3D{}", escape(&name));
+        } else if let Some(fields) = &self.scope.fields {
+            target += &format!("&fieldSelector={}", escape(fields));
         }
         target
     }

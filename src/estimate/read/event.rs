@@ -19,7 +19,8 @@ pub struct Event<'a> {
     pub pod: Cow<'a, str>,
     pub source_ip: Cow<'a, str>,
     pub user_agent: Cow<'a, str>,
-    pub is_impersonating: bool,
+    /// The name of the user that the request acted as. Empty if it acted as `user`.
+    pub impersonated_user: Cow<'a, str>,
     /// The name of the object. The URI of a create does not contain it.
     pub object_name: Cow<'a, str>,
     /// The resourceVersion that an update was sent with.

@@ -14,6 +14,7 @@ use super::{
 #[derive(Clone, Copy)]
 enum Parent {
     User,
+    ImpersonatedUser,
     ObjectRef,
     ResponseStatus,
 }
@@ -38,7 +39,7 @@ pub fn set_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool
             set_children(event, Parent::ResponseStatus, value);
         }
         b"impersonatedUser" | b"ImpersonatedUser" => {
-            event.is_impersonating = object_or_array(value).is_some();
+            set_children(event, Parent::ImpersonatedUser, value);
         }
         b"sourceIPs" | b"SourceIps" => event.source_ip = first_source_ip(value),
         b"userAgent" | b"UserAgent" => event.user_agent = text_of(value),
@@ -67,10 +68,7 @@ fn set_flattened_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -
         b"user" => Parent::User,
         b"objectRef" => Parent::ObjectRef,
         b"responseStatus" => Parent::ResponseStatus,
-        b"impersonatedUser" => {
-            event.is_impersonating |= !text_of(value).is_empty();
-            return true;
-        }
+        b"impersonatedUser" => Parent::ImpersonatedUser,
         _ => return false,
     };
     set_child(event, parent, &key[separator + 1..], value, |text| text);
@@ -105,6 +103,7 @@ fn set_child<'a, 'b>(
 ) {
     match (parent, key) {
         (Parent::User, b"username") => event.user = keep(text_of(value)),
+        (Parent::ImpersonatedUser, b"username") => event.impersonated_user = keep(text_of(value)),
         (Parent::User, b"extra") => {
             for_each_member(value, |key, value| {
                 if key.ends_with(b"/pod-name") {

@@ -52,7 +52,7 @@ impl<'a> Line<'a> {
                 b"ip" => event.source_ip = value,
                 b"method" => event.verb = value,
                 b"user" => event.user = value,
-                b"as" => event.is_impersonating = value != "<self>",
+                b"as" if value != "<self>" => event.impersonated_user = value,
                 b"user-agent" => event.user_agent = value,
                 b"uri" => event.uri = value,
                 b"response" => event.code = value.parse().ok(),

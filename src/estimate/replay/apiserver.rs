@@ -247,7 +247,9 @@ impl<'r> FakeApiserver<'r> {
         // The only own request with a body is a rules review.
         if let Some(review) = &request.body {
             let reviews = &mut self.own_requests.reviews_by_namespace;
-            *reviews.entry(hash(review)).or_default() += 1;
+            *reviews
+                .entry(hash((review, &request.impersonation)))
+                .or_default() += 1;
             return OwnResponse::Body(placeholders::rules_review(!self.has_refused_a_watch));
         }
         let target = &request.target;

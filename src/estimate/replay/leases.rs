@@ -57,7 +57,8 @@ impl Replay<'_> {
             Bytes::new()
         };
         let header_sets = self.headers.clone();
-        let incoming = step.incoming(header_sets.get(HeaderSet::Protobuf), &body);
+        let headers = step.headers(header_sets.get(HeaderSet::Protobuf));
+        let incoming = step.incoming(&headers, &body);
         if self.call_engine(|engine, now| engine.needs_lease_read(&incoming, now)) {
             let earlier = LeaseSpec { renewed: 1, ..spec };
             self.read_before_write(incoming, earlier.encode(lease, state.version));

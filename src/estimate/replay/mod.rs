@@ -143,7 +143,8 @@ impl<'r> Replay<'r> {
     /// Gives the engine a request, and checks any local answer against the log.
     fn decide(&mut self, step: Step<'_>, headers: HeaderSet, body: &Bytes) -> CheckedDecision {
         let header_sets = self.headers.clone();
-        let incoming = step.incoming(header_sets.get(headers), body);
+        let headers = step.headers(header_sets.get(headers));
+        let incoming = step.incoming(&headers, body);
         match self.decide_without_hold(incoming) {
             Decision::Forward(in_flight) => CheckedDecision::Forward(in_flight),
             // A write that only raised the version would not have done so had it been answered

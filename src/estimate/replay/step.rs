@@ -1,5 +1,7 @@
 //! One request of the log, in the form in which it is replayed.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
@@ -25,19 +27,23 @@ pub struct Step<'a> {
 impl<'a> Step<'a> {
     /// Returns the request as the engine takes it.
     pub(super) fn incoming(&self, headers: &'a HeaderMap, body: &'a Bytes) -> Incoming<'a> {
-        let caller = if self.request.facts.is_impersonating {
-            Caller::Other
-        } else {
-            Caller::Operator
-        };
         Incoming {
             method: self.request.method(),
             path: self.path,
             route: self.route,
             headers,
             body: Some(body),
-            caller,
+            caller: Caller::Operator,
         }
+    }
+
+    /// Returns `headers`, with the user that the request acted as.
+    pub(super) fn headers<'h>(&self, headers: &'h HeaderMap) -> Cow<'h, HeaderMap> {
+        let mut headers = Cow::Borrowed(headers);
+        if let Some(user) = self.request.facts.impersonated_user {
+            headers.to_mut().insert("impersonate-user", user.into());
+        }
+        headers
     }
 
     /// Returns the code of the reply. No reply is given as a 502, whose outcome is unknown too.

@@ -140,7 +140,8 @@ impl Replay<'_> {
 
         let header_sets = self.headers.clone();
         let no_body = Bytes::new();
-        let incoming = step.incoming(header_sets.get(HeaderSet::Json), &no_body);
+        let headers = step.headers(header_sets.get(HeaderSet::Json));
+        let incoming = step.incoming(&headers, &no_body);
         match self.call_engine(|engine, now| engine.request(incoming, now)) {
             Decision::Join(join) => {
                 self.schedule_end(join.stream, key, facts, &route);

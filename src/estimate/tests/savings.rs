@@ -259,7 +259,7 @@ fn a_watch_is_joined_unless_a_list_came_between() {
 }
 
 #[test]
-fn each_pod_learns_for_itself_and_an_impersonator_never() {
+fn each_pod_and_each_impersonated_user_learns_for_itself() {
     let no_op = |second| apply(second, object(7, 1, 1));
     let from_pod =
         |second: u64| json!({"user": {"username": ME}, "sourceIPs": [(second / 30).to_string()]});
@@ -267,9 +267,13 @@ fn each_pod_learns_for_itself_and_an_impersonator_never() {
         saved(&hundred(|second| with(no_op(second), from_pod(second)))),
         [0; 4]
     );
-    let as_other = json!({"impersonatedUser": {"username": "tenant"}});
+    let acting_as = |user: u64| json!({"impersonatedUser": {"username": user.to_string()}});
     assert_eq!(
-        saved(&hundred(|second| with(no_op(second), as_other.clone()))),
+        saved(&hundred(|second| with(no_op(second), acting_as(0)))),
+        saved(&hundred(no_op))
+    );
+    assert_eq!(
+        saved(&hundred(|second| with(no_op(second), acting_as(second)))),
         [0; 4]
     );
 }

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use crate::{
     api::{
+        impersonation::Impersonation,
         route::{Route, Verb},
         status,
     },
@@ -49,8 +50,9 @@ impl Client {
         &self,
         target: &str,
         body: Bytes,
+        impersonation: &Impersonation,
     ) -> Result<Response<ReplyBody>, SendError> {
-        let sent = self.upstream.post(target, body).await;
+        let sent = self.upstream.post(target, body, impersonation).await;
         self.count(&Method::POST, target, sent.as_ref().err());
         sent
     }

@@ -16,6 +16,7 @@ pub struct NoticeLog {
     dropped: Throttle,
     failing: Throttle,
     unwatchable: Throttle,
+    costly: Throttle,
     no_room: Throttle,
     paused: Throttle,
     evictions: RisingCount,
@@ -63,6 +64,9 @@ impl NoticeLog {
             } => {
                 let verb = verb.as_str();
                 tracing::warn!(resource = ?resource.to_string(), ?namespace, "cannot watch a resource, since RBAC does not allow the verb {verb} on it. Its requests are forwarded, but for those that --max-stale answers");
+            }
+            Notice::CostlyWatch { resource } => {
+                throttled!(self.costly, info, resource = ?resource.to_string(), "stopping a watch that brings more events than it saves requests");
             }
             Notice::NoRoomToWatch { resource } => {
                 throttled!(self.no_room, warn, resource = ?resource.to_string(), "--max-watches leaves no room for a watch, so its requests are forwarded");

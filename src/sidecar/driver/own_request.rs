@@ -37,7 +37,11 @@ pub async fn run(
     report: impl Fn(OwnReply<'_>) -> usize,
 ) {
     let sent = match &request.body {
-        Some(body) => client.post(&request.target, body.clone()).await,
+        Some(body) => {
+            client
+                .post(&request.target, body.clone(), &request.impersonation)
+                .await
+        }
         None => {
             client
                 .get(
@@ -64,7 +68,8 @@ pub async fn run(
     let connection = body
         .connection()
         .map(|connection| reply_connection.get_or_init(|| connection.clone()));
-    if head.status == StatusCode::FORBIDDEN {
+    // The refusal of an impersonated request names another user.
+    if head.status == StatusCode::FORBIDDEN && !request.impersonation.is_some() {
         client.learn_account(&mut body).await;
     }
     report(OwnReply::Head {

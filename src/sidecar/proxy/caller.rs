@@ -5,12 +5,12 @@ use http::HeaderMap;
 
 use super::Proxy;
 use crate::{
-    api::route::Verb,
+    api::{impersonation::Impersonation, route::Verb},
     engine::{
         Caller, CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace,
     },
     pki::has_local_token,
-    upstream::{Sender, impersonates, offered_token},
+    upstream::{Sender, is_impersonation_hop_by_hop, offered_token},
 };
 
 /// Who has sent a request.
@@ -36,12 +36,13 @@ impl Proxy {
         let token = self.recognize_token(headers, verb);
         let facts = CallerFacts {
             token,
-            request_impersonates: impersonates(headers),
+            impersonation: Impersonation::of(headers),
+            is_impersonation_hop_by_hop: is_impersonation_hop_by_hop(headers),
             kubeconfig_impersonates: self.upstream.credentials().impersonate(),
         };
-        let caller = match classify_caller(facts) {
+        let caller = match classify_caller(&facts) {
             CallerClass::Operator => Caller::Operator,
-            CallerClass::Impersonator | CallerClass::OtherCaller => Caller::Other,
+            CallerClass::OtherCaller => Caller::Other,
             CallerClass::NestedImpersonation => return Err(NestedImpersonation),
         };
         let sender = match token {

@@ -7,7 +7,8 @@ use http::{Response, StatusCode, header, request::Parts, response};
 use hyper::upgrade::OnUpgrade;
 
 use super::{
-    Proxy, body::Body, buffer::Buffered, failure, inspect::Inspector, relay::Relay, rewrite,
+    Proxy, body::Body, buffer::Buffered, compression, failure, inspect::Inspector, relay::Relay,
+    rewrite,
 };
 use crate::{
     api::{
@@ -72,9 +73,15 @@ impl<'a> Forward<'a> {
         mut payload: RequestBody,
         sender: Sender,
     ) -> Response<Body> {
-        let rewritten = self.rewrite(head, &mut payload);
-        let upstream_head = rewritten.as_deref().unwrap_or(head);
+        let mut rewritten = self.rewrite(head, &mut payload);
         let expected = expected_reply(self.request);
+        let mut inflating = None;
+        if expected == ReplyKind::StreamingList
+            && let Some(rewritten) = &mut rewritten
+        {
+            inflating = compression::keep(&head.headers, &mut rewritten.headers);
+        }
+        let upstream_head = rewritten.as_deref().unwrap_or(head);
         let upstream = &self.proxy.upstream;
         let reply = match upstream
             .forward(upstream_head, payload, sender, expected)
@@ -86,6 +93,7 @@ impl<'a> Forward<'a> {
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
             return self.tunnel(head, reply);
         }
+        let reply = compression::inflate(reply, inflating);
         match self.relay(reply).await {
             Ok(reply) => reply,
             Err(error) => self.fail(head, error),
@@ -290,6 +298,9 @@ impl Drop for Forward<'_> {
 /// The likely size of the reply, by which the upstream connection is chosen.
 fn expected_reply(request: Incoming<'_>) -> ReplyKind {
     let route = request.route;
+    if route.verb == Verb::Watch && route.query.has_initial_events() {
+        return ReplyKind::StreamingList;
+    }
     if is_endless(route) {
         return ReplyKind::Watch;
     }

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | Read the body, and identify the caller | `buffer.rs`, `caller.rs` |
 //! | Answer locally, or join a stream | `local.rs`, `watch_reuse/` |
-//! | Forward | `forward.rs`, `rewrite.rs` |
+//! | Forward | `forward.rs`, `rewrite.rs`, `compression.rs` |
 //! | Send the reply's body | `body.rs`, `relay.rs`, `inspect.rs`; for watches `thinning/`, `websocket.rs` |
 //! | Fail when the apiserver can't be reached | `failure.rs`, `outage.rs` |
 //!
@@ -21,6 +21,7 @@
 mod body;
 mod buffer;
 mod caller;
+mod compression;
 mod failure;
 mod forward;
 mod handler;

@@ -11,12 +11,14 @@ use crate::memory::{Charge, MemoryUse, UNCHARGED_BYTES};
 const WIDE_WINDOW: u32 = 512 * 1024;
 const MEDIUM_WINDOW: u32 = 128 * 1024;
 /// Every request may have this window, without its counting against the memory budget.
-const NARROW_WINDOW: u32 = 32 * 1024;
+pub const NARROW_WINDOW: u32 = 32 * 1024;
+/// client-go has 4 MiB. h2 reopens a window in larger steps, and so needs more for the same speed.
+const STREAMING_LIST_WINDOW: u32 = 6 << 20;
 /// The part of the budget for watches that wide windows must leave free.
 const RESERVED_FOR_MEDIUM_WATCHES: usize = 16 * MEDIUM_WINDOW as usize;
 
 /// What a request's reply is likely to be.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ReplyKind {
     /// One object, or a status.
     Object,
@@ -24,6 +26,8 @@ pub enum ReplyKind {
     Bulk,
     /// A watch's stream of events.
     Watch,
+    /// A watch that begins with every object.
+    StreamingList,
     /// The reply to an own request.
     Own,
 }
@@ -39,19 +43,29 @@ pub struct ConnectionClass {
 }
 
 impl ConnectionClass {
+    /// The connection of `shared_window.rs`. It is charged as a whole, and its streams are not.
+    pub const STREAMING_LISTS: Self = Self {
+        window: STREAMING_LIST_WINDOW,
+        has_large_bodies: false,
+    };
+
     /// The class for a request, and the charge for its window. The window is the widest that is of
     /// use and that the memory budget has room for.
     pub fn choose(expected: ReplyKind, payload: &RequestBody) -> (Self, Charge) {
         let (window, charge) = match expected {
             ReplyKind::Object => first_affordable(MemoryUse::Window, &[MEDIUM_WINDOW]),
             ReplyKind::Bulk => first_affordable(MemoryUse::Window, &[WIDE_WINDOW, MEDIUM_WINDOW]),
+            ReplyKind::StreamingList => {
+                (STREAMING_LIST_WINDOW, Charge::new(MemoryUse::WatchWindow))
+            }
             ReplyKind::Watch => first_affordable(MemoryUse::WatchWindow, &[watch_window()]),
             // The proxy reads such a reply as it arrives, so its window never fills and is free.
             ReplyKind::Own => (WIDE_WINDOW, Charge::new(MemoryUse::Window)),
         };
         let class = Self {
             window,
-            has_large_bodies: payload.rest.is_some() || payload.start.len() > UNCHARGED_BYTES,
+            has_large_bodies: expected != ReplyKind::StreamingList
+                && (payload.rest.is_some() || payload.start.len() > UNCHARGED_BYTES),
         };
         (class, charge)
     }

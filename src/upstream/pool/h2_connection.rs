@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use h2::{
-    Ping, PingPong,
+    Ping, PingPong, RecvStream, StreamId,
     client::{Builder, Connection, SendRequest},
 };
 use parking_lot::Mutex;
@@ -19,13 +19,14 @@ use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    connection_class::ConnectionClass,
+    connection_class::{ConnectionClass, NARROW_WINDOW},
     dial::Dialer,
     lost_connections::LostConnections,
     ping::{self, PingHandle, Pinger},
+    shared_window::SharedWindow,
 };
 use crate::{
-    memory::{Charge, UNCHARGED_BYTES},
+    memory::{Charge, MemoryUse, SHARED_WINDOW_BYTES, UNCHARGED_BYTES},
     upstream::{
         error::{BodyError, SendError},
         transport::Stream,
@@ -60,10 +61,12 @@ struct ConnectionState {
     /// When a stream last ended.
     last_used: Mutex<Instant>,
     lost_connections: Arc<LostConnections>,
-    /// The connection has ended, or the server has refused a request on it.
+    /// The connection has ended or is retired, or the server has refused a request on it.
     is_closing: AtomicBool,
     /// The connection was closed because a ping got no answer.
     is_silent: AtomicBool,
+    /// Only on a connection for streaming lists, and on one at a time.
+    shared_window: Option<SharedWindow>,
 }
 
 /// One stream's share of a connection's stream limit, which is given back on drop.
@@ -71,6 +74,8 @@ pub struct StreamSlot {
     connection: Arc<H2Connection>,
     /// The memory budget's charge for the stream's window.
     pub(super) window_charge: Option<Charge>,
+    /// Set while a shared window follows the stream.
+    stream: Option<StreamId>,
 }
 
 impl H2Connection {
@@ -81,7 +86,10 @@ impl H2Connection {
         tls_generation: u64,
         class: ConnectionClass,
     ) -> Result<Arc<Self>, SendError> {
-        let handshake = settings(class).handshake(stream).await;
+        let mut charge = Charge::new(MemoryUse::SharedWindow);
+        let has_shared_window =
+            class == ConnectionClass::STREAMING_LISTS && charge.try_resize(SHARED_WINDOW_BYTES);
+        let handshake = settings(class, has_shared_window).handshake(stream).await;
         let (sender, mut io) = handshake.map_err(SendError::not_sent)?;
         let mut ping_pong = io.ping_pong().ok_or_else(|| handshake_error("failed"))?;
         // The server's settings, with its stream limit, arrive before the first pong.
@@ -93,6 +101,7 @@ impl H2Connection {
             lost_connections: dialer.lost_connections.clone(),
             is_closing: AtomicBool::new(false),
             is_silent: AtomicBool::new(false),
+            shared_window: has_shared_window.then(SharedWindow::default),
         });
         let connection = Arc::new(Self {
             sender,
@@ -102,7 +111,13 @@ impl H2Connection {
             class,
             state: state.clone(),
         });
-        tokio::spawn(drive(io, pinger, state, Arc::downgrade(&connection)));
+        tokio::spawn(drive(
+            io,
+            pinger,
+            state,
+            charge,
+            Arc::downgrade(&connection),
+        ));
         Ok(connection)
     }
 
@@ -131,12 +146,33 @@ impl H2Connection {
         self.state.open_streams.load(Relaxed) < usable
     }
 
+    /// Whether it was opened for streaming lists while another had the shared window, which is now free.
+    pub(super) fn misses_free_shared_window(&self) -> bool {
+        self.class == ConnectionClass::STREAMING_LISTS
+            && self.state.shared_window.is_none()
+            && MemoryUse::SharedWindow.has_room_for(SHARED_WINDOW_BYTES)
+    }
+
+    /// Whether it is unused, or takes no more requests. One stream is kept for health checks.
+    fn is_spent(&self) -> bool {
+        self.state.open_streams.load(Relaxed) == 0 || self.is_closing() || !self.has_free_stream(1)
+    }
+
+    /// A reader has taken `bytes` of a reply.
+    pub(super) fn count_received(&self, bytes: usize) {
+        self.pings.count_received(bytes);
+        if let Some(window) = &self.state.shared_window {
+            window.count_read(bytes);
+        }
+    }
+
     /// Counts one more stream as open, whatever the limit is.
     pub(super) fn take_slot(self: &Arc<Self>) -> StreamSlot {
         self.state.open_streams.fetch_add(1, Relaxed);
         StreamSlot {
             connection: self.clone(),
             window_charge: None,
+            stream: None,
         }
     }
 
@@ -151,13 +187,24 @@ impl H2Connection {
     }
 }
 
-fn settings(class: ConnectionClass) -> Builder {
+fn settings(class: ConnectionClass, has_shared_window: bool) -> Builder {
+    let (window, connection_window) = match class {
+        _ if has_shared_window => (class.window, SHARED_WINDOW_BYTES as u32),
+        ConnectionClass::STREAMING_LISTS => (NARROW_WINDOW, CONNECTION_WINDOW),
+        _ => (class.window, CONNECTION_WINDOW),
+    };
+    // A retired shared window leaves narrow ones.
+    let lasting_window = if has_shared_window {
+        NARROW_WINDOW
+    } else {
+        window
+    };
     let mut builder = Builder::new();
     builder
-        .initial_window_size(class.window)
-        .initial_connection_window_size(CONNECTION_WINDOW)
+        .initial_window_size(window)
+        .initial_connection_window_size(connection_window)
         // One frame waits in memory for a slow reader, on top of the window.
-        .max_frame_size(MIN_FRAME_LIMIT.max(class.window / 4))
+        .max_frame_size(MIN_FRAME_LIMIT.max(lasting_window / 4))
         .max_send_buffer_size(UNCHARGED_BYTES)
         .max_concurrent_reset_streams(MAX_STREAMS)
         .max_local_error_reset_streams(None)
@@ -194,12 +241,13 @@ async fn drive(
     mut io: Connection<Stream>,
     pinger: Pinger,
     state: Arc<ConnectionState>,
+    shared_window_charge: Charge,
     connection: Weak<H2Connection>,
 ) {
     let gone_silent = AbortOnDropHandle::new(tokio::spawn(pinger.run_until_silent()));
     let ended_cleanly = tokio::select! {
         biased;
-        ended = &mut io => ended.is_ok(),
+        ended = run(&mut io, &state, shared_window_charge, &connection) => ended.is_ok(),
         _ = gone_silent => {
             tracing::warn!("closing a connection to the apiserver that has gone silent");
             state.is_silent.store(true, Relaxed);
@@ -219,7 +267,43 @@ async fn drive(
     }
 }
 
+/// Reads and writes the connection until it ends, and retires a shared window when that is due.
+async fn run(
+    io: &mut Connection<Stream>,
+    state: &ConnectionState,
+    shared_window_charge: Charge,
+    connection: &Weak<H2Connection>,
+) -> Result<(), h2::Error> {
+    if let Some(window) = &state.shared_window {
+        let is_spent = || {
+            connection
+                .upgrade()
+                .is_none_or(|connection| connection.is_spent())
+        };
+        tokio::select! {
+            ended = &mut *io => return ended,
+            () = window.until_retirement(is_spent) => {}
+        }
+        state.is_closing.store(true, Relaxed);
+        io.set_initial_window_size(NARROW_WINDOW)?;
+        io.set_target_window_size(CONNECTION_WINDOW);
+        tokio::select! {
+            ended = &mut *io => return ended,
+            () = window.until_drained() => drop(shared_window_charge),
+        }
+    }
+    io.await
+}
+
 impl StreamSlot {
+    /// The head of the reply has arrived.
+    pub(super) fn opened(&mut self, body: &mut RecvStream) {
+        if let Some(window) = &self.connection.state.shared_window {
+            window.add(body.flow_control().clone());
+            self.stream = Some(body.stream_id());
+        }
+    }
+
     pub(super) fn connection(&self) -> &Arc<H2Connection> {
         &self.connection
     }
@@ -228,6 +312,9 @@ impl StreamSlot {
 impl Drop for StreamSlot {
     fn drop(&mut self) {
         let state = &self.connection.state;
+        if let (Some(window), Some(stream)) = (&state.shared_window, self.stream) {
+            window.remove(stream);
+        }
         state.open_streams.fetch_sub(1, Relaxed);
         *state.last_used.lock() = Instant::now();
     }

@@ -29,7 +29,7 @@ enum UploadError {
 
 /// Sends a request on the stream that `slot` has reserved, and waits for the head of its reply.
 pub async fn send(
-    slot: StreamSlot,
+    mut slot: StreamSlot,
     request: Request<()>,
     payload: RequestBody,
 ) -> Result<Response<ReplyBody>, SendFailure> {
@@ -53,7 +53,10 @@ pub async fn send(
         let _ = stream.send_data(payload.start, true);
     }
     match reply.await {
-        Ok(reply) => Ok(reply.map(|body| ReplyBody::Http2(body, slot))),
+        Ok(mut reply) => {
+            slot.opened(reply.body_mut());
+            Ok(reply.map(|body| ReplyBody::Http2(body, slot)))
+        }
         Err(error) if proves_unprocessed(&error) => {
             connection.note_request_refused();
             Err(SendFailure::Unprocessed {

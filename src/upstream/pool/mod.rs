@@ -19,11 +19,13 @@ mod failure;
 mod h2_connection;
 mod http1;
 mod http2;
+mod inflated;
 mod lost_connections;
 mod payload;
 mod ping;
 mod precise_timer;
 mod reply_body;
+mod shared_window;
 
 use std::{
     pin::pin,
@@ -119,9 +121,10 @@ impl Pool {
                     Box::pin(connection.send(build_request(), payload, idle)).await
                 }
                 ReadyConnection::Http2(mut slot) => {
-                    if slot.connection().class != class {
+                    let taken = slot.connection().class;
+                    if taken != class && taken != ConnectionClass::STREAMING_LISTS {
                         // The reply gets this connection's window, whatever the budget has left.
-                        window_charge.record(slot.connection().class.window as usize);
+                        window_charge.record(taken.window as usize);
                     }
                     slot.window_charge = Some(window_charge);
                     http2::send(slot, build_request(), payload).await
@@ -188,7 +191,9 @@ impl Pool {
         let tls_generation = self.dialer.credentials.tls_generation();
         let mut connections = self.h2_connections.lock();
         connections.retain(|connection| {
-            !connection.is_closing() && connection.tls_generation == tls_generation
+            !connection.is_closing()
+                && !connection.misses_free_shared_window()
+                && connection.tls_generation == tls_generation
         });
         for connection in connections.iter() {
             if is_suitable(connection.class) && connection.has_free_stream(self.spare_streams) {

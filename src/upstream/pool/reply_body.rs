@@ -11,14 +11,18 @@ use h2::RecvStream;
 use http_body::{Body, Frame};
 use hyper::body::Incoming;
 
-use super::h2_connection::{H2Connection, StreamSlot};
-use crate::upstream::error::BodyError;
+use super::{
+    h2_connection::{H2Connection, StreamSlot},
+    inflated::InflatedBody,
+};
+use crate::{memory::Charge, upstream::error::BodyError};
 
 /// A reply's body, which is read from the connection as it is polled.
 pub enum ReplyBody {
     Http1(Incoming),
     /// Dropping the body resets the stream, and frees its slot on the connection.
     Http2(RecvStream, StreamSlot),
+    Inflated(Box<InflatedBody>),
 }
 
 impl ReplyBody {
@@ -27,7 +31,13 @@ impl ReplyBody {
         match self {
             Self::Http1(_) => None,
             Self::Http2(_, slot) => Some(slot.connection()),
+            Self::Inflated(body) => body.gzipped.connection(),
         }
+    }
+
+    /// This gzipped body as plain bytes. `charge` is for the memory of the inflater.
+    pub fn inflated(self, charge: Charge) -> Self {
+        Self::Inflated(Box::new(InflatedBody::new(self, charge)))
     }
 }
 
@@ -45,6 +55,7 @@ impl Body for ReplyBody {
                 let connection = slot.connection();
                 poll_h2_frame(stream, connection, cx).map_err(|error| connection.explain(error))
             }
+            Self::Inflated(body) => body.poll_frame(cx),
         }
     }
 
@@ -52,6 +63,7 @@ impl Body for ReplyBody {
         match self {
             Self::Http1(body) => body.is_end_stream(),
             Self::Http2(stream, _) => stream.is_end_stream(),
+            Self::Inflated(_) => false,
         }
     }
 }
@@ -65,7 +77,7 @@ fn poll_h2_frame(
         let data = data?;
         // The window reopens only by what has been read, so a slow reader slows its sender.
         let _ = stream.flow_control().release_capacity(data.len());
-        connection.pings.count_received(data.len());
+        connection.count_received(data.len());
         return Poll::Ready(Some(Ok(Frame::data(data))));
     }
     match ready!(stream.poll_trailers(cx))? {

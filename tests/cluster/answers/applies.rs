@@ -240,6 +240,7 @@ async fn a_reply_of_metadata_only() {
 async fn once_the_watch_runs_a_new_object_costs_two_sends() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
+    t.use_many_config_maps(&proxy).await;
     proxy.until_local(&t.apply_config_map("first", "1")).await;
     assert_eq!(
         proxy

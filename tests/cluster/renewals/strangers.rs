@@ -48,8 +48,6 @@ async fn another_caller_neither_joins_a_stream_nor_leaves_one() {
     let call = watch(&t, &version, LONG);
     let (permitted, refused) = (t.plane.new_operator(), t.plane.new_unprivileged_user());
 
-    let impersonating = call.clone().header("impersonate-user", &refused.name);
-    assert_eq!(proxy.client.stream(&impersonating).await.status, 403);
     let client = proxy.client.with_token(&refused.token);
     assert_eq!(client.stream(&call).await.status, 403);
     assert!(

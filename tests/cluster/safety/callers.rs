@@ -152,19 +152,6 @@ async fn an_impersonated_user_has_only_its_own_rights() {
 }
 
 #[tokio::test]
-async fn an_impersonated_user_with_rights_is_forwarded_every_time() {
-    let t = Fixture::new().await;
-    let proxy = t.proxy(&[]).await;
-    let apply = t.apply_config_map("a", "1");
-    proxy.until_local(&apply).await;
-    let impersonated = apply
-        .header("impersonate-user", "somebody")
-        .header("impersonate-group", OPERATORS_GROUP);
-    t.assert_always_forwarded(&proxy, &impersonated).await;
-    assert_eq!(t.forwarded().pop().unwrap().response.code, 200);
-}
-
-#[tokio::test]
 async fn the_proxys_token_never_goes_upstream() {
     let t = Fixture::new().await;
     let relay = t.relay();

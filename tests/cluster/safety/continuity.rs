@@ -54,6 +54,7 @@ async fn a_resumed_watch_is_not_synced_until_it_has_replayed_its_backlog() {
 #[tokio::test]
 async fn a_watch_that_widens_replays_no_history_and_leaves_no_gap() {
     let Lagging { t, relay, proxy } = Lagging::new().await;
+    t.use_many_config_maps(&proxy).await;
     let in_new_namespace = async || {
         let path = format!(
             "/api/v1/namespaces/{}/configmaps/a",

@@ -7,6 +7,7 @@ mod drift;
 mod false_no_ops;
 mod hidden_writes;
 mod identities;
+mod impersonation;
 mod lagging;
 mod own_writes;
 mod race;

@@ -4,6 +4,9 @@ use testbed::Client;
 
 use super::*;
 
+/// `estimate` needs 600 writes of one flood in a minute, and a pass makes other requests too.
+const ENOUGH_TO_NAME: f64 = 4000.0;
+
 /// Changes other objects of both watched kinds, five times a second each, for ever.
 async fn churn(run: &Run) {
     for value in 0.. {
@@ -57,7 +60,14 @@ async fn assert_calmed(
 ) -> Run {
     let spec = json!({"broken": true});
     let run = Run::start(shape, widgets, spec.clone(), DIRECT).await;
-    let direct = beside_others(&run, run.rate(8 + widgets as u64 / 8)).await;
+    let measure = async {
+        let rate = run.rate(8 + widgets as u64 / 8).await;
+        // `estimate` names no brief burst, so a slow machine has to flood for longer.
+        let more = (ENOUGH_TO_NAME / rate - 8.0).clamp(0.0, 50.0);
+        sleep(Duration::from_secs_f64(more)).await;
+        rate
+    };
+    let direct = beside_others(&run, measure).await;
     run.operator.kill();
     let estimates = run.estimated_floods().await;
 

@@ -28,9 +28,9 @@ use crate::{
     engine::{
         rules::{
             eligibility::is_always_forwarded,
-            freshness::{Checkpoint, Freshness},
+            freshness::{self, Backing, Checkpoint, Freshness},
         },
-        types::{Incoming, ObjectKey, Observation, ObservedList, Reason},
+        types::{Incoming, ObjectKey, Observation, ObservedList, Reason, Settings},
     },
 };
 
@@ -52,6 +52,17 @@ pub fn is_replayable(incoming: &Incoming<'_>) -> bool {
 /// Rule 2: whether a list may be kept. `sent` is `None` if its resource was not followed yet.
 pub fn may_keep(contents: &ListContents, resource: &Freshness, sent: Option<Checkpoint>) -> bool {
     sent.is_some_and(|sent| !resource.has_overtaken(sent, contents.version))
+}
+
+/// For how long a list may be replayed.
+pub fn lifetime(incoming: &Incoming<'_>, backing: Backing, settings: &Settings) -> Duration {
+    let lifetime = freshness::lifetime(backing, settings);
+    // Some servers give each user only its own part of a cluster-wide list, as OpenShift does with
+    // projects. The own watch runs as the operator, and does not show when a tenant's part changes.
+    if incoming.route.namespace.is_empty() && incoming.impersonation().is_some() {
+        return lifetime.min(settings.verify_interval);
+    }
+    lifetime
 }
 
 /// What is known when a kept list is asked for again.

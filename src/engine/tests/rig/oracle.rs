@@ -143,7 +143,7 @@ impl Rig {
 
     pub(super) fn check_replay(&self, call: ListCall, caller: Caller, answer: &Answer) {
         let streams = self.own.iter();
-        let streams = streams.filter_map(|own| own.stream_over_all(call.namespace));
+        let streams = streams.filter_map(|own| own.stream_behind(call));
         let warrant = self.warrant(caller, streams);
         assert!(
             !self.flights.iter().any(|flight| flight.call.op.is_write()),

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, Method, StatusCode};
 
 use super::{
-    Rig, Server, View, note,
-    server::{Moment, Version, namespace},
+    ListCall, Rig, Selection, Server, View, note,
+    server::{Change, Moment, State, Version, namespace},
     wire,
 };
 use crate::{
@@ -33,7 +33,7 @@ enum Request {
     Health,
     Review,
     List {
-        namespace: Option<usize>,
+        scope: Scope,
         limit: usize,
         /// The first name, the version and the moment that an earlier page left.
         page: Option<[usize; 3]>,
@@ -42,8 +42,59 @@ enum Request {
     Forbidden,
 }
 
-pub struct Stream {
+/// The objects that a list or a watch is for. `None` stands for all.
+#[derive(Clone, Copy, PartialEq)]
+struct Scope {
     namespace: Option<usize>,
+    name: Option<usize>,
+    /// What the field selector of [`Selection::ByField`] asks for.
+    field: Option<bool>,
+}
+
+impl Scope {
+    fn of(route: &Route<'_>) -> Self {
+        let selector = route.query.get("fieldSelector").unwrap_or_default();
+        let number = |text: &str, prefix| text.strip_prefix(prefix)?.parse().ok();
+        Self {
+            namespace: number(route.namespace, "ns"),
+            name: number(&selector, "metadata.name=n"),
+            field: selector.strip_prefix("mine=").map(|value| value == "true"),
+        }
+    }
+
+    fn may_hold(self, name: usize) -> bool {
+        self.namespace.is_none_or(|own| own == namespace(name))
+            && self.name.is_none_or(|own| own == name)
+    }
+
+    fn holds(self, name: usize, state: Option<State>) -> bool {
+        let is_selected = |state: State| self.field.is_none_or(|own| own == state.is_labelled);
+        self.may_hold(name) && state.is_some_and(is_selected)
+    }
+
+    fn shows(self, change: &Change) -> bool {
+        match self.field {
+            None => self.may_hold(change.name),
+            Some(_) => {
+                self.holds(change.name, change.before)
+                    || self.holds(change.name, change.after.state)
+            }
+        }
+    }
+
+    fn backs(self, list: ListCall) -> bool {
+        (self.namespace.is_none() || self.namespace == list.namespace)
+            && self
+                .name
+                .is_none_or(|own| own == 0 && list.selection == Selection::Named)
+            && self
+                .field
+                .is_none_or(|own| list.selection == Selection::ByField(own))
+    }
+}
+
+pub struct Stream {
+    scope: Scope,
     view: View,
     pub is_open: bool,
     /// The version that it has reached.
@@ -72,14 +123,14 @@ impl Stream {
     }
 
     fn covers(&self, name: usize) -> bool {
-        self.namespace.is_none_or(|own| own == namespace(name))
+        self.scope.field.is_none() && self.scope.may_hold(name)
     }
 
     /// Whether it has delivered each version that it owes and that is still there to be seen.
     pub fn has_caught_up(&self, server: &Server) -> bool {
         let mut objects = server
             .names()
-            .filter(|name| self.covers(*name))
+            .filter(|name| self.scope.holds(*name, server.get(*name).state))
             .map(|name| server.get(name));
         objects.all(|stored| {
             stored.state.is_none() || stored.since > self.owed || stored.version <= self.version
@@ -99,10 +150,9 @@ impl OwnCall {
         self.stream().is_some_and(|stream| stream.is_open)
     }
 
-    /// `None` stands for all namespaces.
-    pub fn stream_over_all(&self, namespace: Option<usize>) -> Option<&Stream> {
-        let covers = |stream: &&Stream| stream.namespace.is_none() || stream.namespace == namespace;
-        self.stream().filter(|stream| stream.is_open).filter(covers)
+    pub fn stream_behind(&self, list: ListCall) -> Option<&Stream> {
+        self.stream()
+            .filter(|stream| stream.is_open && stream.scope.backs(list))
     }
 
     pub fn stream_over(&self, name: usize) -> Option<&Stream> {
@@ -120,15 +170,12 @@ impl Rig {
     ) {
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let route = Route::parse(&Method::GET, path, query);
-        let namespace = route
-            .namespace
-            .strip_prefix("ns")
-            .map(|number| number.parse().unwrap());
+        let scope = Scope::of(&route);
         let number = |name| route.query.get(name).unwrap().parse::<u64>().unwrap();
         let request = match route.verb {
             _ if path == rules_review::PATH => Request::Review,
             Verb::List => Request::List {
-                namespace,
+                scope,
                 limit: number("limit") as usize,
                 page: route.query.get("continue").map(|token| {
                     let mut parts = token.split('-');
@@ -136,7 +183,7 @@ impl Rig {
                 }),
             },
             Verb::Watch => Request::Watch(Stream {
-                namespace,
+                scope,
                 view: View {
                     is_v2: route.version == "v2",
                     is_metadata: accept.contains("Metadata"),
@@ -217,18 +264,16 @@ impl Rig {
                     format!(r#"{{"resources":[{{"name":"things","verbs":["watch"]}}{status}]}}"#),
                 )
             }
-            Request::List {
-                namespace: scope,
-                limit,
-                page,
-            } => {
+            Request::List { scope, limit, page } => {
                 let [first, version, at] =
                     page.unwrap_or([0, server.version as usize, server.moment]);
-                let names = server.names().filter(|name| {
-                    *name >= first && scope.is_none_or(|own| own == namespace(*name))
-                });
+                let names = server
+                    .names()
+                    .filter(|name| *name >= first && scope.may_hold(*name));
                 let items = names.map(|name| (name, server.at(name, at)));
-                let items: Vec<_> = items.filter(|(_, stored)| stored.state.is_some()).collect();
+                let items: Vec<_> = items
+                    .filter(|(name, stored)| scope.holds(*name, stored.state))
+                    .collect();
                 let next_page = items
                     .get(*limit)
                     .map(|(name, _)| format!("{name}-{version}-{at}"));
@@ -286,8 +331,8 @@ impl Rig {
             .iter()
             .filter(|(version, sent, _)| *version == new.version && self.now - *sent <= FRESH);
         let streams = self.own.iter().filter_map(OwnCall::stream);
-        let renewed = streams
-            .filter(|old| old.is_open && (old.namespace, old.view) == (new.namespace, new.view));
+        let renewed =
+            streams.filter(|old| old.is_open && (old.scope, old.view) == (new.scope, new.view));
         let earlier = lists
             .map(|(.., moment)| *moment)
             .chain(renewed.map(|old| old.owed));
@@ -305,7 +350,7 @@ impl Rig {
             return;
         };
         let mut changes = self.server.changes_after(stream.version).iter();
-        let has_event = changes.any(|change| stream.covers(change.name));
+        let has_event = changes.any(|change| stream.scope.shows(change));
         if has_event && stream.is_open && !stream.is_silent() && !stream.is_mid_event {
             stream.is_mid_event = true;
             let id = *id;
@@ -327,23 +372,22 @@ impl Rig {
             return false;
         }
         let mut changes = self.server.changes_after(stream.version).iter();
-        let Some(&change) = changes.find(|change| stream.covers(change.name)) else {
+        let Some(&change) = changes.find(|change| stream.scope.shows(change)) else {
             stream.drained = self.server.moment;
             return false;
         };
         let (id, after) = (*id, change.after);
         stream.version = after.version;
-        let kind = if after.state.is_some() {
-            "MODIFIED"
+        // What leaves a selector is shown as deleted, in the state that it had before.
+        let (kind, state) = if stream.scope.holds(change.name, after.state) {
+            ("MODIFIED", after.state)
         } else {
-            "DELETED"
+            ("DELETED", change.before)
         };
-        let event = stream.view.event(
-            kind,
-            change.name,
-            after.version,
-            after.state.or(change.before).unwrap(),
-        );
+        let has_only_left = kind == "DELETED" && after.state.is_some();
+        let event = stream
+            .view
+            .event(kind, change.name, after.version, state.unwrap());
         let arrived = usize::from(std::mem::take(&mut stream.is_mid_event));
         note!(
             self,
@@ -351,11 +395,13 @@ impl Rig {
             change.name,
             after.version
         );
-        self.seen
-            .entry(change.name)
-            .or_default()
-            .knowledge
-            .saw(after.since);
+        if !has_only_left {
+            self.seen
+                .entry(change.name)
+                .or_default()
+                .knowledge
+                .saw(after.since);
+        }
         self.tell(id, OwnReply::Data(&event.as_bytes()[arrived..]));
         true
     }

@@ -98,13 +98,13 @@ fn a_list_that_leaves_out_many_objects_still_ends_the_proofs_of_those_it_should_
 
 #[test]
 fn requests_that_came_once_delay_a_proof_by_one_send_and_once_they_are_old_not_at_all() {
-    let mut rig = small().proven();
+    let mut rig = small().using_many_objects().proven();
     rig.is_telling = false;
     let usual = rig.prove(apply(4));
     (100..1000).for_each(|name| _ = rig.send(Call::new(name, Op::Delete)));
     assert!(rig.engine.usage().forgotten_requests > 0);
     assert!(applies(10..20).all(|call| rig.prove(call) <= usual + 1));
     rig.pass_with(rig.settings.max_age + SECOND, Rig::settle);
-    rig.prove(apply(0));
+    let mut rig = rig.using_many_objects().proven();
     assert!(applies(20..30).all(|call| rig.prove(call) == usual));
 }

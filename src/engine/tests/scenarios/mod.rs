@@ -1,5 +1,6 @@
 //! One story for each rule. The rig also checks every answer in them.
 
+mod breadth;
 mod capacity;
 mod conditions;
 mod diagnosis;
@@ -20,7 +21,7 @@ const DRIFT: Op = Op::Apply(1);
 const LOCAL: Option<Reason> = None;
 
 fn rig() -> Rig {
-    Rig::new(BUILT_IN, Settings::for_tests())
+    Rig::new(BUILT_IN, Settings::for_tests()).using_many_objects()
 }
 
 /// For the stories about health checks, whose rests must not outlast the other bounds.
@@ -44,6 +45,14 @@ impl Rig {
     fn prove(&mut self, call: Call) -> usize {
         let is_local = |_: &usize| self.send(call).inspect(|_| self.settle()).is_none();
         (0..8).find(is_local).expect("it is still forwarded")
+    }
+
+    /// With so many objects in use that the engine watches whole namespaces.
+    fn using_many_objects(mut self) -> Self {
+        for name in 90..94 {
+            self.send(Call::new(name, Op::Delete));
+        }
+        self
     }
 
     /// With an apply of object 0 proven.

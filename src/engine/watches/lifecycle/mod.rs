@@ -37,6 +37,8 @@ const SECONDS_ON_HTTP1: Range<u64> = 600..1200;
 const RENEWAL_LEAD: Duration = Duration::from_secs(60);
 /// A relist's pages hold this many objects, and four more for each that is tracked.
 const RELIST_PAGE: usize = 500;
+/// A watch may bring this many more events than it has saved requests, as during a rollout.
+const TOLERATED_LOSS: i64 = 500;
 
 enum Phase {
     /// Backing off. Next: `Listing`.
@@ -90,6 +92,8 @@ pub struct OpenRequest {
 pub enum End {
     Unneeded,
     Unwatchable,
+    /// It has brought more events than it has saved requests.
+    Costly,
     /// RBAC refuses this verb.
     Forbidden(Verb),
 }
@@ -107,6 +111,8 @@ pub struct Watch {
     pub renews: Option<WatchId>,
     /// The apiserver has accepted it at least once.
     pub has_run: bool,
+    /// The requests that it and those that it replaced have saved, less the events that they brought.
+    pub gain: i64,
     last_needed: Instant,
     phase: Phase,
     backoff: Backoff,
@@ -124,6 +130,7 @@ impl Watch {
             may_take_over: false,
             renews: None,
             has_run: false,
+            gain: 0,
             last_needed: cx.now,
             phase: Phase::Waiting {
                 until: cx.now,
@@ -171,6 +178,13 @@ impl Watch {
     pub fn tick(&mut self, cx: &mut Context<'_>) {
         if self.is_idle(cx) {
             return self.stop(End::Unneeded, cx);
+        }
+        if let Some(own) = cx.store.watches.get_mut(self.id) {
+            self.gain += std::mem::take(&mut own.gain);
+        }
+        // A Lease's watch is spared: its events are the holder's own renewals.
+        if self.gain < -TOLERATED_LOSS && !self.need.is_watched_alone {
+            return self.stop(End::Costly, cx);
         }
         match self.phase {
             Phase::Waiting { until, resume, .. } if until <= cx.now => {
@@ -398,7 +412,8 @@ impl Watch {
     ) {
         match found {
             Ok(watchable) => {
-                self.target.has_status = watchable.has_status;
+                // A list is never answered from events, so their metadata is enough.
+                self.target.has_status = watchable.has_status && self.target.scope.fields.is_none();
                 let start = Start::Listed(listed.sent);
                 self.open(listed.version, start, listed.connection, cx);
             }

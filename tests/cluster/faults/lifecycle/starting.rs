@@ -134,6 +134,7 @@ async fn a_403_from_an_apiserver_that_is_starting_is_not_final() {
     let relay = t.relay();
     let link = TcpRelay::start(relay.server.address);
     let proxy = t.proxy_via(&link.url(), &[]).await;
+    t.use_many_config_maps(&proxy).await;
     let apply = t.apply_config_map("a", "1");
 
     // Both the namespace and the name are refused.
@@ -167,6 +168,7 @@ async fn a_watch_that_resumes_costs_each_proof_one_forward_and_misses_no_drift()
     let relay = t.relay();
     let link = TcpRelay::start(relay.server.address);
     let proxy = t.proxy_via(&link.url(), &[]).await;
+    t.use_many_config_maps(&proxy).await;
     let (steady, drifting) = (t.apply_config_map("a", "1"), t.apply_config_map("b", "1"));
     proxy.until_local(&steady).await;
     proxy.until_local(&drifting).await;

@@ -1,0 +1,80 @@
+//! One large window for all streaming lists.
+//!
+//! A streaming list is a watch that begins with every object. An operator starts dozens at once, and
+//! nothing tells which is large. A wide window for each would not fit in memory. So they go on one
+//! connection whose streams have wide windows, and whose own window bounds them all together.
+//!
+//! Invariant: readers that stall can fill that window, and would then hold up the other watches. So
+//! the connection is **retired** when that happens. Each of its streams gets the narrow window to
+//! itself, and later streaming lists get another connection.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use h2::{FlowControl, StreamId};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::connection_class::NARROW_WINDOW;
+use crate::memory::SHARED_WINDOW_BYTES;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// Readers that take less than this in one interval lose little to the narrow window.
+const SLOW_BYTES: usize = 512 * 1024;
+
+/// What the streams of the connection have been sent, and what their readers have taken.
+#[derive(Default)]
+pub struct SharedWindow {
+    streams: Mutex<HashMap<StreamId, FlowControl>>,
+    read_since_check: AtomicUsize,
+}
+
+impl SharedWindow {
+    /// Follows a stream until [`Self::remove`].
+    pub fn add(&self, stream: FlowControl) {
+        self.streams.lock().insert(stream.stream_id(), stream);
+    }
+
+    /// Lets go of a stream, which h2 resets only once all its handles are dropped.
+    pub fn remove(&self, stream: StreamId) {
+        self.streams.lock().remove(&stream);
+    }
+
+    /// A reader has taken `bytes`.
+    pub fn count_read(&self, bytes: usize) {
+        self.read_since_check.fetch_add(bytes, Relaxed);
+    }
+
+    /// Returns when little is being read, and either the window is nearly full or the connection
+    /// `is_spent`: it will take no further streaming list, which should then have the window.
+    pub async fn until_retirement(&self, is_spent: impl Fn() -> bool) {
+        loop {
+            sleep(CHECK_INTERVAL).await;
+            let is_slow = self.read_since_check.swap(0, Relaxed) < SLOW_BYTES;
+            let is_nearly_full = self.unread_beyond(0) > SHARED_WINDOW_BYTES / 8 * 7;
+            if is_slow && (is_nearly_full || is_spent()) {
+                return;
+            }
+        }
+    }
+
+    /// Returns when no stream has more unread than the narrow window.
+    pub async fn until_drained(&self) {
+        loop {
+            // What was sent under the wide windows may still be on its way.
+            sleep(CHECK_INTERVAL).await;
+            if self.unread_beyond(NARROW_WINDOW as usize) == 0 {
+                return;
+            }
+        }
+    }
+
+    fn unread_beyond(&self, allowance: usize) -> usize {
+        let streams = self.streams.lock();
+        let unread = streams.values().map(FlowControl::used_capacity);
+        unread.map(|bytes| bytes.saturating_sub(allowance)).sum()
+    }
+}
