@@ -14,13 +14,13 @@ spec:
         app: operator
       annotations:
         # Lets `kube-hush inject` update the sidecar and `kube-hush uninject` remove it.
-        kube-hush/injected: '{"format":2}'
+        kube-hush/injected: '{"format":3}'
     spec:
       serviceAccountName: operator
       securityContext:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
-        # First, and restarted always: it starts before the operator and stops after it.
+        # Restarted always, and first but for other sidecars: it starts before the operator and stops after it.
         - name: kube-hush
           image: kube-hush:0.1.0
           restartPolicy: Always
@@ -32,16 +32,17 @@ spec:
             - --publish-dir=/var/run/kube-hush
           ports:
             - {name: hush-metrics, containerPort: 9444}
-          # Holds the operator back until the files that it reads exist.
-          startupProbe:
-            httpGet: {path: /readyz, port: hush-metrics}
-            periodSeconds: 1
-            timeoutSeconds: 5
-            failureThreshold: 120
-          # Replaces a sidecar that has not answered for 10 s, without waiting for it to stop.
+          # Holds the operator back until the files that it reads exist. Some kubelets mishandle a
+          # startupProbe here, and a service mesh would redirect an HTTP probe.
+          lifecycle:
+            postStart:
+              exec:
+                command: [/usr/local/bin/kube-hush, probe, --port=9444, --wait=2m]
+          # Replaces a frozen sidecar, without waiting for it to stop.
           livenessProbe:
-            httpGet: {path: /livez, port: hush-metrics}
-            periodSeconds: 2
+            exec:
+              command: [/usr/local/bin/kube-hush, probe, --port=9444]
+            periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 2
             terminationGracePeriodSeconds: 1
@@ -70,10 +71,15 @@ spec:
             # For clients that use only the in-cluster settings.
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6444"}
+            - {name: KUBERNETES_SERVICE_PORT_HTTPS, value: "6444"}
+            - {name: KUBERNETES_PORT, value: "tcp://127.0.0.1:6444"}
+            - {name: KUBERNETES_PORT_443_TCP, value: "tcp://127.0.0.1:6444"}
+            - {name: KUBERNETES_PORT_443_TCP_ADDR, value: 127.0.0.1}
+            - {name: KUBERNETES_PORT_443_TCP_PORT, value: "6444"}
           volumeMounts:
             # Goes with KUBECONFIG.
             - {name: kube-hush-shared, mountPath: /var/run/kube-hush, readOnly: true}
-            # Goes with the other two: the rotating token, and a ca.crt that also trusts the proxy.
+            # Goes with the other variables: the rotating token, and a ca.crt that also trusts the proxy.
             - name: kube-hush-shared
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
               readOnly: true

@@ -7,7 +7,7 @@ spec:
   template:
     metadata:
       annotations:
-        kube-hush/injected: '{"format":2}'
+        kube-hush/injected: '{"format":3}'
     spec:
       initContainers:
         - name: kube-hush
@@ -21,36 +21,41 @@ spec:
             - --publish-dir=/var/run/kube-hush
           ports:
             - {name: hush-metrics, containerPort: 9444}
-          startupProbe:
-            httpGet: {path: /readyz, port: hush-metrics}
-            periodSeconds: 1
-            timeoutSeconds: 5
-            failureThreshold: 120
+          lifecycle:
+            postStart:
+              exec:
+                command: [/usr/local/bin/kube-hush, probe, --port=9444, --wait=2m]
           livenessProbe:
-            httpGet: {path: /livez, port: hush-metrics}
-            periodSeconds: 2
+            exec:
+              command: [/usr/local/bin/kube-hush, probe, --port=9444]
+            periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 2
             terminationGracePeriodSeconds: 1
           terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            requests: {cpu: 10m, memory: 16Mi}
-            limits: {memory: 128Mi}
-          securityContext:
-            runAsNonRoot: true
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          # Empty, and so ignored, in a pod without the annotation.
+          env:
+            - name: KUBE_HUSH_MODE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.annotations['kube-hush/mode']
           volumeMounts:
             - {name: kube-hush-state, mountPath: /var/lib/kube-hush}
             - {name: kube-hush-shared, mountPath: /var/run/kube-hush}
       containers:
         - name: kube-hush-operator
+          # The next patch takes these out again. It can copy only fields that exist.
+          resources: {kubeHushPlaceholder: true}
+          securityContext: {kubeHushPlaceholder: true}
           env:
             - {name: KUBECONFIG, value: /var/run/kube-hush/kubeconfig}
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6444"}
+            - {name: KUBERNETES_SERVICE_PORT_HTTPS, value: "6444"}
+            - {name: KUBERNETES_PORT, value: "tcp://127.0.0.1:6444"}
+            - {name: KUBERNETES_PORT_443_TCP, value: "tcp://127.0.0.1:6444"}
+            - {name: KUBERNETES_PORT_443_TCP_ADDR, value: 127.0.0.1}
+            - {name: KUBERNETES_PORT_443_TCP_PORT, value: "6444"}
           volumeMounts:
             - {name: kube-hush-shared, mountPath: /var/run/kube-hush, readOnly: true}
             - name: kube-hush-shared

@@ -2,6 +2,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: kube-hush
+  annotations:
+    # AKS would add to each namespaceSelector, and the next server-side apply would conflict with that.
+    admissions.enforcer/disabled: "true"
 # One entry for each way to ask for the sidecar. What they share:
 # - The webhook fills in caBundle.
 # - They never select its own pods, whatever labels an overlay spreads.

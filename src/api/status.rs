@@ -4,7 +4,9 @@
 //! reason. Only the message shows who refused, so several checks here compare its exact words.
 //! A successful DELETE can return a `Status` too, with the uid of the object that it removed.
 
-use http::StatusCode;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
 use super::{
@@ -148,4 +150,15 @@ pub fn expired_event() -> String {
     let cause = "too old resource version: an event that was held is no longer known";
     let status = failure(StatusCode::GONE, cause);
     format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", status.trim_end())
+}
+
+/// The wait that a reply's `Retry-After` asks for, up to five minutes. The apiserver gives seconds.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds: u64 = headers
+        .get(header::RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    Some(Duration::from_secs(seconds).min(Duration::from_mins(5)))
 }

@@ -1,6 +1,6 @@
 //! Makes the proxy's parts from its flags, and starts their background tasks.
 
-use std::{path::Path, sync::Arc, time::Instant};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Instant};
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -31,6 +31,7 @@ pub fn assemble(
     handed_out: Option<Arc<HandedOut>>,
     upstream: Arc<Upstream>,
     state_dir: &Path,
+    listen: SocketAddr,
 ) -> anyhow::Result<Arc<Proxy>> {
     let (settings, policy) = flags.for_engine(fastrand::u64(..));
     let report_settings = report::Settings {
@@ -48,7 +49,7 @@ pub fn assemble(
         engine.floods().lose_watch(key);
     }
     let engine = Arc::new(Mutex::new(engine));
-    let telemetry = Arc::new(Telemetry::new(engine.clone(), report_settings)?);
+    let telemetry = Arc::new(Telemetry::new(engine.clone(), report_settings, listen)?);
     let client = driver::Client {
         upstream: upstream.clone(),
         telemetry: telemetry.clone(),

@@ -150,7 +150,8 @@ fn read_stdin() -> io::Result<Vec<u8>> {
 
 /// Prints the changed manifests, and on standard error what became of each workload.
 ///
-/// The exit status is 1 if a workload was refused, or if one of `selectors` names no workload.
+/// The exit status is 1 if a workload was refused, if one of `selectors` names no workload, or if
+/// the only workloads are in an OLM bundle.
 fn rewrite_and_print(
     files: &[ManifestFile],
     selectors: &[String],
@@ -187,6 +188,12 @@ fn rewrite_and_print(
     }
     if selectors.is_empty() && rewrites.iter().all(|rewrite| rewrite.workloads.is_empty()) {
         eprintln!("kube-hush: found no pod or pod template");
+        if rewrites
+            .iter()
+            .any(|rewrite| !rewrite.olm_bundles.is_empty())
+        {
+            status = ExitCode::FAILURE;
+        }
     }
     Ok(status)
 }
@@ -210,14 +217,19 @@ fn print_outcomes(file: &str, rewrite: &RewrittenFile, action: Action) {
     };
     for workload in &rewrite.workloads {
         let outcome = match &workload.outcome {
-            Outcome::Changed(None) => changed.to_owned(),
-            Outcome::Changed(Some(notice)) => format!("{changed}; {notice}"),
+            Outcome::Changed(notices) if notices.is_empty() => changed.to_owned(),
+            Outcome::Changed(notices) => format!("{changed}; {}", notices.join("; ")),
             Outcome::Unchanged => unchanged.to_owned(),
             Outcome::Skipped(cause) => format!("passed over: {cause}; --name would inject it"),
             Outcome::Refused(cause) => format!("left as it was: {cause}"),
         };
         let name = one_line(&format!("{}/{}", workload.kind, workload.name));
         eprintln!("kube-hush: {file}:{}: {name} {outcome}", workload.line);
+    }
+    for line in &rewrite.olm_bundles {
+        eprintln!(
+            "kube-hush: {file}:{line}: a ClusterServiceVersion is left as it was, since OLM would replace the sidecar with its next upgrade; install the webhook, and label the operator's namespace kube-hush/inject=enabled"
+        );
     }
     for line in &rewrite.reformatted {
         eprintln!("kube-hush: {file}:{line}: this document lost its comments and layout");

@@ -13,6 +13,7 @@ mod estimate;
 mod flags;
 mod inject;
 mod logging;
+mod probe;
 mod proxy;
 mod report;
 mod run;
@@ -25,7 +26,7 @@ mod webhook;
 
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::{
@@ -61,6 +62,8 @@ enum Command {
     Uninject(inject::InputFlags),
     /// Serve an admission webhook that adds the sidecar to labelled pods
     Webhook(Box<webhook::WebhookFlags>),
+    /// Succeed if the proxy in this container serves; the sidecar's hook and probe run it
+    Probe(probe::ProbeFlags),
     /// Print a shell's script for completing these commands
     Completions { shell: Shell },
 }
@@ -79,7 +82,8 @@ pub fn main() -> ExitCode {
 
 /// Exits on a usage error, and after printing the help or the version.
 fn parse(command_line: Vec<OsString>) -> Cli {
-    let mut parser = Cli::command();
+    let mut parser =
+        Cli::command().mut_subcommands(|command| command.mut_args(ignore_empty_variable));
     // kubectl runs a program named `kubectl-hush` as `kubectl hush`, so the help must say that.
     if let Some(program) = command_line.first()
         && Path::new(program).ends_with("kubectl-hush")
@@ -88,6 +92,15 @@ fn parse(command_line: Vec<OsString>) -> Cli {
     }
     let matches = parser.get_matches_from(command_line);
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// The downward API gives an empty variable for an annotation that the pod lacks.
+fn ignore_empty_variable(flag: Arg) -> Arg {
+    let value = flag.get_env().and_then(std::env::var_os);
+    if value.is_some_and(|value| value.is_empty()) {
+        return flag.env(None);
+    }
+    flag
 }
 
 fn dispatch(command: Command, role: Role) -> anyhow::Result<ExitCode> {
@@ -110,6 +123,7 @@ fn dispatch(command: Command, role: Role) -> anyhow::Result<ExitCode> {
         Command::Report(flags) => block_on(report::main(flags))??,
         Command::Inject(flags) => inject::inject(flags)?,
         Command::Uninject(flags) => inject::uninject(flags)?,
+        Command::Probe(flags) => probe::main(&flags)?,
         Command::Completions { shell } => completions(shell)?,
     };
     Ok(code)

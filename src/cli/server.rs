@@ -127,6 +127,7 @@ impl Server {
             handed_out,
             upstream,
             &locations.state_dir,
+            listen,
         )?;
         tokio::spawn(refresh_forever(proxy.clone(), publisher));
         spawn_admin_listener(admin_socket, flags, &proxy);

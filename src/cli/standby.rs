@@ -23,7 +23,7 @@ use crate::{
 pub fn start(admin: TcpListener, limits: Limits, publish_dir: PathBuf, cause: &ConfigError) {
     tracing::error!(%cause, "standing by, and serving only the probes");
     let log_throttle = Throttle::default();
-    // The files must be there before the first probe lets the operator start.
+    // The files must be there before the postStart hook lets the operator start.
     mirror_service_account(&publish_dir, &log_throttle);
     tokio::spawn(async move {
         loop {

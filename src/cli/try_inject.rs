@@ -11,6 +11,9 @@ use crate::{
     terminal::printable,
 };
 
+/// The pause between two attempts to undo a failed trial.
+const REVERT_PAUSE: Duration = Duration::from_secs(2);
+
 /// The flags of `kube-hush try`.
 #[derive(Args)]
 #[command(
@@ -99,7 +102,7 @@ async fn inject_and_wait(
     let Err(cause) = target.wait_for_steady_pod(&change, timeout).await else {
         return Ok(change);
     };
-    match target.revert(&change).await {
+    match revert(target, &change).await {
         Ok(()) => Err(TryCommandError::Reverted {
             workload: workload.clone(),
             cause,
@@ -108,6 +111,20 @@ async fn inject_and_wait(
             cause,
             source: Box::new(error),
         }),
+    }
+}
+
+/// Puts the earlier template back. It outlasts any outage, or the failed sidecar would stay.
+async fn revert(target: &TryInject<'_>, change: &TemplateChange) -> Result<(), TryError> {
+    loop {
+        match target.revert(change).await {
+            Err(error) if error.may_pass() => {
+                let error = printable(&error.to_string());
+                eprintln!("kube-hush: still undoing the change: {error}");
+                tokio::time::sleep(REVERT_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
     }
 }
 

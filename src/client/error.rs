@@ -37,6 +37,17 @@ impl ApiError {
             _ => None,
         }
     }
+
+    /// Whether the apiserver was busy, failing or out of reach, so that a later try may succeed.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Refused { code, .. } => {
+                *code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error()
+            }
+            Self::TimedOut(_) | Self::Send(_) | Self::Body(_) => true,
+            Self::Unreadable | Self::Kube(_) => false,
+        }
+    }
 }
 
 impl From<kube::Error> for ApiError {

@@ -3,7 +3,7 @@
 //! It is a [`kube::Client`] that runs over [`Upstream`], so that every command reads kubeconfigs,
 //! credentials and proxy settings as the proxy does. None of kube's own layers is installed.
 //!
-//! - Every request has a time limit, and every reply a size limit.
+//! - Every request has a time limit, and every reply a size limit. `Retry-After` is honoured.
 //! - A [`kube::Error`] is converted to an [`ApiError`] before it is shown. kube's own text has
 //!   debug output in it, and can quote the content of an object.
 //! - An object that is changed or passed on goes through [`JsonApi`]. The types of `k8s-openapi`

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::workload::Workload;
 use crate::{
     api::account::ServiceAccount,
-    inject::pod::{METRICS_PORT, SIDECAR, containers, list},
+    inject::pod::{METRICS_PORT, SIDECAR, containers, controller, list},
 };
 
 /// The reasons that the kubelet gives for a waiting container when nothing is wrong.
@@ -78,8 +78,7 @@ impl Pod {
     }
 
     fn controller(&self) -> Option<Workload> {
-        let owners = list(&self.0["metadata"]["ownerReferences"]);
-        let owner = owners.iter().find(|owner| owner["controller"] == true)?;
+        let owner = controller(&self.0)?;
         let kind = str_or_empty(&owner["kind"]).to_lowercase();
         Some(Workload::new(&kind, str_or_empty(&owner["name"])))
     }

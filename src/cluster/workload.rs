@@ -37,7 +37,7 @@ pub struct ParseWorkloadError;
 pub struct GetWorkloadError {
     workload: Workload,
     namespace: String,
-    source: ApiError,
+    pub source: ApiError,
 }
 
 impl Workload {

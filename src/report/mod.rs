@@ -48,6 +48,7 @@
 mod amount;
 mod audit;
 mod causes;
+mod copied_address;
 mod counters;
 mod exchange;
 pub mod floods;
@@ -62,6 +63,7 @@ pub mod worth;
 pub use amount::Amount;
 pub use audit::{AuditEstimator, AuditProfile};
 pub use causes::CauseTracker;
+pub use copied_address::CopiedAddress;
 pub use counters::{Counts, RecentWindow, Tally};
 pub use exchange::{Exchange, Replied};
 pub use output::UnknownAccount;

@@ -177,6 +177,7 @@ fn savings_that_have_stopped_are_no_savings() {
         counts.avoidable.add_request(1000);
     });
     let snapshot = Snapshot {
+        address_copied_to: None,
         floods: Vec::new(),
         calmed: Default::default(),
         settings: &settings,

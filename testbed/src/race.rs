@@ -36,6 +36,10 @@ impl Fixture {
         let mut swallowed = 0;
         for _ in 0..rounds {
             proxy.until_local(repair).await;
+            // A round brings two events, and a watch that brings more than it saves is stopped.
+            for _ in 0..2 {
+                proxy.send(repair).await;
+            }
             let drifted = self.admin.send(drift).await;
             let reply = proxy.send(repair).await;
             // Only now, so that parsing gives the event no head start.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testbed::fixture::object;
-use testbed::{Call, Fixture, Proxy, eventually};
+use testbed::{Call, Crd, Fixture, Proxy, eventually};
 
 /// The field selector of each own watch that is open, or "all", in order.
 fn selectors(t: &Fixture) -> Vec<String> {
@@ -111,13 +111,17 @@ async fn a_list_of_one_nodes_pods_rests_on_a_watch_of_those_alone() {
 async fn a_watch_that_brings_more_than_it_saves_is_stopped() {
     let t = Fixture::new().await;
     let proxy = t.proxy(&[]).await;
-    let applies = ["a", "b", "c", "d"].map(|name| t.apply_config_map(name, "1"));
+    let crd = Crd::namespaced().install(&t.admin).await;
+    let apply = |name: &str, value: usize| {
+        let object = crd.object(name, json!({"spec": {"value": value}}));
+        Call::apply(&crd.path(&t.namespace, name), &object)
+    };
+    let applies = ["a", "b", "c", "d"].map(|name| apply(name, 0));
     until_all_local(&proxy, &applies).await;
     assert_eq!(selectors(&t), ["all"]);
 
     for value in 0..600 {
-        let neighbour = t.apply_config_map("busy", &value.to_string());
-        t.admin.send(&neighbour).await.ok();
+        t.admin.send(&apply("busy", value)).await.ok();
     }
     eventually("the watch to end", async || selectors(&t).is_empty()).await;
     until_all_local(&proxy, &applies).await;

@@ -67,6 +67,11 @@ impl Resource<'_> {
         plural: "leases",
     };
 
+    /// Whether it is one of the two resources that clusters usually encrypt.
+    pub fn is_secret_or_config_map(self) -> bool {
+        self.group.is_empty() && matches!(self.plural, "secrets" | "configmaps")
+    }
+
     /// Whether it is a review of a token or of access, whose create stores nothing.
     pub fn is_review(self) -> bool {
         matches!(self.group, "authentication.k8s.io" | "authorization.k8s.io")

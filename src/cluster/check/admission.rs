@@ -46,6 +46,7 @@ fn inject_template(
     if let Some(object) = &workload.object {
         pod::check_workload_annotations(object)?;
     }
+    let injector = injector.for_kind(&workload.id.kind);
     injector.inject(workload.template(), surroundings)
 }
 

@@ -7,6 +7,7 @@
 
 pub(super) mod admission;
 mod findings;
+mod injection;
 mod labels;
 mod namespaces;
 mod next_pod;
@@ -72,6 +73,9 @@ pub async fn check(
         )
         .await;
         sidecars::check(client, workload, next_pod.sidecar.as_ref(), &mut findings).await;
+        if next_pod.sidecar_or_proposed().is_some() {
+            injection::check_drain(workload, &mut findings);
+        }
         sources.push(next_pod.source);
     }
 

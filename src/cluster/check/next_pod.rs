@@ -4,7 +4,7 @@ use kube::Client;
 use serde_json::Value;
 
 use super::{
-    admission, findings::SubjectFindings, labels, namespaces::LabelledNamespaces,
+    admission, findings::SubjectFindings, injection, labels, namespaces::LabelledNamespaces,
     stored_workload::StoredWorkload, webhook,
 };
 use crate::{
@@ -59,7 +59,8 @@ pub async fn check(
         template = pod::uninject(&template).unwrap_or(template);
     }
 
-    if sidecar_of(&template).is_some() {
+    if let Some(sidecar) = sidecar_of(&template) {
+        injection::check_annotations(&template, sidecar, injector, findings);
         check_injected(client, workload, &template, findings).await
     } else if asks_webhook {
         check_asking_webhook(client, workload, &template, findings).await

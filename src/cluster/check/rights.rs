@@ -1,11 +1,15 @@
 //! The resources that a workload's account may write but not watch. The sidecar needs a watch to
 //! save a write, unless it has `--max-stale`.
+//!
+//! A right to watch is advised only where it would save something. A right to create or delete is
+//! no sign of that: OpenShift lets every account delete OAuth tokens. If the operator does repeat
+//! such requests, its running sidecar says so.
 
 use std::collections::BTreeSet;
 
 use http::HeaderValue;
 use k8s_openapi::api::authorization::v1::{ResourceRule, SelfSubjectRulesReview};
-use kube::{Client, Resource as _, api::PostParams};
+use kube::{Client, Resource as _, api::PostParams, discovery, error::DiscoveryError};
 use serde_json::{Value, json};
 
 use super::{findings::SubjectFindings, sidecar_flags, stored_workload::StoredWorkload};
@@ -16,7 +20,8 @@ use crate::{
     inject::manifest::service_account_name,
 };
 
-const WRITE_VERBS: [&str; 4] = ["create", "update", "patch", "delete"];
+/// A resource's group and plural, and the names that a right is limited to.
+type Unwatchable<'a> = (&'a str, &'a str, &'a [String]);
 
 /// Reports each such resource. `sidecar` is the container that the pods have, or would have.
 pub async fn check(
@@ -31,8 +36,11 @@ pub async fn check(
     };
     match rules_of(client, &account).await {
         Ok(rules) => {
-            for (group, plural) in unwatchable(&rules) {
-                report_unwatchable(Resource { group, plural }, sidecar, findings);
+            for (group, plural, names) in unwatchable(&rules) {
+                let resource = Resource { group, plural };
+                if may_be_served(client, resource).await {
+                    report_unwatchable(resource, names, sidecar, findings);
+                }
             }
         }
         Err(error) => findings.note(
@@ -42,17 +50,39 @@ pub async fn check(
     }
 }
 
+/// Roles often name groups that are long gone, or every pair of several groups and resources.
+async fn may_be_served(client: &Client, resource: Resource<'_>) -> bool {
+    if resource.group == "*" || resource.plural == "*" {
+        return true;
+    }
+    match discovery::group(client, resource.group).await {
+        Ok(group) => group
+            .resources_by_stability()
+            .iter()
+            .any(|(served, capabilities)| {
+                served.plural == resource.plural && capabilities.supports_operation("watch")
+            }),
+        Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => false,
+        Err(_) => true,
+    }
+}
+
 fn report_unwatchable(
     resource: Resource<'_>,
+    names: &[String],
     sidecar: Option<&Value>,
     findings: &mut SubjectFindings<'_>,
 ) {
     let Resource { group, plural } = resource;
     let what = format!("its account may write {resource}, but not list and watch them");
+    let limit = match names {
+        [] => String::new(),
+        names => format!(" resourceNames: {names:?},"),
+    };
     let remedy = format!(
-        "add the RBAC rule {{apiGroups: [{group:?}], resources: [{plural:?}], verbs: [list, watch]}}"
+        "add the RBAC rule {{apiGroups: [{group:?}], resources: [{plural:?}],{limit} verbs: [list, watch]}}"
     );
-    if resource == Resource::LEASES {
+    if resource == Resource::LEASES && sidecar.is_some_and(sidecar_flags::stretches_leases) {
         findings.note(format!("{what}, which --stretch-leases needs"), remedy);
         return;
     }
@@ -91,22 +121,24 @@ async fn rules_of(
     Ok(review.status.unwrap_or_default().resource_rules)
 }
 
-/// The group and plural of each resource that `rules` allow to write, but not to list and watch.
-fn unwatchable(rules: &[ResourceRule]) -> BTreeSet<(&str, &str)> {
+/// What `rules` allow to update or patch, but not to list and watch.
+fn unwatchable(rules: &[ResourceRule]) -> BTreeSet<Unwatchable<'_>> {
     let mut found = BTreeSet::new();
     for rule in rules {
-        if !WRITE_VERBS.iter().any(|verb| allows(&rule.verbs, verb)) {
-            continue;
-        }
         let names = entries(&rule.resource_names);
         for (group, plural) in resources_with_savings(rule) {
+            // A PUT of a Secret or a ConfigMap is always forwarded.
+            let saves_updates = !Resource { group, plural }.is_secret_or_config_map();
+            if !(allows(&rule.verbs, "patch") || saves_updates && allows(&rule.verbs, "update")) {
+                continue;
+            }
             let is_granted = |verb| {
                 rules
                     .iter()
                     .any(|other| grants(other, verb, group, plural, names))
             };
             if !is_granted("list") || !is_granted("watch") {
-                found.insert((group, plural));
+                found.insert((group, plural, names));
             }
         }
     }
@@ -165,7 +197,7 @@ mod tests {
         let rules: Vec<ResourceRule> = serde_json::from_value(rules).unwrap();
         assert_eq!(
             unwatchable(&rules),
-            [("", "secrets"), ("", "services")].into()
+            [("", "secrets", &[][..]), ("", "services", &[])].into()
         );
     }
 }

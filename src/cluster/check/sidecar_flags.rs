@@ -10,10 +10,19 @@ use crate::{
 /// Whether `--max-stale` is on, with which the sidecar saves writes to what it may not watch.
 pub fn has_max_stale(sidecar: &Value) -> bool {
     match value_after(sidecar, "--max-stale=") {
-        Some(age) => humantime::parse_duration(age).is_ok_and(|age| !age.is_zero()),
+        Some(age) => is_positive(age),
         // A preset turns it on, unless the flag says otherwise.
         None => value_after(sidecar, "--preset=").is_some(),
     }
+}
+
+/// Whether `--stretch-leases` is given.
+pub fn stretches_leases(sidecar: &Value) -> bool {
+    value_after(sidecar, "--stretch-leases=").is_some_and(is_positive)
+}
+
+fn is_positive(duration: &str) -> bool {
+    humantime::parse_duration(duration).is_ok_and(|duration| !duration.is_zero())
 }
 
 /// Whether `--exclude` tells the sidecar to leave `resource` alone.

@@ -126,6 +126,12 @@ fn check_report(pod: &Pod, report: &Report, findings: &mut SubjectFindings<'_>) 
             );
         }
     }
+    if let Some(workload) = &report.address_copied_to {
+        findings.problem(
+            format!("pod {name} has copied its sidecar's loopback address into {workload}"),
+            "set kube-hush/wiring to kubeconfig",
+        );
+    }
     if report.lacks_rights() && !pod.sidecar().is_some_and(sidecar_flags::has_max_stale) {
         findings.problem(
             format!("the sidecar of pod {name} has been refused a watch"),

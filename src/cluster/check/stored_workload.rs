@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Workload, pods::Pod},
-    inject::pod::list,
+    inject::pod::{controller, list},
 };
 
 /// The name of each pod that is created in a dry run.
@@ -58,6 +58,12 @@ impl StoredWorkload {
             },
             "spec": template["spec"],
         });
+        // The webhook asks who controls a pod. Only one that stands in for its template says so.
+        if let Some(owner) = controller(template) {
+            let mut owner = owner.clone();
+            owner["blockOwnerDeletion"] = false.into();
+            pod["metadata"]["ownerReferences"] = json!([owner]);
+        }
         // The nulls remove what a running pod has gained, if one stands in for the template.
         let changes = json!({
             "volumes": self.volumes(template),

@@ -40,3 +40,20 @@ pub enum TryError {
     #[error("pod {pod} is stuck until you delete it: {source}")]
     StuckPod { pod: String, source: ApiError },
 }
+
+impl TryError {
+    /// Whether the same attempt may succeed later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Get(GetWorkloadError { source, .. })
+            | Self::ListPods(ListError { source, .. })
+            | Self::Write { source, .. }
+            | Self::StuckPod { source, .. } => source.may_pass(),
+            Self::Conflicts(_) => true,
+            Self::KindHasNoRollout
+            | Self::Problems(_)
+            | Self::Uninject(_)
+            | Self::TemplateChanged(_) => false,
+        }
+    }
+}

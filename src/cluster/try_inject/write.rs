@@ -30,6 +30,10 @@ impl TryInject<'_> {
     async fn put_template(&self, old: &Value, new: &Value) -> Result<(), TryError> {
         for _ in 0..MAX_ATTEMPTS {
             let mut object = self.get().await?;
+            // An earlier attempt may have been stored, although its reply was lost.
+            if template_of(&object) == new {
+                return Ok(());
+            }
             if template_of(&object) != old {
                 return Err(TryError::TemplateChanged(self.workload.clone()));
             }

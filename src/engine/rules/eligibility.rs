@@ -150,9 +150,7 @@ pub fn is_always_forwarded(resource: Resource<'_>) -> bool {
 /// the old key is gone. Nothing shows that a key has been reloaded.
 pub fn is_rewrite(candidate: &Candidate<'_>) -> bool {
     let route = candidate.incoming.route;
-    let is_encrypted = route.resource.group.is_empty()
-        && matches!(route.resource.plural, "secrets" | "configmaps");
-    if !is_encrypted || route.query.is_dry_run() {
+    if !route.resource.is_secret_or_config_map() || route.query.is_dry_run() {
         return false;
     }
     match route.verb {

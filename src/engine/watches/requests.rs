@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode};
 
 use super::{events, relist::Relist, target::Get};
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
         media::{BodyFormat, Encoding},
         object::ExpectedForm,
         route::Verb,
+        status,
     },
     engine::{
         effect::{Outbox, OwnReply, OwnRequestError},
@@ -27,7 +28,6 @@ use crate::{
 
 /// For a reply's head, and again for its body unless it is a watch.
 const TIMEOUT: Duration = Duration::from_secs(60);
-const LONGEST_RETRY_AFTER_SECONDS: u64 = 300;
 
 /// What a request is for, with what it has read so far.
 pub enum Purpose {
@@ -235,9 +235,6 @@ impl PendingRequest {
     }
 
     fn refusal(&self, code: StatusCode, headers: &HeaderMap) -> OwnRequestError {
-        let seconds: Option<u64> = headers
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
         OwnRequestError::Refused {
             verb: match self.purpose {
                 Purpose::Discovery(_) => Verb::Get,
@@ -245,8 +242,7 @@ impl PendingRequest {
                 Purpose::Watch { .. } => Verb::Watch,
             },
             code,
-            retry_after: seconds
-                .map(|seconds| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER_SECONDS))),
+            retry_after: status::retry_after(headers),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{admission, objects::ManifestObject};
-use crate::inject::pod::{self, Injector, LABEL, Refusal};
+use crate::inject::pod::{self, AdmissionContext, Injector, LABEL, Refusal, SIDECAR};
 
 /// What to do to each workload.
 #[derive(Clone, Copy)]
@@ -16,8 +16,8 @@ pub enum Action<'a> {
 
 /// What an action did to one workload.
 pub enum Outcome {
-    /// Its pod has changed. The text is a notice for the user, if there is more to know.
-    Changed(Option<&'static str>),
+    /// Its pod has changed. Each text is a notice for the user.
+    Changed(Vec<String>),
     /// Its pod was already as the action would make it.
     Unchanged,
     /// It was skipped for this reason. Selecting it by name would inject it.
@@ -53,10 +53,11 @@ impl Action<'_> {
         pod: &mut Value,
         in_file: &[Value],
     ) -> Outcome {
+        let mut notices = Vec::new();
         let result = match self {
             Self::Inject(injector, in_other_files) => {
                 let admission_objects = in_file.iter().chain(in_other_files);
-                inject(injector, workload, pod, admission_objects)
+                inject(injector, workload, pod, admission_objects, &mut notices)
             }
             Self::Uninject => remove_sidecar(workload.value, pod),
         };
@@ -64,9 +65,9 @@ impl Action<'_> {
             Err(refusal) => Outcome::Refused(refusal),
             Ok(changed) if changed == *pod => Outcome::Unchanged,
             Ok(changed) => {
-                let notice = self.notice(workload.value, pod, &changed);
+                notices.extend(self.notice(workload.value, pod, &changed).map(String::from));
                 *pod = changed;
-                Outcome::Changed(notice)
+                Outcome::Changed(notices)
             }
         }
     }
@@ -95,6 +96,7 @@ fn inject<'a>(
     workload: &ManifestObject,
     pod: &Value,
     admission_objects: impl Iterator<Item = &'a Value>,
+    notices: &mut Vec<String>,
 ) -> Result<Value, Refusal> {
     if !workload.is_pod() {
         pod::check_workload_annotations(workload.value)?;
@@ -102,7 +104,35 @@ fn inject<'a>(
     // Whatever the label says, the pod is to be injected. This refuses an invalid value.
     pod::wants_sidecar(pod)?;
     let context = admission::context(workload.namespace(), pod, admission_objects);
-    injector.inject(pod, &context)
+    let injector = injector.for_kind(workload.kind);
+    let injected = injector.inject(pod, &context)?;
+    if context.limit_ranges.is_none() {
+        let unbounded = AdmissionContext {
+            limit_ranges: Some(Vec::new()),
+            ..context
+        };
+        let modest = injector.inject(pod, &unbounded)?;
+        notices.extend(notice_of_requests(&injected, &modest));
+    }
+    Ok(injected)
+}
+
+/// Says so if the sidecar in `injected` requests more than in `modest`, where no LimitRange is feared.
+fn notice_of_requests(injected: &Value, modest: &Value) -> Option<String> {
+    let requests = |pod: &Value| {
+        let sidecar = pod::containers(pod).find(|container| container["name"] == SIDECAR)?;
+        let amount = |name| Some(sidecar["resources"]["requests"][name].as_str()?.to_owned());
+        Some((amount("cpu")?, amount("memory")?))
+    };
+    let (requested, needed) = (requests(injected)?, requests(modest)?);
+    if requested == needed {
+        return None;
+    }
+    Some(format!(
+        "its sidecar requests {} and {}, to fit a LimitRange that the namespace may have. If it has \
+         none, add --set cpu-request={} --set memory-request={}",
+        requested.0, requested.1, needed.0, needed.1
+    ))
 }
 
 /// Returns `pod`, the pod or pod template of `workload`, changed so that it runs with no sidecar.

@@ -21,6 +21,8 @@ pub struct RewrittenFile {
     pub unmatched: Vec<String>,
     /// The first line of each document that lost its comments and layout.
     pub reformatted: Vec<usize>,
+    /// The first line of each ClusterServiceVersion of OLM, whose Deployments are passed over.
+    pub olm_bundles: Vec<usize>,
 }
 
 /// What became of one workload.
@@ -50,6 +52,7 @@ pub fn rewrite(
         workloads: Vec::new(),
         unmatched: selectors.to_vec(),
         reformatted: Vec::new(),
+        olm_bundles: Vec::new(),
     };
     let mut text = String::new();
     let mut copied_to = 0;
@@ -66,10 +69,11 @@ pub fn rewrite(
         workloads: rewriter.workloads,
         unmatched: rewriter.unmatched,
         reformatted: rewriter.reformatted,
+        olm_bundles: rewriter.olm_bundles,
     })
 }
 
-/// Works through the documents of one file. Its last three fields are those of [`RewrittenFile`].
+/// Works through the documents of one file. Its last four fields are those of [`RewrittenFile`].
 struct Rewriter<'a> {
     file: &'a ManifestFile,
     action: Action<'a>,
@@ -79,6 +83,7 @@ struct Rewriter<'a> {
     workloads: Vec<WorkloadReport>,
     unmatched: Vec<String>,
     reformatted: Vec<usize>,
+    olm_bundles: Vec<usize>,
 }
 
 impl Rewriter<'_> {
@@ -86,6 +91,10 @@ impl Rewriter<'_> {
     fn change_workloads(&mut self, manifest: &Manifest) -> Option<Value> {
         let mut changed_document = None;
         for object in objects_in(&manifest.value) {
+            if object.kind == "ClusterServiceVersion" && matches!(self.action, Action::Inject(..)) {
+                let line = self.file.line_at(manifest.offset_of(&object.pointer));
+                self.olm_bundles.push(line);
+            }
             let Some(pod_pointer) = object.pod_pointer() else {
                 continue;
             };

@@ -1,6 +1,6 @@
 //! Refuses a pod in which the sidecar or its wiring would collide with something.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::Path};
 
 use serde_json::Value;
 
@@ -34,6 +34,7 @@ pub fn check(pod: &Value, settings: &Settings, targets: &Targets) -> Result<(), 
             check_outbound_proxy(container, settings)?;
             check_mounts(container, settings)?;
             check_mounted_kubeconfig(pod, container, settings)?;
+            check_cni_installer(pod, container, settings)?;
         }
     }
     Ok(())
@@ -212,6 +213,35 @@ fn check_mounted_kubeconfig(
         let is_cache = volume(pod, name(mount)).is_some_and(|volume| !volume["emptyDir"].is_null());
         if !is_cache {
             return Err(Refusal::OwnKubeconfig(name(container).to_owned()));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the container cannot write the node's CNI configuration.
+///
+/// An installer puts `KUBERNETES_SERVICE_HOST` into a kubeconfig there. The node would then dial its
+/// own loopback for each new pod, and start none.
+fn check_cni_installer(pod: &Value, container: &Value, settings: &Settings) -> Result<(), Refusal> {
+    if !settings.wiring.sets_env() {
+        return Ok(());
+    }
+    for mount in list(&container["volumeMounts"]) {
+        let host_path =
+            volume(pod, name(mount)).and_then(|volume| volume["hostPath"]["path"].as_str());
+        let Some(host_path) = host_path.map(Path::new) else {
+            continue;
+        };
+        // Distributions keep the directory in many places, but all have `cni` in its path.
+        let holds_cni = [host_path, mount_path(mount)]
+            .iter()
+            .any(|path| path.iter().any(|part| part == "cni"))
+            || Path::new("/etc/cni").starts_with(host_path);
+        if holds_cni && mount["readOnly"] != true {
+            return Err(Refusal::CniInstaller {
+                container: name(container).to_owned(),
+                path: host_path.display().to_string(),
+            });
         }
     }
     Ok(())

@@ -41,6 +41,12 @@ pub fn containers_mut(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
         .flatten()
 }
 
+/// The entry in a pod's `ownerReferences` for its controller.
+pub fn controller(pod: &Value) -> Option<&Value> {
+    let mut owners = list(&pod["metadata"]["ownerReferences"]).iter();
+    owners.find(|owner| owner["controller"] == true)
+}
+
 /// The pod's volume with the name `wanted`.
 pub fn volume<'a>(pod: &'a Value, wanted: &str) -> Option<&'a Value> {
     let mut volumes = list(&pod["spec"]["volumes"]).iter();

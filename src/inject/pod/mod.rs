@@ -32,10 +32,10 @@ mod wiring;
 
 pub use admission::{AdmissionContext, OLDEST_MINOR_VERSION, TokenMounts};
 pub use annotations::check_workload_annotations;
-pub use fields::{containers, list};
+pub use fields::{containers, controller, list};
 pub use label::{misspelled_label, wants_sidecar};
 pub use names::{LABEL, METRICS_PORT, SIDECAR};
-pub use patch::{Injector, has_replaced_fields, is_injected, uninject};
+pub use patch::{Injector, has_replaced_fields, is_injected, is_our_volume, uninject};
 pub use proxy_command::{CheckedFlags, ProxyCommand, ProxyFlagsError};
 pub use refusal::Refusal;
 pub use wiring::is_address_overridden;

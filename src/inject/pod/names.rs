@@ -23,6 +23,8 @@ pub const SECRET_VOLUME: &str = "kube-hush-secret";
 /// Every volume that the patch may add.
 pub const VOLUMES: [&str; 3] = [STATE_VOLUME, SHARED_VOLUME, SECRET_VOLUME];
 
+/// Where the image has its binary, which no mount may hide.
+pub const BINARY_DIR: &str = "/usr/local/bin";
 /// Where the sidecar mounts [`SECRET_VOLUME`].
 pub const SECRET_DIR: &str = "/etc/kube-hush";
 /// Where Kubernetes mounts a pod's service-account token and the cluster's CA.

@@ -9,7 +9,7 @@ use super::{
     annotations::Annotations,
     conflicts,
     fields::{self, containers, containers_mut, list, name},
-    names::{SIDECAR, STATE_VOLUME, VOLUMES},
+    names::{PREFIX, SIDECAR, STATE_VOLUME, VOLUMES},
     proxy_command::ProxyCommand,
     record::{FieldOwner, Record},
     refusal::Refusal,
@@ -54,6 +54,26 @@ impl Injector {
         injector
     }
 
+    /// Returns a copy for the pods of a workload of this kind, in any letter case.
+    pub fn for_kind(&self, kind: &str) -> Self {
+        if kind.eq_ignore_ascii_case("DaemonSet") && !self.defaults.contains_key("node-agent") {
+            return self.with_default("node-agent", "true");
+        }
+        self.clone()
+    }
+
+    /// The proxy's flags for which `pod` has an annotation, each with its value.
+    pub fn annotated_flags<'a>(&'a self, pod: &'a Value) -> Vec<(&'a str, &'a str)> {
+        let mut flags = Vec::new();
+        for flag in &self.proxy.flags {
+            if let Some(value) = pod["metadata"]["annotations"][format!("{PREFIX}{flag}")].as_str()
+            {
+                flags.push((flag.as_str(), value.trim()));
+            }
+        }
+        flags
+    }
+
     /// Returns `pod` with the sidecar. A sidecar that the pod already has is replaced.
     pub fn inject(&self, pod: &Value, context: &AdmissionContext) -> Result<Value, Refusal> {
         if let Some(minor) = context.minor_version
@@ -77,9 +97,8 @@ impl Injector {
             }
         }
         let spec = &mut pod["spec"];
-        record
-            .list_mut(spec, FieldOwner::Pod, "initContainers")
-            .insert(0, sidecar);
+        let init_containers = record.list_mut(spec, FieldOwner::Pod, "initContainers");
+        init_containers.insert(sidecar::position(init_containers, &targets), sidecar);
         record
             .list_mut(spec, FieldOwner::Pod, "volumes")
             .extend(sidecar::volumes(&settings));
@@ -108,9 +127,7 @@ pub fn uninject(pod: &Value) -> Result<Value, Refusal> {
     record.remove_items(spec, FieldOwner::Pod, "initContainers", |container| {
         name(container) == SIDECAR
     });
-    record.remove_items(spec, FieldOwner::Pod, "volumes", |volume| {
-        VOLUMES.contains(&name(volume))
-    });
+    record.remove_items(spec, FieldOwner::Pod, "volumes", is_our_volume);
     for container in containers_mut(&mut pod) {
         wiring::unwire(container, &record, port);
     }
@@ -128,6 +145,11 @@ pub fn has_replaced_fields(pod: &Value) -> bool {
         Ok(Some(record)) => record.has_replacements(),
         Ok(None) | Err(_) => false,
     }
+}
+
+/// Whether injection has added this volume.
+pub fn is_our_volume(volume: &Value) -> bool {
+    VOLUMES.contains(&name(volume))
 }
 
 /// Tells the sidecar from a container of the user's that only has the same name.

@@ -1,8 +1,9 @@
 //! The annotation `kube-hush/injected`, which marks a pod as injected and holds what `uninject`
 //! cannot work out from the pod.
 //!
-//! Its value is JSON, such as `{"format":2,"empty":{"volumes":[]}}`. People store it in clusters
-//! and repositories, so every format stays readable. Format 1 is format 2 without `variables`.
+//! Its value is JSON, such as `{"format":3,"empty":{"volumes":[]}}`. People store it in clusters
+//! and repositories, so every format stays readable. Format 1 lacks `variables`. Format 3 has the
+//! fields of format 2, in a pod with more injected variables, which an earlier release would leave behind.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use super::{fields, names::RECORD_ANNOTATION, refusal::Refusal};
 
 /// The format that is written.
-const FORMAT: u64 = 2;
+const FORMAT: u64 = 3;
 
 /// What injection overwrote in a pod.
 ///

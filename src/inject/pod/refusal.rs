@@ -103,6 +103,16 @@ pub enum Refusal {
         variable: &'static str,
         address: String,
     },
+    #[error(
+        "container {container:?} may write the node's CNI configuration in {path:?}, and could put \
+         the sidecar's loopback address there; set kube-hush/wiring to kubeconfig"
+    )]
+    CniInstaller { container: String, path: String },
+    #[error(
+        "a {0:?} controls the pod, and its operator may replace a changed pod for ever; \
+         label the pod itself kube-hush/inject: enabled or disabled"
+    )]
+    CustomController(String),
     #[error("container {container:?} mounts {path:?}, where the sidecar's files would go")]
     MountTaken { container: String, path: String },
     #[error(

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     admission::AdmissionContext,
     annotations::Annotations,
-    names::{ACCOUNT_DIR, SECRET_DIR},
+    names::{ACCOUNT_DIR, BINARY_DIR, SECRET_DIR},
     proxy_command::{CheckedFlags, ProxyCommand},
     refusal::Refusal,
     resources,
@@ -18,8 +18,6 @@ use super::{
 
 /// The proxy's flags whose value is a file that it reads.
 const FILE_FLAGS: [&str; 3] = ["kubeconfig", "ca-cert", "ca-key"];
-/// Where the image has its binary, which no mount may hide.
-const BINARY_DIR: &str = "/usr/local/bin";
 
 /// How a container is pointed at the sidecar: the value of `kube-hush/wiring`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +26,7 @@ pub enum Wiring {
     Both,
     /// By `KUBECONFIG`, and a mount of the kubeconfig that the proxy publishes.
     Kubeconfig,
-    /// By `KUBERNETES_SERVICE_HOST` and `_PORT`, and the proxy's mirror of the service-account
+    /// By `KUBERNETES_SERVICE_HOST` and its like, and the proxy's mirror of the service-account
     /// directory.
     Env,
 }
@@ -39,7 +37,7 @@ impl Wiring {
         matches!(self, Self::Both | Self::Kubeconfig)
     }
 
-    /// Whether the container gets `KUBERNETES_SERVICE_HOST` and `_PORT`.
+    /// Whether the container gets `KUBERNETES_SERVICE_HOST` and its like.
     pub fn sets_env(self) -> bool {
         matches!(self, Self::Both | Self::Env)
     }
@@ -160,7 +158,7 @@ fn check_addresses(flags: &CheckedFlags) -> Result<(), Refusal> {
         }
     }
     if !flags.admin_listen.ip().is_unspecified() {
-        let expected = "expected [::] or 0.0.0.0, where the kubelet's probes arrive";
+        let expected = "expected [::] or 0.0.0.0, so that both probes and scrapes arrive";
         return refuse("admin-listen", flags.admin_listen, expected);
     }
     if flags.listen.port() == flags.admin_listen.port() {

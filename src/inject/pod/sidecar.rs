@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{
     names::{
-        ACCOUNT_DIR, HTTPS_PROXY_VARIABLES, METRICS_PORT, SECRET_DIR, SECRET_VOLUME, SHARED_VOLUME,
-        SIDECAR, STATE_VOLUME,
+        ACCOUNT_DIR, BINARY_DIR, HTTPS_PROXY_VARIABLES, METRICS_PORT, SECRET_DIR, SECRET_VOLUME,
+        SHARED_VOLUME, SIDECAR, STATE_VOLUME,
     },
     refusal::Refusal,
     security,
@@ -21,8 +21,8 @@ pub fn container(pod: &Value, settings: &Settings, targets: &Targets) -> Result<
         "restartPolicy": "Always",
         "args": arguments(settings),
         "ports": [{"name": METRICS_PORT, "containerPort": settings.admin_listen.port()}],
-        "startupProbe": startup_probe(),
-        "livenessProbe": liveness_probe(),
+        "lifecycle": {"postStart": start_hook(settings)},
+        "livenessProbe": liveness_probe(settings),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "resources": settings.resources,
         "securityContext": security::context(pod, targets)?,
@@ -62,28 +62,53 @@ fn arguments(settings: &Settings) -> Vec<String> {
     arguments
 }
 
-/// The operator's containers start only when this probe has passed.
-fn startup_probe() -> Value {
-    json!({
-        "httpGet": {"path": "/readyz", "port": METRICS_PORT},
-        "periodSeconds": 1,
-        "timeoutSeconds": 5,
-        "failureThreshold": 120,
-    })
+/// The kubelet starts the next container only when this hook has ended.
+///
+/// It is no `startupProbe`: once restarted, kubelets 1.35.0 to 1.35.3 never restart a crashed
+/// container beside a sidecar that has one.
+fn start_hook(settings: &Settings) -> Value {
+    let mut command = probe_command(settings);
+    command.push("--wait=2m".into());
+    json!({"exec": {"command": command}})
 }
 
-/// Gives up after 10 s without any answer, by when the operator is losing its lease anyway.
-fn liveness_probe() -> Value {
+/// For a frozen process. The supervisor replaces a worker that merely hangs, and sooner.
+fn liveness_probe(settings: &Settings) -> Value {
     json!({
-        "httpGet": {"path": "/livez", "port": METRICS_PORT},
-        "periodSeconds": 2,
-        // A busy sidecar has this long for each answer.
+        "exec": {"command": probe_command(settings)},
+        // Each run starts a process, which costs more than an idle proxy does.
+        "periodSeconds": 10,
         "timeoutSeconds": 5,
         // A sidecar that is coming back from a crash may refuse one probe.
         "failureThreshold": 2,
         // A hung process ignores SIGTERM, and would sit out the pod's whole grace period.
         "terminationGracePeriodSeconds": 1,
     })
+}
+
+/// It runs inside the container. A service mesh would redirect an HTTP probe to its own proxy,
+/// which may start later or demand a certificate.
+fn probe_command(settings: &Settings) -> Vec<String> {
+    vec![
+        format!("{BINARY_DIR}/kube-hush"),
+        "probe".into(),
+        format!("--port={}", settings.admin_listen.port()),
+    ]
+}
+
+/// Where the sidecar goes in the pod's `initContainers`: before all that use it, and after other
+/// native sidecars. One of those may be a mesh's proxy, which must be up for as long as this is.
+pub fn position(init_containers: &[Value], targets: &Targets) -> usize {
+    let mut position = 0;
+    for (index, container) in init_containers.iter().enumerate() {
+        if targets.includes(container) {
+            break;
+        }
+        if container["restartPolicy"] == "Always" {
+            position = index + 1;
+        }
+    }
+    position
 }
 
 fn mounts(settings: &Settings, targets: &Targets) -> Vec<Value> {

@@ -10,6 +10,9 @@ use super::{
     settings::Settings,
 };
 
+/// The proxies of Istio and Linkerd, which never call the apiserver.
+const MESH_PROXIES: [&str; 2] = ["istio-proxy", "linkerd-proxy"];
+
 /// The containers that are to use the sidecar, and how they reach the apiserver without it.
 pub struct Targets {
     names: Vec<String>,
@@ -60,6 +63,7 @@ fn choose_containers<'a>(
     };
     let Some(names) = &settings.containers else {
         let all = list(&pod["spec"]["containers"]).iter();
+        let all = all.filter(|container| !MESH_PROXIES.contains(&name(container)));
         return Ok(all.filter(|container| can_be_wired(container)).collect());
     };
     let mut chosen = Vec::new();

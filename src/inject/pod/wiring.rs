@@ -20,6 +20,49 @@ use super::{
     settings::Settings,
 };
 
+/// Each variable in which the kubelet names the apiserver. Clients mix them, so all must agree.
+const ADDRESS_VARIABLES: [(&str, AddressForm); 7] = [
+    (SERVICE_HOST, AddressForm::Host),
+    (SERVICE_PORT, AddressForm::Port),
+    ("KUBERNETES_SERVICE_PORT_HTTPS", AddressForm::Port),
+    ("KUBERNETES_PORT", AddressForm::Url),
+    ("KUBERNETES_PORT_443_TCP", AddressForm::Url),
+    ("KUBERNETES_PORT_443_TCP_ADDR", AddressForm::Host),
+    ("KUBERNETES_PORT_443_TCP_PORT", AddressForm::Port),
+];
+
+/// How a variable holds an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum AddressForm {
+    Host,
+    Port,
+    /// Such as `tcp://10.96.0.1:443`.
+    Url,
+}
+
+impl AddressForm {
+    fn of(entry: &Value) -> Option<Self> {
+        let known = ADDRESS_VARIABLES
+            .iter()
+            .find(|(own, _)| *own == name(entry));
+        known.map(|(_, form)| *form)
+    }
+
+    fn write(self, address: SocketAddr) -> String {
+        match self {
+            Self::Host => address.ip().to_string(),
+            Self::Port => address.port().to_string(),
+            Self::Url => format!("tcp://{address}"),
+        }
+    }
+}
+
+/// Some programs have a setting of their own named `KUBERNETES_PORT`, which holds no URL.
+fn has_another_meaning(entry: &Value, form: AddressForm) -> bool {
+    let value = entry["value"].as_str().unwrap_or_default();
+    form == AddressForm::Url && !value.starts_with("tcp://")
+}
+
 /// Points `container` at the sidecar, and saves in `record` what that replaces.
 pub fn wire(container: &mut Value, settings: &Settings, record: &mut Record) {
     add_mounts(container, settings, record);
@@ -48,8 +91,12 @@ fn add_variables(container: &mut Value, settings: &Settings, record: &mut Record
         variables.push((KUBECONFIG, format!("{SHARED_DIR}/kubeconfig")));
     }
     if settings.wiring.sets_env() {
-        variables.push((SERVICE_HOST, settings.listen.ip().to_string()));
-        variables.push((SERVICE_PORT, settings.listen.port().to_string()));
+        for (variable_name, form) in ADDRESS_VARIABLES {
+            let own = variable(container, variable_name);
+            if own.is_none_or(|own| !has_another_meaning(own, form)) {
+                variables.push((variable_name, form.write(settings.listen)));
+            }
+        }
     }
     let container_name = name(container).to_owned();
     let env = record.list_mut(container, FieldOwner::Container(&container_name), "env");
@@ -91,7 +138,7 @@ fn restore_variables(container: &mut Value, record: &Record, port: Option<u16>) 
     let Some(Value::Array(env)) = container.get_mut("env") else {
         return;
     };
-    for variable_name in [SERVICE_HOST, SERVICE_PORT] {
+    for (variable_name, _) in ADDRESS_VARIABLES {
         let injected = env
             .iter_mut()
             .rfind(|entry| name(entry) == variable_name && is_injected(entry));
@@ -135,7 +182,7 @@ pub fn is_address_overridden(pod: &Value) -> bool {
     let port = listen_port(pod);
     containers(pod)
         .filter(|container| has_shared_mount(container, ACCOUNT_DIR))
-        .flat_map(|container| [SERVICE_HOST, SERVICE_PORT].map(|name| variable(container, name)))
+        .flat_map(|container| ADDRESS_VARIABLES.map(|(name, _)| variable(container, name)))
         .flatten()
         .any(|entry| !points_at_sidecar(entry, port))
 }
@@ -143,10 +190,15 @@ pub fn is_address_overridden(pod: &Value) -> bool {
 /// Whether an `env` entry has the sidecar's host or port. If `port` is unknown, any port counts.
 fn points_at_sidecar(entry: &Value, port: Option<u16>) -> bool {
     let value = entry["value"].as_str().unwrap_or_default();
-    match name(entry) {
-        SERVICE_HOST => value.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
-        SERVICE_PORT => port.is_none_or(|port| value.parse() == Ok(port)),
-        _ => false,
+    let is_own_port = |other: u16| port.is_none_or(|port| port == other);
+    match AddressForm::of(entry) {
+        Some(AddressForm::Host) => value.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+        Some(AddressForm::Port) => value.parse().is_ok_and(is_own_port),
+        Some(AddressForm::Url) => {
+            let address = value.trim_start_matches("tcp://").parse::<SocketAddr>();
+            address.is_ok_and(|address| address.ip().is_loopback() && is_own_port(address.port()))
+        }
+        None => false,
     }
 }
 

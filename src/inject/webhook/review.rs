@@ -58,7 +58,8 @@ impl PodReview {
         self.request.namespace.as_deref().unwrap_or_default()
     }
 
-    /// Whether the pod is to be injected. It fails if the pod's label has a wrong value.
+    /// Whether the pod is to be injected. It fails if the pod's label has a wrong value, or if its
+    /// namespace's label is not enough.
     pub fn needs_sidecar(&self) -> Result<bool, Refusal> {
         // The registration sends only new pods, but anyone can widen the registration.
         let is_new_pod = self.request.operation == Operation::Create
@@ -71,8 +72,27 @@ impl PodReview {
             // has set the apiserver's address, the address belongs to the sidecar too.
             return Ok(pod::is_address_overridden(&self.pod));
         }
-        let namespace_opts_in = self.selected_by == SelectedBy::Namespace;
-        Ok(pod::wants_sidecar(&self.pod)?.unwrap_or(namespace_opts_in))
+        if let Some(choice) = pod::wants_sidecar(&self.pod)? {
+            return Ok(choice);
+        }
+        if self.selected_by != SelectedBy::Namespace {
+            return Ok(false);
+        }
+        // The built-in controllers never compare a pod with its template, and others may.
+        if let Some(owner) = pod::controller(&self.pod)
+            && !matches!(
+                owner["apiVersion"].as_str(),
+                Some("v1" | "apps/v1" | "batch/v1")
+            )
+        {
+            return Err(Refusal::CustomController(self.controller_kind().into()));
+        }
+        Ok(true)
+    }
+
+    fn controller_kind(&self) -> &str {
+        let kind = pod::controller(&self.pod).and_then(|owner| owner["kind"].as_str());
+        kind.unwrap_or_default()
     }
 
     /// Logs the outcome, and returns the AdmissionReview with the response, as JSON.
@@ -114,6 +134,7 @@ impl PodReview {
         if !self.needs_sidecar()? {
             return Ok(None);
         }
+        let injector = injector.for_kind(self.controller_kind());
         let injected = injector.inject(&self.pod, surroundings)?;
         Ok(Some(json_patch::diff(&self.pod, &injected)))
     }

@@ -138,6 +138,13 @@ fn write_notes(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
             "GKE logs writes for free, and reads only if Data Access logs are on."
         )?;
     }
+    if let Some(workload) = &report.address_copied_to {
+        let workload = printable(workload);
+        writeln!(
+            f,
+            "Warning: the operator has copied the proxy's loopback address into {workload}. Set kube-hush/wiring to kubeconfig."
+        )?;
+    }
     if report.mismatches > 0 {
         let count = report.mismatches;
         writeln!(

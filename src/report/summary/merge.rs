@@ -20,6 +20,9 @@ impl Report {
         if self.account != other.account {
             self.account = None;
         }
+        if self.address_copied_to.is_none() {
+            self.address_copied_to.clone_from(&other.address_copied_to);
+        }
         self.uptime_seconds = self.uptime_seconds.max(other.uptime_seconds);
         self.recent_seconds = self.recent_seconds.max(other.recent_seconds);
         self.saved += other.saved;

@@ -37,6 +37,9 @@ pub struct Report {
     pub uptime_seconds: f64,
     /// The user that the proxy acts as. The proxy knows it only once RBAC has refused it a watch.
     pub account: Option<String>,
+    /// The last workload into which the operator has copied the proxy's loopback address.
+    #[serde(default)]
+    pub address_copied_to: Option<String>,
     /// The local answers since the start. In observe mode, this is what would have been answered,
     /// and those requests are left out of `forwarded`.
     pub saved: Amount,

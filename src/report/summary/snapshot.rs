@@ -82,6 +82,7 @@ pub struct Snapshot<'a> {
     pub calmed: CalmCounts,
     /// The user that the proxy acts as, if a refusal has named it.
     pub account: Option<String>,
+    pub address_copied_to: Option<String>,
 }
 
 impl Snapshot<'_> {
@@ -116,6 +117,7 @@ impl Snapshot<'_> {
             classes,
             resources: self.resource_lines(),
             account: self.account,
+            address_copied_to: self.address_copied_to,
             causes: self.causes,
             floods: floods::lines(self.floods),
             calmed: self.calmed,

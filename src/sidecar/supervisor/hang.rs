@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use tokio::runtime::{Handle, RuntimeMetrics};
 
-/// Under the 10 s after which the injected liveness probe gives up, and a lease is usually lost.
+/// Under the 10 s after which a lease is usually lost.
 const HANG_LIMIT: Duration = Duration::from_secs(7);
 /// The unit of the times in `/proc`.
 const CLOCK_TICK: Duration = Duration::from_millis(10);

@@ -2,6 +2,7 @@
 
 use std::{
     error::Error,
+    net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,8 +14,8 @@ use crate::{
     api::{resource::Resource, route::Route},
     engine::{Caller, Change, Engine, Incoming, Reason, WatchEnding},
     report::{
-        CauseTracker, ClassTotals, Counts, Exchange, RecentWindow, Report, Settings, Snapshot,
-        Tally, floods,
+        CauseTracker, ClassTotals, CopiedAddress, Counts, Exchange, RecentWindow, Report, Settings,
+        Snapshot, Tally, floods,
     },
     throttle::Throttle,
 };
@@ -34,13 +35,20 @@ pub struct Telemetry {
     recent_window: Mutex<RecentWindow<ClassTotals>>,
     /// The user that RBAC has last refused one of the proxy's own watches to.
     account: Mutex<Option<String>>,
+    copied_address: CopiedAddress,
+    address_copied_to: Mutex<Option<String>>,
+    copied_address_log: Throttle,
     upstream_failure_log: Throttle,
     flood_log: Throttle,
 }
 
 impl Telemetry {
     /// Starts counting. The proxy's uptime is measured from this call.
-    pub fn new(engine: Arc<Mutex<Engine>>, settings: Settings) -> prometheus::Result<Self> {
+    pub fn new(
+        engine: Arc<Mutex<Engine>>,
+        settings: Settings,
+        listen: SocketAddr,
+    ) -> prometheus::Result<Self> {
         let started = Instant::now();
         Ok(Self {
             metrics: Metrics::new(&settings)?,
@@ -48,6 +56,9 @@ impl Telemetry {
             causes: Mutex::new(CauseTracker::new(settings.remedies, started)),
             recent_window: Mutex::new(RecentWindow::new()),
             account: Mutex::default(),
+            copied_address: CopiedAddress::new(listen),
+            address_copied_to: Mutex::default(),
+            copied_address_log: Throttle::default(),
             upstream_failure_log: Throttle::default(),
             flood_log: Throttle::default(),
             started,
@@ -92,6 +103,15 @@ impl Telemetry {
             self.metrics
                 .upstream_errors(UpstreamError::ServerError)
                 .inc();
+        }
+        if let Some(workload) = self.copied_address.find(exchange) {
+            if self.copied_address_log.admit().is_some() {
+                tracing::warn!(
+                    ?workload,
+                    "the operator has copied the proxy's loopback address into a pod template, whose pods cannot reach it. Set kube-hush/wiring to kubeconfig"
+                );
+            }
+            *self.address_copied_to.lock() = Some(workload);
         }
     }
 
@@ -214,6 +234,7 @@ impl Telemetry {
         let window_start = *self.recent_window.lock().start();
         let account = self.account.lock().clone();
         let snapshot = Snapshot {
+            address_copied_to: self.address_copied_to.lock().clone(),
             settings: &self.settings,
             uptime: self.started.elapsed(),
             tally: &self.tally.lock(),
@@ -270,7 +291,12 @@ mod tests {
             max_memory: 1 << 20,
             user_agent: "kube-hush",
         };
-        Telemetry::new(Arc::new(Mutex::new(engine)), settings).unwrap()
+        Telemetry::new(
+            Arc::new(Mutex::new(engine)),
+            settings,
+            ([127, 0, 0, 1], 6444).into(),
+        )
+        .unwrap()
     }
 
     #[test]

@@ -48,7 +48,8 @@ async fn a_cycle_over_twice_what_fits_is_still_about_half_local() {
 
 #[tokio::test]
 async fn one_cluster_wide_watch_frees_a_full_table() {
-    let t = Fixture::new().await;
+    // On the shared control plane, other tests' events would get this watch stopped.
+    let t = Fixture::on(testbed::ControlPlane::with_flags(&[]).await).await;
     let proxy = t.proxy(&["--max-watches", "2"]).await;
     let mut applies = Vec::new();
     for _ in 0..3 {

@@ -79,3 +79,47 @@ async fn a_missing_image_or_a_misspelled_value_is_named() {
         );
     }
 }
+
+#[tokio::test]
+async fn it_upgrades_after_aks_has_added_to_its_selectors() {
+    // The registration is for the whole cluster.
+    let test = Fixture::on(ControlPlane::with_flags(&[]).await).await;
+    let kubeconfig = test.kubeconfig().write(test.dir.path().join("kubeconfig"));
+    let upgrade = async || {
+        let mut helm = Tool::Helm.command().await;
+        helm.env("KUBECONFIG", &kubeconfig)
+            .env("HOME", test.dir.path());
+        helm.args([
+            "upgrade",
+            "--install",
+            "--set=image.repository=r",
+            "kube-hush",
+        ]);
+        Process::run(helm.arg(in_repository("manifests/chart")))
+            .await
+            .success();
+    };
+    upgrade().await;
+    let path = format!("{CONFIGURATIONS}/kube-hush");
+    let mut registration = test.admin.get(&path).await;
+    assert_eq!(
+        registration["metadata"]["annotations"]["admissions.enforcer/disabled"],
+        "true"
+    );
+
+    // What AKS has done to a release from before that annotation.
+    for webhook in registration["webhooks"].as_array_mut().unwrap() {
+        let mut expressions = list(&webhook["namespaceSelector"]["matchExpressions"]).to_vec();
+        for (key, value) in [
+            ("control-plane", "true"),
+            ("kubernetes.azure.com/managedby", "aks"),
+        ] {
+            expressions.push(json!({"key": key, "operator": "NotIn", "values": [value]}));
+        }
+        webhook["namespaceSelector"]["matchExpressions"] = expressions.into();
+    }
+    let edit = Call::put(&path, &registration).query("fieldManager=admissionsenforcer");
+    let edited = test.admin.send(&edit).await.ok();
+    upgrade().await;
+    assert_eq!(test.admin.get(&path).await["webhooks"], edited["webhooks"]);
+}

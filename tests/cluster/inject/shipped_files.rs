@@ -28,6 +28,42 @@ fn ignoring_order(mut deployment: Value) -> Value {
     deployment
 }
 
+/// The component copies these from the operator, and passes the mode as a variable.
+fn without_fitted_fields(mut deployment: Value) -> Value {
+    let spec = &mut deployment["spec"]["template"]["spec"];
+    for field in ["resources", "securityContext", "env"] {
+        spec["initContainers"][0][field] = Value::Null;
+        if spec["containers"][0][field] == json!({}) {
+            spec["containers"][0].as_object_mut().unwrap().remove(field);
+        }
+    }
+    deployment
+}
+
+#[tokio::test]
+async fn the_components_sidecar_gets_the_operators_user_and_resources_and_no_privilege() {
+    let resources = json!({"limits": {"cpu": "1", "memory": "96Mi"}});
+    let context =
+        json!({"runAsUser": 0, "privileged": true, "capabilities": {"add": ["NET_ADMIN"]}});
+    let container =
+        json!({"name": "a", "image": "a", "resources": resources, "securityContext": context});
+    let dir =
+        overlay(json!({"resources": ["a.json"], "components": ["repository/manifests/component"]}));
+    let deployment = deployment_of(json!({"spec": {"containers": [container]}}));
+    std::fs::write(dir.path().join("a.json"), deployment.to_string()).unwrap();
+    let spec = kustomize(dir.path()).await[0]["spec"]["template"]["spec"].take();
+    let (operator, sidecar) = (&spec["containers"][0], &spec["initContainers"][0]);
+    assert_eq!(
+        [&operator["resources"], &sidecar["resources"]],
+        [&resources; 2]
+    );
+    assert_eq!(operator["securityContext"], context);
+    assert_eq!(
+        sidecar["securityContext"],
+        json!({"runAsUser": 0, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+    );
+}
+
 #[tokio::test]
 async fn the_component_is_what_inject_makes() {
     let bare = uninject(&shipped("manifests/by-hand/deployment.yaml")).await;
@@ -37,9 +73,6 @@ async fn the_component_is_what_inject_makes() {
         // A component cannot record that these were there but empty.
         let empty = json!({"metadata": {"annotations": null}, "spec": {"volumes": null}});
         json_patch::merge(&mut deployment["spec"]["template"], &empty);
-        // Nor can it see whether the pod names a seccomp profile.
-        let profile = json!({"seccompProfile": {"type": "RuntimeDefault"}});
-        deployment["spec"]["template"]["spec"]["securityContext"] = profile;
         let dir = overlay(json!({
             "resources": ["operator.json"],
             "components": ["repository/manifests/component"],
@@ -49,10 +82,9 @@ async fn the_component_is_what_inject_makes() {
         let injected = inject(&deployment.to_string(), &["--set=image=hush:2"])
             .await
             .success();
-        assert_eq!(
-            ignoring_order(kustomize(dir.path()).await.remove(0)),
-            ignoring_order(documents(&injected).remove(0))
-        );
+        let [built, injected] = [kustomize(dir.path()).await, documents(&injected)]
+            .map(|mut objects| ignoring_order(without_fitted_fields(objects.remove(0))));
+        assert_eq!(built, injected);
     }
 }
 

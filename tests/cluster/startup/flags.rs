@@ -229,3 +229,24 @@ async fn the_proxys_own_kubeconfig_is_refused_as_its_upstream_and_kept() {
         first.kubeconfig.token()
     );
 }
+
+#[tokio::test]
+async fn an_empty_variable_counts_as_unset_and_the_probe_waits_for_the_proxy() {
+    let t = testbed::Fixture::new().await;
+    let port = testbed::Port::reserve();
+    let probe = |wait: &str| {
+        let mut command = testbed::kube_hush();
+        command.args(["probe", wait, &format!("--port={}", port.number)]);
+        testbed::Process::spawn(&mut command)
+    };
+    let refused = probe("--wait=0").wait().await;
+    assert!(!refused.status.success() && refused.stderr.contains("no proxy serves"));
+
+    let waiting = probe("--wait=2m");
+    let proxy = testbed::ProxyBuilder::new(&t.kubeconfig())
+        .flags(&[&format!("--admin-listen={}", port.address())])
+        .env("KUBE_HUSH_MODE", "");
+    let proxy = proxy.start().await;
+    waiting.wait().await.success();
+    assert_eq!(proxy.admin.get("/report").await["mode"], "enforce");
+}

@@ -5,6 +5,7 @@ mod accounts;
 mod checks;
 mod lifecycle;
 mod machine;
+mod platforms;
 mod routes;
 mod space;
 mod workloads;

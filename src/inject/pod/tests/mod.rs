@@ -23,7 +23,8 @@ pub fn injector() -> Injector {
             max_memory: value("--max-memory=").map_or(32 << 20, |it| it.parse().unwrap()),
         })
     };
-    let flags = "kubeconfig listen admin-listen state-dir publish-dir max-memory ca-cert";
+    let flags =
+        "kubeconfig listen admin-listen state-dir publish-dir max-memory node-agent ca-cert";
     let flags = flags.split(' ').map(String::from).collect();
     Injector::new(
         "hush:1".into(),
@@ -102,7 +103,9 @@ fn each_wiring_sets_its_own_variables_and_mounts() {
     ] {
         let pod = inject(&annotated(pod(), &[("wiring", wiring)]));
         let operator = &pod["spec"]["containers"][0];
-        assert_eq!(names(&operator["env"]), variables);
+        let mut set = names(&operator["env"]);
+        set.retain(|name| !name.contains("_PORT_") && *name != "KUBERNETES_PORT");
+        assert_eq!(set, variables);
         let mount = |path| json!({"name": SHARED_VOLUME, "mountPath": path, "readOnly": true});
         assert_eq!(
             operator["volumeMounts"],
@@ -118,7 +121,45 @@ fn the_address_reaches_the_operator() {
         &[("listen", "[::1]:7000"), ("wiring", "env")],
     ));
     let env = &pod["spec"]["containers"][0]["env"];
-    assert_eq!([&env[0]["value"], &env[1]["value"]], ["::1", "7000"]);
+    let url = "tcp://[::1]:7000";
+    assert_eq!(
+        Vec::from_iter(list(env).iter().map(|entry| &entry["value"])),
+        ["::1", "7000", "7000", url, url, "::1", "7000"]
+    );
+}
+
+#[test]
+fn a_url_of_the_apiserver_is_replaced_and_a_setting_of_that_name_is_not() {
+    for (own, wired) in [("tcp://api:443", "tcp://127.0.0.1:6444"), ("443", "443")] {
+        let pod = operator_with(
+            pod(),
+            json!({"env": [{"name": "KUBERNETES_PORT", "value": own}]}),
+        );
+        let injected = inject(&pod);
+        assert_eq!(injected["spec"]["containers"][0]["env"][0]["value"], wired);
+        assert_eq!(uninject(&injected).unwrap(), pod);
+    }
+}
+
+#[test]
+fn the_sidecar_follows_a_meshs_proxy_and_precedes_what_uses_it() {
+    let init = json!([
+        {"name": "istio-init"}, {"name": "istio-proxy", "restartPolicy": "Always"},
+        {"name": "migrate"}, {"name": "logs", "restartPolicy": "Always"},
+    ]);
+    let pod = with(pod(), json!({"spec": {"initContainers": init}}));
+    let injected = inject(&annotated(pod, &[("containers", "migrate")]));
+    assert_eq!(
+        names(&injected["spec"]["initContainers"]),
+        ["istio-init", "istio-proxy", SIDECAR, "migrate", "logs"]
+    );
+}
+
+#[test]
+fn a_meshs_proxy_is_not_wired() {
+    let proxy = json!({"name": "linkerd-proxy"});
+    let injected = inject(&beside(pod(), proxy.clone()));
+    assert_eq!(injected["spec"]["containers"][1], proxy);
 }
 
 #[test]
@@ -166,7 +207,10 @@ fn the_sidecar_dials_the_apiserver_that_the_operator_was_given() {
             &json!([sources[0]])
         ]
     );
-    assert_eq!(names(env), [SERVICE_HOST, "A", KUBECONFIG, SERVICE_PORT]);
+    assert_eq!(
+        names(env)[..4],
+        [SERVICE_HOST, "A", KUBECONFIG, SERVICE_PORT]
+    );
     assert_eq!(env[0]["value"], "127.0.0.1");
     assert_eq!(
         (uninject(&injected).unwrap(), inject(&injected)),
@@ -303,7 +347,7 @@ fn every_refusal_names_its_cause() {
         (note("state-dir", "/var/run/kube-hush/state"), "apart from"),
         (note("image", "a b"), "image reference"),
         (note("injected", "yes"), "damaged"),
-        (note("injected", r#"{"format":3}"#), "newer kube-hush"),
+        (note("injected", r#"{"format":4}"#), "newer kube-hush"),
     ] {
         let message = injector()
             .inject(&pod, &PENDING)
@@ -358,9 +402,9 @@ fn a_sidecar_whose_record_is_gone_can_still_be_taken_out() {
 }
 
 #[test]
-fn the_record_has_format_2_even_if_no_variable_was_replaced() {
+fn the_record_has_format_3_even_if_no_variable_was_replaced() {
     let annotations = &inject(&pod())["metadata"]["annotations"];
-    assert_eq!(annotations["kube-hush/injected"], r#"{"format":2}"#);
+    assert_eq!(annotations["kube-hush/injected"], r#"{"format":3}"#);
 }
 
 #[test]

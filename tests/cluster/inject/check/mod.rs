@@ -36,7 +36,11 @@ async fn before_injection_it_names_what_would_go_wrong_and_changes_nothing() {
     let healthy = in_cluster(&test, "check deployment/operator")
         .await
         .success();
-    assert_eq!(healthy, "Checked 1 workload, and found 0 problems.\n");
+    let lines = Vec::from_iter(healthy.lines());
+    assert!(
+        lines[0].contains("note: `kubectl drain`") && lines[1].contains("--delete-emptydir-data")
+    );
+    assert_eq!(lines[2..], ["Checked 1 workload, and found 0 problems."]);
 
     let account = object(
         "v1",
@@ -175,4 +179,56 @@ async fn what_the_user_may_not_do_is_a_note_and_what_is_absent_an_error() {
             "{finished:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn it_advises_only_the_rights_that_would_save_something() {
+    let test = restricted().await;
+    let account = test.service_account("default").await;
+    let tokens = Crd::cluster_scoped().install(&test.admin).await;
+    let rules = json!([
+        // As OpenShift's default roles: the second kind is served, and the others are not.
+        {"apiGroups": [""], "resources": ["oauthaccesstokens", "oauthauthorizetokens"], "verbs": ["delete"]},
+        {"apiGroups": [tokens.group], "resources": ["widgets"], "verbs": ["delete"]},
+        {"apiGroups": ["", "authorization.openshift.io"], "resources": ["selfsubjectrulesreviews"], "verbs": ["create"]},
+        {"apiGroups": ["", "extensions"], "resources": ["deployments"], "verbs": ["patch"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["update"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["update"]},
+        {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["tls"], "verbs": ["patch"]},
+    ]);
+    test.grant(&account, None, rules).await;
+    store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    let found = in_cluster(&test, "check operator").await.stdout;
+    let advice = Vec::from_iter(found.lines().filter(|line| line.contains("RBAC rule")));
+    assert_eq!(advice.len(), 1, "{found}");
+    assert!(advice[0].contains(r#"resources: ["secrets"], resourceNames: ["tls"], verbs"#));
+}
+
+#[tokio::test]
+async fn it_names_an_annotation_that_the_sidecar_does_not_follow() {
+    let test = restricted().await;
+    let annotations = json!({"kube-hush/mode": "observe", "kube-hush/exclude": "secrets"});
+    let pod = with(
+        unlabelled_pod(),
+        json!({"metadata": {"annotations": annotations}}),
+    );
+    let manifest = deployment_of(pod).to_string();
+    let dir =
+        overlay(json!({"resources": ["a.json"], "components": ["repository/manifests/component"]}));
+    std::fs::write(dir.path().join("a.json"), &manifest).unwrap();
+    store(&test, "deployments", &kustomize(dir.path()).await[0]).await;
+    let found = in_cluster(&test, "check operator").await.stdout;
+    assert!(
+        found.contains("kube-hush/exclude") && found.contains("found 1 problem."),
+        "{found}"
+    );
+
+    let built = kustomize(dir.path()).await[0].to_string();
+    store(
+        &test,
+        "deployments",
+        &documents(&inject(&built, &[]).await.success())[0],
+    )
+    .await;
+    in_cluster(&test, "check operator").await.success();
 }

@@ -247,3 +247,25 @@ async fn a_forward_proxy_may_speak_tls() {
         .await;
     forms.finish();
 }
+
+/// This apiserver cannot serve such a certificate, so a stand-in does.
+#[tokio::test]
+async fn a_certificate_with_ml_dsa_is_verified() {
+    let key = || rcgen::KeyPair::generate_for(&rcgen::PKCS_ML_DSA_65).unwrap();
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let ca = rcgen::CertifiedIssuer::self_signed(params, key()).unwrap();
+    let (params, key) = (
+        rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap(),
+        key(),
+    );
+    let pair = identity::KeyPair {
+        cert: params.signed_by(&key, &ca).unwrap().pem(),
+        key: key.serialize_pem(),
+    };
+    let reply = async |_| Ok(server::respond(200, "application/json", "{}"));
+    let upstream = server::Server::start(&pair, &[testbed::Protocol::Http2], reply);
+    let kubeconfig = identity::Kubeconfig::new(&upstream.url(), &ca.pem(), "token");
+    let proxy = testbed::ProxyBuilder::new(&kubeconfig).start().await;
+    assert_eq!(proxy.client.get("/version").await, json!({}));
+}

@@ -1,0 +1,60 @@
+//! Finds a pod template into which the operator has copied the proxy's loopback address.
+//!
+//! Such a pod has no proxy behind that address, and so cannot reach the apiserver.
+
+use std::net::SocketAddr;
+
+use memchr::memmem;
+
+use super::Exchange;
+use crate::api::route::Verb;
+
+const WORKLOADS: [(&str, &str); 8] = [
+    ("", "pods"),
+    ("", "replicationcontrollers"),
+    ("apps", "daemonsets"),
+    ("apps", "deployments"),
+    ("apps", "replicasets"),
+    ("apps", "statefulsets"),
+    ("batch", "cronjobs"),
+    ("batch", "jobs"),
+];
+
+/// Searches bodies as bytes, since JSON, YAML and protobuf all hold their strings as they are.
+pub struct CopiedAddress {
+    host: String,
+    port: String,
+    host_and_port: String,
+}
+
+impl CopiedAddress {
+    /// For a proxy that listens on `address`.
+    pub fn new(address: SocketAddr) -> Self {
+        Self {
+            host: address.ip().to_string(),
+            port: address.port().to_string(),
+            host_and_port: address.to_string(),
+        }
+    }
+
+    /// The workload that `exchange` has written, if it holds the address. Its form is
+    /// `RESOURCE NAMESPACE/NAME`, and the name is empty for a create.
+    pub fn find(&self, exchange: &Exchange<'_>) -> Option<String> {
+        let route = exchange.request.route;
+        let is_workload = matches!(route.verb, Verb::Create | Verb::Update | Verb::Patch)
+            && route.subresource.is_empty()
+            && WORKLOADS.contains(&(route.resource.group, route.resource.plural));
+        let body = exchange.request.body.filter(|_| is_workload)?;
+        let has = |text: &str| memmem::find(body, text.as_bytes()).is_some();
+        let has_address = has(&self.host)
+            && (has(&self.host_and_port) || has("KUBERNETES_SERVICE_HOST") && has(&self.port));
+        // A pod with a sidecar of its own has the address rightly.
+        if !has_address || has("kube-hush-state") {
+            return None;
+        }
+        Some(format!(
+            "{} {}/{}",
+            route.resource, route.namespace, route.name
+        ))
+    }
+}
