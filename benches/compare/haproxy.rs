@@ -41,7 +41,7 @@ impl Haproxy {
 
     /// Stands in front of the apiserver, and takes over the requests that have an `x-reply`. `fixed`
     /// gets `object` under the name that was asked for, and `changed` gets it with a rising version.
-    /// `list`, `huge` and `watch` go to `replay`.
+    /// `list`, `huge`, `watch` and `initial-events` go to `replay`.
     pub async fn upstream(t: &Fixture, object: &[u8], replay: SocketAddr) -> Self {
         let mut object: Value = serde_json::from_slice(object).unwrap();
         object["metadata"]["name"] = "%[path,field(-1,/)]".into();
@@ -53,7 +53,7 @@ impl Haproxy {
             "option http-buffer-request
             {} if {{ hdr(x-reply) fixed }}
             {} if {{ hdr(x-reply) changed }}
-            use_backend replay if {{ hdr(x-reply) list huge watch }}
+            use_backend replay if {{ hdr(x-reply) list huge watch initial-events }}
             server apiserver {} {TLS_UPSTREAM}
             backend replay
             server replay {replay}",

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{findings::SubjectFindings, stored_workload::StoredWorkload};
 use crate::{
+    api::quantity::Quantity,
     cluster::pods::str_or_empty,
     inject::pod::{Injector, is_our_volume, list},
 };
@@ -25,6 +26,26 @@ pub fn check_annotations(
         if !is_passed {
             findings.problem(
                 format!("its sidecar does not follow the annotation kube-hush/{flag}"),
+                "pass its manifest through `kube-hush inject`",
+            );
+        }
+    }
+}
+
+/// Notes a sidecar that requests more than injection ever chooses unasked, as one does that the
+/// Kustomize component has given a large operator's resources.
+pub fn check_requests(template: &Value, sidecar: &Value, findings: &mut SubjectFindings<'_>) {
+    for (resource, most) in [("cpu", 0.1), ("memory", f64::from(128 << 20))] {
+        let is_copied = sidecar["resources"] == template["spec"]["containers"][0]["resources"];
+        if is_copied
+            && let Some(request) = Quantity::of(&sidecar["resources"]["requests"][resource])
+            && request.amount > most
+        {
+            findings.note(
+                format!(
+                    "its sidecar requests as much {resource} as the operator, {}",
+                    request.text
+                ),
                 "pass its manifest through `kube-hush inject`",
             );
         }

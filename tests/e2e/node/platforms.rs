@@ -68,7 +68,7 @@ async fn a_pod_in_a_mesh_starts_and_stays_up_whichever_injector_comes_first() {
     // Time for the liveness probe to fail twice.
     tokio::time::sleep(Duration::from_secs(25)).await;
     let restarts = r#"kubectl get pods -o json | jq -c '[.items[].status.initContainerStatuses[] | select(.name == "kube-hush").restartCount]'"#;
-    assert_eq!(space.run(restarts).await, "[0,0,0,0]");
+    assert_eq!(space.run(restarts).await.trim(), "[0,0,0,0]");
     space.repairs().await;
     space.end().await;
 }
@@ -112,7 +112,7 @@ async fn the_component_runs_as_root_and_under_a_limit_range_and_follows_the_mode
     let space = Space::new("component", json!({})).await;
     let bounds = json!({
         "type": "Container", "min": {"cpu": "50m", "memory": "32Mi"}, "max": {"cpu": "1", "memory": "96Mi"},
-        "maxLimitRequestRatio": {"memory": "2"},
+        "maxLimitRequestRatio": {"memory": "2"}, "defaultRequest": {"cpu": "50m"},
     });
     let range = object(
         "v1",

@@ -205,14 +205,17 @@ async fn it_advises_only_the_rights_that_would_save_something() {
 }
 
 #[tokio::test]
-async fn it_names_an_annotation_that_the_sidecar_does_not_follow() {
+async fn it_names_what_the_component_ignores_or_wastes() {
     let test = restricted().await;
     let annotations = json!({"kube-hush/mode": "observe", "kube-hush/exclude": "secrets"});
     let pod = with(
         unlabelled_pod(),
         json!({"metadata": {"annotations": annotations}}),
     );
-    let manifest = deployment_of(pod).to_string();
+    let mut manifest = deployment_of(pod);
+    manifest["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"requests": {"cpu": "2"}});
+    let manifest = manifest.to_string();
     let dir =
         overlay(json!({"resources": ["a.json"], "components": ["repository/manifests/component"]}));
     std::fs::write(dir.path().join("a.json"), &manifest).unwrap();
@@ -222,6 +225,7 @@ async fn it_names_an_annotation_that_the_sidecar_does_not_follow() {
         found.contains("kube-hush/exclude") && found.contains("found 1 problem."),
         "{found}"
     );
+    assert!(found.contains("as much cpu as the operator, 2"), "{found}");
 
     let built = kustomize(dir.path()).await[0].to_string();
     store(
@@ -230,5 +234,6 @@ async fn it_names_an_annotation_that_the_sidecar_does_not_follow() {
         &documents(&inject(&built, &[]).await.success())[0],
     )
     .await;
-    in_cluster(&test, "check operator").await.success();
+    let found = in_cluster(&test, "check operator").await.success();
+    assert!(!found.contains("as the operator"), "{found}");
 }
