@@ -18,7 +18,7 @@ const KNOWN_ACCEPT_PARAMETERS: [&[u8]; 7] =
 const INTERACTIVE_USER_AGENTS: [&[u8]; 3] = [b"curl", b"Wget", b"Mozilla"];
 
 /// How an object is serialised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
     Json,
     Protobuf,

@@ -24,7 +24,7 @@ pub(super) const METADATA_API_VERSION: &str = "meta.k8s.io/v1";
 pub(super) const METADATA_KIND: &str = "PartialObjectMetadata";
 
 /// How much of the stored object is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     /// The whole object.
     Full,
@@ -50,7 +50,7 @@ impl Shape {
 }
 
 /// One way in which an object is shown: an API version, an encoding and a shape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
     pub encoding: Encoding,
     pub shape: Shape,

@@ -209,6 +209,11 @@ fn make_proof(
         Some((object, _)) => Content::CurrentObject {
             form: object.form,
             indent: reply.is_indented(),
+            dictionary: store.dictionaries.of(
+                exchange.subject.key.resource(),
+                object.form,
+                reply.body().unwrap_or_default(),
+            ),
         },
         None => Content::Fixed(Bytes::copy_from_slice(reply.body()?)),
     };

@@ -18,7 +18,7 @@ use crate::{
         ResourceVersion,
         object::{Difference, Form, Object},
     },
-    engine::types::{Answer, Head},
+    engine::types::{Answer, Dictionary, Head, Packed},
 };
 
 /// For one state of one object. Finding a proof is a linear search.
@@ -37,7 +37,11 @@ pub struct Span {
 /// The body that a proof answers with.
 pub enum Content {
     /// The object as it is when asked, since its version or status may have moved.
-    CurrentObject { form: Form, indent: bool },
+    CurrentObject {
+        form: Form,
+        indent: bool,
+        dictionary: Dictionary,
+    },
     /// A failure, or a dry run's result.
     Fixed(Bytes),
 }
@@ -81,7 +85,8 @@ pub struct ProofSet {
 struct Body {
     form: Form,
     version: Option<ResourceVersion>,
-    bytes: Bytes,
+    packed: Packed,
+    dictionary: Dictionary,
 }
 
 impl Proof {
@@ -113,14 +118,14 @@ impl ProofSet {
     pub fn answer(&self, proof: &Proof, version: Option<ResourceVersion>) -> Option<Answer> {
         match &proof.content {
             Content::Fixed(bytes) => Some(Answer::new(proof.head.clone(), bytes.clone())),
-            Content::CurrentObject { form, indent } => {
+            Content::CurrentObject { form, indent, .. } => {
                 let body = self.bodies.iter().find(|body| body.form == *form)?;
                 if body.version != version {
                     return None;
                 }
                 Some(Answer {
                     head: proof.head.clone(),
-                    stored: body.bytes.clone(),
+                    stored: body.packed.unpack(&body.dictionary)?,
                     indent: *indent,
                 })
             }
@@ -134,14 +139,19 @@ impl ProofSet {
         // The last one added gives way. Were it the first, a cycle over more requests than fit
         // would keep none.
         self.proofs.truncate(MAX_PROOFS - 1);
-        if let Content::CurrentObject { form, .. } = proof.content
+        if let Content::CurrentObject {
+            form,
+            ref dictionary,
+            ..
+        } = proof.content
             && !self.bodies.iter().any(|body| body.form == form)
         {
             self.bodies.reserve_exact(1);
             self.bodies.push(Body {
                 form,
                 version: None,
-                bytes: Bytes::new(),
+                packed: Packed::Plain(Bytes::new()),
+                dictionary: dictionary.clone(),
             });
         }
         self.proofs.reserve_exact(1);
@@ -162,7 +172,7 @@ impl ProofSet {
                 && let Some(bytes) = object.body_in(body.form)
             {
                 body.version = Some(version);
-                body.bytes = bytes.into_boxed_slice().into();
+                body.packed = Packed::new(bytes, &body.dictionary);
             }
         }
     }
@@ -178,7 +188,7 @@ impl ProofSet {
             }
         }
         for body in &self.bodies {
-            bytes += ALLOCATION + body.bytes.len();
+            bytes += ALLOCATION + body.packed.bytes();
         }
         bytes
     }

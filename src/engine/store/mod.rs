@@ -7,6 +7,7 @@
 mod blame;
 mod cache;
 mod deadlines;
+mod dictionaries;
 mod heads;
 mod in_use;
 mod invalidations;
@@ -26,6 +27,7 @@ use std::{num::NonZeroUsize, time::Instant};
 pub use blame::{Change, suspects};
 pub use cache::{Cache, Dropped, Weighed};
 use deadlines::Deadlines;
+use dictionaries::Dictionaries;
 use heads::Heads;
 use in_use::InUse;
 use invalidations::Invalidations;
@@ -88,6 +90,7 @@ pub struct Store {
     pub crds_settling: Deadlines,
     pub observer: Observer,
     pub heads: Heads,
+    pub dictionaries: Dictionaries,
     /// Spreads out the expiry of proofs.
     pub jitter: fastrand::Rng,
     /// For looking up keys without allocating.
@@ -160,6 +163,7 @@ impl Store {
             crds_settling: Deadlines::default(),
             observer: Observer::default(),
             heads: Heads::default(),
+            dictionaries: Dictionaries::default(),
             jitter: fastrand::Rng::with_seed(settings.seed),
             key_buffer: String::new(),
             other_savings_bytes: 0,
@@ -264,6 +268,7 @@ impl Store {
     fn bytes_beside_objects(&self) -> usize {
         self.last_forwards.bytes()
             + self.crd_generations.bytes()
+            + self.dictionaries.bytes()
             + self.relayed_lists.bytes()
             + self.small_tables_bytes()
             + self.other_savings_bytes
@@ -297,6 +302,7 @@ impl Store {
                 .trim(room, |last| now - last.sent > max_age);
         }
         self.spot_checks.expire(now);
+        self.dictionaries.drop_unused();
         // No proof, stream or rules review that is older than both of these is still used.
         if let Some(oldest) = now.checked_sub(max_age.max(self.settings.verify_interval)) {
             self.invalidations.expire(oldest);
