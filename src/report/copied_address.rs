@@ -47,9 +47,12 @@ impl CopiedAddress {
         let body = exchange.request.body.filter(|_| is_workload)?;
         let has = |text: &str| memmem::find(body, text.as_bytes()).is_some();
         let has_address = has(&self.host)
-            && (has(&self.host_and_port) || has("KUBERNETES_SERVICE_HOST") && has(&self.port));
-        // A pod with a sidecar of its own has the address rightly.
-        if !has_address || has("kube-hush-state") {
+            && (has_number(body, &self.host_and_port)
+                || has("KUBERNETES_SERVICE_HOST") && has_number(body, &self.port));
+        // The address is right beside a sidecar of the pod's own. On the node's network it may be
+        // too: k3s has a load balancer on the proxy's default port.
+        let is_on_node = has(r#""hostNetwork":true"#) || has("hostNetwork: true");
+        if !has_address || has("kube-hush") || is_on_node {
             return None;
         }
         Some(format!(
@@ -57,4 +60,12 @@ impl CopiedAddress {
             route.resource, route.namespace, route.name
         ))
     }
+}
+
+/// Whether `body` has `text` with no digit on either side, as it would in a version or a uid.
+fn has_number(body: &[u8], text: &str) -> bool {
+    memmem::find_iter(body, text).any(|start| {
+        let neighbours = [body[..start].last(), body.get(start + text.len())];
+        !neighbours.into_iter().flatten().any(u8::is_ascii_digit)
+    })
 }

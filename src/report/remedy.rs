@@ -86,7 +86,9 @@ impl Remedies {
             Remedy::CacheReads => is_cacheable_read(request),
             Remedy::CacheLists => is_replayable(request),
             Remedy::StretchLeases => {
-                code.is_success() && (is_read_by_standby(request) || is_renewal_by_leader(request))
+                code.is_success()
+                    && !request.impersonation().is_some()
+                    && (is_read_by_standby(request) || is_renewal_by_leader(request))
             }
             Remedy::JoinWatches | Remedy::MaxStale => true,
         };

@@ -5,27 +5,29 @@ use serde_json::Value;
 use super::{findings::SubjectFindings, stored_workload::StoredWorkload};
 use crate::{
     api::quantity::Quantity,
-    cluster::pods::str_or_empty,
-    inject::pod::{Injector, is_our_volume, list},
+    inject::pod::{is_our_volume, list},
 };
 
-/// Reports each annotation for a flag that `sidecar`, the container in `template`, does not get.
-/// The Kustomize component and a sidecar that was added by hand read next to none.
-pub fn check_annotations(
-    template: &Value,
-    sidecar: &Value,
-    injector: &Injector,
-    findings: &mut SubjectFindings<'_>,
-) {
-    for (flag, value) in injector.annotated_flags(template) {
-        let argument = format!("--{flag}={}", value.replace('$', "$$"));
-        let field = format!("metadata.annotations['kube-hush/{flag}']");
-        let is_passed = list(&sidecar["args"]).iter().any(|own| *own == argument)
-            || (list(&sidecar["env"]).iter())
-                .any(|own| str_or_empty(&own["valueFrom"]["fieldRef"]["fieldPath"]) == field);
-        if !is_passed {
+/// Reports each annotation in `template` that `sidecar` does not follow, if that is the Kustomize
+/// component's. It takes its mode from the downward API, and reads nothing else.
+pub fn check_annotations(template: &Value, sidecar: &Value, findings: &mut SubjectFindings<'_>) {
+    let is_from_component = list(&sidecar["env"])
+        .iter()
+        .any(|variable| variable["name"] == "KUBE_HUSH_MODE");
+    if !is_from_component {
+        return;
+    }
+    let annotations = template["metadata"]["annotations"].as_object();
+    for key in annotations
+        .into_iter()
+        .flat_map(|annotations| annotations.keys())
+    {
+        if key
+            .strip_prefix("kube-hush/")
+            .is_some_and(|name| !["mode", "inject", "injected"].contains(&name))
+        {
             findings.problem(
-                format!("its sidecar does not follow the annotation kube-hush/{flag}"),
+                format!("its sidecar does not follow the annotation {key}"),
                 "pass its manifest through `kube-hush inject`",
             );
         }
@@ -37,8 +39,10 @@ pub fn check_annotations(
 pub fn check_requests(template: &Value, sidecar: &Value, findings: &mut SubjectFindings<'_>) {
     for (resource, most) in [("cpu", 0.1), ("memory", f64::from(128 << 20))] {
         let is_copied = sidecar["resources"] == template["spec"]["containers"][0]["resources"];
+        // Kubernetes sets a missing request to the limit.
+        let amount = |field: &str| Quantity::of(&sidecar["resources"][field][resource]);
         if is_copied
-            && let Some(request) = Quantity::of(&sidecar["resources"]["requests"][resource])
+            && let Some(request) = amount("requests").or_else(|| amount("limits"))
             && request.amount > most
         {
             findings.note(

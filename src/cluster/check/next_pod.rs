@@ -60,7 +60,7 @@ pub async fn check(
     }
 
     if let Some(sidecar) = sidecar_of(&template) {
-        injection::check_annotations(&template, sidecar, injector, findings);
+        injection::check_annotations(&template, sidecar, findings);
         injection::check_requests(&template, sidecar, findings);
         check_injected(client, workload, &template, findings).await
     } else if asks_webhook {

@@ -38,7 +38,7 @@ pub async fn check(
         Ok(rules) => {
             for (group, plural, names) in unwatchable(&rules) {
                 let resource = Resource { group, plural };
-                if may_be_served(client, resource).await {
+                if is_worth_advising(resource) && may_be_served(client, resource).await {
                     report_unwatchable(resource, names, sidecar, findings);
                 }
             }
@@ -50,11 +50,16 @@ pub async fn check(
     }
 }
 
+/// A wildcard would let the account read far more than it writes, Secrets included. And OLM gives
+/// every operator the right to patch its OperatorCondition, which few ever use.
+fn is_worth_advising(resource: Resource<'_>) -> bool {
+    let is_from_olm =
+        (resource.group, resource.plural) == ("operators.coreos.com", "operatorconditions");
+    resource.group != "*" && resource.plural != "*" && !is_from_olm
+}
+
 /// Roles often name groups that are long gone, or every pair of several groups and resources.
 async fn may_be_served(client: &Client, resource: Resource<'_>) -> bool {
-    if resource.group == "*" || resource.plural == "*" {
-        return true;
-    }
     match discovery::group(client, resource.group).await {
         Ok(group) => group
             .resources_by_stability()

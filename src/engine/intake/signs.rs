@@ -5,7 +5,7 @@ use std::time::Instant;
 use http::StatusCode;
 
 use crate::{
-    api::{id::Id, object::Object, reply::Reply, resource::Resource},
+    api::{id::Id, impersonation::Impersonation, object::Object, reply::Reply, resource::Resource},
     engine::{
         rules::{
             evidence::Evidence,
@@ -23,6 +23,7 @@ pub struct RequestSummary {
     id: Id,
     resource: ScopeHash,
     caller: Caller,
+    user: Impersonation,
     is_plain_write: bool,
 }
 
@@ -30,15 +31,17 @@ impl RequestSummary {
     /// For a request that is about to be forwarded.
     pub fn of(incoming: &Incoming<'_>) -> Self {
         let route = incoming.route;
+        let user = incoming.impersonation();
         Self {
             id: Id::of((
                 incoming.caller == Caller::Operator,
-                incoming.impersonation(),
+                &user,
                 route.verb,
                 incoming.path,
             )),
             resource: ScopeHash::of(route.resource),
             caller: incoming.caller,
+            user,
             is_plain_write: route.verb.is_write()
                 && route.is_resource()
                 && route.is_on_object_status_or_scale(),
@@ -74,6 +77,9 @@ pub fn status(
     let was_refused_last_time = store.refused.put(request.id, ()).is_some();
     if was_refused_last_time {
         return;
+    }
+    if refusal == Refusal::Forbidden && request.user.is_some() {
+        return store.rights.refused(&request.user, request.resource, now);
     }
     store.invalidations.invalidate(request.resource, now);
     if refusal == Refusal::Forbidden {

@@ -27,8 +27,8 @@ use crate::{
         },
         store::{Cache, Dropped, Store, Weighed, list_id},
         types::{
-            Answer, Incoming, ObjectKey, Observation, Reason, ResourceKey, ResourceSet, ScopeHash,
-            Settings, WatchNeed,
+            Answer, FieldSelector, Incoming, ObjectKey, Observation, Reason, ResourceKey,
+            ResourceSet, ScopeHash, Settings, WatchNeed,
         },
     },
 };
@@ -87,7 +87,7 @@ pub struct ListHit {
 pub struct SentList {
     key: Fingerprint,
     scope: ObjectKey,
-    fields: Option<String>,
+    fields: Option<FieldSelector>,
     selector: Selector,
     api_version: String,
     sent: Instant,
@@ -242,7 +242,7 @@ impl Lists {
     ) -> Option<WatchNeed> {
         let resource = list.scope.resource();
         store.observations.observe(resource);
-        let fields = list.fields.as_deref();
+        let fields = list.fields.as_ref();
         store.in_use.note(&list.scope, fields, now);
         self.resources.entry(ScopeHash::of(resource)).or_default();
         if let Some(known) = self.known.peek(&list.key)
@@ -427,7 +427,7 @@ impl KnownList {
         let scope = &self.scope;
         let resource = scope.resource();
         let fields = fields_to_watch(incoming.route, scope.name());
-        let fields = fields.as_deref();
+        let fields = fields.as_ref();
         // Once a watch is allowed, the watch decides.
         let (backing, synced) =
             if replay.is_watch_forbidden && !store.watches.any_backs(scope, fields) {
@@ -460,11 +460,14 @@ impl KnownList {
 }
 
 /// The field selector that a list's watch may have too. `name` is the one name that the list selects.
-fn fields_to_watch(route: &Route<'_>, name: &str) -> Option<String> {
+fn fields_to_watch(route: &Route<'_>, name: &str) -> Option<FieldSelector> {
     let fields = route.query.get("fieldSelector")?;
     // Of a selector that is given twice, the apiserver might take another than the proxy.
     let is_usable = name.is_empty() && !fields.is_empty() && route.query.is_unambiguous();
-    is_usable.then(|| fields.into())
+    is_usable.then(|| FieldSelector {
+        text: fields.into(),
+        api_version: route.version.into(),
+    })
 }
 
 /// Leaves in `keys` the lists that still have a replay.

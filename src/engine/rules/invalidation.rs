@@ -5,7 +5,7 @@
 //! | Sign | Until they are forwarded again, these are not answered |
 //! |---|---|
 //! | A 401 | All, unless a new rules review allows them |
-//! | A 403 | The same, and all on its resource |
+//! | A 403 | The same, and all on its resource. If it was impersonated, only those of that user |
 //! | A refusal by a webhook or a policy | All on its resource |
 //! | A Role or RoleBinding that is new to the proxy or has changed | Those in its namespace, unless a new review allows them |
 //! | The same of a ClusterRole or ClusterRoleBinding | All, unless a new review allows them |

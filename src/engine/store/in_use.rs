@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::cache::{Cache, Weighed};
 use crate::{
     api::resource::Resource,
-    engine::types::{ObjectKey, ScopeHash},
+    engine::types::{FieldSelector, ObjectKey, ScopeHash},
 };
 
 /// Each watch costs requests of its own, so more objects than this share one.
@@ -35,7 +35,7 @@ impl InUse {
     }
 
     /// A request on an object has been forwarded, or a list with this field selector.
-    pub fn note(&mut self, key: &ObjectKey, fields: Option<&str>, now: Instant) {
+    pub fn note(&mut self, key: &ObjectKey, fields: Option<&FieldSelector>, now: Instant) {
         let resource = ScopeHash::of(key.resource());
         let used = ScopeHash::of((key, fields));
         let mut latest = match self.resources.peek(&resource) {

@@ -16,7 +16,10 @@ use crate::{
             sync::{SyncState, Transition, WatchSync},
             verification,
         },
-        types::{Coverage, ObjectKey, Reason, RequestId, ResourceSet, Scope, Settings, WatchId},
+        types::{
+            Coverage, FieldSelector, ObjectKey, Reason, RequestId, ResourceSet, Scope, Settings,
+            WatchId,
+        },
     },
 };
 
@@ -190,7 +193,7 @@ impl OwnWatches {
     fn backing<'a>(
         &'a mut self,
         key: &'a ObjectKey,
-        fields: Option<&str>,
+        fields: Option<&FieldSelector>,
     ) -> impl Iterator<Item = &'a mut OwnWatch> + use<'a> {
         let scope = Scope::of(key, fields);
         let watches = self.0.values_mut();
@@ -200,7 +203,7 @@ impl OwnWatches {
     }
 
     /// Whether there is such a watch, even one that is not synced at present.
-    pub fn any_backs(&mut self, key: &ObjectKey, fields: Option<&str>) -> bool {
+    pub fn any_backs(&mut self, key: &ObjectKey, fields: Option<&FieldSelector>) -> bool {
         self.backing(key, fields).next().is_some()
     }
 
@@ -209,7 +212,7 @@ impl OwnWatches {
     pub fn synced_since(
         &mut self,
         key: &ObjectKey,
-        fields: Option<&str>,
+        fields: Option<&FieldSelector>,
         sent: Instant,
         now: Instant,
     ) -> Result<(), Reason> {
@@ -224,7 +227,7 @@ impl OwnWatches {
     }
 
     /// A list has been saved, thanks to such a watch.
-    pub fn count_saved_list(&mut self, key: &ObjectKey, fields: Option<&str>) {
+    pub fn count_saved_list(&mut self, key: &ObjectKey, fields: Option<&FieldSelector>) {
         if let Some(watch) = self.backing(key, fields).next() {
             watch.gain += 1;
         }

@@ -117,6 +117,10 @@ impl Rights {
         allowed: Instant,
         now: Instant,
     ) -> Option<Instant> {
+        let refused = || [ScopeHash::of((&user, ScopeHash::of(request.resource)))];
+        if self.doubts.is_ahead(refused, allowed) {
+            return None;
+        }
         let namespace = request.namespace;
         let key = ReviewKey {
             user,
@@ -124,7 +128,7 @@ impl Rights {
         };
         let review = self.review_since(&key, allowed);
         let evidence = verification::last_allowed(request, allowed, review)
-            .filter(|sent| !is_in_doubt(&self.doubts, namespace, *sent));
+            .filter(|sent| !is_in_doubt(&self.doubts, &key, *sent));
         self.schedule_review(&key, evidence, now);
         Some(evidence? + self.interval)
     }
@@ -149,7 +153,7 @@ impl Rights {
             }
             last_refused = review.sent;
         }
-        if is_in_doubt(&self.doubts, namespace, last_refused) {
+        if is_in_doubt(&self.doubts, &key, last_refused) {
             self.schedule_review(&key, None, now);
         } else {
             self.schedule_review(&key, Some(last_refused), now);
@@ -161,6 +165,13 @@ impl Rights {
     pub fn doubt(&mut self, namespace: Option<&str>, sent_before: Instant) {
         let scope = namespace.map_or(ScopeHash::EVERYTHING, ScopeHash::namespace);
         self.doubts.extend(scope, sent_before);
+    }
+
+    /// An impersonated user has had a 403 on `resource`. Its other rights need a new review, and on
+    /// that resource only a forward will do. Other users keep their evidence.
+    pub fn refused(&mut self, user: &Impersonation, resource: ScopeHash, now: Instant) {
+        self.doubts.extend(ScopeHash::of(user), now);
+        self.doubts.extend(ScopeHash::of((user, resource)), now);
     }
 
     fn review_since(&self, key: &ReviewKey, since: Instant) -> Option<&RulesReview> {
@@ -210,7 +221,7 @@ impl Rights {
             if self.in_flight.len() >= MOST_AT_ONCE {
                 break;
             }
-            if !namespace.is_ready_for_review(&key.namespace, &self.doubts, period, now) {
+            if !namespace.is_ready_for_review(key, &self.doubts, period, now) {
                 continue;
             }
             if self.in_flight.values().any(|other| other.key == *key) {
@@ -352,7 +363,7 @@ impl Rights {
 impl Namespace {
     fn is_ready_for_review(
         &self,
-        name: &str,
+        key: &ReviewKey,
         doubts: &Deadlines,
         period: Duration,
         now: Instant,
@@ -361,7 +372,7 @@ impl Namespace {
             return false;
         }
         // The authorizer may not have heard of a change yet.
-        if is_in_doubt(doubts, name, now) {
+        if is_in_doubt(doubts, key, now) {
             return false;
         }
         let Some(last_attempt) = self.last_attempt else {
@@ -369,7 +380,7 @@ impl Namespace {
         };
         let pause = if self.has_failed {
             RETRY_PAUSE.min(period)
-        } else if is_in_doubt(doubts, name, last_attempt) {
+        } else if is_in_doubt(doubts, key, last_attempt) {
             SHORTEST_PAUSE
         } else {
             period
@@ -378,7 +389,13 @@ impl Namespace {
     }
 }
 
-fn is_in_doubt(doubts: &Deadlines, namespace: &str, sent: Instant) -> bool {
-    let scopes = || [ScopeHash::EVERYTHING, ScopeHash::namespace(namespace)];
+fn is_in_doubt(doubts: &Deadlines, key: &ReviewKey, sent: Instant) -> bool {
+    let scopes = || {
+        [
+            ScopeHash::EVERYTHING,
+            ScopeHash::namespace(&key.namespace),
+            ScopeHash::of(&key.user),
+        ]
+    };
     doubts.is_ahead(scopes, sent)
 }

@@ -21,5 +21,5 @@ pub use observation::{Observation, ObservedList};
 pub use packed::{Dictionary, LARGEST_PACKED, Packed};
 pub use reason::Reason;
 pub use right::MissingRight;
-pub use scope::{Coverage, RequestedForm, Scope, WatchNeed};
+pub use scope::{Coverage, FieldSelector, RequestedForm, Scope, WatchNeed};
 pub use settings::{QUIET_MAX_STALE, Settings, USUAL_STRETCH};

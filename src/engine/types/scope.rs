@@ -10,7 +10,15 @@ pub struct Scope {
     pub name: Option<String>,
     /// The field selector of a list. Such a watch backs that list and no single object, since the
     /// proxy does not know which objects a selector holds.
-    pub fields: Option<String>,
+    pub fields: Option<FieldSelector>,
+}
+
+/// A list's field selector.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FieldSelector {
+    pub text: String,
+    /// The same text can select other objects in another version of a custom resource.
+    pub api_version: String,
 }
 
 /// What an open watch delivers.
@@ -29,7 +37,7 @@ pub struct WatchNeed {
     /// The object to watch. With an empty name, the collection.
     pub key: ObjectKey,
     /// For a list that selects no one name: its field selector, if it has one.
-    pub fields: Option<String>,
+    pub fields: Option<FieldSelector>,
     pub form: RequestedForm,
     /// A watch in another form would not do.
     pub needs_this_form: bool,
@@ -61,18 +69,18 @@ impl WatchNeed {
 
     /// The narrowest scope that meets the need.
     pub fn scope(&self) -> Scope {
-        Scope::of(&self.key, self.fields.as_deref())
+        Scope::of(&self.key, self.fields.as_ref())
     }
 }
 
 impl Scope {
     /// The scope of one object, or of a collection if the key's name is empty.
-    pub fn of(key: &ObjectKey, fields: Option<&str>) -> Self {
+    pub fn of(key: &ObjectKey, fields: Option<&FieldSelector>) -> Self {
         let part = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         Self {
             namespace: part(key.namespace()),
             name: part(key.name()),
-            fields: fields.map(str::to_owned),
+            fields: fields.cloned(),
         }
     }
 

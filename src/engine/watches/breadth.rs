@@ -9,8 +9,8 @@ use crate::engine::types::{ResourceKey, Scope, WatchNeed};
 
 /// From this many namespaces on, one watch of the whole cluster is cheaper.
 const MANY_NAMESPACES: usize = 3;
-/// Where a wide watch would cost too much, at most this many narrow ones stand in for it.
-const MOST_NARROW_WATCHES: usize = 16;
+/// Where a wide watch would cost too much, at most this many narrower ones stand in for it.
+const MOST_NARROWER_WATCHES: usize = 16;
 /// How long a costly watch stays stopped: at first, and if it proves costly again.
 const FIRST_PAUSE: Duration = Duration::from_hours(1);
 const LATER_PAUSE: Duration = Duration::from_hours(12);
@@ -52,9 +52,9 @@ impl Breadth {
         scopes.push(narrowest);
 
         let resource = ResourceKey::new(need.key.resource());
+        let wanted = scopes.len();
         scopes.retain(|scope| self.allows(&resource, scope, cx));
-        let narrow_watches = existing.iter().filter(|watch| watch.scope.is_narrow());
-        if scopes.iter().all(Scope::is_narrow) && narrow_watches.count() >= MOST_NARROW_WATCHES {
+        if scopes.len() < wanted && existing.len() >= MOST_NARROWER_WATCHES {
             scopes.clear();
         }
         scopes
@@ -106,6 +106,9 @@ fn is_widespread(existing: &[Existing<'_>], new: &Scope) -> bool {
 
 /// Whether the scope holds only an object that the agent has asked for, or only one node's pods.
 fn is_about_one_node(scope: &Scope) -> bool {
-    let mut terms = scope.fields.iter().flat_map(|fields| fields.split(','));
+    let mut terms = scope
+        .fields
+        .iter()
+        .flat_map(|fields| fields.text.split(','));
     scope.name.is_some() || terms.any(|term| term.starts_with("spec.nodeName="))
 }

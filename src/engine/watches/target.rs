@@ -110,7 +110,7 @@ impl WatchTarget {
                 .replace('=', r"\=");
             target += &format!("&fieldSelector=metadata.name%3D{}", escape(&name));
         } else if let Some(fields) = &self.scope.fields {
-            target += &format!("&fieldSelector={}", escape(fields));
+            target += &format!("&fieldSelector={}", escape(&fields.text));
         }
         target
     }

@@ -9,7 +9,7 @@ use super::{
     annotations::Annotations,
     conflicts,
     fields::{self, containers, containers_mut, list, name},
-    names::{PREFIX, SIDECAR, STATE_VOLUME, VOLUMES},
+    names::{SIDECAR, STATE_VOLUME, VOLUMES},
     proxy_command::ProxyCommand,
     record::{FieldOwner, Record},
     refusal::Refusal,
@@ -60,18 +60,6 @@ impl Injector {
             return self.with_default("node-agent", "true");
         }
         self.clone()
-    }
-
-    /// The proxy's flags for which `pod` has an annotation, each with its value.
-    pub fn annotated_flags<'a>(&'a self, pod: &'a Value) -> Vec<(&'a str, &'a str)> {
-        let mut flags = Vec::new();
-        for flag in &self.proxy.flags {
-            if let Some(value) = pod["metadata"]["annotations"][format!("{PREFIX}{flag}")].as_str()
-            {
-                flags.push((flag.as_str(), value.trim()));
-            }
-        }
-        flags
     }
 
     /// Returns `pod` with the sidecar. A sidecar that the pod already has is replaced.

@@ -58,9 +58,9 @@ impl AddressForm {
 }
 
 /// Some programs have a setting of their own named `KUBERNETES_PORT`, which holds no URL.
-fn has_another_meaning(entry: &Value, form: AddressForm) -> bool {
+fn has_another_meaning(entry: &Value) -> bool {
     let value = entry["value"].as_str().unwrap_or_default();
-    form == AddressForm::Url && !value.starts_with("tcp://")
+    AddressForm::of(entry) == Some(AddressForm::Url) && !value.starts_with("tcp://")
 }
 
 /// Points `container` at the sidecar, and saves in `record` what that replaces.
@@ -93,7 +93,7 @@ fn add_variables(container: &mut Value, settings: &Settings, record: &mut Record
     if settings.wiring.sets_env() {
         for (variable_name, form) in ADDRESS_VARIABLES {
             let own = variable(container, variable_name);
-            if own.is_none_or(|own| !has_another_meaning(own, form)) {
+            if own.is_none_or(|own| !has_another_meaning(own)) {
                 variables.push((variable_name, form.write(settings.listen)));
             }
         }
@@ -184,6 +184,7 @@ pub fn is_address_overridden(pod: &Value) -> bool {
         .filter(|container| has_shared_mount(container, ACCOUNT_DIR))
         .flat_map(|container| ADDRESS_VARIABLES.map(|(name, _)| variable(container, name)))
         .flatten()
+        .filter(|entry| !has_another_meaning(entry))
         .any(|entry| !points_at_sidecar(entry, port))
 }
 

@@ -146,10 +146,14 @@ impl H2Connection {
         self.state.open_streams.load(Relaxed) < usable
     }
 
+    pub(super) fn has_shared_window(&self) -> bool {
+        self.state.shared_window.is_some()
+    }
+
     /// Whether it was opened for streaming lists while another had the shared window, which is now free.
     pub(super) fn misses_free_shared_window(&self) -> bool {
         self.class == ConnectionClass::STREAMING_LISTS
-            && self.state.shared_window.is_none()
+            && !self.has_shared_window()
             && MemoryUse::SharedWindow.has_room_for(SHARED_WINDOW_BYTES)
     }
 

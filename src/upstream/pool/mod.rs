@@ -51,6 +51,7 @@ pub use reply_body::ReplyBody;
 use tokio::time::timeout;
 
 use super::{error::SendError, transport::Protocol};
+use crate::memory::{MemoryUse, SHARED_WINDOW_BYTES};
 
 /// How often one request is sent at most. A server that keeps sending requests away must not keep
 /// the caller waiting for ever.
@@ -103,11 +104,14 @@ impl Pool {
         &self,
         build_request: impl Fn() -> Request<()>,
         mut payload: RequestBody,
-        expected: ReplyKind,
+        mut expected: ReplyKind,
     ) -> Result<Response<ReplyBody>, SendError> {
         let mut attempts = 0;
         loop {
             attempts += 1;
+            if expected == ReplyKind::StreamingList && !self.may_get_shared_window() {
+                expected = ReplyKind::Watch;
+            }
             let (class, mut window_charge) = ConnectionClass::choose(expected, &payload);
             let connection = match self.take_ready(|other| other == class) {
                 Some(connection) => connection,
@@ -139,6 +143,20 @@ impl Pool {
                 Err(failure) => return Err(failure.into_error()),
             }
         }
+    }
+
+    /// Whether the window for streaming lists is free, or on a connection that has room for one more.
+    fn may_get_shared_window(&self) -> bool {
+        let has_room = |connection: &Arc<H2Connection>| {
+            connection.has_shared_window()
+                && !connection.is_closing()
+                && connection.has_free_stream(self.spare_streams)
+        };
+        // A connection that is being dialled may have taken the window, and is not listed yet.
+        let is_dialling = self.dial_lock.try_lock().is_err();
+        is_dialling
+            || MemoryUse::SharedWindow.has_room_for(SHARED_WINDOW_BYTES)
+            || self.h2_connections.lock().iter().any(has_room)
     }
 
     /// Sends a request without a body on the spare stream of `connection`. If that connection takes

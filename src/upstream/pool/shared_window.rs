@@ -24,6 +24,8 @@ use crate::memory::SHARED_WINDOW_BYTES;
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// Readers that take less than this in one interval lose little to the narrow window.
 const SLOW_BYTES: usize = 512 * 1024;
+/// A busy apiserver can take some seconds to begin a list. After this many checks all have loaded.
+const SLOW_CHECKS_WHEN_LOADED: u64 = 30;
 
 /// What the streams of the connection have been sent, and what their readers have taken.
 #[derive(Default)]
@@ -51,11 +53,16 @@ impl SharedWindow {
     /// Returns when little is being read, and either the window is nearly full or the connection
     /// `is_spent`: it will take no further streaming list, which should then have the window.
     pub async fn until_retirement(&self, is_spent: impl Fn() -> bool) {
+        let mut slow_checks = 0;
         loop {
             sleep(CHECK_INTERVAL).await;
-            let is_slow = self.read_since_check.swap(0, Relaxed) < SLOW_BYTES;
+            if self.read_since_check.swap(0, Relaxed) >= SLOW_BYTES {
+                slow_checks = 0;
+                continue;
+            }
+            slow_checks += 1;
             let is_nearly_full = self.unread_beyond(0) > SHARED_WINDOW_BYTES / 8 * 7;
-            if is_slow && (is_nearly_full || is_spent()) {
+            if is_nearly_full || (slow_checks >= SLOW_CHECKS_WHEN_LOADED && is_spent()) {
                 return;
             }
         }

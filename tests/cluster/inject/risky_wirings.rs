@@ -110,7 +110,7 @@ async fn the_proxys_address_in_a_pod_template_is_named() {
         proxy.send(&Call::apply(&path, &deployment)).await.ok();
         proxy.admin.get("/report").await["address_copied_to"].take()
     };
-    let harmless = json!([{"name": "BIND", "value": "127.0.0.1:80"}]);
+    let harmless = json!([{"name": "BIND", "value": "127.0.0.1:80"}, {"name": "NEAR", "value": format!("{url}0")}]);
     assert_eq!(copied_to("a", harmless).await, Value::Null);
     let variables = json!([
         {"name": "KUBERNETES_SERVICE_HOST", "value": "127.0.0.1"},

@@ -42,7 +42,7 @@ fn without_fitted_fields(mut deployment: Value) -> Value {
 
 #[tokio::test]
 async fn the_components_sidecar_gets_the_operators_user_and_resources_and_no_privilege() {
-    let resources = json!({"limits": {"cpu": "1", "memory": "96Mi"}});
+    let resources = json!({"limits": {"cpu": "1", "memory": "96Mi", "nvidia.com/gpu": "1"}});
     let context =
         json!({"runAsUser": 0, "privileged": true, "capabilities": {"add": ["NET_ADMIN"]}});
     let container =
@@ -53,14 +53,15 @@ async fn the_components_sidecar_gets_the_operators_user_and_resources_and_no_pri
     std::fs::write(dir.path().join("a.json"), deployment.to_string()).unwrap();
     let spec = kustomize(dir.path()).await[0]["spec"]["template"]["spec"].take();
     let (operator, sidecar) = (&spec["containers"][0], &spec["initContainers"][0]);
+    assert_eq!(operator["resources"], resources);
     assert_eq!(
-        [&operator["resources"], &sidecar["resources"]],
-        [&resources; 2]
+        sidecar["resources"]["limits"],
+        json!({"cpu": "1", "memory": "96Mi"})
     );
     assert_eq!(operator["securityContext"], context);
     assert_eq!(
         sidecar["securityContext"],
-        json!({"runAsUser": 0, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+        json!({"runAsUser": 0, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}})
     );
 }
 

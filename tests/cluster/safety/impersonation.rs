@@ -203,3 +203,24 @@ async fn an_operator_saves_about_as_much_for_its_tenants_as_for_itself() {
     println!("saved {itself:.3} as itself, and {tenants:.3} as its tenants");
     assert!(tenants > 0.5 && tenants > itself - 0.1);
 }
+
+#[tokio::test]
+async fn a_403_is_a_sign_for_its_tenant_and_for_no_other() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let ((lost, binding), (kept, _)) = (tenant(&t).await, tenant(&t).await);
+    let [apply, _, read, ..] = calls(&t);
+    for user in [&lost, &kept] {
+        proxy.until_local(&acting_as(user, &apply)).await;
+    }
+    t.admin.send(&Call::delete(&binding)).await.ok();
+    eventually("a refusal to pass through", async || {
+        proxy.send(&acting_as(&lost, &read)).await.status == 403
+    })
+    .await;
+    proxy
+        .send_after_pause(&acting_as(&kept, &apply))
+        .await
+        .local();
+    assert_eq!(proxy.send(&acting_as(&lost, &apply)).await.status, 403);
+}

@@ -84,3 +84,11 @@ fn a_busy_object_of_the_operators_own_goes_unwatched_for_an_hour() {
     rig.pass_with(Duration::from_hours(1), Rig::settle);
     assert_eq!(passes(&mut rig, &[0], 6), [LOCAL]);
 }
+
+#[test]
+fn a_watch_of_many_objects_gets_the_time_to_earn_its_events() {
+    let (mut rig, names) = (fresh(false), Vec::from_iter(10..310));
+    passes(&mut rig, &names, 3);
+    churn(&mut rig, 9, 900);
+    assert_eq!((rig.open_streams(), watches(&rig)), (1, [0, 1]));
+}

@@ -182,8 +182,7 @@ impl Watch {
         if let Some(own) = cx.store.watches.get_mut(self.id) {
             self.gain += std::mem::take(&mut own.gain);
         }
-        // A Lease's watch is spared: its events are the holder's own renewals.
-        if self.gain < -TOLERATED_LOSS && !self.need.is_watched_alone {
+        if self.is_costly(cx.store) {
             return self.stop(End::Costly, cx);
         }
         match self.phase {
@@ -202,6 +201,21 @@ impl Watch {
             Phase::Open(_) => self.make_checks(cx),
             _ => {}
         }
+    }
+
+    fn is_costly(&self, store: &Store) -> bool {
+        // A Lease's events are its holder's own renewals. And until a successor takes over, the
+        // savings count for the watch that it renews.
+        let is_spared = self.need.is_watched_alone
+            || self
+                .renews
+                .is_some_and(|old| store.watches.get(old).is_some());
+        if is_spared || self.gain >= -TOLERATED_LOSS {
+            return false;
+        }
+        // Its first savings come up to two passes after its start, one for each object.
+        let objects = store.objects_covered_by(self.id).count() as i64;
+        self.gain < -(TOLERATED_LOSS + 2 * objects)
     }
 
     fn is_idle(&mut self, cx: &Context<'_>) -> bool {

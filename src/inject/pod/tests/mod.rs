@@ -137,6 +137,7 @@ fn a_url_of_the_apiserver_is_replaced_and_a_setting_of_that_name_is_not() {
         );
         let injected = inject(&pod);
         assert_eq!(injected["spec"]["containers"][0]["env"][0]["value"], wired);
+        assert!(!is_address_overridden(&injected));
         assert_eq!(uninject(&injected).unwrap(), pod);
     }
 }

@@ -134,8 +134,12 @@ impl ParkedStreams {
     /// Reads a parked stream until it ends or is stopped, and then drops it. The apiserver ends a
     /// watch that is not read. The frames are discarded, since the engine has kept their events.
     async fn drain(self: Arc<Self>, id: RequestId, stop: CancellationToken) {
-        let read_to_end =
-            async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_parked(id, cx)).await {} };
+        let read_to_end = async {
+            while let Some(Ok(_)) = poll_fn(|cx| self.poll_parked(id, cx)).await {
+                // Megabytes can be waiting, and reading them never has to wait.
+                tokio::task::coop::consume_budget().await;
+            }
+        };
         // With no reader there is no need to wait for the end of an event, which may never come.
         stop.run_until_cancelled(read_to_end).await;
         self.parked.lock().remove(&id);

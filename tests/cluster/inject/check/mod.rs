@@ -192,6 +192,7 @@ async fn it_advises_only_the_rights_that_would_save_something() {
         {"apiGroups": [tokens.group], "resources": ["widgets"], "verbs": ["delete"]},
         {"apiGroups": ["", "authorization.openshift.io"], "resources": ["selfsubjectrulesreviews"], "verbs": ["create"]},
         {"apiGroups": ["", "extensions"], "resources": ["deployments"], "verbs": ["patch"]},
+        {"apiGroups": ["*"], "resources": ["*/scale"], "verbs": ["patch"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["update"]},
         {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["update"]},
         {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["tls"], "verbs": ["patch"]},
