@@ -68,6 +68,15 @@ pub fn printable(text: &str) -> String {
     printable
 }
 
+/// Quotes `text` where need be, so that a shell takes it for one word and expands nothing in it.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,+".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
+    }
+    format!("'{}'", printable(text).replace('\'', r"'\''"))
+}
+
 /// Formats a number of bytes, which may be negative, as in `-2.0 KiB`.
 pub fn size(bytes: f64) -> String {
     // What is shown as zero gets no sign.
@@ -112,6 +121,14 @@ mod tests {
         assert_eq!(
             printable("a\n\u{1b}[2J\u{9b}\u{202e}é\"b\""),
             r#"a\n\u{1b}[2J\u{9b}\u{202e}é"b""#
+        );
+    }
+
+    #[test]
+    fn a_word_for_the_shell_stays_one_word() {
+        assert_eq!(
+            ["arn:a/b", "", "a b", "$(a)'\n"].map(shell_word),
+            ["arn:a/b", "''", "'a b'", r"'$(a)'\''\n'"]
         );
     }
 

@@ -4,8 +4,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{cluster::ClusterFlags, report::print, sidecar::SidecarFlags};
-use crate::cluster;
+use super::{
+    cluster::ClusterFlags,
+    output::OutputFlags,
+    sidecar::{ANY_IMAGE, SidecarFlags},
+};
+use crate::{client, cluster};
 
 /// The flags of `kube-hush check`.
 #[derive(Args)]
@@ -16,20 +20,25 @@ pub struct CheckFlags {
     #[command(flatten)]
     sidecar: SidecarFlags,
 
-    /// Print JSON instead of text
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: OutputFlags,
 }
 
 /// Prints the findings. The exit status is 1 if any of them is a problem.
 pub async fn main(mut flags: CheckFlags) -> anyhow::Result<ExitCode> {
     // A dry run pulls no image, so the name matters only to a policy on images.
-    let any_image = concat!("kube-hush:", env!("CARGO_PKG_VERSION"));
-    flags.sidecar.image.get_or_insert(any_image.into());
+    flags.sidecar.image.get_or_insert(ANY_IMAGE.into());
     let injector = flags.sidecar.injector()?;
-    let (client, selection) = flags.cluster.connect().await?;
-    let findings = cluster::check(&client, &selection, &injector).await?;
-    print(&findings, flags.json)?;
+    let (mut cluster, selection) = flags.cluster.find()?;
+    let client = client::connect(&cluster).await?;
+    // A request can impersonate only one user, and some must impersonate the pods' accounts.
+    let own_client = if cluster.stop_impersonating() {
+        client::connect(&cluster).await?
+    } else {
+        client.clone()
+    };
+    let findings = cluster::check(&client, &own_client, &selection, &injector).await?;
+    flags.output.format().print(&findings)?;
     if findings.problems() > 0 {
         return Ok(ExitCode::FAILURE);
     }

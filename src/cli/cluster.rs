@@ -3,24 +3,27 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use kube::Client;
 
+use super::{context::ContextFlags, values};
 use crate::{
-    api::resource::is_dns_name,
-    client,
-    cluster::{Selection, Workload},
-    upstream::{Cluster, ConfigError},
+    cluster::{ParseWorkloadError, Selection, Workload},
+    terminal::shell_word,
+    upstream::Cluster,
 };
 
 /// The flags that `report`, `check` and `try` share.
 #[derive(Args)]
 pub struct ClusterFlags {
     /// Only this workload, such as deployment/my-operator
-    #[arg(value_name = "KIND/NAME")]
-    workload: Option<Workload>,
+    #[arg(value_name = "TYPE/NAME")]
+    workload: Option<String>,
+
+    /// The workload's name, if the argument before it is only a type
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
 
     /// Look in this namespace [default: the context's]
-    #[arg(short, long, value_parser = parse_namespace)]
+    #[arg(short, long, value_parser = values::namespace)]
     namespace: Option<String>,
 
     /// Look in every namespace
@@ -31,14 +34,9 @@ pub struct ClusterFlags {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// The kubeconfig's context [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    context: ContextFlags,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("expected a namespace's name")]
-struct ParseNamespaceError;
 
 impl ClusterFlags {
     /// Whether the user gave any of these flags.
@@ -47,33 +45,48 @@ impl ClusterFlags {
             || self.namespace.is_some()
             || self.all_namespaces
             || self.kubeconfig.is_some()
-            || self.context.is_some()
+            || !self.context.given().is_empty()
     }
 
-    /// Returns a client for the chosen cluster, and the pods that were chosen in it.
-    pub async fn connect(self) -> Result<(Client, Selection), ConfigError> {
-        let cluster =
-            Cluster::find_like_kubectl(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let client = client::connect(&cluster).await?;
-        let namespace = if self.all_namespaces {
-            None
-        } else {
-            Some(
-                self.namespace
-                    .unwrap_or(client.default_namespace().to_owned()),
-            )
+    /// Returns the chosen cluster, and the pods that were chosen in it.
+    pub fn find(&self) -> anyhow::Result<(Cluster, Selection)> {
+        let workload = self.workload()?;
+        let context = self.context.context.as_deref();
+        let mut cluster = Cluster::find_like_kubectl(self.kubeconfig.as_deref(), context)?;
+        self.context.impersonate(&mut cluster);
+        let namespace = match &self.namespace {
+            Some(given) => Some(given.clone()),
+            None if self.all_namespaces => None,
+            None => Some(cluster.default_namespace().to_owned()),
         };
         let selection = Selection {
             namespace,
-            workload: self.workload,
+            workload,
         };
-        Ok((client, selection))
+        Ok((cluster, selection))
     }
-}
 
-fn parse_namespace(text: &str) -> Result<String, ParseNamespaceError> {
-    if !is_dns_name(text) {
-        return Err(ParseNamespaceError);
+    fn workload(&self) -> Result<Option<Workload>, ParseWorkloadError> {
+        match (&self.workload, &self.name) {
+            (Some(kind), Some(name)) => format!("{kind}/{name}").parse().map(Some),
+            (Some(workload), None) => workload.parse().map(Some),
+            (None, _) => Ok(None),
+        }
     }
-    Ok(text.to_owned())
+
+    /// A command for the user to paste, such as `kube-hush report deployment/a -n ops`.
+    ///
+    /// It repeats the flags that chose the cluster and the user, so that it acts on the same ones.
+    pub fn command(&self, subcommand: &str, workload: &Workload, namespace: &str) -> String {
+        let workload = shell_word(&workload.to_string());
+        let namespace = shell_word(namespace);
+        let mut command = format!("kube-hush {subcommand} {workload} -n {namespace}");
+        if let Some(path) = &self.kubeconfig {
+            command += &format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()));
+        }
+        for (flag, value) in self.context.given() {
+            command += &format!(" {flag} {}", shell_word(value));
+        }
+        command
+    }
 }

@@ -4,11 +4,12 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args, FromArgMatches, ValueEnum, builder::BoolishValueParser};
 
-use super::{logging::LogFlags, values};
+use super::{context::ContextFlags, logging::LogFlags, values};
 use crate::{
     api::resource::ResourcePattern,
     engine::{Policy, QUIET_MAX_STALE, Settings},
     report::AuditProfile,
+    upstream::{Cluster, ConfigError},
 };
 
 /// The values of `--mode`.
@@ -29,10 +30,19 @@ pub enum Preset {
 
 /// The flags that configure a proxy.
 #[derive(Args)]
+#[command(
+    mut_arg("context", |flag| flag.env("KUBE_HUSH_CONTEXT")),
+    mut_arg("as_user", |flag| flag.env("KUBE_HUSH_AS")),
+    mut_arg("as_group", |flag| flag.env("KUBE_HUSH_AS_GROUP")),
+    mut_arg("as_uid", |flag| flag.env("KUBE_HUSH_AS_UID"))
+)]
 pub struct ProxyFlags {
     /// The upstream cluster [default: in-cluster, else the usual kubeconfig]
     #[arg(long, env = "KUBE_HUSH_KUBECONFIG", value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub context: ContextFlags,
 
     /// Loopback address that the operator talks to [default: 127.0.0.1:6444; a free port for run]
     #[arg(long, env = "KUBE_HUSH_LISTEN", value_name = "ADDRESS", value_parser = values::loopback_address)]
@@ -217,6 +227,18 @@ impl ProxyFlags {
     pub fn parse<T: AsRef<str>>(arguments: &[T]) -> Result<Self, clap::Error> {
         let matches = Self::command().try_get_matches_from(arguments.iter().map(T::as_ref))?;
         Self::from_arg_matches(&matches)
+    }
+
+    /// Finds the upstream cluster. `earlier_context` is the one in use before a crash.
+    pub fn find_cluster(&self, earlier_context: Option<&str>) -> Result<Cluster, ConfigError> {
+        let kubeconfig = self.kubeconfig.as_deref();
+        let mut cluster = match &self.context.context {
+            // Whoever names a context means a kubeconfig, even inside a pod.
+            Some(named) => Cluster::find_like_kubectl(kubeconfig, Some(named))?,
+            None => Cluster::find(kubeconfig, earlier_context)?,
+        };
+        self.context.impersonate(&mut cluster);
+        Ok(cluster)
     }
 
     /// The engine's configuration, with the preset applied. `seed` is all of its randomness.

@@ -9,10 +9,13 @@ mod assemble;
 mod check;
 mod child;
 mod cluster;
+mod context;
 mod estimate;
 mod flags;
 mod inject;
+mod leading_flags;
 mod logging;
+mod output;
 mod probe;
 mod proxy;
 mod report;
@@ -22,6 +25,7 @@ mod sidecar;
 mod standby;
 mod try_inject;
 mod values;
+mod version;
 mod webhook;
 
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
@@ -36,7 +40,10 @@ use crate::{
 
 /// Keeps a Kubernetes operator's no-op writes away from the apiserver.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "As with kubectl, flags may come before the command: kube-hush -n ops report"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -66,6 +73,8 @@ enum Command {
     Probe(probe::ProbeFlags),
     /// Print a shell's script for completing these commands
     Completions { shell: Shell },
+    /// Print this program's version
+    Version(output::OutputFlags),
 }
 
 /// Runs the command that the command line names, and prints its error, if any.
@@ -81,7 +90,7 @@ pub fn main() -> ExitCode {
 }
 
 /// Exits on a usage error, and after printing the help or the version.
-fn parse(command_line: Vec<OsString>) -> Cli {
+fn parse(mut command_line: Vec<OsString>) -> Cli {
     let mut parser =
         Cli::command().mut_subcommands(|command| command.mut_args(ignore_empty_variable));
     // kubectl runs a program named `kubectl-hush` as `kubectl hush`, so the help must say that.
@@ -90,6 +99,7 @@ fn parse(command_line: Vec<OsString>) -> Cli {
     {
         parser = parser.bin_name("kubectl hush");
     }
+    leading_flags::move_command_first(&parser, &mut command_line);
     let matches = parser.get_matches_from(command_line);
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
@@ -125,6 +135,7 @@ fn dispatch(command: Command, role: Role) -> anyhow::Result<ExitCode> {
         Command::Uninject(flags) => inject::uninject(flags)?,
         Command::Probe(flags) => probe::main(&flags)?,
         Command::Completions { shell } => completions(shell)?,
+        Command::Version(output) => version::main(&output)?,
     };
     Ok(code)
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     sidecar::supervisor::{Port, Worker},
-    upstream::{Cluster, ConfigError},
+    upstream::ConfigError,
 };
 
 const DEFAULT_PORT: u16 = 6444;
@@ -33,8 +33,7 @@ pub async fn serve(flags: ProxyFlags) -> anyhow::Result<ExitCode> {
 
     // Only a sidecar has a directory to publish, and a sidecar that exits keeps its pod down.
     if let Some(publish_dir) = &flags.publish_dir
-        && let Err(cause @ (ConfigError::NoToken | ConfigError::NoCa)) =
-            Cluster::find(flags.kubeconfig.as_deref(), None)
+        && let Err(cause @ (ConfigError::NoToken | ConfigError::NoCa)) = flags.find_cluster(None)
     {
         let socket = worker.bind(Port::Admin, locations.admin).await?;
         standby::start(socket, admin_limits(&flags), publish_dir.clone(), &cause);
@@ -72,6 +71,7 @@ fn locations(flags: &ProxyFlags) -> anyhow::Result<Locations> {
         listen: flags.listen.unwrap_or(loopback(DEFAULT_PORT)),
         admin: flags.admin_listen.unwrap_or(loopback(DEFAULT_ADMIN_PORT)),
         state_dir: state_dir.context("there is no home directory; set --state-dir")?,
+        namespace: None,
     })
 }
 

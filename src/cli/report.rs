@@ -1,19 +1,26 @@
 //! `kube-hush report`: what a running proxy has saved, and why the rest is still forwarded.
 
-use std::{fmt::Display, io, process::ExitCode, time::Duration};
+use std::{env, fmt::Display, io, process::ExitCode, time::Duration};
 
 use clap::Args;
 use http::{Uri, uri::Authority};
 use serde::Serialize;
+use serde_json::json;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::cluster::ClusterFlags;
+use super::{
+    cluster::ClusterFlags,
+    output::{Format, OutputFlags, PrintError},
+};
 use crate::{
+    client,
     cluster::{self, FetchError, Reports},
-    report::{Report, UnknownAccount},
+    report::Report,
     terminal,
 };
 
+const URL_VARIABLE: &str = "KUBE_HUSH_URL";
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9444";
 /// How long the proxy at `--url` gets to send its report.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,16 +38,15 @@ pub struct ReportFlags {
     #[command(flatten)]
     cluster: ClusterFlags,
 
-    /// Without a workload, -n or -A: the admin listener of a proxy on this machine
-    #[arg(long, env = "KUBE_HUSH_URL", value_name = "URL", default_value = "http://127.0.0.1:9444", value_parser = parse_admin_address, conflicts_with = "ClusterFlags")]
-    url: Authority,
+    /// Without a workload, -n or -A: the admin listener of a proxy on this machine [default: KUBE_HUSH_URL, else http://127.0.0.1:9444]
+    #[arg(long, value_name = "URL", value_parser = parse_admin_address)]
+    url: Option<Authority>,
 
-    /// Print JSON instead of tables
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: OutputFlags,
 
     /// Print the rights that the proxy lacks, as roles and bindings to apply
-    #[arg(long, conflicts_with = "json")]
+    #[arg(long)]
     rbac: bool,
 
     #[command(flatten)]
@@ -50,6 +56,10 @@ pub struct ReportFlags {
 /// Why the command has no report to print.
 #[derive(Debug, thiserror::Error)]
 enum NoReport {
+    #[error("--url names a single proxy, so it cannot go with a workload or a cluster's flags")]
+    UrlAndCluster,
+    #[error("{URL_VARIABLE}: {0}")]
+    Variable(InvalidAddress),
     #[error("cannot get a report from http://{address}: no reply within {TIMEOUT:?}")]
     TimedOut { address: Authority },
     #[error(
@@ -69,70 +79,81 @@ enum NoReport {
     AllPodsFailed,
 }
 
-/// Why a command's result could not be printed.
-#[derive(Debug, thiserror::Error)]
-pub enum PrintError {
-    #[error(transparent)]
-    UnknownAccount(#[from] UnknownAccount),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Yaml(#[from] serde_saphyr::ser::Error),
-    #[error(transparent)]
-    Stdout(#[from] io::Error),
-}
-
 /// Runs the command.
 pub async fn main(flags: ReportFlags) -> anyhow::Result<ExitCode> {
-    let price_per_gb = flags.price.price_per_gb;
     if flags.cluster.are_given() {
-        let (api, selection) = flags.cluster.connect().await?;
-        let reports = Reports::gather(&api, &selection, price_per_gb).await?;
-        if flags.rbac {
-            print_roles_of_cluster(&reports)?;
-        } else {
-            print(&reports, flags.json)?;
-        }
-        if reports.total.is_none() {
-            return Err(NoReport::AllPodsFailed.into());
-        }
+        report_on_cluster(&flags).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let format = flags.output.format();
+    let report = fetch_in_time(&address(flags.url)?).await?;
+    if flags.rbac {
+        print_roles([&report], format)?;
     } else {
-        let report = fetch_in_time(&flags.url).await?;
-        if flags.rbac {
-            print_roles([&report])?;
-        } else {
-            print(&report.priced(price_per_gb), flags.json)?;
-        }
+        format.print(&report.priced(flags.price.price_per_gb))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
+async fn report_on_cluster(flags: &ReportFlags) -> anyhow::Result<()> {
+    if flags.url.is_some() {
+        return Err(NoReport::UrlAndCluster.into());
+    }
+    let (cluster, selection) = flags.cluster.find()?;
+    let client = client::connect(&cluster).await?;
+    let mut reports = Reports::gather(&client, &selection, flags.price.price_per_gb).await?;
+    reports.advise_enforcing(|workload, namespace| {
+        flags.cluster.command("try", workload, namespace) + " --mode enforce"
+    });
+    let format = flags.output.format();
+    if flags.rbac {
+        // Standard output is for objects that can be applied.
+        for pod in &reports.unreachable {
+            eprintln!("{pod}");
+        }
+        let workloads = reports.workloads.iter();
+        print_roles(workloads.map(|workload| &workload.priced.report), format)?;
+    } else {
+        format.print(&reports)?;
+    }
+    if reports.total.is_none() {
+        return Err(NoReport::AllPodsFailed.into());
+    }
+    Ok(())
+}
+
+/// The variable is read here and not by clap, so that it has no say in a report on a cluster.
+fn address(url: Option<Authority>) -> Result<Authority, NoReport> {
+    if let Some(given) = url {
+        return Ok(given);
+    }
+    let variable = env::var_os(URL_VARIABLE).unwrap_or_default();
+    if variable.is_empty() {
+        return Ok(Authority::from_static(DEFAULT_ADDRESS));
+    }
+    parse_admin_address(&variable.to_string_lossy()).map_err(NoReport::Variable)
+}
+
 /// Prints a command's result to standard output, as text or as indented JSON.
 pub fn print(result: &(impl Display + Serialize), as_json: bool) -> Result<(), PrintError> {
-    let text = if as_json {
-        serde_json::to_string_pretty(result)? + "\n"
-    } else {
-        result.to_string()
-    };
-    Ok(terminal::print(&text)?)
+    let format = if as_json { Format::Json } else { Format::Text };
+    format.print(result)
 }
 
-fn print_roles_of_cluster(reports: &Reports) -> Result<(), PrintError> {
-    // Standard output is for YAML that can be applied.
-    for pod in &reports.unreachable {
-        eprintln!("{pod}");
-    }
-    let workloads = reports.workloads.iter();
-    print_roles(workloads.map(|workload| &workload.priced.report))
-}
-
-fn print_roles<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Result<(), PrintError> {
+fn print_roles<'a>(
+    reports: impl IntoIterator<Item = &'a Report>,
+    format: Format,
+) -> Result<(), PrintError> {
     let mut objects = Vec::new();
     for report in reports {
         objects.extend(report.missing_roles()?);
     }
     if objects.is_empty() {
         eprintln!("kube-hush: no right to watch is known to be missing");
+    }
+    if format == Format::Json {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        return print(&list, true);
     }
     let yaml = serde_saphyr::to_string_multiple(&objects)?;
     Ok(terminal::print(&yaml)?)

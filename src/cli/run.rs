@@ -21,8 +21,10 @@ use tempfile::TempDir;
 use super::{
     child::{COMMAND_SIGNALS, ChildCommand},
     flags::ProxyFlags,
+    output::OutputFlags,
     report::PriceFlag,
     server::{KUBECONFIG_FILE, Locations, Server},
+    values,
 };
 use crate::sidecar::supervisor::{Handover, Signals, Supervisor, Worker, WorkerState};
 
@@ -38,6 +40,13 @@ pub struct RunFlags {
 
     #[command(flatten)]
     price: PriceFlag,
+
+    /// The command's default namespace [default: the context's]
+    #[arg(short, long, value_parser = values::namespace)]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    output: OutputFlags,
 
     /// The command to run, with its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
@@ -119,6 +128,7 @@ pub async fn serve(flags: RunFlags) -> anyhow::Result<ExitCode> {
         listen: flags.proxy.listen.unwrap_or(free_port),
         admin: flags.proxy.admin_listen.unwrap_or(free_port),
         state_dir: state_dir.context("no state directory was given")?.into(),
+        namespace: flags.namespace,
     };
     // After a crash, the command may exit while a credential plugin holds up the new start.
     let server = tokio::select! {
@@ -131,8 +141,9 @@ pub async fn serve(flags: RunFlags) -> anyhow::Result<ExitCode> {
     let telemetry = server.telemetry();
     server.drain().await;
     let report = telemetry.report().priced(flags.price.price_per_gb);
+    let report = flags.output.format().render(&report)?;
     // `eprint!` would panic if standard error is closed.
-    let _ = io::stderr().write_all(report.to_string().as_bytes());
+    let _ = io::stderr().write_all(report.as_bytes());
     Ok(ExitCode::SUCCESS)
 }
 

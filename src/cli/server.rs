@@ -40,6 +40,8 @@ pub struct Locations {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub state_dir: PathBuf,
+    /// The default namespace of the proxy's clients, if not the upstream's.
+    pub namespace: Option<String>,
 }
 
 /// A configuration that the proxy refuses to start with.
@@ -104,11 +106,12 @@ impl Server {
         let listen = socket.local_addr()?;
         let admin = admin_socket.local_addr()?;
 
+        let namespace = locations.namespace.as_deref();
         let kubeconfig = pki::Kubeconfig {
             server: listen,
             ca_pem,
             token: token.clone(),
-            namespace: cluster.default_namespace().into(),
+            namespace: namespace.unwrap_or(cluster.default_namespace()).into(),
         };
         state.write(pki::CA_FILE, &kubeconfig.ca_pem, Access::Everyone)?;
         let kubeconfig_path =
@@ -201,16 +204,15 @@ fn spawn_admin_listener(socket: TcpListener, flags: &ProxyFlags, proxy: &Proxy) 
 /// Finds the upstream cluster. After a crash it must be the same as before, so that a running
 /// operator is not moved to whichever cluster the kubeconfig names by then.
 fn find_cluster(flags: &ProxyFlags, worker: &Worker) -> Result<Cluster, StartError> {
-    let kubeconfig = flags.kubeconfig.as_deref();
     let Some(pinned) = &worker.handover().cluster else {
-        let cluster = Cluster::find(kubeconfig, None)?;
+        let cluster = flags.find_cluster(None)?;
         worker.pin(PinnedCluster {
             context: cluster.context.clone(),
             address: cluster.address(),
         });
         return Ok(cluster);
     };
-    let cluster = Cluster::find(kubeconfig, Some(&pinned.context))?;
+    let cluster = flags.find_cluster(Some(&pinned.context))?;
     if cluster.address() != pinned.address {
         return Err(StartError::ClusterChanged {
             context: cluster.context.clone(),

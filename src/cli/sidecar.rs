@@ -1,9 +1,14 @@
 //! The flags that say what sidecar to inject. `inject`, `webhook`, `try` and `check` share them.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 
 use super::flags::ProxyFlags;
 use crate::inject::pod::{CheckedFlags, Injector, ProxyCommand, ProxyFlagsError, Refusal};
+
+/// Stands in where the user need not name an image.
+pub const ANY_IMAGE: &str = concat!("kube-hush:", env!("CARGO_PKG_VERSION"));
 
 /// The flags that describe the sidecar to inject.
 #[derive(Args)]
@@ -35,6 +40,22 @@ impl SidecarFlags {
         let defaults = self.set.into_iter().collect();
         Injector::new(image, defaults, proxy_command()).map_err(SidecarFlagsError::Invalid)
     }
+
+    /// The values of `--image` and `--set`, unchecked, by their annotations' names.
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let image = self.image.clone().map(|image| ("image".to_owned(), image));
+        image.into_iter().chain(self.set.clone()).collect()
+    }
+}
+
+/// An injector whose image and defaults are still to be given.
+pub fn injector_without_settings() -> Result<Injector, Refusal> {
+    Injector::new(ANY_IMAGE.into(), BTreeMap::new(), proxy_command())
+}
+
+/// A setting's name, which the user may have written as its annotation's.
+pub fn without_prefix(name: &str) -> &str {
+    name.strip_prefix("kube-hush/").unwrap_or(name)
 }
 
 /// Splits a value of `--set` into an annotation's name, without its prefix, and its value.
@@ -42,8 +63,7 @@ fn parse_default(text: &str) -> Result<(String, String), SidecarFlagsError> {
     let Some((name, value)) = text.split_once('=') else {
         return Err(SidecarFlagsError::NoEqualsSign);
     };
-    let name = name.strip_prefix("kube-hush/").unwrap_or(name);
-    Ok((name.to_owned(), value.to_owned()))
+    Ok((without_prefix(name).to_owned(), value.to_owned()))
 }
 
 fn proxy_command() -> ProxyCommand {
@@ -61,6 +81,13 @@ fn check_proxy_flags(arguments: &[String]) -> Result<CheckedFlags, ProxyFlagsErr
     let flags = ProxyFlags::parse(arguments).map_err(|error| ProxyFlagsError::Rejected {
         message: summary(&error),
     })?;
+    // A service account has no contexts, and a client with the pod's own token is never impersonated.
+    if let Some((flag, _)) = flags.context.given().first()
+        && flags.kubeconfig.is_none()
+    {
+        let message = format!("in a pod, '{flag}' needs kube-hush/kubeconfig");
+        return Err(ProxyFlagsError::Rejected { message });
+    }
     Ok(CheckedFlags {
         listen: flags.listen.ok_or(ProxyFlagsError::MissingAddress)?,
         admin_listen: flags.admin_listen.ok_or(ProxyFlagsError::MissingAddress)?,

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crate::api::resource::{BadPattern, ResourcePattern};
+use crate::api::resource::{BadPattern, ResourcePattern, is_dns_name};
 
 const SHORTEST_DURATION: Duration = Duration::from_millis(1);
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -31,6 +31,8 @@ pub enum ValueError {
     NotLoopback,
     #[error("expected RESOURCE[.GROUP]=WINDOW, such as deployments.apps=5s")]
     NotACoalesceRule,
+    #[error("expected a namespace's name")]
+    NotANamespace,
     #[error(transparent)]
     NotAResource(#[from] BadPattern),
 }
@@ -80,6 +82,14 @@ pub fn loopback_address(text: &str) -> Result<SocketAddr, ValueError> {
         return Err(ValueError::NotLoopback);
     }
     Ok(address)
+}
+
+/// Accepts only what can be a namespace's name, since it becomes part of a URL.
+pub fn namespace(text: &str) -> Result<String, ValueError> {
+    if !is_dns_name(text) {
+        return Err(ValueError::NotANamespace);
+    }
+    Ok(text.to_owned())
 }
 
 /// Parses `RESOURCE[.GROUP]=WINDOW`.

@@ -118,6 +118,22 @@ impl JsonApi {
         self.request_object(request).await
     }
 
+    /// Asks what [`Self::replace`] would store.
+    pub async fn dry_run_replace(
+        &self,
+        name: &str,
+        manager: &str,
+        object: &Value,
+    ) -> Result<Value, ApiError> {
+        let params = PostParams {
+            dry_run: true,
+            field_manager: Some(manager.to_owned()),
+        };
+        let body = object.to_string().into();
+        let request = self.requests.replace(name, &params, body)?;
+        self.request_object(request).await
+    }
+
     /// Sends a strategic merge patch as the field manager `manager`, and returns what was stored.
     pub async fn patch(&self, name: &str, manager: &str, patch: &Value) -> Result<Value, ApiError> {
         let params = PatchParams {

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use kube::Client;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{
     pod_report::report_of,
@@ -31,17 +31,27 @@ pub struct Reports {
     /// The workload that saves the most requests comes first.
     pub workloads: Vec<WorkloadReport>,
     pub unreachable: Vec<UnreachablePod>,
+    /// How many pods have run too briefly to count in the rates.
+    too_early_pods: usize,
 }
 
 /// The sum of the reports of one workload's pods.
 #[derive(Serialize)]
 pub struct WorkloadReport {
     namespace: String,
-    workload: String,
+    #[serde(serialize_with = "as_text")]
+    workload: Workload,
+    /// Whether `kube-hush try --mode` would change the pods' mode.
+    #[serde(skip)]
+    can_try_mode: bool,
     /// How many pods gave a report.
     pods: usize,
     #[serde(flatten)]
     pub priced: PricedReport,
+}
+
+fn as_text<S: Serializer>(workload: &Workload, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(workload)
 }
 
 /// A pod that has the sidecar and gave no report.
@@ -69,6 +79,7 @@ struct WorkloadSums(BTreeMap<(String, Workload), WorkloadSum>);
 
 struct WorkloadSum {
     pods: usize,
+    has_mode_annotation: bool,
     report: Report,
 }
 
@@ -87,9 +98,13 @@ impl Reports {
 
         let mut sums = WorkloadSums::default();
         let mut unreachable = Vec::new();
+        let mut too_early_pods = 0;
         while let Some((pod, reply)) = replies.next().await {
             match reply {
-                Ok(report) => sums.add(pod, report),
+                Ok(report) => {
+                    too_early_pods += usize::from(report.is_too_early());
+                    sums.add(pod, report);
+                }
                 Err(error) => unreachable.push(UnreachablePod {
                     namespace: pod.namespace().to_owned(),
                     pod: pod.name().to_owned(),
@@ -97,11 +112,32 @@ impl Reports {
                 }),
             }
         }
+        let mut total = sums.total().map(|total| total.priced(price_per_gb));
+        if let Some(total) = &mut total {
+            // Each workload has its own step.
+            total.to_enforce = None;
+        }
         Ok(Self {
-            total: sums.total().map(|total| total.priced(price_per_gb)),
+            total,
             workloads: sums.into_ranking(price_per_gb),
             unreachable,
+            too_early_pods,
         })
+    }
+
+    /// Says how to enforce in each workload whose answers have all been right. `try_command` gives
+    /// the command for a workload and its namespace.
+    pub fn advise_enforcing(&mut self, try_command: impl Fn(&Workload, &str) -> String) {
+        for report in &mut self.workloads {
+            let Some(step) = &mut report.priced.to_enforce else {
+                continue;
+            };
+            *step = if report.can_try_mode {
+                try_command(&report.workload, &report.namespace)
+            } else {
+                "set the annotation kube-hush/mode to enforce in its pod template".into()
+            };
+        }
     }
 }
 
@@ -131,7 +167,12 @@ impl WorkloadSums {
     fn add(&mut self, pod: &Pod, report: Report) {
         match self.0.entry((pod.namespace().to_owned(), pod.workload())) {
             Entry::Vacant(entry) => {
-                entry.insert(WorkloadSum { pods: 1, report });
+                let annotations = &pod.json()["metadata"]["annotations"];
+                entry.insert(WorkloadSum {
+                    pods: 1,
+                    has_mode_annotation: annotations["kube-hush/mode"].is_string(),
+                    report,
+                });
             }
             Entry::Occupied(entry) => {
                 let sum = entry.into_mut();
@@ -156,7 +197,8 @@ impl WorkloadSums {
         for ((namespace, workload), sum) in self.0 {
             workloads.push(WorkloadReport {
                 namespace,
-                workload: workload.to_string(),
+                can_try_mode: workload.rolls_out() && !sum.has_mode_annotation,
+                workload,
                 pods: sum.pods,
                 priced: sum.report.priced(price_per_gb),
             });
@@ -183,14 +225,22 @@ impl WorkloadReport {
 
     fn row(&self) -> [String; 8] {
         let priced = &self.priced;
+        let [a_day, a_month] = if priced.report.is_too_early() {
+            ["-".into(), "-".into()]
+        } else {
+            [
+                format!("{:.0}", priced.net_requests_per_day()),
+                dollars(priced.net_dollars_per_month),
+            ]
+        };
         [
             percent(priced.saved_share.requests),
             percent(priced.saved_share.audit_bytes),
-            format!("{:.0}", priced.net_requests_per_day()),
-            dollars(priced.net_dollars_per_month),
+            a_day,
+            a_month,
             self.pods.to_string(),
             self.namespace.clone(),
-            self.workload.clone(),
+            self.workload.to_string(),
             priced.summary().into(),
         ]
     }
@@ -217,9 +267,25 @@ impl fmt::Display for Reports {
         for pod in &self.unreachable {
             writeln!(f, "{pod}")?;
         }
-        if let Some(total) = &self.total {
-            write!(f, "\n{total}")?;
+        for report in &self.workloads {
+            if report.priced.comparison.is_some() {
+                let title = format!("{}/{}", report.namespace, report.workload);
+                writeln!(f, "\n{}", printable(&title))?;
+                report.priced.write_comparison(f)?;
+            }
         }
-        Ok(())
+        let Some(total) = &self.total else {
+            return Ok(());
+        };
+        writeln!(f)?;
+        if self.too_early_pods > 0 && !total.report.is_too_early() {
+            let count = self.too_early_pods;
+            writeln!(
+                f,
+                "Pods that have run too briefly to count in the rates: {count}"
+            )?;
+        }
+        total.write_floods(f)?;
+        total.write_figures(f)
     }
 }

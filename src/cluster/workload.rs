@@ -27,7 +27,7 @@ pub struct Workload {
 /// The text does not name a workload.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "expected KIND/NAME, where KIND is deployment, statefulset, daemonset, replicaset, job or pod"
+    "expected a workload as TYPE/NAME or TYPE NAME, where TYPE is deployment, statefulset, daemonset, replicaset, job or pod"
 )]
 pub struct ParseWorkloadError;
 

@@ -417,6 +417,11 @@ impl Engine {
         self.floods.counts
     }
 
+    /// How many withheld answers have been compared with the apiserver's, in observe mode.
+    pub fn compared_answers(&self) -> u64 {
+        self.store.observer.compared()
+    }
+
     /// How full the engine's tables are.
     pub fn usage(&self) -> Usage {
         let mut usage = self.store.usage();

@@ -122,6 +122,67 @@ fn merged_reports_add_up_line_by_line() {
 }
 
 #[test]
+fn nothing_is_extrapolated_from_a_proxy_that_has_just_started() {
+    let mut young = served();
+    young["uptime_seconds"] = 299.0.into();
+    let priced = read(&young).priced(0.5);
+    let text = priced.to_string();
+    assert!(text.starts_with("kube-hush saved 3100 requests"), "{text}");
+    assert!(
+        !text.to_lowercase().contains("a day") && !text.contains('$'),
+        "{text}"
+    );
+    let json = serde_json::to_value(priced).unwrap();
+    assert_eq!(json["verdict"], "too_early");
+    assert_eq!(json["net_dollars_per_month"], 0.0);
+    assert_eq!(json["saved_share"]["requests"], 0.75);
+
+    for [mut sum, other] in [
+        [read(&young), read(&served())],
+        [read(&served()), read(&young)],
+    ] {
+        sum.merge(&other);
+        assert_eq!(sum.saved.requests, 6200);
+        assert_eq!(sum.net_requests_per_day, 6000.0);
+        assert_eq!(sum.classes[0].recent.saved.requests_per_day, 6200.0);
+    }
+}
+
+#[test]
+fn a_sum_is_ready_to_enforce_only_if_every_proxy_counts_and_none_was_wrong() {
+    let observed = |compared: Option<u64>, mismatches: u64| {
+        let mut json = served();
+        json["mode"] = "observe".into();
+        json["compared"] = json!(compared);
+        json["mismatches"] = mismatches.into();
+        read(&json)
+    };
+    for (other, expected, may_enforce) in [
+        (
+            observed(Some(89), 0),
+            "789 answers compared with the apiserver's, 0 wrong",
+            true,
+        ),
+        (
+            observed(Some(89), 1),
+            "789 answers compared with the apiserver's, 1 wrong",
+            false,
+        ),
+        (
+            observed(None, 0),
+            "an earlier release does not count",
+            false,
+        ),
+    ] {
+        let mut sum = observed(Some(700), 0);
+        sum.merge(&other);
+        let text = sum.priced(0.5).to_string();
+        assert!(text.contains(expected), "{text}");
+        assert_eq!(text.contains("To enforce"), may_enforce, "{text}");
+    }
+}
+
+#[test]
 fn the_largest_numbers_cause_no_panic() {
     let text = served().to_string().replace("900", &u64::MAX.to_string());
     let mut sum = Report::read(text.replace("43200.0", "1e300").as_bytes()).unwrap();
@@ -180,6 +241,7 @@ fn savings_that_have_stopped_are_no_savings() {
         address_copied_to: None,
         floods: Vec::new(),
         calmed: Default::default(),
+        compared: 0,
         settings: &settings,
         uptime: Duration::from_hours(2),
         tally: &tally,

@@ -115,6 +115,24 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Acts as another user, in place of any that the kubeconfig impersonates.
+    pub fn impersonate(&mut self, user: &str, groups: &[String], uid: Option<&str>) {
+        self.stop_impersonating();
+        let config = &mut self.user.config;
+        config.impersonate = Some(user.to_owned());
+        config.impersonate_groups = Some(groups.to_vec());
+        config.impersonate_uid = uid.map(str::to_owned);
+    }
+
+    /// Acts as the user whose credentials these are. Returns whether that is a change.
+    pub fn stop_impersonating(&mut self) -> bool {
+        let config = &mut self.user.config;
+        config.impersonate_groups = None;
+        config.impersonate_uid = None;
+        config.impersonate_user_extra = None;
+        config.impersonate.take().is_some()
+    }
+
     /// The namespace of the context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         &self.namespace

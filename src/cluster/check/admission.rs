@@ -29,7 +29,17 @@ pub async fn inject(
     findings: &mut SubjectFindings<'_>,
 ) -> Option<Value> {
     let surroundings = read_surroundings(client, workload, findings).await;
-    match inject_template(workload, injector, &surroundings) {
+    inject_into(workload, injector, &surroundings, findings)
+}
+
+/// The same as [`inject`], in surroundings that have been read already.
+pub fn inject_into(
+    workload: &StoredWorkload,
+    injector: &Injector,
+    surroundings: &AdmissionContext,
+    findings: &mut SubjectFindings<'_>,
+) -> Option<Value> {
+    match inject_template(workload, injector, surroundings) {
         Ok(injected) => Some(injected),
         Err(refusal) => {
             findings.refusal("it cannot have the sidecar: ", refusal);
@@ -38,7 +48,8 @@ pub async fn inject(
     }
 }
 
-fn inject_template(
+/// Returns the workload's template with the sidecar.
+pub fn inject_template(
     workload: &StoredWorkload,
     injector: &Injector,
     surroundings: &AdmissionContext,
@@ -51,7 +62,7 @@ fn inject_template(
 }
 
 /// Reads the service account and the namespace's limits. What cannot be read becomes a note.
-async fn read_surroundings(
+pub async fn read_surroundings(
     client: &Client,
     workload: &StoredWorkload,
     findings: &mut SubjectFindings<'_>,

@@ -20,6 +20,7 @@ mod workloads;
 
 pub use findings::Findings;
 pub(super) use findings::SubjectFindings;
+use http::StatusCode;
 use kube::Client;
 use namespaces::LabelledNamespaces;
 use next_pod::SidecarSource;
@@ -42,6 +43,8 @@ pub enum CheckError {
     /// The request for the version failed. It is the first one, so the cluster may be out of reach.
     #[error(transparent)]
     Version(ApiError),
+    #[error("there is no namespace {0}; `kubectl get namespaces` lists them")]
+    NoNamespace(String),
     #[error(transparent)]
     Find(#[from] FindError),
 }
@@ -49,14 +52,16 @@ pub enum CheckError {
 /// Checks the cluster, the selected namespaces and workloads, and the webhook.
 ///
 /// `injector` makes the sidecar for the workloads that neither have one nor ask the webhook for one.
+/// `own_client` is `client` without any impersonation, so that it can impersonate the pods' accounts.
 pub async fn check(
     client: &Client,
+    own_client: &Client,
     selection: &Selection,
     injector: &Injector,
 ) -> Result<Findings, CheckError> {
     let mut findings = Findings::default();
     check_version(client, &mut findings).await?;
-    let namespaces = check_namespaces(client, selection, &mut findings).await;
+    let namespaces = check_namespaces(client, selection, &mut findings).await?;
     let workloads = workloads::find(client, selection, &namespaces).await?;
     findings.workloads = workloads.len();
 
@@ -66,7 +71,7 @@ pub async fn check(
         let next_pod =
             next_pod::check(client, workload, &namespaces, injector, &mut findings).await;
         rights::check(
-            client,
+            own_client,
             workload,
             next_pod.sidecar_or_proposed(),
             &mut findings,
@@ -92,14 +97,30 @@ pub async fn check(
         (None, Some(namespace)) => namespace,
         (None, None) => client.default_namespace(),
     };
-    webhook::check(
+    let webhook_answers = webhook::check(
         client,
         namespace,
         webhook_use,
         &mut findings.about("webhook"),
     )
     .await;
+    if workloads.is_empty() {
+        report_nothing_found(selection, webhook_answers, &mut findings);
+    }
     Ok(findings)
+}
+
+/// A check of nothing must not pass for a clean one. A webhook that answers has been checked.
+fn report_nothing_found(selection: &Selection, webhook_answers: bool, findings: &mut Findings) {
+    let what = format!("no workload {selection} has the sidecar or asks for it");
+    let namespace = selection.namespace.as_deref().unwrap_or("NAMESPACE");
+    let remedy = format!("name the one to check: kube-hush check deployment/NAME -n {namespace}");
+    let mut findings = findings.about("cluster");
+    if webhook_answers {
+        findings.note(format!("the webhook answers, but {what}"), remedy);
+    } else {
+        findings.problem(what, remedy);
+    }
 }
 
 async fn check_version(client: &Client, findings: &mut Findings) -> Result<(), CheckError> {
@@ -117,18 +138,23 @@ async fn check_namespaces(
     client: &Client,
     selection: &Selection,
     findings: &mut Findings,
-) -> LabelledNamespaces {
+) -> Result<LabelledNamespaces, CheckError> {
     match LabelledNamespaces::read(client, selection).await {
         Ok(namespaces) => {
             namespaces.check(findings);
-            namespaces
+            Ok(namespaces)
         }
         Err(error) => {
+            if let Some(name) = &selection.namespace
+                && error.code() == Some(StatusCode::NOT_FOUND)
+            {
+                return Err(CheckError::NoNamespace(name.clone()));
+            }
             findings.about("cluster").note(
                 format!("namespaces' labels could not be read: {error}"),
                 "check again with that right",
             );
-            LabelledNamespaces::default()
+            Ok(LabelledNamespaces::default())
         }
     }
 }

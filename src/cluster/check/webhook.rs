@@ -35,30 +35,31 @@ pub fn has_answered(admitted: &DryRun) -> bool {
 }
 
 /// Tries the webhook with a dry run in `namespace`, and looks for the cause if it does not answer.
+/// Returns whether it answers.
 pub async fn check(
     client: &Client,
     namespace: &str,
     webhook_use: WebhookUse,
     findings: &mut SubjectFindings<'_>,
-) {
+) -> bool {
     let has_missed_a_pod = webhook_use == WebhookUse::MissedAPod;
     let client_config = match find_client_config(client).await {
         Ok(Some(client_config)) => client_config,
         // The webhook is optional, so its absence matters only to a pod that asks for it.
-        Ok(None) | Err(_) if !has_missed_a_pod => return,
+        Ok(None) | Err(_) if !has_missed_a_pod => return false,
         Ok(None) => {
             findings.problem(
                 "it is not installed",
                 "install it with its Helm chart or `kubectl apply -k manifests`",
             );
-            return;
+            return false;
         }
         Err(error) => {
             findings.problem(
                 format!("it does not answer, and cannot be looked at: {error}"),
                 "have its owner check it",
             );
-            return;
+            return false;
         }
     };
 
@@ -70,7 +71,7 @@ pub async fn check(
                 "apply its present manifests, and look at its namespaceSelector and objectSelector",
             );
         }
-        return;
+        return true;
     }
 
     let service = &client_config["service"];
@@ -99,6 +100,7 @@ pub async fn check(
             format!("check again with the right to create pods in {namespace}"),
         );
     }
+    false
 }
 
 /// The `clientConfig` of the first of kube-hush's webhooks, or `None` if none is registered.

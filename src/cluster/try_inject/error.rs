@@ -16,6 +16,8 @@ pub enum TryError {
         "only a Deployment, a StatefulSet or a DaemonSet replaces its pods; use `kube-hush inject` on the manifest"
     )]
     KindHasNoRollout,
+    #[error("name the sidecar's image with --image or KUBE_HUSH_IMAGE")]
+    NoImage,
     /// The new pods would not work, and the findings say why.
     #[error("{0} is left as it was")]
     Problems(Workload),
@@ -51,6 +53,7 @@ impl TryError {
             | Self::StuckPod { source, .. } => source.may_pass(),
             Self::Conflicts(_) => true,
             Self::KindHasNoRollout
+            | Self::NoImage
             | Self::Problems(_)
             | Self::Uninject(_)
             | Self::TemplateChanged(_) => false,

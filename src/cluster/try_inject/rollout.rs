@@ -38,15 +38,12 @@ pub enum RolloutError {
 impl TryInject<'_> {
     /// Waits until a new pod has run steadily with the sidecar, for at most `timeout`.
     ///
-    /// It returns at once if the change brings no new pod, and fails at once if a sidecar fails.
+    /// It fails at once if a sidecar fails.
     pub async fn wait_for_steady_pod(
         &self,
         change: &TemplateChange,
         timeout: Duration,
     ) -> Result<(), RolloutError> {
-        if !change.brings_new_pods() {
-            return Ok(());
-        }
         let deadline = Instant::now() + timeout;
         // A restart changes the container IDs, so a restarted pod starts from zero.
         let mut running_since: HashMap<Vec<String>, Instant> = HashMap::new();
@@ -125,16 +122,6 @@ impl TryInject<'_> {
 }
 
 impl TemplateChange {
-    /// Whether the controller creates a pod from the new template without anyone's help.
-    fn brings_new_pods(&self) -> bool {
-        let spec = &self.stored["spec"];
-        let stands_still = self.is_no_op()
-            || spec["replicas"] == 0
-            || spec["paused"] == true
-            || spec["updateStrategy"]["type"] == "OnDelete";
-        !stands_still
-    }
-
     /// Whether `pod` was created after the change, with the sidecar of the new template.
     fn has_brought(&self, pod: &Pod) -> bool {
         let is_old = self.old_pod_uids.iter().any(|uid| uid == pod.uid());

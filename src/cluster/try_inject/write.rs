@@ -27,6 +27,22 @@ impl TryInject<'_> {
         self.hand_over_fields().await
     }
 
+    /// Returns what the apiserver would store if `workload` got `template`. That has the defaults
+    /// filled in, so it can be compared with a stored template.
+    pub(super) async fn dry_run_template(
+        &self,
+        workload: &Value,
+        template: Value,
+    ) -> Result<Value, TryError> {
+        let mut object = workload.clone();
+        object["spec"]["template"] = template;
+        // Without a version, the controller's writes cause no conflict.
+        object["metadata"]["resourceVersion"] = Value::Null;
+        let api = self.api();
+        let reply = api.dry_run_replace(&self.workload.name, MANAGER, &object);
+        reply.await.map_err(|error| self.write_error(error))
+    }
+
     async fn put_template(&self, old: &Value, new: &Value) -> Result<(), TryError> {
         for _ in 0..MAX_ATTEMPTS {
             let mut object = self.get().await?;

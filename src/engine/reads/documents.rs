@@ -227,6 +227,9 @@ impl Documents {
         };
         let is_same = || observe::has_same_body(&withheld, reply);
         let Some(difference) = observe::difference(withheld.head.code, reply.code, is_same) else {
+            if reply.raw.is_some() {
+                store.observer.note_compared(reply.code);
+            }
             return;
         };
         self.kept.remove(&request.key);
@@ -234,6 +237,7 @@ impl Documents {
         let is_overtaken =
             store.invalidations.cover_discovery(request.sent) || are_apis_being_written(store, now);
         if !is_overtaken {
+            store.observer.note_compared(reply.code);
             store.observer.mismatched(asked, difference);
         }
     }

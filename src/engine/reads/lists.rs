@@ -226,6 +226,10 @@ impl Lists {
             }
             _ => true,
         };
+        let has_body = reply.is_some_and(|reply| reply.body().is_some());
+        if has_body || code != StatusCode::OK {
+            store.observer.note_compared(code);
+        }
         if let Some(difference) = observe::difference(StatusCode::OK, code, is_same) {
             store.observer.mismatched(list.scope.clone(), difference);
         }

@@ -57,6 +57,7 @@ pub enum Agreement {
 pub struct Observer {
     in_flight: Vec<(ObjectKey, Weak<AtomicBool>)>,
     mismatches: Vec<Mismatch>,
+    compared: u64,
 }
 
 impl Observer {
@@ -104,11 +105,18 @@ impl Observer {
             return Agreement::Right;
         } else {
             match compare_bodies(answer, forward) {
-                Bodies::Alike => return Agreement::Right,
-                Bodies::AlikeIf(span) => return Agreement::RightIf(span),
+                Bodies::Alike => {
+                    self.note_compared(real);
+                    return Agreement::Right;
+                }
+                Bodies::AlikeIf(span) => {
+                    self.note_compared(real);
+                    return Agreement::RightIf(span);
+                }
                 Bodies::DifferBy(difference) => describe(difference).into(),
             }
         };
+        self.note_compared(real);
         self.mismatched(forward.subject.key.clone(), difference);
         Agreement::Wrong
     }
@@ -144,6 +152,19 @@ impl Observer {
             Difference::Status
         };
         self.mismatched(key.into(), describe(difference).into());
+    }
+
+    /// Counts an answer that was compared with a reply of status `real`. A reply such as a 429
+    /// shows nothing, and does not count.
+    pub fn note_compared(&mut self, real: StatusCode) {
+        if verification::is_conclusive(real) {
+            self.compared += 1;
+        }
+    }
+
+    /// How many answers have been compared, whether they were right or wrong.
+    pub fn compared(&self) -> u64 {
+        self.compared
     }
 
     /// Records a mismatch. `difference` must hold none of the object's content.

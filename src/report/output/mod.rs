@@ -5,6 +5,7 @@
 //! The names in a report come from the network. So each is escaped before it reaches a terminal,
 //! and checked before it goes into a role.
 
+mod comparison;
 mod floods;
 mod rbac;
 mod text;

@@ -6,7 +6,10 @@ use crate::{
     engine::CalmCounts,
     report::{
         causes::CauseLine,
-        summary::{ClassLine, Payoff, PricedReport, Report, ResourceLine},
+        summary::{
+            ClassLine, Comparison, MIN_SECONDS_FOR_RATES, Payoff, PricedReport, Report,
+            ResourceLine,
+        },
         worth::dollars_a_month,
     },
     terminal::{dollars, percent, price, printable, seconds, size, table},
@@ -17,6 +20,22 @@ const START_UP_SECONDS: f64 = 3600.0;
 
 impl Display for PricedReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.verdict != Payoff::Unused {
+            self.write_floods(f)?;
+            self.write_comparison(f)?;
+        }
+        self.write_figures(f)
+    }
+}
+
+impl PricedReport {
+    /// Writes the floods, with which a report begins.
+    pub fn write_floods(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        super::floods::write(f, &self.report.floods)
+    }
+
+    /// Writes all but the floods and the verdict of observe mode.
+    pub fn write_figures(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = &self.report;
         if self.verdict == Payoff::Unused {
             writeln!(
@@ -25,8 +44,9 @@ impl Display for PricedReport {
             )?;
             return write_totals(f, report);
         }
-        super::floods::write(f, &report.floods)?;
-        write_headline(f, self)?;
+        if self.verdict != Payoff::TooEarly {
+            write_headline(f, self)?;
+        }
         write_totals(f, report)?;
         write_notes(f, report)?;
         write_what_is_left(f, self)?;
@@ -34,17 +54,20 @@ impl Display for PricedReport {
         write_resources(f, report)?;
         write_causes(f, report)
     }
-}
 
-impl PricedReport {
     /// The verdict in a few words, for a table of many sidecars.
     pub fn summary(&self) -> &'static str {
+        if self.comparison == Some(Comparison::SomeWrong) {
+            return "wrong answers (observe mode)";
+        }
         if let Some(flood) = self.report.floods.first() {
             return flood.kind.title();
         }
         let is_observing = self.report.is_observing();
         match self.verdict {
             Payoff::Unused => "gets no requests",
+            Payoff::TooEarly if is_observing => "too early to say (observe mode)",
+            Payoff::TooEarly => "too early to say",
             Payoff::Pays if is_observing => "would pay (observe mode)",
             Payoff::Pays => "pays",
             Payoff::DoesNotPay if is_observing => "would not pay (observe mode)",
@@ -126,7 +149,13 @@ fn write_totals(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
 }
 
 fn write_notes(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
-    if report.uptime_seconds < START_UP_SECONDS {
+    if report.is_too_early() {
+        let needed = seconds(MIN_SECONDS_FOR_RATES);
+        writeln!(
+            f,
+            "That is too short for daily rates, or to say whether it pays. Those need {needed}."
+        )?;
+    } else if report.uptime_seconds < START_UP_SECONDS {
         writeln!(
             f,
             "It has run for less than an hour, so start-up may weigh on the rates."
@@ -145,7 +174,8 @@ fn write_notes(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
             "Warning: the operator has copied the proxy's loopback address into {workload}. Set kube-hush/wiring to kubeconfig."
         )?;
     }
-    if report.mismatches > 0 {
+    // In observe mode the verdict has said so. This is a sum in which only some proxies observe.
+    if report.mismatches > 0 && !report.is_observing() {
         let count = report.mismatches;
         writeln!(
             f,

@@ -12,8 +12,12 @@ impl Report {
     /// Adds `other` to this report.
     ///
     /// Counts and rates add up, and of two times the longer is kept. A setting that differs becomes
-    /// `mixed`, and an account that differs becomes `None`.
+    /// `mixed`, and an account that differs becomes `None`. A proxy that has run too briefly adds
+    /// only its counts.
     pub fn merge(&mut self, other: &Self) {
+        let mut other = other.clone();
+        other.drop_early_rates();
+        self.drop_early_rates();
         merge_setting(&mut self.version, &other.version);
         merge_setting(&mut self.mode, &other.mode);
         merge_setting(&mut self.audit_profile, &other.audit_profile);
@@ -31,6 +35,12 @@ impl Report {
         self.recent += other.recent;
         self.net_requests_per_day += other.net_requests_per_day;
         self.net_audit_bytes_per_day += other.net_audit_bytes_per_day;
+        self.compared = match (self.compared, other.compared) {
+            (Some(own), Some(others)) => Some(own.saturating_add(others)),
+            _ => None,
+        };
+        self.mismatched_resources
+            .append(&mut other.mismatched_resources);
         self.mismatches = self.mismatches.saturating_add(other.mismatches);
         self.coalesced_events = self.coalesced_events.saturating_add(other.coalesced_events);
         let calmed = &mut self.calmed;

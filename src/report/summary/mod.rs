@@ -6,16 +6,21 @@
 //! 1. [`snapshot`] makes it from a running proxy's counters.
 //! 2. [`read`] parses it on the side of the command.
 //! 3. [`merge`] adds up the reports of several pods.
-//! 4. [`priced`] adds the dollars, and whether the sidecar pays for itself.
+//! 4. [`priced`] adds the dollars, and whether the sidecar pays for itself. [`comparison`] adds
+//!    the verdict of observe mode.
 //!
 //! A report that was read can hold any numbers and any text, so no sum here may overflow.
 
+mod comparison;
 mod merge;
 mod priced;
 mod rates;
 mod read;
 mod snapshot;
 
+use std::collections::BTreeSet;
+
+pub use comparison::Comparison;
 pub use priced::{Payoff, PricedReport};
 use rates::Rates;
 pub use read::ReadError;
@@ -24,6 +29,10 @@ pub use snapshot::{ClassTotals, Snapshot};
 
 use super::{amount::Amount, causes::Causes, floods::FloodLine};
 use crate::engine::CalmCounts;
+
+/// Until a proxy has run for this long, its traffic is mostly an operator's start, which says
+/// nothing about a day.
+pub const MIN_SECONDS_FOR_RATES: f64 = 300.0;
 
 /// What one proxy has saved and forwarded, or the sum for several.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -53,8 +62,15 @@ pub struct Report {
     /// With the next field, the recent rate of local answers less that of own requests.
     pub net_requests_per_day: f64,
     pub net_audit_bytes_per_day: f64,
-    /// How many local answers would have differed from the apiserver's, in observe mode.
+    /// How many withheld answers were compared with the apiserver's, in observe mode. `None` if
+    /// the proxy's release does not count them.
+    #[serde(default)]
+    pub compared: Option<u64>,
+    /// How many of those differed.
     pub mismatches: u64,
+    /// The resources on which they did, as `--exclude` names them.
+    #[serde(default)]
+    pub mismatched_resources: BTreeSet<String>,
     /// How many watch events were held, and replaced by a later one.
     pub coalesced_events: u64,
     /// The floods of the last minute or so, the busiest first.
@@ -100,6 +116,24 @@ impl Report {
     /// For how many seconds the proxy has run without serving a request. `None` once it has served one.
     pub fn seconds_unused(&self) -> Option<f64> {
         self.resources.is_empty().then_some(self.uptime_seconds)
+    }
+
+    /// Whether the proxy has run too briefly for rates. A sum has, only if all its proxies have.
+    pub fn is_too_early(&self) -> bool {
+        self.uptime_seconds < MIN_SECONDS_FOR_RATES
+    }
+
+    /// Sets every rate to zero if it is too early for rates, so that none is shown or added up.
+    fn drop_early_rates(&mut self) {
+        if !self.is_too_early() {
+            return;
+        }
+        self.recent = Rates::default();
+        self.net_requests_per_day = 0.0;
+        self.net_audit_bytes_per_day = 0.0;
+        for line in &mut self.classes {
+            line.recent = Rates::default();
+        }
     }
 
     /// Whether the proxy needs a watch that RBAC refuses.

@@ -80,6 +80,8 @@ pub struct Snapshot<'a> {
     pub causes: Causes,
     pub floods: Vec<Flood>,
     pub calmed: CalmCounts,
+    /// How many withheld answers were compared with the apiserver's.
+    pub compared: u64,
     /// The user that the proxy acts as, if a refusal has named it.
     pub account: Option<String>,
     pub address_copied_to: Option<String>,
@@ -112,6 +114,13 @@ impl Snapshot<'_> {
             recent,
             net_requests_per_day: recent.net().requests_per_day,
             net_audit_bytes_per_day: recent.net().audit_bytes_per_day,
+            compared: Some(self.compared),
+            mismatched_resources: rows
+                .iter()
+                .filter(|row| row.mismatches > 0)
+                .map(|row| row.resource().to_string())
+                .filter(|resource| !resource.is_empty())
+                .collect(),
             mismatches: rows.iter().map(|row| row.mismatches).sum(),
             coalesced_events: rows.iter().map(|row| row.coalesced_events).sum(),
             classes,

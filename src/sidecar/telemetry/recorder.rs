@@ -231,6 +231,7 @@ impl Telemetry {
             .causes(refused_own_watches, Instant::now());
         let floods = self.engine.lock().find_floods();
         let calmed = self.engine.lock().calm_counts();
+        let compared = self.engine.lock().compared_answers();
         let window_start = *self.recent_window.lock().start();
         let account = self.account.lock().clone();
         let snapshot = Snapshot {
@@ -242,6 +243,7 @@ impl Telemetry {
             causes,
             floods,
             calmed,
+            compared,
             account,
         };
         snapshot.into_report()

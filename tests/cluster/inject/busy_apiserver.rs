@@ -50,6 +50,38 @@ async fn a_request_is_sent_again_up_to_ten_times_if_the_apiserver_says_when() {
     }
 }
 
+fn is_real_put(call: &Call) -> bool {
+    call.method == "PUT" && !call.target.contains("dryRun")
+}
+
+#[tokio::test]
+async fn a_trial_whose_write_loses_its_reply_is_undone() {
+    let test = restricted().await;
+    let stored = store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    let relay = test.relay();
+    let puts = Arc::new(AtomicUsize::new(0));
+    relay.intercept(move |call, upstream| {
+        let is_first_put = is_real_put(&call) && puts.fetch_add(1, Relaxed) == 0;
+        async move {
+            let reply = upstream.forward(call).await;
+            if is_first_put {
+                refusal(504, None)
+            } else {
+                reply
+            }
+        }
+    });
+    let finished = through(&test, &relay, "try deployment/operator").await;
+    assert!(
+        finished.stderr.contains("has its earlier template again"),
+        "{finished:?}"
+    );
+    let path = test.path("apps/v1", "deployments", "operator");
+    let now = test.admin.get(&path).await;
+    assert_eq!(now["metadata"]["generation"], 3);
+    assert_eq!(now["spec"]["template"], stored["spec"]["template"]);
+}
+
 #[tokio::test]
 async fn a_rollback_outlasts_a_refusal_and_a_lost_reply() {
     let test = restricted().await;
@@ -57,7 +89,7 @@ async fn a_rollback_outlasts_a_refusal_and_a_lost_reply() {
     let relay = test.relay();
     let puts = Arc::new(AtomicUsize::new(0));
     relay.intercept(move |call, upstream| {
-        let put = (call.method == "PUT").then(|| puts.fetch_add(1, Relaxed));
+        let put = is_real_put(&call).then(|| puts.fetch_add(1, Relaxed));
         async move {
             match put {
                 Some(1) => refusal(500, None),

@@ -133,3 +133,208 @@ async fn a_workload_whose_pods_would_not_start_keeps_its_template() {
     );
     assert_eq!(template(&test).await, lax);
 }
+
+/// `kube-hush`, as the test's user and with no image in its environment.
+fn without_image(test: &Fixture, arguments: &str) -> std::process::Command {
+    let mut command = kube_hush();
+    let kubeconfig = test.kubeconfig().write(test.dir.path().join("imageless"));
+    command
+        .env("KUBECONFIG", kubeconfig)
+        .args(arguments.split(' '));
+    command
+}
+
+async fn sidecar(test: &Fixture) -> Value {
+    template(test).await["spec"]["initContainers"][0].take()
+}
+
+async fn has_flag(test: &Fixture, flag: &str) -> bool {
+    list(&sidecar(test).await["args"]).contains(&json!(flag))
+}
+
+#[tokio::test]
+async fn a_second_trial_changes_only_what_it_names() {
+    let test = restricted().await;
+    let mut two = manifest();
+    let containers = &mut two["spec"]["template"]["spec"]["containers"];
+    containers
+        .as_array_mut()
+        .unwrap()
+        .push(restricted_container("other"));
+    let original = deploy(&test, &two).await;
+    let refused = Process::run(&mut without_image(&test, TRY)).await;
+    assert!(
+        refused.stderr.contains("name the sidecar's image"),
+        "{refused:?}"
+    );
+
+    let settings =
+        "--set wiring=env --set containers=manager --set secret=ca --set cpu-request=20m";
+    let first = in_cluster(
+        &test,
+        &format!("{TRY} --mode observe --preset quiet {settings}"),
+    )
+    .await;
+    let server = test.kubeconfig().server().replace("https://", "");
+    let target = format!(
+        "in the namespace {}, context test ({server})",
+        test.namespace
+    );
+    assert!(
+        first.stderr.contains(&target) && first.stderr.contains("mode observe:"),
+        "{first:?}"
+    );
+    assert!(has_flag(&test, "--mode=observe").await && has_flag(&test, "--preset=quiet").await);
+
+    let mut expected = template(&test).await;
+    expected["spec"]["initContainers"][0]["image"] = "hush:2".into();
+    let second = in_cluster(&test, &format!("{TRY} --image hush:2")).await;
+    let kept = "settings: containers=manager cpu-request=20m image=hush:2 mode=observe preset=quiet secret=ca wiring=env\n";
+    assert!(second.stderr.contains(kept), "{second:?}");
+    assert_eq!(template(&test).await, expected);
+
+    let enforce = format!("{TRY} --mode enforce --unset preset --set max-memory=128MiB");
+    let third = Process::run(&mut without_image(&test, &enforce)).await;
+    assert!(third.stderr.contains("mode enforce:"), "{third:?}");
+    assert!(has_flag(&test, "--mode=enforce").await && !has_flag(&test, "--preset=quiet").await);
+    let enforcing = sidecar(&test).await;
+    assert_eq!(enforcing["image"], "hush:2");
+    // Nobody chose the earlier limit, so it has followed the larger store.
+    assert_eq!(enforcing["resources"]["limits"]["memory"], "320Mi");
+
+    in_cluster(&test, "try --undo deployment operator")
+        .await
+        .success();
+    assert_eq!(template(&test).await, original);
+}
+
+#[tokio::test]
+async fn a_trial_keeps_the_mode_that_the_webhook_gives() {
+    let test = restricted().await;
+    let _webhook = start_webhook(&test, &["--set=mode=observe"]).await;
+    deploy(&test, &deployment_of(labelled_pod())).await;
+    in_cluster(&test, &format!("{TRY} --preset quiet"))
+        .await
+        .success();
+    assert!(has_flag(&test, "--mode=observe").await);
+}
+
+#[tokio::test]
+async fn a_mode_that_would_not_hold_is_refused() {
+    let test = restricted().await;
+    let annotated = json!({"metadata": {"annotations": {"kube-hush/mode": "enforce"}}});
+    let original = deploy(&test, &deployment_of(with(unlabelled_pod(), annotated))).await;
+    for (flags, cause) in [
+        (
+            "--mode observe",
+            "kube-hush/mode: enforce overrides observe",
+        ),
+        (
+            "--set mode=observe",
+            "kube-hush/mode: enforce overrides observe",
+        ),
+        ("--mode enforce --set mode=observe", "give only one"),
+        ("--mode enforce --unset mode", "give only one"),
+    ] {
+        let finished = in_cluster(&test, &format!("{TRY} {flags}")).await;
+        assert!(
+            !finished.status.success() && finished.stderr.contains(cause),
+            "{finished:?}"
+        );
+        assert_eq!(template(&test).await, original);
+    }
+}
+
+#[tokio::test]
+async fn a_dry_run_shows_the_change_and_stores_nothing() {
+    let test = restricted().await;
+    deploy(&test, &manifest()).await;
+    let before = test.admin.get(&path(&test)).await;
+    let planned = in_cluster(
+        &test,
+        "-o json --dry-run try deploy operator --mode observe",
+    )
+    .await;
+    assert!(
+        planned.stderr.contains("would get this sidecar (dry run)"),
+        "{planned:?}"
+    );
+    assert!(!planned.stderr.contains("warning"), "{planned:?}");
+    assert_eq!(test.admin.get(&path(&test)).await, before);
+
+    in_cluster(&test, &format!("{TRY} --mode observe"))
+        .await
+        .success();
+    let planned: Value = serde_json::from_str(&planned.success()).unwrap();
+    assert_eq!(planned["spec"]["template"], template(&test).await);
+    let undo = in_cluster(&test, "try operator --undo --dry-run=client").await;
+    assert!(undo.stderr.contains("would lose its sidecar"), "{undo:?}");
+    assert!(has_sidecar(&template(&test).await));
+}
+
+#[tokio::test]
+async fn an_interrupted_trial_is_undone() {
+    let test = restricted().await;
+    let original = deploy(&test, &manifest()).await;
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        let arguments = "try operator --image hush:1 --timeout 1h";
+        let trial = Process::spawn(&mut without_image(&test, arguments));
+        trial.wait_for_output("waiting for a pod").await;
+        assert!(has_sidecar(&template(&test).await));
+        trial.signal(signal);
+        let finished = trial.wait().await;
+        let undone = "interrupted. deployment/operator has its earlier template again";
+        assert!(
+            !finished.status.success() && finished.stderr.contains(undone),
+            "{finished:?}"
+        );
+        assert_eq!(template(&test).await, original);
+    }
+}
+
+#[tokio::test]
+async fn it_warns_before_a_rollout_that_leaves_no_pod_running() {
+    let test = restricted().await;
+    let recreate = json!({"type": "Recreate"});
+    let no_surge = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+    for (name, resource, change, warns) in [
+        (
+            "a",
+            "deployments",
+            json!({"spec": {"strategy": recreate, "replicas": 2}}),
+            true,
+        ),
+        (
+            "b",
+            "deployments",
+            json!({"spec": {"strategy": recreate, "replicas": 0}}),
+            false,
+        ),
+        (
+            "c",
+            "deployments",
+            json!({"spec": {"strategy": no_surge}}),
+            true,
+        ),
+        (
+            "d",
+            "statefulsets",
+            json!({"kind": "StatefulSet", "spec": {"serviceName": "a"}}),
+            true,
+        ),
+    ] {
+        let named = with(manifest(), json!({"metadata": {"name": name}}));
+        store(&test, resource, &with(named, change)).await;
+        let finished = in_cluster(&test, &format!("try {resource} {name} --dry-run")).await;
+        assert_eq!(
+            finished.stderr.contains("so it is down until"),
+            warns,
+            "{finished:?}"
+        );
+        finished.success();
+    }
+    let trial = in_cluster(&test, "try a --timeout 1ms").await;
+    let position = |words| trial.stderr.find(words).expect(&trial.stderr);
+    assert!(position("by the strategy Recreate") < position("Ctrl-C leaves it as it is"));
+    assert!(position("Ctrl-C leaves it as it is") < position("waiting for a pod"));
+}

@@ -250,3 +250,13 @@ async fn an_empty_variable_counts_as_unset_and_the_probe_waits_for_the_proxy() {
     waiting.wait().await.success();
     assert_eq!(proxy.admin.get("/report").await["mode"], "enforce");
 }
+
+#[tokio::test]
+async fn version_is_a_command_as_well_as_a_flag() {
+    let print =
+        async |arguments: &[&str]| Process::run(kube_hush().args(arguments)).await.success();
+    assert_eq!(print(&["version"]).await, print(&["--version"]).await);
+    let json: serde_json::Value =
+        serde_json::from_str(&print(&["version", "-ojson"]).await).unwrap();
+    assert_eq!(json["version"], env!("CARGO_PKG_VERSION"));
+}

@@ -2,7 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Call, Client, Fixture, Kubeconfig, Process, Signal, Tool, eventually, kube_hush};
 
 /// Keeps a script alive until a signal or the file `stop` arrives.
@@ -36,6 +36,29 @@ async fn the_command_reaches_the_cluster_through_the_proxy() {
         .await
         .success();
     assert_eq!(output, "configmap/present\n");
+}
+
+#[tokio::test]
+async fn it_takes_kubectls_flags_for_the_context_the_user_the_namespace_and_the_output() {
+    let t = Fixture::new().await;
+    let path = t.kubeconfig().write(t.dir.path().join("upstream"));
+    let mut file: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    file["current-context"] = "absent".into();
+    let mut command = kube_hush();
+    command
+        .env("KUBECONFIG", t.write("upstream", file.to_string()))
+        .env("HOME", t.dir.path())
+        .args("--context test -n other run --as nobody -o json --price-per-gb 7 --".split(' '))
+        .arg(Tool::Kubectl.path().await);
+    let finished = Process::run(command.args(["get", "configmaps"])).await;
+    for expected in [
+        r#"User "nobody" cannot list"#,
+        r#"in the namespace "other""#,
+        r#""verdict": "too_early""#,
+        r#""price_per_gb": 7.0"#,
+    ] {
+        assert!(finished.stderr.contains(expected), "{finished:?}");
+    }
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use testbed::{
     *,
 };
 
-use super::{line, report_json, report_text};
+use super::{line, report::report_after_an_hour, report_json, report_text};
 
 /// Sends `call` until the proxy watches its object.
 async fn start_watching(proxy: &Proxy, call: &Call) {
@@ -295,7 +295,7 @@ async fn a_paged_list_is_promised_no_saving() {
             .await
             .ok();
     }
-    let text = report_text(&proxy).await;
+    let text = report_after_an_hour(&proxy, &[]).await;
     assert!(
         text.contains("--cache-lists would have saved none of these yet"),
         "{text}"

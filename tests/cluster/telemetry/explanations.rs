@@ -6,7 +6,7 @@ use testbed::{
     *,
 };
 
-use super::{line, report_json, report_text};
+use super::{line, report::report_after_an_hour, report_text};
 
 async fn repeat(proxy: &Proxy, call: &Call, times: usize) -> Reply {
     for _ in 1..times {
@@ -33,7 +33,9 @@ async fn each_class_that_is_left_has_its_path_its_cost_and_what_its_flag_would_s
         proxy.send(&Call::get("/apis/apps/v1")).await.ok();
     }
 
-    let (report, table) = (report_json(&proxy).await, report_text(&proxy).await);
+    let report = report_after_an_hour(&proxy, &["--json"]).await;
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let table = report_after_an_hour(&proxy, &[]).await;
     for (cause, class, path, flag, avoidable) in [
         ("lease", "leases", &*lease_path, "--stretch-leases 2m", 0.7),
         ("repeated_list", "lists", &lists, "--cache-lists", 0.7),

@@ -3,7 +3,15 @@
 use serde_json::{Value, json};
 use testbed::*;
 
-use super::{report_json, report_text, run_report};
+use super::{releases::admin_listener, report_json, report_text, run_report};
+
+/// What the command prints for the proxy's present report, once the proxy has run for an hour.
+pub async fn report_after_an_hour(proxy: &Proxy, flags: &[&str]) -> String {
+    let mut report = proxy.admin.get("/report").await;
+    report["uptime_seconds"] = 3600.into();
+    let url = admin_listener(report.to_string());
+    run_report(&url, flags).await.success()
+}
 
 #[tokio::test]
 async fn the_figures_are_net_and_agree_with_the_audit_log() {
@@ -13,8 +21,8 @@ async fn the_figures_are_net_and_agree_with_the_audit_log() {
     for _ in 0..19 {
         proxy.send(&apply).await.local();
     }
-    let json = run_report(&proxy.admin_url, &["--json", "--price-per-gb", "2"]).await;
-    let report: Value = serde_json::from_str(&json.success()).unwrap();
+    let json = report_after_an_hour(&proxy, &["--json", "--price-per-gb", "2"]).await;
+    let report: Value = serde_json::from_str(&json).unwrap();
     let (forwarded, own) = (t.forwarded().len(), t.own_requests().len());
     let requests = ["saved", "forwarded", "own"].map(|kind| &report[kind]["requests"]);
     assert_eq!(requests, [20, forwarded, own]);
@@ -39,7 +47,7 @@ async fn the_figures_are_net_and_agree_with_the_audit_log() {
     assert!((number("/saved_share/requests") - share).abs() < 1e-9);
     assert_eq!(report["verdict"], "pays");
 
-    let table = report_text(&proxy).await;
+    let table = report_after_an_hour(&proxy, &[]).await;
     assert!(table.starts_with("kube-hush saves "), "{table}");
     let summary =
         format!("kube-hush saved 20 requests, forwarded {forwarded}, and made {own} of its own");
@@ -77,11 +85,92 @@ async fn observe_mode_reports_what_would_be_saved() {
         .await
         .count("kube_hush_saveable_audit_bytes_total", &[]);
     assert!(bytes > 0 && report["saved"]["audit_bytes"] == bytes);
+    let text = report_text(&proxy).await;
+    assert!(text.contains("kube-hush would have saved 3 requests"));
+    let verdict = "Observe mode: 3 answers compared with the apiserver's, 0 wrong.\n\
+        To enforce: start the proxy with --mode enforce\n";
+    assert!(text.starts_with(verdict), "{text}");
+    assert_eq!(report["compared"], 3);
+    assert_eq!(report["comparison"], "all_right");
+}
+
+async fn until_saveable(proxy: &Proxy, call: &Call) {
+    let saved = async || proxy.admin.get("/report").await["saved"]["requests"].take();
+    let before = saved().await;
+    eventually("a saveable request", async || {
+        proxy.send(call).await.forwarded();
+        saved().await != before
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_verdict_counts_only_what_was_compared_and_one_wrong_answer_turns_it() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let flags = ["--mode=observe", "--preset=quiet"];
+    let proxy = t.proxy_via(&relay.url(), &flags).await;
+    let version = Call::get("/version");
+    proxy.send(&version).await.ok();
+    let text = report_text(&proxy).await;
     assert!(
-        report_text(&proxy)
-            .await
-            .contains("kube-hush would have saved 3 requests")
+        text.contains("No verdict yet") && !text.contains("To enforce"),
+        "{text}"
     );
+
+    let list = Call::get(&t.collection("v1", "configmaps"));
+    until_saveable(&proxy, &version).await;
+    until_saveable(&proxy, &list).await;
+    assert_eq!(report_json(&proxy).await["compared"], 2);
+
+    relay.hold_own_watches();
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    proxy.send(&list).await.ok();
+    relay.intercept(|_, _| async { Ok(server::respond(503, "text/plain", "")) });
+    assert_eq!(proxy.send(&version).await.status, 503);
+    eventually("the mismatch", async || {
+        report_json(&proxy).await["comparison"] == "some_wrong"
+    })
+    .await;
+    let text = report_text(&proxy).await;
+    let verdict = "Observe mode: 3 answers compared with the apiserver's, 1 wrong.\n\
+        Do not enforce yet. The proxy's log says what differed, and --exclude can leave configmaps alone.\n";
+    assert!(
+        text.starts_with(verdict) && !text.contains("To enforce"),
+        "{text}"
+    );
+}
+
+#[tokio::test]
+async fn the_variable_names_a_proxy_unless_a_cluster_is_named() {
+    let t = Fixture::new().await;
+    let proxy = t.proxy(&[]).await;
+    let kubeconfig = t.kubeconfig().write(t.dir.path().join("own"));
+    let report = async |flags: &[&str]| {
+        let mut command = kube_hush();
+        command
+            .env("KUBE_HUSH_URL", &proxy.admin_url)
+            .env("KUBECONFIG", &kubeconfig);
+        Process::run(command.args(flags)).await
+    };
+    let yaml = report(&["-o", "yaml", "report"]).await.success();
+    assert!(yaml.starts_with("verdict: unused\n"), "{yaml}");
+    for (flags, error) in [
+        (
+            &["report", "-A", "sts", "absent"][..],
+            "no running pod of statefulset/absent in any namespace",
+        ),
+        (
+            &["report", "-A", "--url", &proxy.admin_url],
+            "--url names a single proxy",
+        ),
+    ] {
+        let finished = report(flags).await;
+        assert!(
+            !finished.status.success() && finished.stderr.contains(error),
+            "{finished:?}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -166,7 +255,7 @@ async fn run_prints_the_report_when_its_command_exits() {
     let t = Fixture::new().await;
     t.admin.send(&t.apply_config_map("a", "1")).await.ok();
     let mut run = kube_hush();
-    run.args(["run", "--price-per-gb", "7", "--kubeconfig"])
+    run.args(["run", "--kubeconfig"])
         .arg(t.kubeconfig().write(t.dir.path().join("upstream")))
         .args([
             "--",
@@ -179,10 +268,17 @@ async fn run_prints_the_report_when_its_command_exits() {
     let finished = Process::run(&mut run).await;
     for expected in [
         "kube-hush saved 0 requests",
-        "at $7.00 a GB",
+        "too short for daily rates",
         "repeated read: see --cache-reads",
     ] {
         assert!(finished.stderr.contains(expected), "{}", finished.stderr);
+    }
+    for extrapolated in ["a day", "A DAY", "$", "paying"] {
+        assert!(
+            !finished.stderr.contains(extrapolated),
+            "{}",
+            finished.stderr
+        );
     }
     assert!(!finished.success().contains("kube-hush saved"));
 }

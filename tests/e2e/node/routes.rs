@@ -48,7 +48,7 @@ async fn inject_serves_both_wirings_and_the_fleet_has_one_report() {
     let inside = space
         .run("kubectl exec deployment/env -c kube-hush -- kube-hush report")
         .await;
-    assert!(inside.starts_with("kube-hush saves "), "{inside}");
+    assert!(inside.contains("kube-hush saved "), "{inside}");
 
     let report: Value =
         serde_json::from_str(&space.run("kube-hush report -n inject --json").await).unwrap();
@@ -63,7 +63,7 @@ async fn inject_serves_both_wirings_and_the_fleet_has_one_report() {
         "deployment/env ",
         "deployment/kubeconfig ",
         "No report from pod inject/unplaced-",
-        "kube-hush saves ",
+        "kube-hush saved ",
     ] {
         assert!(fleet.contains(expected), "{fleet}");
     }

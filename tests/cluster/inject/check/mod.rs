@@ -237,3 +237,51 @@ async fn it_names_what_the_component_ignores_or_wastes() {
     let found = in_cluster(&test, "check operator").await.success();
     assert!(!found.contains("as the operator"), "{found}");
 }
+
+#[tokio::test]
+async fn a_check_of_nothing_does_not_pass() {
+    let test = restricted().await;
+    for arguments in ["check -n no-such", "-n no-such check deployment operator"] {
+        let finished = in_cluster(&test, arguments).await;
+        assert_eq!(finished.status.code(), Some(1), "{finished:?}");
+        assert!(
+            finished.stderr.contains("there is no namespace no-such"),
+            "{finished:?}"
+        );
+    }
+    store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    let namespace = format!("-n {}", test.namespace);
+    let remedy = format!("kube-hush check deployment/NAME {namespace}");
+    assert_found(&test, &namespace, "no workload in the namespace", &remedy).await;
+}
+
+#[tokio::test]
+async fn a_webhook_that_answers_passes_before_any_workload_asks_it() {
+    let test = restricted().await;
+    let _webhook = start_webhook(&test, &[]).await;
+    let found = in_cluster(&test, "check").await.success();
+    assert!(
+        found.contains("note: the webhook answers, but no workload"),
+        "{found}"
+    );
+}
+
+#[tokio::test]
+async fn it_acts_as_another_user_and_still_reviews_the_pods_own_rights() {
+    let test = restricted().await;
+    store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    let refused = in_cluster(&test, "--as nobody check deployment operator").await;
+    assert!(
+        refused.stderr.contains(r#"User "nobody" cannot get"#),
+        "{refused:?}"
+    );
+
+    let account = test.service_account("default").await;
+    let rules = json!([{"apiGroups": [""], "resources": ["services"], "verbs": ["patch"]}]);
+    test.grant(&account, Some(&test.namespace), rules).await;
+    // Were the group added to the account's, the account would seem to have every right.
+    let as_admin = "operator --as nobody --as-group system:masters";
+    assert_found(&test, as_admin, "may write services", "list, watch").await;
+    let yaml = in_cluster(&test, "check operator -o yaml").await.stdout;
+    assert_eq!(documents(&yaml)[0]["workloads"], 1);
+}

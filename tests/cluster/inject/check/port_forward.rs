@@ -140,3 +140,65 @@ async fn check_asks_a_running_sidecar_and_makes_a_note_if_it_may_not() {
     let notes = in_cluster(&test, "check pod/a").await.success();
     assert!(notes.contains("note: pod a could not be asked"), "{notes}");
 }
+
+#[tokio::test]
+async fn the_report_of_an_observing_workload_gives_the_command_that_enforces() {
+    let test = restricted().await;
+    store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
+    in_cluster(&test, "try operator --mode observe --timeout 0")
+        .await
+        .success();
+    let proxy = test.proxy(&["--mode=observe"]).await;
+    eventually("a compared answer", async || {
+        proxy.send(&test.apply_config_map("a", "1")).await.ok();
+        proxy.admin.get("/report").await["compared"] == 1
+    })
+    .await;
+    let _kubelet = start_node(&test, &proxy, &["a", "b"]).await;
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "operator-1", "uid": "1", "controller": true});
+    let change_pods = async |metadata: Value| {
+        for name in ["a", "b"] {
+            let patch = json!({"metadata": metadata});
+            let call = Call::merge_patch(&test.path("v1", "pods", name), &patch);
+            test.admin.send(&call).await.ok();
+        }
+    };
+    change_pods(json!({"labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]})).await;
+
+    let report = in_cluster(&test, "report operator --context test")
+        .await
+        .success();
+    assert!(
+        report.contains("2 answers compared with the apiserver's, 0 wrong"),
+        "{report}"
+    );
+    assert!(
+        report.contains("too early to say") && !report.contains('$'),
+        "{report}"
+    );
+    let steps = Vec::from_iter(
+        report
+            .lines()
+            .filter_map(|line| line.strip_prefix("To enforce: kube-hush ")),
+    );
+    let [step] = steps[..] else {
+        panic!("{report}")
+    };
+    assert!(step.contains("--context test"), "{step}");
+    let pasted = format!(r#""$0" {step} --timeout 0"#);
+    let mut shell = tools::isolated_command("sh");
+    Process::run(shell.args(["-c", &pasted]).arg(proxy::kube_hush_path()))
+        .await
+        .success();
+    let path = test.path("apps/v1", "deployments", "operator");
+    let sidecar =
+        test.admin.get(&path).await["spec"]["template"]["spec"]["initContainers"][0].take();
+    assert!(list(&sidecar["args"]).contains(&json!("--mode=enforce")));
+
+    change_pods(json!({"annotations": {"kube-hush/mode": "observe"}})).await;
+    let report = in_cluster(&test, "report operator").await.success();
+    assert!(
+        report.contains("To enforce: set the annotation"),
+        "{report}"
+    );
+}

@@ -31,12 +31,14 @@ const CAUSE_AND_WAY_OUT: &str = "the sidecar is from an earlier release, whose r
 const ADMIN_PORT: u16 = 9444;
 
 /// Serves `report` on one connection, as an admin listener does. Returns the URL.
-fn admin_listener(report: &'static str) -> String {
+pub fn admin_listener(report: impl Into<Bytes>) -> String {
+    let report = report.into();
     let listener = listen("127.0.0.1:0".parse().unwrap());
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
         let (socket, _) = listener.accept().await.unwrap();
-        let reply = |_| async { Ok::<_, Infallible>(respond(200, "application/json", report)) };
+        let reply =
+            |_| async { Ok::<_, Infallible>(respond(200, "application/json", report.clone())) };
         let connection =
             http1::Builder::new().serve_connection(TokioIo::new(socket), service_fn(reply));
         connection.await.ok();

@@ -1,0 +1,52 @@
+//! The verdict of observe mode as text.
+
+use std::fmt::{self, Write};
+
+use crate::{
+    report::summary::{Comparison, PricedReport},
+    terminal::printable,
+};
+
+impl PricedReport {
+    /// Writes how many answers were compared, how many were wrong, and what to do next. It writes
+    /// nothing unless the proxy runs in observe mode.
+    pub fn write_comparison(&self, out: &mut impl Write) -> fmt::Result {
+        let Some(comparison) = self.comparison else {
+            return Ok(());
+        };
+        let wrong = self.report.mismatches;
+        let counts = match self.report.compared {
+            Some(1) => format!("1 answer compared with the apiserver's, {wrong} wrong"),
+            Some(all) => format!("{all} answers compared with the apiserver's, {wrong} wrong"),
+            None => format!("{wrong} answers wrong"),
+        };
+        writeln!(out, "Observe mode: {counts}.")?;
+        match comparison {
+            Comparison::AllRight => {}
+            Comparison::SomeWrong => {
+                write!(
+                    out,
+                    "Do not enforce yet. The proxy's log says what differed"
+                )?;
+                let resources = Vec::from_iter(self.report.mismatched_resources.iter().cloned());
+                if !resources.is_empty() {
+                    let resources = printable(&resources.join(","));
+                    write!(out, ", and --exclude can leave {resources} alone")?;
+                }
+                writeln!(out, ".")?;
+            }
+            Comparison::NoneCompared => writeln!(
+                out,
+                "No verdict yet. Ask again once the operator has repeated a request, as at a resync."
+            )?,
+            Comparison::NotCounted => writeln!(
+                out,
+                "No verdict: a sidecar of an earlier release does not count the answers that it compares."
+            )?,
+        }
+        match &self.to_enforce {
+            Some(step) => writeln!(out, "To enforce: {}", printable(step)),
+            None => Ok(()),
+        }
+    }
+}
