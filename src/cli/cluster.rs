@@ -15,11 +15,11 @@ use crate::{
 #[derive(Args)]
 pub struct ClusterFlags {
     /// Only this workload, such as deployment/my-operator
-    #[arg(value_name = "TYPE/NAME")]
+    #[arg(index = 1, value_name = "TYPE/NAME")]
     workload: Option<String>,
 
     /// The workload's name, if the argument before it is only a type
-    #[arg(value_name = "NAME")]
+    #[arg(index = 2, value_name = "NAME")]
     name: Option<String>,
 
     /// Look in this namespace [default: the context's]

@@ -40,9 +40,7 @@ impl Messages<'_> {
             if sidecar.is_observing() {
                 say("mode observe: the sidecar forwards every request, and checks its own answers");
             } else {
-                say(
-                    "mode enforce: the sidecar answers proven no-ops itself; --mode observe would not",
-                );
+                say("mode enforce: the sidecar itself answers requests that would change nothing");
             }
             say(&format!("settings: {}", change.settings()));
         }

@@ -6,7 +6,7 @@
 mod messages;
 mod rollback;
 
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::bail;
 use clap::{Args, ValueEnum};
@@ -136,8 +136,9 @@ async fn plan_injection(
 ) -> anyhow::Result<TemplateChange> {
     let injector = sidecar::injector_without_settings()?;
     let mut findings = Findings::default();
-    let plan = target.plan_injection(&injector, settings, &mut findings);
-    let plan = plan.await;
+    let plan = target
+        .plan_injection(&injector, settings, &mut findings)
+        .await;
     // The findings explain a failure, so they are printed before it is returned.
     for finding in &findings.findings {
         eprintln!("{finding}");
@@ -149,7 +150,7 @@ impl TryFlags {
     /// Gathers `--image`, `--set`, `--mode`, `--preset` and `--unset`, which must not contradict
     /// each other.
     fn settings(&self) -> anyhow::Result<SettingsChange> {
-        let mut set: BTreeMap<String, String> = self.sidecar.settings();
+        let mut set = self.sidecar.settings();
         for (name, value) in [
             ("mode", self.mode.and_then(|it| it.to_possible_value())),
             ("preset", self.preset.and_then(|it| it.to_possible_value())),

@@ -27,9 +27,11 @@ pub async fn apply_or_revert(
     // Caught from here on, so that no signal ends the program between the write and its rollback.
     let mut interrupts = Interrupts::catch()?;
     let cause = match target.apply(change).await {
-        // The write may have been stored, although its reply was lost.
-        Err(error) if error.may_pass() => error.to_string(),
-        Err(error) => return Err(error.into()),
+        Err(error @ (TryError::ListPods(_) | TryError::TemplateChanged(_))) => {
+            return Err(error.into());
+        }
+        // The template may have been stored all the same, as when only the reply was lost.
+        Err(error) => error.to_string(),
         Ok(()) if timeout.is_zero() || !change.brings_new_pods() => return Ok(()),
         Ok(()) => {
             say(&format!(

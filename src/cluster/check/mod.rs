@@ -1,7 +1,8 @@
 //! `kube-hush check`: what would go wrong with the sidecar, and what has.
 //!
-//! A check changes nothing: it reads, and makes dry runs and reviews. It fails only if it cannot
-//! read the workloads and their pods. Any other right that the user lacks becomes a note.
+//! A check changes nothing: it reads, and makes dry runs and reviews. It fails only if the namespace
+//! is missing, or it cannot read the workloads and their pods. Any other right that the user lacks
+//! becomes a note.
 //!
 //! Start at [`check`], and follow it into `next_pod.rs`.
 

@@ -1,6 +1,7 @@
 //! `kube-hush try`: adding the sidecar to a running workload, and taking it out.
 //!
 //! - Nothing is written if a dry run finds a problem with the new pods.
+//! - A sidecar that is there keeps each setting that the user does not name.
 //! - Of the spec, only the pod template changes, and only if nobody else has changed it since it was
 //!   read. Taking the sidecar out also deletes a StatefulSet's unready pods that have it.
 //! - kube-hush is left owning no field, so it does not upset whoever deploys the workload.

@@ -338,3 +338,20 @@ async fn it_warns_before_a_rollout_that_leaves_no_pod_running() {
     assert!(position("by the strategy Recreate") < position("Ctrl-C leaves it as it is"));
     assert!(position("Ctrl-C leaves it as it is") < position("waiting for a pod"));
 }
+
+#[tokio::test]
+async fn a_sidecar_of_an_earlier_release_keeps_its_mode() {
+    let test = Fixture::new().await;
+    test.service_account("default").await;
+    let released = documents(include_str!("fixtures/f6433a4/operator.yaml"));
+    let mut pod = of_kind(&released, "Deployment")["spec"]["template"].clone();
+    pod["spec"]["serviceAccountName"] = "default".into();
+    let arguments = pod["spec"]["initContainers"][0]["args"].as_array_mut();
+    arguments.unwrap().push("--mode=observe".into());
+    deploy(&test, &deployment_of(pod)).await;
+    in_cluster(&test, &format!("{TRY} --image hush:2"))
+        .await
+        .success();
+    assert_eq!(sidecar(&test).await["image"], "hush:2");
+    assert!(has_flag(&test, "--mode=observe").await);
+}
