@@ -1,3 +1,5 @@
+# Each summary begins with the labels `namespace` and `workload`, which pod-monitor.yaml provides,
+# or without them with the proxy's address.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -15,9 +17,11 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: No request has reached kube-hush since it started.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              has sent no request to kube-hush.
             description: >-
-              The operator beside {{ $labels.instance }} probably talks straight to the apiserver.
+              The operator in {{ or $labels.pod $labels.instance }} probably talks straight to the apiserver.
               Check its KUBECONFIG, or its KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT.
 
         - alert: KubeHushWatchDown
@@ -25,19 +29,23 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: kube-hush cannot keep a watch running.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              loses savings, since a watch of kube-hush is down.
             description: >-
-              {{ $labels.instance }} forwards every request that {{ $value }} of its watches should
-              cover. The operator works, but those savings are lost. --log-level debug shows why.
+              The proxy in {{ or $labels.pod $labels.instance }} forwards every request that
+              {{ $value }} of its watches should cover. The operator works. --log-level debug shows why.
 
         - alert: KubeHushMismatch
           expr: kube_hush_mismatches_total > 0
           labels: {severity: warning}
           annotations:
-            summary: A local answer would have differed from the apiserver's.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              would have got a wrong answer from kube-hush.
             description: >-
-              In observe mode, {{ $labels.instance }} would have answered wrongly about
-              {{ $labels.resource }}. Name it in --exclude before switching to --mode enforce.
+              In observe mode, the proxy in {{ or $labels.pod $labels.instance }} would have answered wrongly
+              about {{ $labels.resource }}. Name it in --exclude before switching to --mode enforce.
 
         - alert: KubeHushUpstreamErrors
           expr: |
@@ -46,10 +54,12 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: Over a tenth of kube-hush's forwards fail.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              gets errors for over a tenth of its forwarded requests.
             description: >-
-              {{ $labels.instance }} cannot reach the apiserver, or gets 5xx replies. The label kind
-              of kube_hush_upstream_errors_total tells which.
+              The proxy in {{ or $labels.pod $labels.instance }} cannot reach the apiserver, or gets 5xx
+              replies. The label kind of kube_hush_upstream_errors_total tells which.
 
         - alert: KubeHushHotLoop
           expr: |
@@ -59,27 +69,34 @@ spec:
           for: 30m
           labels: {severity: info}
           annotations:
-            summary: An operator keeps changing one kind of object.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              keeps changing {{ $labels.resource }}.
             description: >-
-              {{ $labels.instance }} forwards {{ $value | humanize }} writes a second to
-              {{ $labels.resource }}. `kube-hush report` names the objects and the cause.
+              The proxy in {{ or $labels.pod $labels.instance }} forwards {{ $value | humanize }} such writes a second.
+              `kube-hush report{{ with $labels.namespace }} -n {{ . }}{{ end }}` names the objects and the cause.
 
         - alert: KubeHushFlood
           expr: kube_hush_flood_requests_per_second{kind!="pile_up"} > 10
           for: 2m
           labels: {severity: warning}
           annotations:
-            summary: An operator is flooding the apiserver.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              is flooding the apiserver.
             description: >-
-              {{ $labels.instance }} forwards {{ $value | humanize }} requests a second in a
-              {{ $labels.kind }}. `kube-hush report` begins with the object, the cause and a remedy.
+              The proxy in {{ or $labels.pod $labels.instance }} forwards {{ $value | humanize }} requests a second
+              in a {{ $labels.kind }}. `kube-hush report{{ with $labels.namespace }} -n {{ . }}{{ end }}`
+              begins with the object, the cause and a remedy.
 
         - alert: KubeHushPileUp
           expr: kube_hush_flood_objects{kind="pile_up"} > 0
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: An operator keeps creating more objects or Events than it deletes.
+            summary: >-
+              {{ with $labels.workload }}{{ $labels.namespace }}/{{ . }}{{ else }}{{ $labels.instance }}{{ end }}
+              keeps creating more objects or Events than it deletes.
             description: >-
-              They can fill etcd, and --calm does not slow that. `kube-hush report` on
-              {{ $labels.instance }} begins with the resource and its total.
+              They can fill etcd, and --calm does not slow that.
+              `kube-hush report{{ with $labels.namespace }} -n {{ . }}{{ end }}` begins with the resource and its total.

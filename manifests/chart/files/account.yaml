@@ -1,1 +1,4 @@
-../../webhook/account.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-hush-webhook

@@ -1,4 +1,4 @@
-{{- /* ../../webhook/configuration.yaml, in the release's namespace. */}}
+{{- /* The webhook's registration, for the release's namespace. */}}
 {{- $configuration := .Files.Get "files/configuration.yaml" | fromYaml }}
 {{- $live := lookup $configuration.apiVersion $configuration.kind "" $configuration.metadata.name }}
 {{- range $webhook := $configuration.webhooks }}
@@ -14,4 +14,5 @@
 {{- $source := printf "%s/kube-hush-webhook" .Release.Namespace }}
 {{- $_ := set $configuration.metadata.annotations "cert-manager.io/inject-ca-from" $source }}
 {{- end }}
+{{- include "kube-hush.addLabels" (list $configuration.metadata .Values.commonLabels) }}
 {{ toYaml $configuration }}

@@ -13,6 +13,7 @@
 {{- range $objects }}
 {{- $_ := set .metadata "namespace" $.Release.Namespace }}
 {{- $_ = mergeOverwrite .metadata.labels $.Values.monitoring.labels }}
+{{- include "kube-hush.addLabels" (list .metadata $.Values.commonLabels) }}
 ---
 {{ toYaml . }}
 {{- end }}

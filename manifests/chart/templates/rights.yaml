@@ -9,6 +9,12 @@
 {{- if not (hasPrefix "Cluster" $object.kind) }}
 {{- $_ := set $object.metadata "namespace" $.Release.Namespace }}
 {{- end }}
+{{- include "kube-hush.addLabels" (list $object.metadata $.Values.commonLabels) }}
+{{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
+{{- $annotations := ($.Values.serviceAccount).annotations }}
+{{- if and $annotations (eq $object.kind "ServiceAccount") }}
+{{- $_ := set $object.metadata "annotations" $annotations }}
+{{- end }}
 {{- range $object.subjects }}
 {{- $_ := set . "namespace" $.Release.Namespace }}
 {{- end }}

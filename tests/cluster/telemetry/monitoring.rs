@@ -6,15 +6,15 @@ use testbed::*;
 const RULES: &str = include_str!("../../../manifests/monitoring/alerts.yaml");
 
 #[tokio::test]
-async fn each_alert_fires_when_it_should_and_not_before() {
+async fn each_alert_fires_when_it_should_and_names_the_workload() {
     let rules: Value = serde_saphyr::from_str(RULES).unwrap();
     let (dir, cases) = (scratch_dir(), include_str!("alerts.yaml"));
     let mut spec = rules["spec"].clone();
     for rule in spec["groups"][0]["rules"].as_array_mut().unwrap() {
         assert!(cases.contains(&format!("alertname: {}\n", rule["alert"].as_str().unwrap())));
-        // The cases would otherwise have to repeat each text.
-        let annotations = rule.as_object_mut().unwrap().remove("annotations").unwrap();
-        assert!(annotations["summary"].is_string() && annotations["description"].is_string());
+        // The cases check each summary, and would otherwise have to repeat the long text too.
+        let annotations = rule["annotations"].as_object_mut().unwrap();
+        assert!(annotations.remove("description").unwrap().is_string());
     }
     for (name, content) in [
         ("annotated.yaml", rules["spec"].to_string()),
