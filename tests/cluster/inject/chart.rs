@@ -261,10 +261,11 @@ async fn its_schema_has_the_annotations_and_the_choices_that_the_program_has() {
     for name in names {
         let error = inject("", &[&format!("--set={name}=?")]).await.stderr;
         let is_annotation = !error.contains("unknown annotation");
+        let is_free_text = properties[&name] == json!({"type": "string"});
         assert_eq!(
-            refused.stderr.contains(&format!("'/sidecar/{name}'")),
+            is_free_text || refused.stderr.contains(&format!("'/sidecar/{name}'")),
             is_annotation,
-            "values.schema.json must check sidecar.{name} if, and only if, it is an annotation"
+            "values.schema.json must have sidecar.{name} if, and only if, it is an annotation"
         );
         if let Some((_, rest)) = error.split_once("[possible values: ") {
             let choices = Vec::from_iter(rest.split(']').next().unwrap().split(", "));
