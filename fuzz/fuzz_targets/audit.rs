@@ -9,7 +9,7 @@ mod read;
 /// Reads `input`, checks the counts, and returns each event as text.
 fn events(input: &[u8]) -> Vec<String> {
     let mut events = Vec::new();
-    let summary = read::read(input, &mut |event| {
+    let summary = read::read(input, None, &mut |event| {
         assert!(!event.id.is_empty() && !event.user.is_empty());
         events.push(format!("{event:?}"));
     });

@@ -7,18 +7,21 @@ use std::{
     time::SystemTime,
 };
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::{
-    flags::ProxyFlags,
-    report::{PriceFlag, print},
-};
-use crate::estimate::{
-    AuditLog, ByPreset, EstimateError, Input, Options, Period, Progress, ReadSummary, Timestamp,
+use super::{flags::ProxyFlags, report::PriceFlag};
+use crate::{
+    estimate::{
+        AuditLog, ByPreset, DateOrder, EstimateError, Input, Layout, Options, Period, Progress,
+        ReadSummary, Timestamp,
+    },
+    terminal,
 };
 
 /// The engine's random seed. It is fixed so that one log always gives one result.
 const SEED: u64 = 1;
+/// The width of the text if it does not go to a terminal.
+const DEFAULT_WIDTH: usize = 100;
 
 /// The flags of `kube-hush estimate`.
 #[derive(Args)]
@@ -35,16 +38,41 @@ pub struct EstimateFlags {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
 
-    /// Only this user, or those whose name holds this (repeatable). Others' writes still count
+    /// Show this user in full, or those whose name holds this (repeatable)
     #[arg(long, value_name = "NAME")]
     user: Vec<String>,
+
+    /// The cluster to estimate, if the export has several [default: the busiest]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+
+    /// How a date such as 2/3/2025 in a CSV file is meant, if none of its dates shows that
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrderFlag>,
 
     #[command(flatten)]
     price: PriceFlag,
 
-    /// Print JSON instead of text
-    #[arg(long)]
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    /// The same as -o json
+    #[arg(long, conflicts_with = "output")]
     json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Html,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DateOrderFlag {
+    Mdy,
+    Dmy,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +116,17 @@ struct InvalidTime;
 pub fn main(flags: EstimateFlags) -> anyhow::Result<ExitCode> {
     let period = period(flags.since, flags.until)?;
     let paths = paths_or_stdin(flags.paths)?;
+    let layout = if flags.user.is_empty() {
+        Layout::Summary
+    } else {
+        Layout::Detail
+    };
+    let date_order = flags.date_order.map(|flag| match flag {
+        DateOrderFlag::Mdy => DateOrder::MonthFirst,
+        DateOrderFlag::Dmy => DateOrder::DayFirst,
+    });
     let options = Options {
+        cluster: flags.cluster,
         period,
         users: flags.user,
         price_per_gb: flags.price.price_per_gb,
@@ -101,11 +139,31 @@ pub fn main(flags: EstimateFlags) -> anyhow::Result<ExitCode> {
     };
     let inputs = Input::find(&paths)?;
     let progress = Progress::reading(inputs.iter().map(Input::size).sum());
-    let findings = read_all(&inputs, &progress)?.estimate(&options, &progress)?;
+    let findings = read_all(&inputs, date_order, &progress)?.estimate(&options, &progress)?;
     // Clear the progress bar before printing.
     drop(progress);
-    print(&findings, flags.json)?;
+    let format = if flags.json {
+        Format::Json
+    } else {
+        flags.output
+    };
+    terminal::print(&match format {
+        Format::Text => findings.to_text(layout, terminal_width()),
+        Format::Json => serde_json::to_string_pretty(&findings)? + "\n",
+        Format::Html => findings.to_html(),
+    })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// As in other programs, `COLUMNS` overrides what the terminal says.
+fn terminal_width() -> usize {
+    if let Ok(columns) = std::env::var("COLUMNS")
+        && let Ok(width @ 1..) = columns.parse()
+    {
+        return width;
+    }
+    let size = terminal_size::terminal_size_of(io::stdout());
+    size.map_or(DEFAULT_WIDTH, |(width, _)| width.0.into())
 }
 
 fn period(since: Option<Timestamp>, until: Option<Timestamp>) -> Result<Period, CommandError> {
@@ -128,11 +186,15 @@ fn paths_or_stdin(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, CommandError> {
 }
 
 /// Reads every input. A bad input gets a warning, and is an error only if no input has events.
-fn read_all(inputs: &[Input], progress: &Progress) -> Result<AuditLog, CommandError> {
-    let mut log = AuditLog::new();
+fn read_all(
+    inputs: &[Input],
+    date_order: Option<DateOrder>,
+    progress: &Progress,
+) -> Result<AuditLog, CommandError> {
+    let mut log = AuditLog::new(date_order);
     for input in inputs {
         let problem = match input.open() {
-            Ok(reader) => find_problem(log.read(progress.wrap_read(reader))?),
+            Ok(reader) => find_problem(log.read(&input.name(), progress.wrap_read(reader))?),
             Err(error) => Some(InputProblem::CannotOpen(error)),
         };
         let Some(problem) = problem else {

@@ -5,13 +5,32 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{read::Event, truncate::truncate_name};
-use crate::api::account::workload_of;
+use super::{coverage::SourceSet, read::Event, truncate::truncate_name};
+use crate::api::account::{ServiceAccount, workload_of};
 
 /// The users after this many are counted together, as [`OTHER_USERS`].
 const MAX_ACCOUNTS: usize = 50_000;
 const OTHER_USERS: &str = "(other users)";
 const MAX_WORKLOADS: usize = 8;
+/// These run each of their controllers under a service account, but outside any workload.
+const CONTROL_PLANE_PROGRAMS: [&str; 3] = [
+    "kube-controller-manager",
+    "cloud-controller-manager",
+    "kube-scheduler",
+];
+const COMMAND_LINE_TOOLS: [&str; 4] = ["kubectl", "oc", "Helm", "k9s"];
+/// The controller manager's accounts, less any `-controller`, for logs without user agents.
+const BUILT_IN_CONTROLLERS: &str = "attachdetach certificate clusterrole-aggregation cronjob \
+    daemon-set deployment disruption endpoint endpointslice endpointslicemirroring \
+    ephemeral-volume expand generic-garbage-collector horizontal-pod-autoscaler job namespace node \
+    persistent-volume-binder pod-garbage-collector pv-protection pvc-protection replicaset \
+    replication resourcequota root-ca-cert-publisher route service service-account statefulset ttl \
+    ttl-after-finished";
+
+fn is_built_in(service_account: &str) -> bool {
+    let name = service_account.trim_end_matches("-controller");
+    BUILT_IN_CONTROLLERS.split(' ').any(|known| known == name)
+}
 
 /// Identifies an account. Accounts are numbered from 0, in the order in which they are first read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -33,22 +52,57 @@ pub struct Account {
     pub workloads: BTreeSet<String>,
     /// Whether it has sent a sidecar's own requests. The log then shows only what was forwarded.
     pub has_sidecar: bool,
+    /// The sources that have any of its records.
+    pub sources: SourceSet,
+    is_controller_manager: bool,
+    /// Whether it has used anything but the tools of a person or a pipeline.
+    has_own_program: bool,
     /// The pod of the last event, so that the workload is not worked out again for each event.
     last_pod: String,
 }
 
+/// What is behind an account, which decides whether it can have a sidecar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AccountKind {
+    /// A service account that pods use. Only these are advised to try a sidecar.
+    Workload,
+    /// A kubelet, the apiserver, the scheduler or a controller manager.
+    Kubernetes,
+    /// A person, or a program that is not known to run in a pod.
+    Other,
+}
+
 impl Account {
-    /// Whether the account can be a pod. A kubelet, the apiserver and the anonymous user cannot.
-    pub fn can_have_sidecar(&self) -> bool {
-        !self.user.starts_with("system:node:")
-            && !matches!(
-                self.user.as_str(),
-                "system:apiserver" | "system:anonymous" | OTHER_USERS
-            )
+    /// Tells what is behind the account, from its name and its user agents.
+    pub fn kind(&self) -> AccountKind {
+        let Some(account) = ServiceAccount::of(&self.user) else {
+            let is_system = self.user.starts_with("system:") || self.user == OTHER_USERS;
+            return if is_system || self.is_controller_manager {
+                AccountKind::Kubernetes
+            } else {
+                AccountKind::Other
+            };
+        };
+        // A token that names a pod settles it: a virtual cluster's control plane is a workload.
+        if !self.workloads.is_empty() {
+            return AccountKind::Workload;
+        }
+        let is_built_in = account.namespace == "kube-system" && is_built_in(account.name);
+        if is_built_in || self.is_controller_manager {
+            AccountKind::Kubernetes
+        } else if self.has_own_program {
+            AccountKind::Workload
+        } else {
+            AccountKind::Other
+        }
     }
 
     fn observe(&mut self, event: &Event<'_>) {
         self.has_sidecar |= event.user_agent.starts_with("kube-hush/");
+        let program = event.user_agent.split('/').next().unwrap_or_default();
+        self.is_controller_manager |= CONTROL_PLANE_PROGRAMS.contains(&program);
+        self.has_own_program |= !COMMAND_LINE_TOOLS.contains(&program);
         let pod = truncate_name(&event.pod);
         if self.last_pod == pod {
             return;
@@ -87,9 +141,11 @@ pub struct NoSuchUser(String);
 
 impl Accounts {
     /// Records what an event says about its user, and returns the user's account.
-    pub fn observe(&mut self, event: &Event<'_>) -> AccountId {
+    pub fn observe(&mut self, event: &Event<'_>, source: SourceSet) -> AccountId {
         let id = self.find_or_add(truncate_name(&event.user));
-        self.all[id.index()].observe(event);
+        let account = &mut self.all[id.index()];
+        account.observe(event);
+        account.sources |= source;
         id
     }
 

@@ -5,10 +5,12 @@ use std::io::{self, Read};
 use super::{
     accounts::{Accounts, NoSuchUser, Selection},
     bodies::BodyCache,
-    findings::{Findings, LogTotals},
+    clusters::{ClusterError, ClusterId, Clusters},
+    coverage::Coverage,
+    findings::{Findings, InputFlaws, LogTotals},
     period::{Period, Span},
     progress::Progress,
-    read::{self, ReadSummary},
+    read::{self, DateOrder, Event, ReadSummary},
     request::Request,
     savings::{AccountSavings, SavingsPass},
     scenario::ByPreset,
@@ -23,6 +25,8 @@ pub struct Options {
     pub period: Period,
     /// The names given with `--user`. If there are none, every account is reported.
     pub users: Vec<String>,
+    /// The name given with `--cluster`. Without one, the cluster with most records is estimated.
+    pub cluster: Option<String>,
     pub price_per_gb: f64,
     /// The engine's configuration under each preset.
     pub presets: ByPreset<(Settings, Policy)>,
@@ -39,6 +43,8 @@ pub enum EstimateError {
     TemporaryFiles(#[from] io::Error),
     #[error(transparent)]
     NoSuchUser(#[from] NoSuchUser),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
     #[error(
         "no request is between --since and --until: the log runs from {} to {}",
         log.first,
@@ -52,46 +58,52 @@ pub enum EstimateError {
 
 /// The events read so far. Call [`Self::read`] for each file, and then [`Self::estimate`].
 pub struct AuditLog {
-    accounts: Accounts,
+    date_order: Option<DateOrder>,
+    clusters: Clusters,
     bodies: BodyCache,
     by_id: Sorter,
-    /// From when the first record was written to when the last was.
-    span: Option<Span>,
-    rescued_records: u64,
-    unreadable_records: u64,
+    inputs_read: usize,
+    flaws: InputFlaws,
 }
 
 impl AuditLog {
-    /// Creates an empty log.
-    pub fn new() -> Self {
+    /// Creates an empty log. `date_order` is for dates that do not show theirs.
+    pub fn new(date_order: Option<DateOrder>) -> Self {
         Self {
-            accounts: Accounts::default(),
+            date_order,
+            clusters: Clusters::default(),
             bodies: BodyCache::new(),
             by_id: Sorter::new(),
-            span: None,
-            rescued_records: 0,
-            unreadable_records: 0,
+            inputs_read: 0,
+            flaws: InputFlaws::default(),
         }
     }
 
     /// Adds the events in `input`. Problems with the input are in the summary, and are not errors.
-    pub fn read(&mut self, input: impl Read) -> Result<ReadSummary, EstimateError> {
+    pub fn read(&mut self, name: &str, input: impl Read) -> Result<ReadSummary, EstimateError> {
         // The callback cannot stop the reader, so the first error is kept until the end.
         let mut stored = Ok(());
-        let summary = read::read(input, &mut |event| {
-            let account = self.accounts.observe(event);
-            let request = Request::from_event(event, account, &mut self.bodies);
-            if let Some(time) = request.facts.logged {
-                self.span.get_or_insert(Span::at(time)).include(time);
-            }
+        let summary = read::read(input, self.date_order, &mut |event| {
             if stored.is_ok() {
-                stored = self.by_id.push(stages::sort_key(request.id), &request);
+                stored = self.add(event);
             }
         });
         stored?;
-        self.rescued_records += summary.counts.rescued;
-        self.unreadable_records += summary.counts.unreadable;
+        self.inputs_read += 1;
+        self.flaws.add(name, &summary);
         Ok(summary)
+    }
+
+    fn add(&mut self, event: &Event<'_>) -> Result<(), EstimateError> {
+        let (id, cluster) = self.clusters.count_record(&event.origin.cluster)?;
+        let time = event.logged.or(event.received);
+        let apiserver = &event.origin.apiserver;
+        let source = cluster.sources.add(self.inputs_read, apiserver, time);
+        let account = cluster.accounts.observe(event, source);
+        let request = Request::from_event(event, account, &mut self.bodies);
+        Ok(self
+            .by_id
+            .push(stages::sort_key(request.id, id), &request)?)
     }
 
     /// Whether no event has been read.
@@ -99,40 +111,55 @@ impl AuditLog {
         self.by_id.count() == 0
     }
 
-    /// Works out each account's traffic, and how much of it a sidecar would save.
+    /// Works out the traffic of each account in one cluster, and how much a sidecar would save.
     pub fn estimate(
         self,
         options: &Options,
         progress: &Progress,
     ) -> Result<Findings, EstimateError> {
-        let selection = self.accounts.select(&options.users)?;
-        let by_time = merge_stages(self.by_id, options.period, progress)?;
+        let (id, cluster) = self.clusters.select(options.cluster.as_deref())?;
+        let accounts = &cluster.accounts;
+        let selection = accounts.select(&options.users)?;
+        let by_time = merge_stages(self.by_id, id, options.period, progress)?;
         if by_time.count() == 0 {
-            return Err(match self.span {
+            return Err(match cluster.sources.coverage(Period::default()).span() {
                 Some(log) => EstimateError::NothingInPeriod { log },
                 None => EstimateError::NothingDated,
             });
         }
-        let (traffic, by_process) = count_traffic(by_time, &self.accounts, &selection, progress)?;
-        let savings = replay(by_process, &traffic, options, progress)?;
+        let coverage = cluster.sources.coverage(options.period);
+        let (traffic, by_process) =
+            count_traffic(by_time, accounts, &selection, &coverage, progress)?;
+        let savings = replay(by_process, &traffic, &coverage, options, progress)?;
         let totals = LogTotals {
-            accounts: &self.accounts,
+            cluster: self.clusters.name_of(cluster),
+            clusters: self.clusters.names(),
+            accounts,
             selection: &selection,
             tallies: &traffic.tallies,
             floods: &traffic.floods,
             savings,
-            span: self.span.map(|span| options.period.clamp(span)),
-            rescued_records: self.rescued_records,
-            unreadable_records: self.unreadable_records,
+            coverage: &coverage,
+            flaws: self.flaws,
         };
         Ok(totals.into_findings(options.price_per_gb))
     }
 }
 
-/// Returns the requests within `period`, to be sorted by time.
-fn merge_stages(by_id: Sorter, period: Period, progress: &Progress) -> io::Result<Sorter> {
+/// Returns the requests of `cluster` within `period`, to be sorted by time.
+fn merge_stages(
+    by_id: Sorter,
+    cluster: ClusterId,
+    period: Period,
+    progress: &Progress,
+) -> io::Result<Sorter> {
     let mut merger = StageMerger::new(period);
-    progress.drain("sorting", by_id, |key, record| merger.add(key, record))?;
+    progress.drain("sorting", by_id, |key, record| {
+        if stages::cluster_of(key) != cluster {
+            return Ok(());
+        }
+        merger.add(key, record)
+    })?;
     merger.finish()
 }
 
@@ -141,9 +168,10 @@ fn count_traffic(
     by_time: Sorter,
     accounts: &Accounts,
     selection: &Selection,
+    coverage: &Coverage,
     progress: &Progress,
 ) -> io::Result<(Traffic, Sorter)> {
-    let mut pass = TrafficPass::new(accounts, selection);
+    let mut pass = TrafficPass::new(accounts, selection, coverage);
     progress.drain("comparing", by_time, |_, request| pass.add(request))?;
     Ok(pass.finish())
 }
@@ -152,10 +180,11 @@ fn count_traffic(
 fn replay(
     by_process: Sorter,
     traffic: &Traffic,
+    coverage: &Coverage,
     options: &Options,
     progress: &Progress,
 ) -> io::Result<Vec<AccountSavings>> {
-    let mut pass = SavingsPass::new(&options.presets, traffic);
+    let mut pass = SavingsPass::new(&options.presets, traffic, coverage);
     progress.drain("replaying", by_process, |_, request| pass.add(request))?;
     Ok(pass.finish())
 }

@@ -10,6 +10,7 @@
 //! | By time | [`history`] works out what each request did to its object, [`traffic`] counts it, and [`floods`] looks for those. |
 //! | By process | [`savings`] has [`replay`] run the requests through the proxy's own engine. |
 //!
+//! Only one of the [`clusters`] in an export is estimated, over the time in its [`coverage`].
 //! [`findings`] then turns the totals into the output. A log often lacks bodies, so each saving has
 //! a low and a high bound, which [`scenario`] defines.
 //!
@@ -22,6 +23,8 @@
 
 mod accounts;
 mod bodies;
+mod clusters;
+mod coverage;
 mod findings;
 mod floods;
 mod hash;
@@ -40,6 +43,7 @@ mod scenario;
 mod sensitivity;
 mod sort;
 mod stages;
+mod status_bursts;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -47,9 +51,10 @@ mod top_objects;
 mod traffic;
 mod truncate;
 
+pub use findings::Layout;
 pub use inputs::Input;
 pub use log::{AuditLog, EstimateError, Options};
 pub use period::Period;
 pub use progress::Progress;
-pub use read::{ReadSummary, Timestamp};
+pub use read::{DateOrder, ReadSummary, Timestamp};
 pub use scenario::ByPreset;

@@ -42,12 +42,11 @@ pub struct Period {
 }
 
 impl Period {
-    /// Returns the part of `span` that is within the period.
-    pub(super) fn clamp(self, span: Span) -> Span {
-        Span {
-            first: self.since.map_or(span.first, |since| since.max(span.first)),
-            last: self.until.map_or(span.last, |until| until.min(span.last)),
-        }
+    /// Returns the part of `span` that is within the period, if any is.
+    pub(super) fn clamp(self, span: Span) -> Option<Span> {
+        let first = self.since.map_or(span.first, |since| since.max(span.first));
+        let last = self.until.map_or(span.last, |until| until.min(span.last));
+        (first <= last).then_some(Span { first, last })
     }
 
     /// Whether a request is in the period. One without a time is only if the period has no limits.

@@ -36,7 +36,8 @@ impl WatchRights {
         }
         let key = || hash((facts.account, route.resource, route.namespace));
         match route.verb {
-            Verb::Watch if facts.outcome == RequestOutcome::Success => {
+            // A role with `resourceNames` allows a watch of one object, and of no other.
+            Verb::Watch if facts.outcome == RequestOutcome::Success && !names_object(route) => {
                 self.0.insert(key(), WatchRight::Granted);
             }
             Verb::List | Verb::Watch if facts.code == Some(403) => {
@@ -58,4 +59,9 @@ impl WatchRights {
         }
         right_in(namespace)
     }
+}
+
+fn names_object(route: &Route<'_>) -> bool {
+    let selector = route.query.get("fieldSelector").unwrap_or_default();
+    !route.name.is_empty() || selector.contains("metadata.name=")
 }

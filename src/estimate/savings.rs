@@ -1,25 +1,22 @@
 //! The pass in order of process: replays each process in each scenario, and adds up the savings.
 
-use std::{collections::BTreeSet, io};
+use std::{collections::BTreeSet, io, time::Duration};
 
 use foldhash::HashMap;
 
 use super::{
     accounts::AccountId,
+    coverage::Coverage,
     read::Timestamp,
     replay::{Disposition, FakeApiserver, Replay, Step},
-    rights::WatchRight,
-    scenario::{ByBound, ByPreset, Scenario},
+    scenario::{Bound, ByBound, ByPreset, Preset, Scenario},
     sensitivity::Sensitivity,
     sort::decode,
     tally::Cost,
     top_objects::{ObjectCounter, TopObject},
     traffic::{ReplayableRequest, Traffic},
 };
-use crate::{
-    api::route::Route,
-    engine::{Class, Policy, Settings},
-};
+use crate::engine::{Class, Policy, Settings};
 
 const MAX_ASSUMED_RIGHTS: usize = 32;
 
@@ -39,14 +36,19 @@ pub struct Saving {
 pub struct AccountSavings {
     pub by_scenario: ByPreset<ByBound<Saving>>,
     pub top_objects: Vec<TopObject>,
-    /// The resources whose savings need a right to watch that the log neither shows nor rules out.
+    /// The resources on which the high bound assumes a right to watch that the log does not show.
     pub assumed_rights: BTreeSet<String>,
+    /// For how long its processes made requests, added up. Each would need a sidecar.
+    pub process_time: Duration,
 }
 
 /// Replays one process after another.
 pub struct SavingsPass<'a> {
     presets: &'a ByPreset<(Settings, Policy)>,
     traffic: &'a Traffic,
+    coverage: &'a Coverage,
+    /// When the current process made its last request so far.
+    last_request: Option<Timestamp>,
     /// Indexed by account.
     savings: Vec<AccountSavings>,
     current: Option<Process>,
@@ -61,6 +63,9 @@ pub struct SavingsPass<'a> {
 struct Process {
     account: AccountId,
     id: u32,
+    /// Which span of the coverage it is in. Nothing is known of the time between two spans, so the
+    /// replay starts again in each.
+    span: usize,
 }
 
 /// The replay, in one scenario, of a process's requests on the resources with one sensitivity.
@@ -73,10 +78,16 @@ struct ScenarioReplay<'a> {
 
 impl<'a> SavingsPass<'a> {
     /// Starts the pass, with no savings for any account.
-    pub fn new(presets: &'a ByPreset<(Settings, Policy)>, traffic: &'a Traffic) -> Self {
+    pub fn new(
+        presets: &'a ByPreset<(Settings, Policy)>,
+        traffic: &'a Traffic,
+        coverage: &'a Coverage,
+    ) -> Self {
         Self {
             presets,
             traffic,
+            coverage,
+            last_request: None,
             savings: vec![AccountSavings::default(); traffic.tallies.len()],
             current: None,
             replays: Vec::new(),
@@ -89,7 +100,7 @@ impl<'a> SavingsPass<'a> {
     pub fn add(&mut self, encoded: &[u8]) -> io::Result<()> {
         let ReplayableRequest {
             merged,
-            transitions,
+            mut transitions,
         } = decode(encoded)?;
         let request = &merged.request;
         let account = request.facts.account;
@@ -99,15 +110,26 @@ impl<'a> SavingsPass<'a> {
         self.switch_to(Process {
             account,
             id: request.facts.process,
+            span: self.coverage.span_index(time),
         });
+        if let Some(last) = self.last_request.replace(time) {
+            self.savings[account.index()].process_time += time.since(last);
+        }
 
         let path = request.path();
         let route = request.route(&path);
         let class = Class::of(&route, &path);
-        let sensitivity = self.traffic.sensitivities.get(account, &route, class);
+        let sensitivity = self.traffic.sensitivity(account, &route, class);
+        if self
+            .traffic
+            .status_bursts
+            .is_written_in_steps(&request.facts, &route)
+        {
+            transitions.high.is_body_unique = true;
+        }
         self.start_replays(sensitivity, account, time);
 
-        let mut is_saved = false;
+        let mut is_saved = ByBound::both(false);
         for run in &mut self.replays {
             // A list affects whether the next watch is joined, and watches may be in another replay.
             if class == Class::Lists && run.sensitivity == Sensitivity::OF_WATCHES {
@@ -126,14 +148,18 @@ impl<'a> SavingsPass<'a> {
             };
             if run.replay.step(step, time) == Disposition::Saved {
                 run.answered += Cost::of(&merged);
-                is_saved = true;
+                // Stretched Leases are never advised, so they are no evidence for the advice.
+                is_saved.low |=
+                    run.scenario.bound == Bound::Low && run.scenario.preset != Preset::Stretched;
+                is_saved.high = true;
             }
         }
 
         let object = self.objects.add(request, &route, &path, is_saved);
-        let is_first_saving = is_saved && object.saved == 1;
-        if is_first_saving && class != Class::Watches {
-            self.record_assumed_right(account, &route);
+        let is_first_saving = is_saved.high && object.saved_high == 1;
+        let assumed = &mut self.savings[account.index()].assumed_rights;
+        if is_first_saving && sensitivity.to_watch_right && assumed.len() < MAX_ASSUMED_RIGHTS {
+            assumed.insert(route.resource.to_string());
         }
         Ok(())
     }
@@ -174,8 +200,11 @@ impl<'a> SavingsPass<'a> {
                 continue;
             }
             let (settings, policy) = &self.presets[scenario.preset];
-            let apiserver =
-                FakeApiserver::new(&self.traffic.resources, &self.traffic.rights, account);
+            let assumes_rights = !sensitivity.to_watch_right || scenario.bound == Bound::High;
+            let Traffic {
+                resources, rights, ..
+            } = self.traffic;
+            let apiserver = FakeApiserver::new(resources, rights, account, assumes_rights);
             self.replays.push(ScenarioReplay {
                 sensitivity,
                 scenario,
@@ -185,23 +214,13 @@ impl<'a> SavingsPass<'a> {
         }
     }
 
-    fn record_assumed_right(&mut self, account: AccountId, route: &Route<'_>) {
-        let assumed = &mut self.savings[account.index()].assumed_rights;
-        if !route.is_resource() || assumed.len() >= MAX_ASSUMED_RIGHTS {
-            return;
-        }
-        let rights = &self.traffic.rights;
-        if rights.get(account, route.resource, route.namespace) == WatchRight::Unknown {
-            assumed.insert(route.resource.to_string());
-        }
-    }
-
     fn finish_process(&mut self, account: AccountId) {
         let by_scenario = &mut self.savings[account.index()].by_scenario;
         for scenario in Scenario::ALL {
             by_scenario[scenario.preset][scenario.bound].add_process(&self.replays, scenario);
         }
         self.replays.clear();
+        self.last_request = None;
     }
 
     fn finish_account(&mut self, account: AccountId) {

@@ -24,6 +24,8 @@ pub struct Sensitivity {
     to_preset: bool,
     to_stretch: bool,
     to_bound: ByPreset<bool>,
+    /// The log neither shows nor rules out the right to watch. Only the high bound assumes it.
+    pub to_watch_right: bool,
 }
 
 impl Sensitivity {
@@ -36,6 +38,7 @@ impl Sensitivity {
             quiet: false,
             stretched: false,
         },
+        to_watch_right: false,
     };
     const TO_EVERYTHING: Self = Self {
         to_preset: true,
@@ -45,6 +48,12 @@ impl Sensitivity {
             quiet: true,
             stretched: true,
         },
+        to_watch_right: false,
+    };
+    /// For the resources on which the log does not show the right to watch.
+    pub const OF_UNKNOWN_RIGHT: Self = Self {
+        to_watch_right: true,
+        ..Self::TO_EVERYTHING
     };
 
     /// Returns the scenario that is replayed to get the result of `scenario`.

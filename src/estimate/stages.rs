@@ -6,6 +6,7 @@ use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    clusters::ClusterId,
     period::Period,
     read::{Stage, Timestamp},
     request::{Request, RequestFacts},
@@ -23,10 +24,15 @@ pub struct MergedRequest<'a> {
     pub billed_bytes: u64,
 }
 
-/// Returns the key that brings the records with one audit id together.
-pub fn sort_key(audit_id: &str) -> SortKey {
+/// Returns the key that brings the records with one audit id together. Its last byte is `cluster`.
+pub fn sort_key(audit_id: &str, cluster: ClusterId) -> SortKey {
     let half = |seed| FixedState::with_seed(seed).hash_one(audit_id);
-    SortKey::from(half(1)) << 64 | SortKey::from(half(2))
+    SortKey::from(half(1)) << 64 | SortKey::from(half(2) << 8 | u64::from(cluster))
+}
+
+/// Returns the cluster in a [`sort_key`].
+pub fn cluster_of(key: SortKey) -> ClusterId {
+    key as ClusterId
 }
 
 /// Turns records that are sorted by audit id into [`MergedRequest`]s.

@@ -121,6 +121,8 @@ pub struct Tally {
     pub errors: BTreeMap<u16, u64>,
     /// The objects that were created, by resource.
     pub creates: BTreeMap<String, u64>,
+    /// The requests in each equal slice of the covered time. Slices at the end may be missing.
+    pub timeline: Vec<u64>,
 }
 
 impl Tally {
@@ -141,6 +143,14 @@ impl Tally {
         if self.smallest_record.is_none_or(|size| facts.bytes < size) {
             self.smallest_record = Some(facts.bytes);
         }
+    }
+
+    /// Counts one request in a slice of the timeline.
+    pub fn add_to_timeline(&mut self, slice: usize) {
+        if self.timeline.len() <= slice {
+            self.timeline.resize(slice + 1, 0);
+        }
+        self.timeline[slice] += 1;
     }
 
     /// Returns the cost of the requests in one category.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{hash::hash, request::Request};
+use super::{hash::hash, request::Request, scenario::ByBound};
 use crate::api::route::Route;
 
 const REPORTED_OBJECTS: usize = 5;
@@ -19,8 +19,10 @@ pub struct TopObject {
     /// The path without its query, which can contain a command.
     pub path: String,
     pub requests: u64,
-    /// How many of the requests would get a local answer in any scenario.
+    /// How many of the requests would get a local answer at the low bound, with or without the preset.
     pub saved: u64,
+    /// How many would in any scenario.
+    pub saved_high: u64,
     /// The id of the first request that would be saved, or else of the first request.
     pub audit_id: String,
 }
@@ -36,7 +38,7 @@ impl ObjectCounter {
         request: &Request<'_>,
         route: &Route<'_>,
         path: &str,
-        is_saved: bool,
+        is_saved: ByBound<bool>,
     ) -> &TopObject {
         if self.0.len() >= MAX_OBJECTS {
             self.0 = self.take_busiest(MAX_OBJECTS / 2).into_iter().collect();
@@ -52,10 +54,12 @@ impl ObjectCounter {
             },
             requests: 0,
             saved: 0,
+            saved_high: 0,
             audit_id: request.id.into(),
         });
         object.requests += 1;
-        if is_saved {
+        object.saved_high += u64::from(is_saved.high);
+        if is_saved.low {
             if object.saved == 0 {
                 object.audit_id = request.id.into();
             }
@@ -74,8 +78,12 @@ impl ObjectCounter {
     fn take_busiest(&mut self, count: usize) -> Vec<(u64, TopObject)> {
         let mut entries: Vec<_> = self.0.drain().collect();
         // The key breaks ties, because the order of the map differs from run to run.
-        entries
-            .sort_unstable_by_key(|(key, object)| (Reverse((object.saved, object.requests)), *key));
+        entries.sort_unstable_by_key(|(key, object)| {
+            (
+                Reverse((object.saved, object.saved_high, object.requests)),
+                *key,
+            )
+        });
         entries.truncate(count);
         entries
     }

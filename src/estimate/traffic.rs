@@ -5,18 +5,20 @@ use std::{collections::BTreeMap, io};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    accounts::{Accounts, Selection},
+    accounts::{AccountId, AccountKind, Accounts, Selection},
+    coverage::Coverage,
     floods::{FloodFinder, FloodKey, FloodTotals, Logged},
     history::{History, Interpretation, Transition, WriteEffect},
     resources::ServedResources,
-    rights::WatchRights,
+    rights::{WatchRight, WatchRights},
     scenario::ByBound,
-    sensitivity::Sensitivities,
+    sensitivity::{Sensitivities, Sensitivity},
     sort::{SortKey, Sorter, decode},
     stages::MergedRequest,
+    status_bursts::StatusBursts,
     tally::{Category, Tally},
 };
-use crate::engine::Class;
+use crate::{api::route::Route, engine::Class};
 
 /// What the requests of all accounts show.
 pub struct Traffic {
@@ -24,8 +26,23 @@ pub struct Traffic {
     pub tallies: Vec<Tally>,
     pub resources: ServedResources,
     pub rights: WatchRights,
-    pub sensitivities: Sensitivities,
+    sensitivities: Sensitivities,
+    pub status_bursts: StatusBursts,
     pub floods: BTreeMap<FloodKey, FloodTotals>,
+}
+
+impl Traffic {
+    /// Returns the sensitivity with which a request is replayed.
+    pub fn sensitivity(&self, account: AccountId, route: &Route<'_>, class: Class) -> Sensitivity {
+        // Joining a watch takes no other right than the watch itself has.
+        if route.is_resource()
+            && class != Class::Watches
+            && self.rights.get(account, route.resource, route.namespace) == WatchRight::Unknown
+        {
+            return Sensitivity::OF_UNKNOWN_RIGHT;
+        }
+        self.sensitivities.get(account, route, class)
+    }
 }
 
 /// A request with everything that its replay needs.
@@ -37,7 +54,8 @@ pub struct ReplayableRequest<'a> {
 }
 
 /// Builds the [`Traffic`], and collects the requests to replay.
-pub struct TrafficPass {
+pub struct TrafficPass<'a> {
+    coverage: &'a Coverage,
     history: History,
     floods: FloodFinder,
     traffic: Traffic,
@@ -46,14 +64,17 @@ pub struct TrafficPass {
     by_process: Sorter,
 }
 
-impl TrafficPass {
-    /// Starts the pass. Only the selected accounts that could have a sidecar will be replayed.
-    pub fn new(accounts: &Accounts, selection: &Selection) -> Self {
+impl<'a> TrafficPass<'a> {
+    /// Starts the pass. The selected accounts will be replayed, except Kubernetes' own.
+    pub fn new(accounts: &Accounts, selection: &Selection, coverage: &'a Coverage) -> Self {
         let is_replayed: Vec<_> = accounts
             .iter()
-            .map(|(id, account)| selection.contains(id) && account.can_have_sidecar())
+            .map(|(id, account)| {
+                selection.contains(id) && account.kind() != AccountKind::Kubernetes
+            })
             .collect();
         Self {
+            coverage,
             history: History::default(),
             floods: FloodFinder::default(),
             traffic: Traffic {
@@ -61,6 +82,7 @@ impl TrafficPass {
                 resources: ServedResources::default(),
                 rights: WatchRights::default(),
                 sensitivities: Sensitivities::default(),
+                status_bursts: StatusBursts::default(),
                 floods: BTreeMap::new(),
             },
             is_replayed,
@@ -95,6 +117,10 @@ impl TrafficPass {
         let Some(time) = facts.received else {
             return Ok(());
         };
+        if let Some(slice) = self.coverage.slice_of(time) {
+            traffic.tallies[facts.account.index()].add_to_timeline(slice);
+        }
+        traffic.status_bursts.observe(&facts, &route, time);
         let is_failed_watch = self.floods.add(Logged {
             request: &merged.request,
             route: &route,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 use testbed::estimate::{estimate_for, without_bodies};
 
 use crate::side::Side;
@@ -55,12 +55,15 @@ impl Runs {
         for (preset, real) in ["default", "stretched"].into_iter().zip(self.saved) {
             let range =
                 |of: &Value| ["low", "high"].map(|end| of["saved"][preset][end].as_f64().unwrap());
+            // The low end leaves out what needs a right to watch that the log does not show.
+            let shows_all_rights = full["assumed_rights"] == json!([]);
             let (full, [low, high]) = (range(&full), range(&bare));
             let line = format!(
                 "{name}, {preset}: {real} saved, {full:?} estimated, {low} to {high} without bodies"
             );
             println!("{line}");
-            let is_close = full.iter().all(|end| (end / real - 1.0).abs() <= 0.1);
+            let is_near = |end: f64| (end / real - 1.0).abs() <= 0.1;
+            let is_close = is_near(full[1]) && (is_near(full[0]) || !shows_all_rights);
             if !is_close || !(low - pass..=high + pass).contains(&real) {
                 misses.push(line);
             }

@@ -2,63 +2,77 @@
 
 use std::time::Duration;
 
-use super::{
-    output::{SavedRange, Worth},
-    rates::MIN_LENGTH_FOR_RATES,
-};
+use super::output::{PerDay, SavedRange, Worth};
 use crate::{
     estimate::{
-        accounts::Account,
+        accounts::{Account, AccountKind},
         scenario::{ByPreset, Preset},
     },
-    report::worth::{SECONDS_A_DAY, is_worth_a_sidecar},
+    report::worth::is_worth_a_sidecar,
 };
 
 /// `--preset quiet` has drawbacks, so it is advised only if it saves this many times as much.
 const MIN_QUIET_GAIN: f64 = 1.25;
+/// A saving matters if each sidecar saves a dollar a month, or else this much load.
+const MIN_DOLLARS_A_DAY: f64 = 1.0 / 30.0;
+const MIN_REQUESTS_A_DAY: f64 = 50_000.0;
+
+/// What the advice on one account rests on.
+pub struct Evidence<'a> {
+    pub kind: AccountKind,
+    /// The account's traffic. `None` if the log allows no verdict on it.
+    pub total: Option<PerDay>,
+    pub saved: &'a ByPreset<SavedRange>,
+    /// The most that `--calm` would save of its floods.
+    pub calm_saves: u64,
+    /// How many of its pods run at once.
+    pub pods: f64,
+}
+
+/// Returns how many processes ran at once, if together they ran for `process_time` of `covered`.
+pub fn pods_at_once(process_time: Duration, covered: Duration) -> f64 {
+    process_time.div_duration_f64(covered).round().max(1.0)
+}
 
 /// What to do about one account.
 pub struct Advice {
     pub worth: Worth,
-    preset: Preset,
+    pub preset: Preset,
     needs_calm: bool,
 }
 
 impl Advice {
-    /// Judges an account that made `total_requests` in a log that covers `log_length`.
-    /// `calm_saves` is the most that `--calm` would save of its floods.
-    pub fn new(
-        saved: &ByPreset<SavedRange>,
-        calm_saves: u64,
-        total_requests: u64,
-        log_length: Duration,
-    ) -> Self {
-        let ByPreset { default, quiet, .. } = saved;
-        let days = log_length.max(MIN_LENGTH_FOR_RATES).as_secs_f64() / SECONDS_A_DAY;
-        let is_enough =
-            |saved: u64| is_worth_a_sidecar(saved as f64 / days, total_requests as f64 / days);
-        let worth = if is_enough(default.low.max(quiet.low)) {
+    /// Judges one account.
+    pub fn new(evidence: &Evidence<'_>) -> Self {
+        let ByPreset { default, quiet, .. } = evidence.saved;
+        let matters = |saved| evidence.is_enough(saved);
+        let is_proven = matters(default.low_per_day) || matters(quiet.low_per_day);
+        let needs_calm = evidence.calm_saves > 0;
+        let worth = if evidence.total.is_none() {
+            Worth::Unknown
+        } else if evidence.kind != AccountKind::Workload {
+            Worth::No
+        } else if is_proven || needs_calm {
             Worth::Yes
-        } else if is_enough(default.high.max(quiet.high)) {
+        } else if matters(default.high_per_day) || matters(quiet.high_per_day) {
             Worth::Perhaps
         } else {
             Worth::No
         };
-        let needs_quiet = match worth {
-            // The preset is also advised if the account is worth a sidecar only with it.
-            Worth::Yes => !is_enough(default.low) || is_clear_gain(quiet.low, default.low),
-            Worth::Perhaps | Worth::No => is_clear_gain(quiet.high, default.high),
-        };
-        let preset = if needs_quiet && worth != Worth::No {
-            Preset::Quiet
+        // The preset is also advised if the account is worth a sidecar only with it.
+        let needs_quiet = if is_proven {
+            !matters(default.low_per_day) || is_clear_gain(quiet.low, default.low)
         } else {
-            Preset::Default
+            let is_needed = matters(quiet.high_per_day) && !matters(default.high_per_day);
+            is_needed || is_clear_gain(quiet.high, default.high)
         };
-        let needs_calm = calm_saves > 0;
-        let worth = if needs_calm { Worth::Yes } else { worth };
         Self {
             worth,
-            preset,
+            preset: if needs_quiet {
+                Preset::Quiet
+            } else {
+                Preset::Default
+            },
             needs_calm,
         }
     }
@@ -66,47 +80,39 @@ impl Advice {
     /// Returns the command that tries a sidecar. `namespace` is that of a service account.
     ///
     /// Only names that Kubernetes allows get into the command, so it is safe to paste.
-    pub fn next_command(&self, account: &Account, namespace: Option<&str>) -> Option<String> {
-        if self.worth == Worth::No {
+    pub fn next_command(&self, account: &Account, namespace: &str) -> Option<String> {
+        if !self.worth.is_advised() {
             return None;
         }
-        let mut settings = Vec::new();
-        if self.preset == Preset::Quiet {
-            settings.push(("preset", "quiet"));
+        let workload = account
+            .workloads
+            .iter()
+            .find(|workload| !workload.starts_with("pod/"))
+            .map_or("TYPE/NAME", String::as_str);
+        let flags = if self.preset == Preset::Quiet {
+            " --preset quiet"
         } else if self.needs_calm {
-            settings.push(("calm", "true"));
-        }
-        if self.worth == Worth::Perhaps {
-            settings.push(("mode", "observe"));
-        }
-        Some(match namespace {
-            Some(namespace) => try_command(account, namespace, &settings),
-            None => run_command(&settings),
-        })
+            " --set calm=true"
+        } else {
+            ""
+        };
+        Some(format!(
+            "kube-hush try {workload} -n {namespace} --mode observe{flags}"
+        ))
+    }
+}
+
+impl Evidence<'_> {
+    fn is_enough(&self, saved: Option<PerDay>) -> bool {
+        let (Some(saved), Some(total)) = (saved, self.total) else {
+            return false;
+        };
+        let matters = saved.dollars >= MIN_DOLLARS_A_DAY * self.pods
+            || saved.requests >= MIN_REQUESTS_A_DAY * self.pods;
+        matters && is_worth_a_sidecar(saved.requests, total.requests)
     }
 }
 
 fn is_clear_gain(quiet: u64, default: u64) -> bool {
     quiet as f64 > MIN_QUIET_GAIN * default as f64
-}
-
-fn try_command(account: &Account, namespace: &str, settings: &[(&str, &str)]) -> String {
-    let workload = account
-        .workloads
-        .iter()
-        .find(|workload| !workload.starts_with("pod/"))
-        .map_or("deployment/NAME", String::as_str);
-    let flags: String = settings
-        .iter()
-        .map(|(name, value)| format!(" --set {name}={value}"))
-        .collect();
-    format!("kube-hush try {workload} -n {namespace}{flags}")
-}
-
-fn run_command(settings: &[(&str, &str)]) -> String {
-    let flags: String = settings
-        .iter()
-        .map(|(name, value)| format!(" --{name}={value}"))
-        .collect();
-    format!("kube-hush run{flags} -- COMMAND")
 }

@@ -1,16 +1,13 @@
 //! The floods in the output of `estimate`.
 
-use std::fmt::{self, Display, Formatter};
-
 use serde::Serialize;
 
 use crate::{
     engine::FloodKind,
     estimate::{
-        accounts::Accounts,
+        accounts::{AccountKind, Accounts},
         floods::{FloodKey, FloodTotals},
     },
-    terminal::{percent, printable, seconds},
 };
 
 /// One account's flood of one kind on one resource.
@@ -37,11 +34,11 @@ pub struct FloodFinding {
 }
 
 impl FloodFinding {
-    /// An account that can have no sidecar saves nothing.
+    /// Kubernetes' own accounts can have no sidecar, and so save nothing.
     pub fn new(key: &FloodKey, totals: &FloodTotals, accounts: &Accounts) -> Self {
         let account = accounts.get(key.account);
         let saved = |requests: f64| {
-            if account.can_have_sidecar() {
+            if account.kind() != AccountKind::Kubernetes {
                 requests as u64
             } else {
                 0
@@ -62,44 +59,6 @@ impl FloodFinding {
             other_writer: key.rival.map(|rival| accounts.get(rival).user.clone()),
             calm_saves_low: saved(totals.saved_low),
             calm_saves_high: saved(totals.saved_high),
-        }
-    }
-}
-
-impl Display for FloodFinding {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} by {}", self.kind.title(), printable(&self.user))?;
-        if let Some(other) = &self.other_writer {
-            write!(f, " with {}", printable(other))?;
-        }
-        write!(f, "\n   {} {}", self.verb, printable(&self.path))?;
-        if self.objects > 1 && self.kind != FloodKind::PileUp {
-            write!(f, " and {} more", self.objects - 1)?;
-        }
-        if let Some(code) = self.code {
-            write!(f, ", failing with {code}")?;
-        }
-        let what = match self.kind {
-            FloodKind::PileUp => "more creates than deletes",
-            _ => "requests",
-        };
-        let duration = seconds(self.seconds);
-        writeln!(
-            f,
-            "\n   {} {what} in {duration}, {:.1} a second",
-            self.requests, self.per_second
-        )?;
-
-        let most = percent(self.calm_saves_high as f64 / self.requests as f64);
-        if self.calm_saves_high == 0 {
-            writeln!(f, "   --calm would not slow it.")
-        } else if self.calm_saves_low == self.calm_saves_high {
-            writeln!(f, "   --calm would save {most} of them.")
-        } else {
-            writeln!(
-                f,
-                "   --calm would save up to {most} of them, if the object's events wake the operator."
-            )
         }
     }
 }

@@ -1,28 +1,31 @@
 //! The caveats that are printed with the figures.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
-use super::output::SavedRange;
+use super::{LogTotals, output::SavedRange};
 use crate::{
     estimate::{
-        accounts::Account,
+        accounts::{Account, AccountKind},
         scenario::ByPreset,
         tally::{Category, Tally},
     },
     terminal,
 };
 
-/// Most operators repeat themselves within minutes, and a sidecar needs a few repeats to learn.
-const MIN_RELIABLE_LENGTH: Duration = Duration::from_hours(1);
+/// This many other clusters are named.
+const NAMED_CLUSTERS: usize = 5;
 
-/// Returns the notes about the log as a whole. `tallies` includes the accounts not selected.
-pub fn for_log(tallies: &[Tally], length: Duration, rescued: u64, unreadable: u64) -> Vec<String> {
-    let mut notes = Vec::new();
-    if length < MIN_RELIABLE_LENGTH {
-        let length = terminal::seconds(length.as_secs_f64());
+/// Returns the notes about the log as a whole.
+pub fn for_log(log: &LogTotals<'_>) -> Vec<String> {
+    let tallies = log.tallies;
+    let rescued = log.flaws.rescued_records;
+    let unreadable = log.flaws.unreadable_records;
+    let mut notes = Vec::from_iter(other_clusters(log));
+    let missing = log.coverage.missing();
+    if !missing.is_zero() {
+        let missing = terminal::seconds(missing.as_secs_f64());
         notes.push(format!(
-            "The log is too short to be sure: it covers {length}. A sidecar learns from each \
-             request's first few repeats, so an hour or more shows more of what it would save."
+            "The log has gaps of {missing} in all, which no rate counts."
         ));
     }
     let has_any = |category| {
@@ -53,10 +56,28 @@ pub fn for_log(tallies: &[Tally], length: Duration, rescued: u64, unreadable: u6
     let undated: u64 = tallies.iter().map(|tally| tally.undated).sum();
     if undated > 0 {
         notes.push(format!(
-            "{undated} requests have no time in RFC 3339 form. They count, but never as saved."
+            "{undated} requests have no readable time. They count, but never as saved."
         ));
     }
     notes
+}
+
+fn other_clusters(log: &LogTotals<'_>) -> Option<String> {
+    let own = log.cluster.as_deref()?;
+    let names = log.clusters.iter().map(String::as_str);
+    let mut others: Vec<_> = names.filter(|name| *name != own).collect();
+    if others.is_empty() {
+        return None;
+    }
+    if others.len() > NAMED_CLUSTERS {
+        others.truncate(NAMED_CLUSTERS);
+        others.push("and more");
+    }
+    Some(format!(
+        "The export has {} clusters, and this is only {own}. --cluster picks another: {}.",
+        log.clusters.len(),
+        others.join(", ")
+    ))
 }
 
 /// Returns the notes about one account.
@@ -66,23 +87,30 @@ pub fn for_account(
     assumed_rights: &BTreeSet<String>,
 ) -> Vec<String> {
     let mut notes = Vec::new();
-    if !account.can_have_sidecar() {
-        notes.push("It is no pod, so it cannot have a sidecar.".into());
+    match account.kind() {
+        AccountKind::Workload => {}
+        AccountKind::Kubernetes => {
+            notes.push("It is a part of Kubernetes, so it cannot have a sidecar.".into());
+        }
+        AccountKind::Other => notes.push(
+            "It is not a pod's service account. If it is a program, `kube-hush run` can start it."
+                .into(),
+        ),
     }
     if account.has_sidecar {
         notes.push("It has a sidecar already, so the log shows only what that forwards.".into());
     }
     if saved.default.low != saved.default.high || saved.quiet.low != saved.quiet.high {
         notes.push(
-            "The log lacks some bodies, so each range runs from what is proven to the most that \
-             could be."
+            "Each range runs from what the log proves to the most that its missing bodies and \
+             rights would allow."
                 .into(),
         );
     }
     if !assumed_rights.is_empty() {
         let resources: Vec<_> = assumed_rights.iter().map(String::as_str).collect();
         notes.push(format!(
-            "The log does not show a right to watch {}. The savings assume it.",
+            "The log does not show a right to watch {}. Only the high end assumes it.",
             resources.join(", ")
         ));
     }

@@ -1,20 +1,35 @@
-//! The result of an estimate. These types are the JSON of `--json`, which `docs/estimate.md` lists.
+//! The result of an estimate. These types are the JSON of `-o json`, which `docs/estimate.md` lists.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::AddAssign,
+};
 
 use serde::Serialize;
 
-use super::floods::FloodFinding;
-use crate::estimate::{scenario::ByPreset, tally::Category, top_objects::TopObject};
+use super::{flaws::NoVerdict, floods::FloodFinding};
+use crate::estimate::{
+    accounts::AccountKind,
+    scenario::{ByPreset, Preset},
+    tally::Category,
+    top_objects::TopObject,
+};
 
-/// The estimate for a whole log. `Display` gives the text, and `Serialize` the JSON.
+/// The estimate for one cluster.
 #[derive(Serialize)]
 pub struct Findings {
+    /// `None` if the input names no cluster.
+    pub(super) cluster: Option<String>,
+    /// Every cluster that the input names.
+    pub(super) clusters: Vec<String>,
+    pub(super) no_verdict: Option<NoVerdict>,
+    /// The requests of the whole cluster, whichever accounts are selected.
+    pub(super) total: Amount,
     /// The requests of the accounts below.
     pub(super) requests: u64,
     pub(super) from: Option<String>,
     pub(super) to: Option<String>,
-    /// The time between `from` and `to`.
+    /// The time that the log covers.
     pub(super) seconds: f64,
     pub(super) price_per_gb: f64,
     /// Records that were truncated, and still count.
@@ -34,7 +49,10 @@ pub struct AccountFinding {
     pub user: String,
     /// `None` unless the user is a service account.
     pub namespace: Option<String>,
+    pub kind: AccountKind,
     pub workloads: Vec<String>,
+    /// The time in which the log would have shown its requests.
+    pub seconds: f64,
     #[serde(flatten)]
     pub total: Amount,
     /// The total, split by what the requests did.
@@ -46,7 +64,15 @@ pub struct AccountFinding {
     pub saved: ByPreset<SavedRange>,
     /// The sum over its floods.
     pub calm_saves_high: u64,
+    /// The resources on which the high end assumes a right to watch.
+    pub assumed_rights: BTreeSet<String>,
     pub verdict: Worth,
+    /// The flags whose saving stands for the account in a summary.
+    #[serde(skip)]
+    pub preset: Preset,
+    /// Its requests in each slice of the covered time.
+    #[serde(skip)]
+    pub timeline: Vec<u64>,
     /// The command to run next. `None` if a sidecar is not worth it.
     pub command: Option<String>,
     pub notes: Vec<String>,
@@ -58,16 +84,24 @@ pub struct AccountFinding {
 pub struct Amount {
     pub requests: u64,
     pub bytes: u64,
-    /// `None` if the log is too short for daily figures.
+    /// `None` if the log gets no verdict.
     pub per_day: Option<PerDay>,
 }
 
 /// An amount, scaled from the length of the log to 24 hours.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct PerDay {
     pub requests: f64,
     pub bytes: f64,
     pub dollars: f64,
+}
+
+impl AddAssign for PerDay {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.bytes += other.bytes;
+        self.dollars += other.dollars;
+    }
 }
 
 /// What one preset would save, net of the sidecar's own requests and never under 0.
@@ -84,7 +118,7 @@ pub struct SavedRange {
 }
 
 /// Whether an account is worth a sidecar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Worth {
     #[serde(rename = "worth")]
     Yes,
@@ -93,4 +127,14 @@ pub enum Worth {
     Perhaps,
     #[serde(rename = "not_worth")]
     No,
+    /// The log is too short, cut off or without times.
+    #[serde(rename = "unknown")]
+    Unknown,
+}
+
+impl Worth {
+    /// Whether the account should try a sidecar.
+    pub fn is_advised(self) -> bool {
+        matches!(self, Self::Yes | Self::Perhaps)
+    }
 }

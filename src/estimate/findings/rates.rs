@@ -12,24 +12,22 @@ use crate::{
     report::worth::{self, SECONDS_A_DAY},
 };
 
-/// A log shorter than this gets no daily figures.
-pub const MIN_LENGTH_FOR_RATES: Duration = Duration::from_secs(5);
-
 /// What is needed to turn a count into a daily figure with a price.
 #[derive(Clone, Copy)]
 pub struct Rates {
-    pub log_length: Duration,
+    /// The time that the counts are of. `None` if the log allows no daily figures.
+    pub covered: Option<Duration>,
     pub price_per_gb: f64,
 }
 
 impl Rates {
     /// Adds the daily figures to a cost.
     pub fn amount(self, cost: Cost) -> Amount {
-        let days = self.log_length.as_secs_f64() / SECONDS_A_DAY;
+        let days = self.covered.map(|time| time.as_secs_f64() / SECONDS_A_DAY);
         Amount {
             requests: cost.requests,
             bytes: cost.bytes,
-            per_day: (self.log_length >= MIN_LENGTH_FOR_RATES).then(|| PerDay {
+            per_day: days.map(|days| PerDay {
                 requests: cost.requests as f64 / days,
                 bytes: cost.bytes as f64 / days,
                 dollars: worth::dollars(cost.billed_bytes as f64 / days, self.price_per_gb),

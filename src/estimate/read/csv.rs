@@ -6,7 +6,9 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 use serde_json::{Map, Value};
 
 use super::{
+    Timestamp,
     finder::{EventFinder, Surroundings},
+    locale::{self, DateOrder},
     window::{MAX_RECORD_BYTES, Window},
 };
 
@@ -21,6 +23,48 @@ const EVENT_COLUMNS: [&str; 8] = [
     "auditid",
     "_raw",
     "properties",
+];
+/// The columns with a time, which is written in the locale of whoever saved the file.
+const TIME_COLUMNS: [&str; 8] = [
+    "TimeGenerated",
+    "RequestReceivedTime",
+    "StageReceivedTime",
+    "requestReceivedTimestamp",
+    "stageTimestamp",
+    "@timestamp",
+    "timestamp",
+    "time",
+];
+/// The other columns that are read, as the parsers spell them. A header may have any letter case.
+const OTHER_COLUMNS: [&str; 28] = [
+    "@message",
+    "@log",
+    "@logStream",
+    "AuditId",
+    "Stage",
+    "RequestUri",
+    "Verb",
+    "User",
+    "ImpersonatedUser",
+    "SourceIps",
+    "UserAgent",
+    "ObjectRef",
+    "ResponseStatus",
+    "RequestObject",
+    "ResponseObject",
+    "PodName",
+    "ExpectedRows",
+    "ResourceId",
+    "_ResourceId",
+    "_BilledSize",
+    "cluster",
+    "user.username",
+    "user_username",
+    "objectRef.name",
+    "objectRef_name",
+    "responseStatus.code",
+    "responseStatus_code",
+    "logStreamName",
 ];
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_COLUMNS: usize = 1024;
@@ -52,7 +96,7 @@ impl Header {
             end += line.len();
             let line = String::from_utf8_lossy(line);
             for delimiter in DELIMITERS {
-                let columns: Vec<_> = line.split(char::from(delimiter)).map(column_name).collect();
+                let columns = column_names(&line, char::from(delimiter));
                 if columns.iter().any(|name| is_event_column(name)) {
                     return Some(Self {
                         delimiter,
@@ -70,15 +114,80 @@ fn is_event_column(name: &str) -> bool {
     EVENT_COLUMNS.contains(&name.to_lowercase().as_str())
 }
 
-/// Strips the quotes, and the time zone that Azure's portal adds, as in `TimeGenerated [UTC]`.
-fn column_name(cell: &str) -> String {
-    let name = cell.trim().trim_matches('"');
-    name.strip_suffix(" [UTC]").unwrap_or(name).trim().into()
+fn column_names(line: &str, delimiter: char) -> Vec<String> {
+    let mut is_quoted = false;
+    let ends_cell = |character| {
+        is_quoted ^= character == '"';
+        character == delimiter && !is_quoted
+    };
+    line.split(ends_cell).map(column_name).collect()
 }
 
+/// Strips the quotes, and the time zone that Azure's portal adds, as in `TimeGenerated [UTC]`.
+fn column_name(cell: &str) -> String {
+    let cell = cell.trim().trim_matches('"');
+    let name = cell.split(" [").next().unwrap_or_default().trim();
+    let mut known = TIME_COLUMNS.into_iter().chain(OTHER_COLUMNS);
+    let spelling = known.find(|known| known.eq_ignore_ascii_case(name));
+    spelling.unwrap_or(name).into()
+}
+
+/// A row's cells, each with the name of its column.
+type Row = Map<String, Value>;
+
 /// Searches each row for events. `window` must be at the start of the file.
-pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
+pub fn read(
+    header: Header,
+    date_order: Option<DateOrder>,
+    window: &mut Window<impl Read>,
+    finder: &mut EventFinder<'_>,
+) {
     window.consume(header.end);
+    finder.query.is_query = true;
+    let mut date_order = date_order.or_else(|| find_date_order(&header, window.peek()));
+    for_each_row(&header, window, |row| {
+        let Some(mut row) = row else {
+            finder.counts.unreadable += 1;
+            return;
+        };
+        date_order = date_order.or_else(|| order_shown_by(&row));
+        for column in TIME_COLUMNS {
+            if let Some(Value::String(cell)) = row.get_mut(column)
+                && !cell.is_empty()
+                && Timestamp::parse(cell).is_none()
+            {
+                match locale::parse_time(cell, date_order) {
+                    Ok(time) => *cell = time.0.to_string(),
+                    Err(problem) => finder.time_problem = Some(problem),
+                }
+            }
+        }
+        let json = Value::Object(row).to_string();
+        finder.search(json.as_bytes(), Surroundings::default());
+    });
+}
+
+/// Looks ahead for a day after the 12th, which tells how the dates before it are meant.
+fn find_date_order(header: &Header, rows: &[u8]) -> Option<DateOrder> {
+    let mut order = None;
+    for_each_row(header, &mut Window::new(rows), |row| {
+        order = order.or_else(|| order_shown_by(&row?));
+    });
+    order
+}
+
+fn order_shown_by(row: &Row) -> Option<DateOrder> {
+    TIME_COLUMNS
+        .into_iter()
+        .find_map(|column| locale::order_shown_by(row.get(column)?.as_str()?))
+}
+
+/// Visits each row. One that is too long, or has too many columns, is given as `None`.
+fn for_each_row(
+    header: &Header,
+    window: &mut Window<impl Read>,
+    mut visit: impl FnMut(Option<Row>),
+) {
     let mut reader = ReaderBuilder::new().delimiter(header.delimiter).build();
     let mut cells = vec![0; MAX_RECORD_BYTES];
     let mut cell_ends = [0; MAX_COLUMNS];
@@ -99,15 +208,13 @@ pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut EventFi
         match result {
             ReadRecordResult::End => return,
             ReadRecordResult::Record => {
-                let row = row_as_json(&header.columns, &cells, &cell_ends[..cell_count]);
-                finder.search(row.as_bytes(), Surroundings::default());
+                visit(Some(row(&header.columns, &cells, &cell_ends[..cell_count])));
                 window.consume(bytes_read);
             }
-            // The row is too long, or has too many columns.
             ReadRecordResult::InputEmpty
             | ReadRecordResult::OutputFull
             | ReadRecordResult::OutputEndsFull => {
-                finder.counts.unreadable += 1;
+                visit(None);
                 reader.reset();
                 window.consume(bytes_read);
                 window.skip_line();
@@ -117,13 +224,13 @@ pub fn read(header: Header, window: &mut Window<impl Read>, finder: &mut EventFi
 }
 
 /// `cells` has the text of all the row's cells back to back, and `cell_ends` says where each ends.
-fn row_as_json(columns: &[String], cells: &[u8], cell_ends: &[usize]) -> String {
-    let mut row = Map::new();
+fn row(columns: &[String], cells: &[u8], cell_ends: &[usize]) -> Row {
+    let mut row = Row::new();
     let mut start = 0;
     for (column, &end) in columns.iter().zip(cell_ends) {
         let cell = String::from_utf8_lossy(&cells[start..end]);
         row.insert(column.clone(), cell.trim().into());
         start = end;
     }
-    Value::Object(row).to_string()
+    row
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
+use super::{Origin, Timestamp};
 
 /// One record of an audit log. A string that the record lacks is empty.
 #[derive(Debug, Default)]
@@ -44,6 +44,7 @@ pub struct Event<'a> {
     pub bytes: u64,
     /// Whether the record costs nothing, because it is in GKE's Admin Activity log.
     pub is_free: bool,
+    pub origin: Origin,
 }
 
 impl Event<'_> {

@@ -38,6 +38,10 @@ pub fn guess(start: &[u8]) -> &'static str {
         "empty"
     } else if sample.contains(&0) {
         "a binary file"
+    } else if has("AdmissionReview") || has("admission.k8s.io") {
+        "a webhook's AdmissionReviews, which lack reads and replies; use the apiserver's audit log"
+    } else if is_table_header(first_line) {
+        "CSV without whole events; export the column @message, log_s or all of AKSAudit's"
     } else if has("audit.k8s.io") && has("Policy") {
         "an audit policy, and not the log that it makes"
     } else if has("involvedObject") || has("regarding") {
@@ -50,9 +54,13 @@ pub fn guess(start: &[u8]) -> &'static str {
         "Kubernetes manifests"
     } else if matches!(sample, [b'{' | b'[', ..]) {
         "JSON of something else, or an export that matched nothing"
-    } else if first_line.contains(&b',') {
-        "CSV without the events; export the column @message, log_s or all of AKSAudit's"
     } else {
         "plain text"
     }
+}
+
+/// The cells below a header may hold anything, so only the header tells that a file is a table.
+fn is_table_header(line: &[u8]) -> bool {
+    let has_any = |bytes: &[u8]| line.iter().any(|byte| bytes.contains(byte));
+    has_any(b",;\t|") && !has_any(b"{:#")
 }

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use super::{
     Event, Stage, StatusReason, Timestamp,
+    locale::parse_count,
     partial_json::{for_each_member, object_or_array, text_of, text_of_first},
 };
 
@@ -51,7 +52,7 @@ pub fn set_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool
         b"stageTimestamp" | b"StageReceivedTime" => {
             event.logged = Timestamp::parse(&text_of(value));
         }
-        b"_BilledSize" => event.stated_bytes = parse_size(value),
+        b"_BilledSize" => event.stated_bytes = parse_count(value),
         // These are of no use, and must not be searched for wrapped events either.
         b"kind" | b"apiVersion" | b"level" | b"annotations" => {}
         _ => return set_flattened_field(event, key, value),
@@ -131,10 +132,4 @@ fn first_source_ip(value: &[u8]) -> Cow<'_, str> {
         Some(Cow::Owned(unescaped)) => text_of_first(&unescaped).into_owned().into(),
         _ => text_of_first(value),
     }
-}
-
-/// Parses a positive size, which may be written with a fraction.
-fn parse_size(value: &[u8]) -> Option<u64> {
-    let size: f64 = text_of(value).parse().ok()?;
-    (size >= 1.0).then_some(size as u64)
 }

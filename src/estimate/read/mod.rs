@@ -23,6 +23,8 @@ mod finder;
 mod gke;
 mod kubernetes;
 mod legacy;
+mod locale;
+mod origin;
 mod partial_json;
 mod record;
 #[cfg(test)]
@@ -37,6 +39,8 @@ use std::io::{self, Read};
 pub use event::{Event, Stage, StatusReason};
 use finder::EventFinder;
 pub use finder::RecordCounts;
+pub use locale::{DateOrder, TimeProblem};
+pub use origin::{CutOff, Origin};
 pub use partial_json::value_at;
 pub use timestamp::Timestamp;
 use window::Window;
@@ -48,10 +52,17 @@ pub struct ReadSummary {
     pub looks_like: &'static str,
     /// The error that stopped the reading before the end of the input.
     pub failure: Option<io::Error>,
+    pub cut_off: Option<CutOff>,
+    /// Why some times in a CSV file could not be read.
+    pub time_problem: Option<TimeProblem>,
 }
 
 /// Calls `on_event` for each usable event in `input`, in the order in which they appear.
-pub fn read(input: impl Read, on_event: &mut dyn FnMut(&Event<'_>)) -> ReadSummary {
+pub fn read(
+    input: impl Read,
+    date_order: Option<DateOrder>,
+    on_event: &mut dyn FnMut(&Event<'_>),
+) -> ReadSummary {
     let mut window = match unpack::to_utf8(input) {
         Ok(text) => Window::new(text),
         Err(error) => {
@@ -59,21 +70,43 @@ pub fn read(input: impl Read, on_event: &mut dyn FnMut(&Event<'_>)) -> ReadSumma
                 counts: RecordCounts::default(),
                 looks_like: "unreadable",
                 failure: Some(error),
+                cut_off: None,
+                time_problem: None,
             };
         }
     };
     let looks_like = file_type::guess(window.peek());
+    let closing_byte = closing_byte(window.peek());
     let mut finder = EventFinder::new(on_event);
     if let Some(header) = csv::Header::find(window.peek()) {
-        csv::read(header, &mut window, &mut finder);
+        csv::read(header, date_order, &mut window, &mut finder);
     } else if yaml::has_events(window.peek()) {
         yaml::read(&mut window, &mut finder);
     } else {
         finder::stream::read(&mut window, &mut finder);
     }
+    let is_unclosed = closing_byte.is_some() && window.last_byte != closing_byte;
+    let cut_off = if is_unclosed || window.failure.is_some() {
+        Some(CutOff::Unfinished)
+    } else {
+        finder.query.cut_off(finder.counts.total())
+    };
     ReadSummary {
         counts: finder.counts,
         looks_like,
         failure: window.failure,
+        cut_off,
+        time_problem: finder.time_problem,
+    }
+}
+
+/// Returns the byte that a file must end with, if it starts as a JSON array or an indented object.
+///
+/// A file of lines needs none: without its end it is just a shorter log.
+fn closing_byte(start: &[u8]) -> Option<u8> {
+    match start.trim_ascii_start() {
+        [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Some(b']'),
+        [b'{', b'\r' | b'\n', ..] => Some(b'}'),
+        _ => None,
     }
 }

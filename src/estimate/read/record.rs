@@ -5,8 +5,6 @@ use super::{
     partial_json::{Member, ObjectEnd, for_each_member, text_of},
 };
 
-/// A value of this many bytes or fewer is too short to be a time or to contain an event.
-const MAX_TRIVIAL_VALUE: usize = 8;
 /// The keys under which exports put the time of a record.
 const TIME_KEYS: [&[u8]; 5] = [
     b"timestamp",
@@ -38,7 +36,7 @@ impl<'a> Record<'a> {
         };
         let end = for_each_member(text, |key, value| {
             let is_event_field = kubernetes::set_field(&mut record.event, key, value);
-            if !is_event_field && value.len() > MAX_TRIVIAL_VALUE {
+            if !is_event_field {
                 record.other_members.push(Member { key, value });
             }
         });

@@ -22,7 +22,7 @@ fn event(id: &str) -> Value {
 
 fn found(input: impl AsRef<[u8]>) -> (Vec<String>, ReadSummary) {
     let mut events = Vec::new();
-    let summary = read(input.as_ref(), &mut |event| {
+    let summary = read(input.as_ref(), None, &mut |event| {
         let time = event.received.or(event.logged).map(|time| time.to_string());
         events.push(format!(
             "{} {} {} {} {} {}",
@@ -116,6 +116,10 @@ fn forms() -> Vec<(&'static str, Vec<u8>)> {
             "a webhook's list",
             indented(json!({"kind": "EventList", "items": each(&event)})),
         ),
+        (
+            "a webhook's list, in YAML",
+            serde_saphyr::to_string(&json!({"items": each(&event), "kind": "EventList"})).unwrap(),
+        ),
         ("legacy", lines(&legacy)),
         (
             "legacy, from concatenated files that each have a BOM",
@@ -183,6 +187,10 @@ fn forms() -> Vec<(&'static str, Vec<u8>)> {
             "Azure's CSV",
             format!("An export\n\n{header}\n{}", lines(&cells)),
         ),
+        (
+            "Azure's CSV, with upper-case headers",
+            format!("sep=;\n{}\n{}", header.to_uppercase(), lines(&cells)),
+        ),
         ("oc", lines(&|id| format!("master-0 {}", text(id)))),
         (
             "OTLP",
@@ -222,6 +230,7 @@ fn every_form_gives_the_same_events() {
     for (name, input) in forms() {
         let (events, summary) = found(input);
         assert_eq!(events, expected(&["1", "2"]), "{name}");
+        assert!(summary.cut_off.is_none(), "{name}");
         assert_eq!(
             (summary.counts.rescued, summary.counts.unreadable),
             (0, 0),
@@ -236,7 +245,7 @@ fn a_record_is_as_large_as_its_line_however_it_is_wrapped() {
     let wrapped = json!({"log": line}).to_string();
     for input in [line.clone(), wrapped, indented(event("1"))] {
         let mut bytes = 0;
-        read(input.as_bytes(), &mut |event| bytes += event.bytes);
+        read(input.as_bytes(), None, &mut |event| bytes += event.bytes);
         assert_eq!(bytes, line.len() as u64 + 1);
     }
 }
@@ -320,6 +329,11 @@ fn a_file_without_events_gets_a_guess_at_its_type() {
         ),
         (r#"{"events": []}"#, "matched nothing"),
         ("a,b\n1,2", "CSV"),
+        ("ID;BODY\n1;apiVersion metadata", "CSV"),
+        (
+            r#"{"kind":"AdmissionReview","request":{"object":{"involvedObject":{}}}}"#,
+            "AdmissionReviews",
+        ),
     ] {
         let (events, summary) = found(input);
         assert!(
@@ -367,7 +381,7 @@ fn gke_names_a_created_object_in_its_path_and_bills_only_reads() {
         entry["protoPayload"]["methodName"] = format!("com.example.v1.widgets.{verb}").into();
         entry["protoPayload"]["status"] = json!({"code": code});
         let mut seen = String::new();
-        read(entry.to_string().as_bytes(), &mut |event| {
+        read(entry.to_string().as_bytes(), None, &mut |event| {
             let code = event.code.unwrap();
             seen = format!(
                 "{} {} {code} {}",
@@ -376,6 +390,56 @@ fn gke_names_a_created_object_in_its_path_and_bills_only_reads() {
         });
         assert_eq!(seen, expected);
     }
+}
+
+#[test]
+fn an_export_names_its_cluster_and_its_apiserver() {
+    let line = event("1").to_string();
+    let mut entry = gke("1");
+    entry["resource"] =
+        json!({"labels": {"project_id": "p", "location": "l", "cluster_name": "a"}});
+    let cell = |field: &str, value: &str| json!({"field": field, "value": value});
+    let row = [
+        cell("@message", &line),
+        cell("@log", "1:/a"),
+        cell("@logStream", "b"),
+    ];
+    for (input, expected) in [
+        (
+            json!({"properties": {"log": line, "pod": "b"}, "resourceId": "/X/A"}),
+            "/x/a b",
+        ),
+        (
+            json!({"logGroup": "a", "logStream": "b", "logEvents": [{"message": line}]}),
+            "a b",
+        ),
+        (json!({"results": [row]}), "1:/a b"),
+        (
+            json!({"stream": {"cluster": "a"}, "values": [["1", line]]}),
+            "a ",
+        ),
+        (entry, "p/l/a "),
+    ] {
+        let mut origins = Vec::new();
+        let text = format!("{input}\n{line}\nmaster-0 {line}");
+        read(text.as_bytes(), None, &mut |event| {
+            origins.push(format!(
+                "{} {}",
+                event.origin.cluster, event.origin.apiserver
+            ));
+        });
+        assert_eq!(origins, [expected, " ", " master-0"]);
+    }
+}
+
+#[test]
+fn an_az_result_near_its_size_limit_counts_as_cut_unless_it_has_all_its_rows() {
+    let mut row = event("1");
+    row["TableName"] = "PrimaryResult".into();
+    row["_BilledSize"] = "70000000".into();
+    assert!(found(row.to_string()).1.cut_off.is_some());
+    row["ExpectedRows"] = "1".into();
+    assert!(found(row.to_string()).1.cut_off.is_none());
 }
 
 proptest! {

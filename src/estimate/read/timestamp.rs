@@ -21,7 +21,12 @@ pub struct Timestamp(pub u64);
 impl Timestamp {
     /// Parses a time as [`Self::parse_any`] does, but only one that an audit record could have.
     pub fn parse(text: &str) -> Option<Self> {
-        Self::parse_any(text).filter(|time| PLAUSIBLE_MICROS.contains(&time.0))
+        Self::parse_any(text)?.if_plausible()
+    }
+
+    /// Returns the time if an audit record could have it.
+    pub(super) fn if_plausible(self) -> Option<Self> {
+        PLAUSIBLE_MICROS.contains(&self.0).then_some(self)
     }
 
     /// Parses RFC 3339 or a close variant of it, or a count since 1970 in any common unit.

@@ -134,6 +134,8 @@ pub struct FakeApiserver<'r> {
     resources: &'r ServedResources,
     rights: &'r WatchRights,
     account: AccountId,
+    /// Whether a list or a watch is allowed if the log does not show the right to it.
+    assumes_rights: bool,
     /// The newest resourceVersion.
     version: u64,
     objects: LruCache<u64, StoredObject>,
@@ -148,11 +150,13 @@ impl<'r> FakeApiserver<'r> {
         resources: &'r ServedResources,
         rights: &'r WatchRights,
         account: AccountId,
+        assumes_rights: bool,
     ) -> Self {
         Self {
             resources,
             rights,
             account,
+            assumes_rights,
             version: 1,
             objects: LruCache::unbounded(),
             watches: BTreeMap::new(),
@@ -258,11 +262,15 @@ impl<'r> FakeApiserver<'r> {
         let route = Route::parse(&Method::GET, &path, query);
         self.count(&path, route.verb);
 
-        // A right that the log does not show is assumed, and a note in the findings says so.
         let right = self
             .rights
             .get(self.account, route.resource, route.namespace);
-        if right == WatchRight::Refused {
+        let is_refused = match right {
+            WatchRight::Granted => false,
+            WatchRight::Refused => true,
+            WatchRight::Unknown => route.is_resource() && !self.assumes_rights,
+        };
+        if is_refused {
             self.has_refused_a_watch = true;
             return OwnResponse::Forbidden;
         }

@@ -16,22 +16,32 @@ fn burst(count: u64, event: impl Fn(u64) -> Value) -> Vec<Value> {
 }
 
 fn text(events: &[Value]) -> String {
-    findings(events, &options()).unwrap().to_string()
+    super::text(events, Layout::Detail)
+}
+
+/// Adds enough time for a verdict.
+fn in_long_log(events: Vec<Value>) -> Vec<Value> {
+    [
+        events,
+        hundred(|second| by("other", event(second, "get", "/api"))),
+    ]
+    .concat()
 }
 
 #[test]
-fn a_loop_comes_first_and_is_worth_a_sidecar() {
+fn a_loop_comes_before_the_accounts_and_is_worth_a_sidecar() {
     let events = burst(1000, |_| event(0, "patch", OBJECT));
-    let text = text(&events);
+    let text = super::text(&events, Layout::Summary);
     let flood = text
-        .find(&format!("Hot loop by {ME}\n   patch {OBJECT}\n"))
+        .find(&format!("Hot loop by ops:mine\n  patch {OBJECT}\n"))
         .unwrap();
-    assert!(flood < text.find("1. system:").unwrap());
+    assert!(flood < text.find("ACCOUNT").unwrap());
     assert!(
-        text.contains("--calm would save up to 97% of them, if"),
+        text.contains("--calm would save up to 97% of them"),
         "{text}"
     );
-    assert_eq!(mine(&events)["verdict"], "worth");
+    assert_eq!(mine(&events)["verdict"], "unknown");
+    assert_eq!(mine(&in_long_log(events))["verdict"], "worth");
 }
 
 #[test]
@@ -40,13 +50,13 @@ fn a_fight_names_both_accounts() {
         0 => event(0, "patch", OBJECT),
         _ => by("rival", event(0, "patch", OBJECT)),
     });
-    assert!(text(&events).contains(&format!("Fight by {ME} with rival\n")));
+    assert!(text(&events).contains("Fight by ops:mine with rival\n"));
 }
 
 #[test]
 fn a_storm_has_its_status_and_a_firm_saving() {
     let events = burst(1000, |_| refused(422, "Invalid", event(0, "patch", OBJECT)));
-    let text = text(&events);
+    let text = text(&in_long_log(events));
     for words in [
         "failing with 422",
         "--calm would save 9",

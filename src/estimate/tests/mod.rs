@@ -1,13 +1,17 @@
 //! Tests of the whole estimate, on small made-up logs. This file has the helpers that build them.
 
+mod advice;
+mod exports;
 mod floods;
+mod output;
 mod results;
 mod savings;
 
 use serde_json::{Value, json};
 
 use super::{
-    AuditLog, ByPreset, EstimateError, Options, Period, Progress, Timestamp, findings::Findings,
+    AuditLog, ByPreset, EstimateError, Layout, Options, Period, Progress, Timestamp,
+    findings::Findings,
 };
 use crate::engine::{Policy, QUIET_MAX_STALE, Settings, USUAL_STRETCH};
 
@@ -83,6 +87,7 @@ fn options() -> Options {
     Options {
         period: Period::default(),
         users: Vec::new(),
+        cluster: None,
         price_per_gb: 0.5,
         presets: ByPreset {
             default: (default, policy(false)),
@@ -93,10 +98,43 @@ fn options() -> Options {
 }
 
 fn findings(events: &[Value], options: &Options) -> Result<Findings, EstimateError> {
-    let text = String::from_iter(events.iter().map(|event| format!("{event}\n")));
-    let mut log = AuditLog::new();
-    log.read(text.as_bytes())?;
+    findings_of_files(&[lines(events)], options)
+}
+
+fn lines(events: &[Value]) -> String {
+    events.iter().map(|event| format!("{event}\n")).collect()
+}
+
+fn findings_of_files(files: &[String], options: &Options) -> Result<Findings, EstimateError> {
+    let mut log = AuditLog::new(None);
+    for file in files {
+        log.read("the file", file.as_bytes())?;
+    }
     log.estimate(options, &Progress::hidden())
+}
+
+fn json_of(events: &[Value], options: &Options) -> Value {
+    serde_json::to_value(findings(events, options).unwrap()).unwrap()
+}
+
+fn text(events: &[Value], layout: Layout) -> String {
+    findings(events, &options()).unwrap().to_text(layout, 100)
+}
+
+/// Adds watches of all Deployments and Leases, which show the right to them.
+fn watching(events: &[Value]) -> Vec<Value> {
+    let watches = ["apps/v1/deployments", "coordination.k8s.io/v1/leases"].map(|resource| {
+        let watch = event(0, "watch", &format!("/apis/{resource}?watch=true"));
+        with(watch, json!({"user": events[0]["user"]}))
+    });
+    [events, &watches].concat()
+}
+
+/// A no-op each second for 11 minutes, which is worth a sidecar.
+fn busy() -> Vec<Value> {
+    watching(&Vec::from_iter(
+        (0..660).map(|second| apply(second, object(7, 1, 1))),
+    ))
 }
 
 fn mine(events: &[Value]) -> Value {
@@ -105,9 +143,13 @@ fn mine(events: &[Value]) -> Value {
     accounts.find(|it| it["user"] == ME).unwrap()
 }
 
-/// Low and high, on default flags and then with the preset and stretched Leases.
+/// As [`ends`], for an account that may watch what it uses.
 fn saved(events: &[Value]) -> [u64; 4] {
-    let account = mine(events);
+    ends(&mine(&watching(events)))
+}
+
+/// Low and high, on default flags and then with the preset and stretched Leases.
+fn ends(account: &Value) -> [u64; 4] {
     let ends = [
         "default/low",
         "default/high",

@@ -6,10 +6,6 @@ fn no_ops() -> Vec<Value> {
     hundred(|second| apply(second, object(7, 1, 1)))
 }
 
-fn json_of(events: &[Value], options: &Options) -> Value {
-    serde_json::to_value(findings(events, options).unwrap()).unwrap()
-}
-
 #[test]
 fn order_and_duplicates_change_nothing() {
     let rival = hundred(|second| by("rival", event(second - second % 70 + 1, "patch", OBJECT)));
@@ -39,14 +35,13 @@ fn a_request_counts_once_and_each_of_its_stages_costs() {
 }
 
 #[test]
-fn daily_figures_extend_the_logs_span() {
-    let log = [event(0, "get", "/api"), event(43_200, "get", "/api")];
+fn daily_figures_extend_the_covered_time() {
+    let log = Vec::from_iter((0..=8).map(|round| event(round * 108, "get", "/api")));
     let account = mine(&log);
-    let bytes = 2.0 * account["bytes"].as_f64().unwrap();
+    let bytes = 100.0 * account["bytes"].as_f64().unwrap();
     let expected =
-        json!({"requests": 4.0, "bytes": bytes, "dollars": bytes / f64::from(1 << 30) / 2.0});
+        json!({"requests": 900.0, "bytes": bytes, "dollars": bytes / f64::from(1 << 30) / 2.0});
     assert_eq!(account["per_day"], expected);
-    assert_eq!(mine(&log[..1])["per_day"], Value::Null);
 }
 
 #[test]
@@ -60,11 +55,11 @@ fn gkes_activity_log_is_free() {
         })
     };
     let account = mine(&hundred(entry));
-    assert!(account["saved"]["default"]["low"].as_u64() > Some(80));
+    assert!(account["saved"]["default"]["high"].as_u64() > Some(80));
     assert_eq!(
         [
             &account["per_day"]["dollars"],
-            &account["saved"]["default"]["low_per_day"]["dollars"]
+            &account["saved"]["default"]["high_per_day"]["dollars"]
         ],
         [0.0; 2]
     );
@@ -101,54 +96,4 @@ fn the_period_and_the_user_select_but_others_writes_still_count() {
         ..super::options()
     };
     assert!(error(&options).contains("\"nobody\""));
-}
-
-#[test]
-fn the_text_ranks_accounts_and_says_what_to_do() {
-    let changes = hundred(|second| {
-        by(
-            "busy",
-            event(second, "create", "/api/v1/namespaces/a/events"),
-        )
-    });
-    let kubelet = no_ops().into_iter().map(|it| by("system:node:a", it));
-    let text = findings(&[changes, no_ops(), kubelet.collect()].concat(), &options())
-        .unwrap()
-        .to_string();
-    for expected in [
-        "The log is too short",
-        "1. system:serviceaccount:ops:mine (deployment/mine)",
-        "no-op writes   ████",
-        "patch  /apis/apps/v1/namespaces/a/deployments/web  patch-30-",
-        "kube-hush try deployment/mine -n ops",
-        "2. busy",
-        "it cannot have a sidecar.\n   It is not worth a sidecar.",
-    ] {
-        assert!(text.contains(expected), "{expected}\n{text}");
-    }
-    let reads = mine(&hundred(|second| event(second, "get", OBJECT)));
-    assert!(
-        reads["command"]
-            .as_str()
-            .unwrap()
-            .contains("-n ops --set preset=quiet")
-    );
-}
-
-#[test]
-fn names_stay_text_and_no_content_is_shown() {
-    let user = json!({"username": "system:serviceaccount:$(x):\u{1b}[2J", "extra": {"a/pod-name": ["`x`-0"]}});
-    let odd = json!({"user": user, "requestURI": format!("{OBJECT}%1B%0A?command=hidden-value")});
-    let log = hundred(|second| with(apply(second, object(7, 1, 1)), odd.clone()));
-    let findings = findings(&log, &options()).unwrap();
-    let (text, json) = (
-        findings.to_string(),
-        serde_json::to_value(&findings).unwrap(),
-    );
-    assert!(
-        !text.contains(|it: char| it.is_control() && it != '\n'),
-        "{text}"
-    );
-    assert!(!format!("{text}{json}").contains("hidden-value"));
-    assert_eq!(json["accounts"][0]["command"], "kube-hush run -- COMMAND");
 }

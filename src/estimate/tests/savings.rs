@@ -91,7 +91,9 @@ fn a_repeat_that_is_rarer_than_the_maximum_age_is_not_saved() {
     let every = |minutes: u64| hundred(|second| apply(second * 6 * minutes, object(7, 1, 1)));
     assert_eq!(saved(&every(70)), [0; 4]);
     // Alone, it is its own spot check, so one in two is forwarded.
-    let answered = mine(&every(6))["top_objects"][0]["saved"].as_u64().unwrap();
+    let answered = mine(&watching(&every(6)))["top_objects"][0]["saved"]
+        .as_u64()
+        .unwrap();
     assert!((40..=50).contains(&answered), "{answered}");
 }
 
@@ -116,7 +118,43 @@ fn patches_without_bodies_get_a_range() {
             100 - 3 - OWN - SPOT_CHECKS
         ]
     );
-    assert_eq!(mine(&log)["verdict"], "perhaps");
+}
+
+#[test]
+fn a_status_that_is_patched_in_steps_is_saved_at_neither_end() {
+    let status = format!("{OBJECT}/status");
+    let first = hundred(|second| event(second, "patch", &status));
+    let second = hundred(|second| {
+        let soon = time(second).replace('Z', ".04Z");
+        let fields =
+            json!({"auditID": soon, "requestReceivedTimestamp": soon, "stageTimestamp": soon});
+        with(event(second, "patch", &status), fields)
+    });
+    assert!(saved(&first)[1] > 80);
+    assert_eq!(mine(&watching(&first))["top_objects"][0]["saved"], 0);
+    assert_eq!(saved(&[first, second].concat()), [0; 4]);
+}
+
+#[test]
+fn only_the_high_end_assumes_a_right_that_the_log_does_not_show() {
+    let mut log = hundred(|second| apply(second, object(7, 1, 1)));
+    let most = 100 - 3 - OWN - SPOT_CHECKS;
+    assert_eq!(ends(&mine(&log))[..2], [0, most]);
+    assert_eq!(mine(&log)["assumed_rights"], json!(["deployments.apps"]));
+    for (watched, low) in [
+        (
+            format!("{COLLECTION}?watch=true&fieldSelector=metadata.name%3Dother"),
+            0,
+        ),
+        (
+            format!("{}?watch=true", COLLECTION.replace("/a/", "/b/")),
+            0,
+        ),
+        (format!("{COLLECTION}?watch=true"), most),
+    ] {
+        log.push(event(0, "watch", &watched));
+        assert_eq!(ends(&mine(&log))[..2], [low, most], "{watched}");
+    }
 }
 
 #[test]
@@ -154,16 +192,15 @@ fn deletes_of_what_is_absent_are_proven_but_creates_need_their_bodies() {
 fn a_refused_watch_leaves_only_what_max_stale_saves() {
     let mut log = hundred(|second| apply(second, object(7, 1, 1)));
     assert!(
-        mine(&log)["notes"][0]
-            .as_str()
-            .unwrap()
+        mine(&log)["notes"]
+            .to_string()
             .contains("right to watch deployments.apps")
     );
     let watch = event(0, "watch", &format!("{COLLECTION}?watch=true"));
     log.push(watch.clone());
     assert_eq!(mine(&log)["notes"], json!([]));
     log[100] = refused(403, "Forbidden", watch);
-    let [low, high, quiet, _] = saved(&log);
+    let [low, high, quiet, _] = ends(&mine(&log));
     assert!(low + high == 0 && quiet > 80, "{quiet}");
 }
 
@@ -201,12 +238,11 @@ fn reads_lists_discovery_and_leases_need_flags() {
 #[test]
 fn the_preset_saves_no_lease_and_stretching_is_shown_but_not_advised() {
     let lease = "/apis/coordination.k8s.io/v1/namespaces/a/leases/b";
-    let account = mine(&hundred(|second| {
-        electing(event(second / 5, "update", lease))
-    }));
+    let renewals = (0..1000).map(|second| electing(event(second, "update", lease)));
+    let account = mine(&watching(&Vec::from_iter(renewals)));
     assert_eq!(account["saved"]["quiet"]["high"], 0);
-    assert_eq!(account["saved"]["stretched"]["low"], 92);
-    assert!(account["command"].is_null());
+    assert!(account["saved"]["stretched"]["low"].as_u64() > Some(900));
+    assert_eq!(account["verdict"], "not_worth");
 }
 
 #[test]

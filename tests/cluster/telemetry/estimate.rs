@@ -50,6 +50,51 @@ async fn a_directory_of_overlapping_files_reads_like_the_log_itself() {
     assert_eq!(account["split"]["no_op_writes"]["requests"], 40);
 }
 
+/// Runs the command on the sample, from the root of the repository as the README does.
+async fn on_sample(flags: &[&str], columns: &str) -> String {
+    let mut command = kube_hush();
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command.env("COLUMNS", columns);
+    command.args(["estimate", "examples/audit.jsonl.gz"]);
+    Process::run(command.args(flags)).await.success()
+}
+
+#[tokio::test]
+async fn the_sample_prints_what_the_manual_shows_or_fits_a_narrower_terminal() {
+    let screen = on_sample(&[], "").await;
+    assert!(
+        include_str!("../../../docs/estimate.md").contains(&screen),
+        "{screen}"
+    );
+    let narrow = on_sample(&["-o", "text"], "60").await;
+    assert!(
+        narrow.lines().all(|line| line.chars().count() <= 60),
+        "{narrow}"
+    );
+    assert!(
+        on_sample(&["--user", "shop"], "")
+            .await
+            .contains("Audit id: ")
+    );
+}
+
+#[tokio::test]
+async fn the_output_may_be_json_or_a_page_that_loads_nothing() {
+    let json = on_sample(&["-o", "json"], "").await;
+    assert_eq!(json, on_sample(&["--json"], "").await);
+    let best = serde_json::from_str::<Value>(&json).unwrap()["accounts"][0].take();
+
+    let page = on_sample(&["--output=html"], "").await;
+    let evidence = [&best["command"], &best["top_objects"][0]["audit_id"]];
+    for part in evidence.map(|it| it.as_str().unwrap()) {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(page.contains("Requests over time") && page.contains("Hot loop"));
+    for reference in ["<script", "src=", "href=", "url(", "@import"] {
+        assert!(!page.contains(reference), "{reference}");
+    }
+}
+
 #[tokio::test]
 async fn bad_input_is_named() {
     let t = Fixture::new().await;
@@ -63,6 +108,8 @@ async fn bad_input_is_named() {
             "audit.log --user nobody",
             "no user whose name holds \"nobody\"",
         ),
+        ("audit.log --cluster prod", "no cluster \"prod\""),
+        ("audit.log -o yaml", "text, json, html"),
         ("audit.log --until 2001-01-01", "the log runs from 20"),
         (
             "audit.log --since 1h --until 2h",

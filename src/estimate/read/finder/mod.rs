@@ -9,7 +9,9 @@ use std::io::Read;
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
-    Event, Timestamp, gke, legacy,
+    Event, Origin, Timestamp, gke, legacy,
+    locale::TimeProblem,
+    origin::QueryResult,
     partial_json::{text_at, text_of, text_of_truncated, value_at},
     record::Record,
     unpack,
@@ -37,7 +39,8 @@ pub struct RecordCounts {
 }
 
 impl RecordCounts {
-    fn total(self) -> u64 {
+    /// Returns the number of records, usable or not.
+    pub fn total(self) -> u64 {
         self.events + self.unreadable
     }
 }
@@ -69,6 +72,11 @@ impl Surroundings {
 pub struct EventFinder<'e> {
     on_event: &'e mut dyn FnMut(&Event<'_>),
     pub counts: RecordCounts,
+    /// From the wrappers around the value that is being searched, or the text in front of it.
+    pub origin: Origin,
+    pub query: QueryResult,
+    /// Why the last time that could not be read was refused.
+    pub time_problem: Option<TimeProblem>,
     /// Whether the search is inside base64. Base64 within base64 is not decoded.
     is_in_base64: bool,
 }
@@ -79,6 +87,9 @@ impl<'e> EventFinder<'e> {
         Self {
             on_event,
             counts: RecordCounts::default(),
+            origin: Origin::default(),
+            query: QueryResult::default(),
+            time_problem: None,
             is_in_base64: false,
         }
     }
@@ -91,7 +102,17 @@ impl<'e> EventFinder<'e> {
     }
 
     /// Reports a parsed object if it is an event, and otherwise searches its members.
-    pub fn search_record(&mut self, record: Record<'_>, mut around: Surroundings) {
+    pub fn search_record(&mut self, record: Record<'_>, around: Surroundings) {
+        let outer_origin = self.origin.clone();
+        for member in &record.other_members {
+            self.origin.read_member(member.key, member.value);
+            self.query.read_member(member.key, member.value);
+        }
+        self.report_or_descend(record, around);
+        self.origin = outer_origin;
+    }
+
+    fn report_or_descend(&mut self, record: Record<'_>, mut around: Surroundings) {
         around.time = record.export_time().or(around.time);
         if !record.is_event() {
             self.search_members(&record, around);
@@ -109,15 +130,15 @@ impl<'e> EventFinder<'e> {
         event.bytes = event
             .stated_bytes
             .unwrap_or_else(|| length_as_one_line(record.text));
-        self.report(&event, record.is_truncated);
+        self.report(&mut event, record.is_truncated);
     }
 
     /// Reports a line of the legacy format.
     pub fn report_legacy(&mut self, line: &legacy::Line<'_>) {
-        self.report(&line.parse(), line.is_truncated());
+        self.report(&mut line.parse(), line.is_truncated());
     }
 
-    fn report(&mut self, event: &Event<'_>, is_truncated: bool) {
+    fn report(&mut self, event: &mut Event<'_>, is_truncated: bool) {
         if !event.is_usable() {
             self.counts.unreadable += 1;
             return;
@@ -126,6 +147,8 @@ impl<'e> EventFinder<'e> {
         if is_truncated {
             self.counts.rescued += 1;
         }
+        self.query.bytes = self.query.bytes.saturating_add(event.bytes);
+        event.origin.clone_from(&self.origin);
         (self.on_event)(event);
     }
 
@@ -159,6 +182,7 @@ impl<'e> EventFinder<'e> {
 
     /// `rest` is the text after the opening bracket.
     fn search_array(&mut self, mut rest: &[u8], mut around: Surroundings) {
+        self.read_insights_row(rest);
         loop {
             rest = rest.trim_ascii_start();
             // A truncated element takes all the remaining text.
@@ -170,6 +194,20 @@ impl<'e> EventFinder<'e> {
                 Some(next) => rest = next,
                 None => return,
             }
+        }
+    }
+
+    /// Logs Insights gives a row as an array of `{"field": …, "value": …}`, in any order.
+    fn read_insights_row(&mut self, mut rest: &[u8]) {
+        while value_at(rest.trim_ascii_start(), &["field"]).is_some()
+            && let Ok(cell) = json::value(rest.trim_ascii_start())
+        {
+            let field = text_at(cell, &["field"]);
+            let value = value_at(cell, &["value"]).unwrap_or_default();
+            self.origin.read_member(field.as_bytes(), value);
+            self.query.read_member(field.as_bytes(), value);
+            let after = rest.trim_ascii_start()[cell.len()..].trim_ascii_start();
+            rest = after.strip_prefix(b",").unwrap_or_default();
         }
     }
 

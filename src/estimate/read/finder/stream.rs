@@ -13,7 +13,10 @@ use super::{
     },
     EventFinder, Surroundings,
 };
-use crate::api::json::{self, Scanner};
+use crate::api::{
+    json::{self, Scanner},
+    resource::is_dns_name,
+};
 
 /// How many oversized wrappers may be entered in each [`MAX_RECORD_BYTES`] of the stream. Finding
 /// that a wrapper is oversized takes a scan of the whole window, so the number has to be limited.
@@ -70,6 +73,9 @@ pub fn read(window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
             Advance::By(line.len())
         } else if json_start < line.len() {
             line_time = Timestamp::find_in_prefix(&line[..json_start]).or(line_time);
+            if let Some(name) = apiserver_in_prefix(&line[..json_start]) {
+                name.clone_into(&mut finder.origin.apiserver);
+            }
             Advance::By(json_start)
         } else {
             // The line has no further value, and its time does not apply to the next line.
@@ -89,6 +95,14 @@ pub fn read(window: &mut Window<impl Read>, finder: &mut EventFinder<'_>) {
             }
         }
     }
+}
+
+/// Returns the node that `oc adm node-logs` puts before a record, or the stream of `aws logs tail`.
+fn apiserver_in_prefix(prefix: &[u8]) -> Option<&str> {
+    let prefix = str::from_utf8(prefix).ok()?;
+    let word = prefix.split_ascii_whitespace().next_back()?;
+    let is_name = word.starts_with(|c: char| c.is_ascii_lowercase()) && is_dns_name(word);
+    is_name.then_some(word)
 }
 
 /// Returns the length of the text before the first object, or before a string that starts with one.
