@@ -16,4 +16,4 @@ configurations:
 images:
   - name: kube-hush
     newName: kube-hush
-    newTag: 0.1.0
+    newTag: 0.2.0

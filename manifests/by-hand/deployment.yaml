@@ -22,7 +22,7 @@ spec:
       initContainers:
         # Restarted always, and first but for other sidecars: it starts before the operator and stops after it.
         - name: kube-hush
-          image: kube-hush:0.1.0
+          image: kube-hush:0.2.0
           restartPolicy: Always
           args:
             - proxy

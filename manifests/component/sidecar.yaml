@@ -11,7 +11,7 @@ spec:
     spec:
       initContainers:
         - name: kube-hush
-          image: kube-hush:0.1.0
+          image: kube-hush:0.2.0
           restartPolicy: Always
           args:
             - proxy

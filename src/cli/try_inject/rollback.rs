@@ -14,6 +14,9 @@ use crate::{
 
 /// The pause between two attempts to undo a failed trial.
 const REVERT_PAUSE: Duration = Duration::from_secs(2);
+/// An apiserver that has just restarted denies requests until it has read its roles and accounts.
+/// A denial that comes more often than this is meant.
+const MAX_DENIALS: u32 = 10;
 
 /// Applies `change`, and reverts it unless a pod runs with it within `timeout` and before any
 /// signal. A `timeout` of zero does not wait.
@@ -67,14 +70,18 @@ pub async fn apply_or_revert(
 
 /// Puts the earlier template back. It outlasts any outage, or the failed sidecar would stay.
 async fn revert(target: &TryInject<'_>, change: &TemplateChange) -> Result<(), TryError> {
+    let mut denials = 0;
     loop {
-        match target.revert(change).await {
-            Err(error) if error.may_pass() => {
-                say(&format!("still undoing the change: {error}"));
-                tokio::time::sleep(REVERT_PAUSE).await;
-            }
-            outcome => return outcome,
+        let Err(error) = target.revert(change).await else {
+            return Ok(());
+        };
+        if error.is_denial() && denials < MAX_DENIALS {
+            denials += 1;
+        } else if !error.may_pass() {
+            return Err(error);
         }
+        say(&format!("still undoing the change: {error}"));
+        tokio::time::sleep(REVERT_PAUSE).await;
     }
 }
 

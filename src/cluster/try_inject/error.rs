@@ -1,5 +1,7 @@
 //! Why a workload's pod template could not be changed.
 
+use http::StatusCode;
+
 use crate::{
     client::ApiError,
     cluster::{
@@ -46,17 +48,27 @@ pub enum TryError {
 impl TryError {
     /// Whether the same attempt may succeed later.
     pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Conflicts(_)) || self.failed_request().is_some_and(ApiError::may_pass)
+    }
+
+    /// Whether the apiserver refused the credentials, or the right to a request.
+    pub fn is_denial(&self) -> bool {
+        let code = self.failed_request().and_then(ApiError::code);
+        matches!(code, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    }
+
+    fn failed_request(&self) -> Option<&ApiError> {
         match self {
             Self::Get(GetWorkloadError { source, .. })
             | Self::ListPods(ListError { source, .. })
             | Self::Write { source, .. }
-            | Self::StuckPod { source, .. } => source.may_pass(),
-            Self::Conflicts(_) => true,
-            Self::KindHasNoRollout
+            | Self::StuckPod { source, .. } => Some(source),
+            Self::Conflicts(_)
+            | Self::KindHasNoRollout
             | Self::NoImage
             | Self::Problems(_)
             | Self::Uninject(_)
-            | Self::TemplateChanged(_) => false,
+            | Self::TemplateChanged(_) => None,
         }
     }
 }

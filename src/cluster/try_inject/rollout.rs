@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use http::StatusCode;
 use kube::api::{DeleteParams, Preconditions};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -97,11 +98,17 @@ impl TryInject<'_> {
                 uid: Some(pod.uid().to_owned()),
                 resource_version: None,
             });
-            let deleted = pods.delete(pod.name(), &same_pod).await;
-            deleted.map_err(|source| TryError::StuckPod {
-                pod: pod.name().to_owned(),
-                source,
-            })?;
+            let Err(source) = pods.delete(pod.name(), &same_pod).await else {
+                continue;
+            };
+            let is_gone = matches!(
+                source.code(),
+                Some(StatusCode::NOT_FOUND | StatusCode::CONFLICT)
+            );
+            if !is_gone {
+                let pod = pod.name().to_owned();
+                return Err(TryError::StuckPod { pod, source });
+            }
         }
         Ok(())
     }

@@ -39,7 +39,6 @@ impl Report {
         let Ok(AnyReport { version, .. }) = serde_json::from_slice(json) else {
             return Err(ReadError::NotAReport(error));
         };
-        // The first release calls itself 0.1.0, as later ones do. So an equal version counts as older.
         if version_numbers(&version) > own_version_numbers() {
             Err(ReadError::NewerSidecar(error))
         } else {

@@ -7,10 +7,10 @@ use crate::faults::support::{forwards_for, logged, wait_for_log, wait_for_runnin
 
 #[tokio::test]
 async fn a_cycle_over_twice_what_fits_is_still_about_half_local() {
-    const SIZE: usize = 32 << 10;
-    const OBJECTS: usize = 2 * (512 << 10) / SIZE;
+    const SIZE: usize = 64 << 10;
+    const OBJECTS: usize = 2 * (1 << 20) / SIZE;
     let t = Fixture::new().await;
-    let proxy = t.proxy(&["--max-memory", "512KiB"]).await;
+    let proxy = t.proxy(&["--max-memory", "1MiB"]).await;
     let value: String = std::iter::repeat_with(fastrand::alphanumeric)
         .take(SIZE)
         .collect();

@@ -214,7 +214,8 @@ async fn a_compressed_or_unreadable_stream_passes_unchanged() {
     let mut compressed = Vec::new();
     let mut encoder = flate2::read::GzEncoder::new(events.as_bytes(), Default::default());
     std::io::copy(&mut encoder, &mut compressed).unwrap();
-    let watch = Call::get(&t.collection("v1", "configmaps")).query("watch=true");
+    // A watch with no version begins with a list, which the proxy inflates itself.
+    let watch = Call::get(&t.collection("v1", "configmaps")).query("watch=true&resourceVersion=1");
     for (coding, sent, expected) in [
         ("gzip", compressed, None),
         (

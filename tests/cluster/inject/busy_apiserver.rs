@@ -83,7 +83,7 @@ async fn a_trial_whose_write_loses_its_reply_is_undone() {
 }
 
 #[tokio::test]
-async fn a_rollback_outlasts_a_refusal_and_a_lost_reply() {
+async fn a_rollback_outlasts_a_failure_a_denial_and_a_lost_reply() {
     let test = restricted().await;
     let stored = store(&test, "deployments", &deployment_of(unlabelled_pod())).await;
     let relay = test.relay();
@@ -93,7 +93,8 @@ async fn a_rollback_outlasts_a_refusal_and_a_lost_reply() {
         async move {
             match put {
                 Some(1) => refusal(500, None),
-                Some(2) => {
+                Some(2) => refusal(403, None),
+                Some(3) => {
                     upstream.forward(call).await?;
                     refusal(504, None)
                 }

@@ -45,7 +45,7 @@ async fn inject_upgrades_them_to_what_it_makes_of_the_original() {
         let upgraded = inject(&injected, &flags).await.success();
         let afresh = inject(&original, &flags).await.success();
         assert_eq!(documents(&upgraded), documents(&afresh), "{release}/{name}");
-        assert!(upgraded.contains("hush:2") && !upgraded.contains(IMAGE));
+        assert!(upgraded.contains("hush:2") && !upgraded.contains("kube-hush:0.1.0"));
         assert!(has_format(&upgraded, 3) && !has_format(&upgraded, 1));
         assert_eq!(uninject(&upgraded).await, original, "{release}/{name}");
     }

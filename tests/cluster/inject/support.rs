@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::*;
 
-pub const IMAGE: &str = "kube-hush:0.1.0";
+pub const IMAGE: &str = "kube-hush:0.2.0";
 pub const CONFIGURATIONS: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
