@@ -11,7 +11,7 @@
 //! | Add a way to save requests | `engine/mod.rs` |
 //! | Find a command | `cli/mod.rs` |
 //!
-//! This library is the whole program, and has no API but [`main`]. `docs/architecture.md` has a map
+//! This library is the whole program, and has no API but [`main`]. `CONTRIBUTING.md` has a map
 //! and the project's terms.
 
 mod api;

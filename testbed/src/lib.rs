@@ -1,7 +1,7 @@
 //! A real etcd and kube-apiserver on loopback, and what it takes to put kube-hush in front of them.
 //!
 //! Tests, the demo and benchmarks use this crate. Everything panics with the cause
-//! when it fails, and nothing outlives the process. `docs/testing.md` has an overview.
+//! when it fails, and nothing outlives the process. `CONTRIBUTING.md` has an overview.
 
 pub mod audit;
 pub mod call;

@@ -1,4 +1,4 @@
-//! Real operators, directly and through the proxy. `docs/end-to-end.md` has an overview.
+//! Real operators, directly and through the proxy. `CONTRIBUTING.md` has an overview.
 
 mod election;
 mod estimate;

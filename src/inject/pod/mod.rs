@@ -9,7 +9,7 @@
 //! - A pod is either injected whole, or left as it was with a [`Refusal`].
 //! - Injecting twice gives the same pod as injecting once, and [`uninject`] gives the original.
 //!
-//! Start reading at [`Injector::inject`] in `patch.rs`. `docs/annotations.md` is the user's view.
+//! Start reading at [`Injector::inject`] in `patch.rs`. `docs/configuration.md` is the user's view.
 
 mod admission;
 mod annotations;

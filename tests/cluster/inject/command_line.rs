@@ -88,7 +88,7 @@ async fn every_flag_of_the_proxy_and_every_documented_name_is_a_checked_annotati
             refused.stderr
         );
     }
-    let page = shipped("docs/annotations.md");
+    let page = shipped("docs/configuration.md");
     let rows = page
         .lines()
         .filter_map(|line| line.strip_prefix("| `kube-hush/"));
