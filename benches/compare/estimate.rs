@@ -53,8 +53,15 @@ pub async fn measure(plane: &Arc<ControlPlane>) {
     );
 }
 
-/// The records of an idle pass. All are no-op writes, which cost the estimate most.
-async fn one_pass(t: &Fixture) -> Vec<String> {
+/// The operator's records, with placeholders for the id, the time and the account.
+struct Templates {
+    /// These show its rights, and come once.
+    watches: Vec<String>,
+    /// An idle pass. All are no-op writes, which cost the estimate most.
+    pass: Vec<String>,
+}
+
+async fn one_pass(t: &Fixture) -> Templates {
     create_websites(t, WEBSITES).await;
     let operator =
         Operator::start(&t.kubeconfig().write(t.dir.path().join("config")), "100ms").await;
@@ -62,8 +69,18 @@ async fn one_pass(t: &Fixture) -> Vec<String> {
     operator.wait_for_passes(WEBSITES, 3).await;
     let earlier = lines().len();
     operator.wait_for_passes(WEBSITES, 2).await;
+    let lines = lines();
+    let is_watch = |line: &&String| line.contains(r#""verb":"watch""#);
+    Templates {
+        watches: templates(t, lines.iter().filter(is_watch)),
+        pass: templates(t, &lines[earlier..]),
+    }
+}
+
+/// Returns one template for each URI.
+fn templates<'a>(t: &Fixture, lines: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let mut by_request = std::collections::BTreeMap::new();
-    for line in &lines()[earlier..] {
+    for line in lines {
         let mut event: Value = serde_json::from_str(line).unwrap();
         event["auditID"] = "@ID@".into();
         event["requestReceivedTimestamp"] = "@TIME@".into();
@@ -78,18 +95,26 @@ async fn one_pass(t: &Fixture) -> Vec<String> {
 }
 
 /// Many accounts repeat the pass, each on objects of its own. Returns the log's size.
-fn write_log(path: &Path, pass: &[String], least_bytes: usize) -> usize {
-    let own = |account: usize| {
-        pass.iter()
-            .map(move |it| it.replace("@ACCOUNT@", &account.to_string()))
+fn write_log(path: &Path, templates: &Templates, least_bytes: usize) -> usize {
+    let for_each_account = |records: &[String]| {
+        let mut all = Vec::new();
+        for account in 0..ACCOUNTS {
+            all.extend(
+                records
+                    .iter()
+                    .map(|it| it.replace("@ACCOUNT@", &account.to_string())),
+            );
+        }
+        all
     };
-    let round: Vec<_> = (0..ACCOUNTS).flat_map(own).collect();
+    let watches = for_each_account(&templates.watches);
+    let round = for_each_account(&templates.pass);
     let (mut out, mut time) = (
         BufWriter::new(File::create(path).unwrap()),
         SystemTime::now(),
     );
     let mut bytes = 0;
-    for template in round.iter().cycle() {
+    for template in watches.iter().chain(round.iter().cycle()) {
         time += PASS / round.len() as u32;
         let line = template
             .replace("@ID@", &format!("{:036x}", fastrand::u128(..)))

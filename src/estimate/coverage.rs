@@ -18,6 +18,8 @@ use super::{
 const MAX_SILENCE: Duration = Duration::from_mins(5);
 /// In a log of bursts, a silence is missing data only if it is this many times the usual one.
 const UNUSUAL_SILENCE: u32 = 10;
+/// Fewer records than this are scattered, and show no regular bursts.
+const MIN_RECORDS_IN_BURSTS: u64 = 100;
 const MICROS_A_MINUTE: u64 = 60_000_000;
 /// How many equal slices the covered time is cut into, for the chart.
 pub const SLICES: usize = 60;
@@ -123,7 +125,7 @@ fn max_silence(activities: &[Activity]) -> Duration {
         .filter(is_burst)
         .map(|it| it.records)
         .sum();
-    if 2 * in_bursts <= records {
+    if 2 * in_bursts <= records || in_bursts < MIN_RECORDS_IN_BURSTS {
         return MAX_SILENCE;
     }
     let silence = |pair: &[Activity]| pair[1].span.first.since(pair[0].span.last);

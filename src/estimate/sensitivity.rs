@@ -50,11 +50,16 @@ impl Sensitivity {
         },
         to_watch_right: false,
     };
-    /// For the resources on which the log does not show the right to watch.
-    pub const OF_UNKNOWN_RIGHT: Self = Self {
-        to_watch_right: true,
-        ..Self::TO_EVERYTHING
-    };
+
+    /// Returns the sensitivity for a resource on which the log does not show the right to watch.
+    /// Without that right, only the preset saves anything.
+    pub fn with_unknown_right(self) -> Self {
+        Self {
+            to_watch_right: true,
+            to_stretch: self.to_stretch,
+            ..Self::TO_EVERYTHING
+        }
+    }
 
     /// Returns the scenario that is replayed to get the result of `scenario`.
     pub fn representative(self, mut scenario: Scenario) -> Scenario {

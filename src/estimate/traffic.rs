@@ -34,14 +34,15 @@ pub struct Traffic {
 impl Traffic {
     /// Returns the sensitivity with which a request is replayed.
     pub fn sensitivity(&self, account: AccountId, route: &Route<'_>, class: Class) -> Sensitivity {
+        let sensitivity = self.sensitivities.get(account, route, class);
         // Joining a watch takes no other right than the watch itself has.
         if route.is_resource()
             && class != Class::Watches
             && self.rights.get(account, route.resource, route.namespace) == WatchRight::Unknown
         {
-            return Sensitivity::OF_UNKNOWN_RIGHT;
+            return sensitivity.with_unknown_right();
         }
-        self.sensitivities.get(account, route, class)
+        sensitivity
     }
 }
 

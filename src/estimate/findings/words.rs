@@ -44,7 +44,7 @@ impl Findings {
         let count = advised.clone().count();
         let of_all = format!("of {}", counted(self.accounts.len() as u64, "account"));
         if count == 0 {
-            return Some(format!("None {of_all} is worth a sidecar."));
+            return Some("No account is worth a sidecar.".into());
         }
         let (mut low, mut high) = (PerDay::default(), PerDay::default());
         for account in advised {

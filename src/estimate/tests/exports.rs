@@ -43,6 +43,8 @@ fn a_stray_record_changes_neither_the_rate_nor_the_saving() {
     assert_eq!(ends(&mine(&with_stray))[1], ends(&mine(&hour))[1]);
     let minute = [steady(ME, 0..1), steady(ME, WEEK..WEEK + 60)].concat();
     assert_no_verdict(&json_of(&minute, &options()), "too_short", "covers 50s");
+    let scattered = [0, WEEK, 2 * WEEK].map(|second| event(second, "get", "/api"));
+    assert_no_verdict(&json_of(&scattered, &options()), "too_short", "covers 0s");
 }
 
 #[test]

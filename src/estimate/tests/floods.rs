@@ -45,6 +45,19 @@ fn a_loop_comes_before_the_accounts_and_is_worth_a_sidecar() {
 }
 
 #[test]
+fn the_summary_has_one_entry_for_an_operator_that_loops_on_several_resources() {
+    let paths = [
+        "/api/v1/namespaces/a/services/b",
+        &format!("{OBJECT}/status"),
+    ];
+    let events = burst(2000, |number| event(0, "patch", paths[number as usize % 2]));
+    let summary = super::text(&events, Layout::Summary);
+    assert_eq!(summary.matches("Hot loop").count(), 1, "{summary}");
+    assert!(summary.contains("2 kinds of request") && summary.contains(paths[1]));
+    assert_eq!(text(&events).matches("Hot loop").count(), 2);
+}
+
+#[test]
 fn a_fight_names_both_accounts() {
     let events = burst(2000, |number| match number % 2 {
         0 => event(0, "patch", OBJECT),

@@ -2,6 +2,8 @@
 
 mod screen;
 
+use std::collections::HashMap;
+
 use screen::{Screen, shorten};
 use unicode_width::UnicodeWidthStr;
 
@@ -72,14 +74,12 @@ impl Findings {
             screen.line(0, "… -o html has the rest.");
         }
 
-        let shown = write_while_room(screen, END_OF_FLOODS, &self.floods, |screen, flood| {
-            screen.blank();
-            screen.line(0, &flood.title());
-            screen.line(2, &flood.request());
-            screen.paragraph(2, &flood.rate());
+        let groups = group_by_title(&self.floods);
+        let shown = write_while_room(screen, END_OF_FLOODS, &groups, |screen, group| {
+            write_flood_group(screen, group);
         });
-        if shown < self.floods.len() {
-            let rest = (self.floods.len() - shown) as u64;
+        if shown < groups.len() {
+            let rest = (groups.len() - shown) as u64;
             screen.line(0, &format!("… and {}.", counted(rest, "more flood")));
         }
 
@@ -178,6 +178,34 @@ impl Findings {
             screen.command(4, command);
         }
     }
+}
+
+/// One looping operator floods every resource that it writes, and must not crowd out the others.
+fn group_by_title(floods: &[FloodFinding]) -> Vec<Vec<&FloodFinding>> {
+    let mut groups: Vec<Vec<_>> = Vec::new();
+    let mut positions = HashMap::new();
+    for flood in floods {
+        let position = *positions.entry(flood.title()).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some(group) => group.push(flood),
+            None => groups.push(vec![flood]),
+        }
+    }
+    groups
+}
+
+/// Writes a group's flood on a status, which is the usual cause, or else its largest.
+fn write_flood_group(screen: &mut Screen, group: &[&FloodFinding]) {
+    let on_status = group.iter().find(|flood| flood.path.ends_with("/status"));
+    let flood = on_status.unwrap_or(&group[0]);
+    let mut title = flood.title();
+    if group.len() > 1 {
+        title += &format!(", in {} kinds of request, such as:", group.len());
+    }
+    screen.blank();
+    screen.line(0, &title);
+    screen.line(2, &flood.request());
+    screen.paragraph(2, &flood.rate());
 }
 
 fn write_flood(screen: &mut Screen, flood: &FloodFinding) {
