@@ -1,10 +1,9 @@
 //! `kube-hush report`: what a running proxy has saved, and why the rest is still forwarded.
 
-use std::{env, fmt::Display, io, process::ExitCode, time::Duration};
+use std::{env, io, process::ExitCode, time::Duration};
 
 use clap::Args;
 use http::{Uri, uri::Authority};
-use serde::Serialize;
 use serde_json::json;
 use tokio::{net::TcpStream, time::timeout};
 
@@ -134,12 +133,6 @@ fn address(url: Option<Authority>) -> Result<Authority, NoReport> {
     parse_admin_address(&variable.to_string_lossy()).map_err(NoReport::Variable)
 }
 
-/// Prints a command's result to standard output, as text or as indented JSON.
-pub fn print(result: &(impl Display + Serialize), as_json: bool) -> Result<(), PrintError> {
-    let format = if as_json { Format::Json } else { Format::Text };
-    format.print(result)
-}
-
 fn print_roles<'a>(
     reports: impl IntoIterator<Item = &'a Report>,
     format: Format,
@@ -153,7 +146,7 @@ fn print_roles<'a>(
     }
     if format == Format::Json {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        return print(&list, true);
+        return format.print(&list);
     }
     let yaml = serde_saphyr::to_string_multiple(&objects)?;
     Ok(terminal::print(&yaml)?)

@@ -109,13 +109,7 @@ impl JsonApi {
         manager: &str,
         object: &Value,
     ) -> Result<Value, ApiError> {
-        let params = PostParams {
-            dry_run: false,
-            field_manager: Some(manager.to_owned()),
-        };
-        let body = object.to_string().into();
-        let request = self.requests.replace(name, &params, body)?;
-        self.request_object(request).await
+        self.put(name, manager, object, false).await
     }
 
     /// Asks what [`Self::replace`] would store.
@@ -125,8 +119,18 @@ impl JsonApi {
         manager: &str,
         object: &Value,
     ) -> Result<Value, ApiError> {
+        self.put(name, manager, object, true).await
+    }
+
+    async fn put(
+        &self,
+        name: &str,
+        manager: &str,
+        object: &Value,
+        dry_run: bool,
+    ) -> Result<Value, ApiError> {
         let params = PostParams {
-            dry_run: true,
+            dry_run,
             field_manager: Some(manager.to_owned()),
         };
         let body = object.to_string().into();
