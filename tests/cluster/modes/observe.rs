@@ -5,7 +5,7 @@ use testbed::{
     Call, Fixture, Proxy, ProxyBuilder, Relay, Reply, assert_same_reply, eventually, next_second,
 };
 
-use crate::faults::support::{Gate, logged, send_later};
+use crate::faults::support::{Gate, forwards_for, logged, send_later};
 use crate::writes::relayed_proxy;
 use crate::writes::ways::WAYS;
 
@@ -31,6 +31,17 @@ async fn observe(proxy: &Proxy, call: &Call) -> (Reply, bool) {
 async fn until_saveable(proxy: &Proxy, call: &Call) {
     let what = format!("{} {} to be saveable", call.method, call.target);
     eventually(&what, async || observe(proxy, call).await.1).await;
+}
+
+/// As [`observe`], but a read that was outdated is sent once more. The proxy can learn the version
+/// of an existing object at any time, and its next answer to a create then outdates all reads.
+async fn observe_up_to_date(proxy: &Proxy, call: &Call) -> (Reply, bool) {
+    let before = forwards_for(proxy, "outdated").await;
+    let outcome = observe(proxy, call).await;
+    if forwards_for(proxy, "outdated").await == before {
+        return outcome;
+    }
+    observe(proxy, call).await
 }
 
 /// Asserts that there is no mismatch, not even one that the proxy's watch has yet to reveal. To
@@ -75,11 +86,12 @@ async fn everything_that_could_be_saved_is_forwarded_counted_and_found_right() {
         until_saveable(&proxy, request).await;
     }
     for (way, request) in requests {
-        replies.push((way.name, observe(&proxy, &request).await.0, request));
+        let (reply, _) = observe_up_to_date(&proxy, &request).await;
+        replies.push((way.name, reply, request));
     }
     next_second().await;
     for (name, earlier, request) in replies {
-        let (reply, is_saveable) = observe(&proxy, &request).await;
+        let (reply, is_saveable) = observe_up_to_date(&proxy, &request).await;
         assert!(is_saveable, "{name}");
         assert_same_reply(&reply, &earlier);
         assert_eq!(mismatches(&proxy).await, 0, "{name}");
