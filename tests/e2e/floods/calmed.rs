@@ -7,6 +7,16 @@ use super::*;
 /// `estimate` needs 600 writes of one flood in a minute, and a pass makes other requests too.
 const ENOUGH_TO_NAME: f64 = 4000.0;
 
+/// `--calm` spaces the tries of one object at most this many seconds apart.
+const LONGEST_RETRY_GAP: f64 = 1.75;
+
+/// The most requests a second that failing objects make at the longest gap, over `seconds`.
+/// Each try is a create and an Event.
+fn slowest_storm(widgets: usize, seconds: u64) -> f64 {
+    let tries = seconds as f64 / LONGEST_RETRY_GAP + 1.0;
+    2.0 * tries * widgets as f64 / seconds as f64
+}
+
 /// Changes other objects of both watched kinds, five times a second each, for ever.
 async fn churn(run: &Run) {
     for value in 0.. {
@@ -72,9 +82,10 @@ async fn assert_calmed(
     let estimates = run.estimated_floods().await;
 
     let run = Run::start(shape, widgets, spec, CALM).await;
+    let seconds = within.max(10);
     let measure = async {
         sleep(Duration::from_secs(within)).await;
-        run.rate(within.max(10)).await
+        run.rate(seconds).await
     };
     let calmed = beside_others(&run, measure).await;
     let fall = 1.0 - calmed / direct;
@@ -82,7 +93,13 @@ async fn assert_calmed(
     println!(
         "{shape} on {widgets}: {direct:.0} a second directly, {calmed:.1} calmed: {fall:.3}, {conflicts} conflicts"
     );
-    assert!(fall >= least_fall, "{:#}", run.report().await["floods"]);
+    // The longest gap goes by the clock, so on a slow machine a storm cannot fall as far.
+    let is_at_slowest = kind == "retry_storm" && calmed <= slowest_storm(widgets, seconds);
+    assert!(
+        fall >= least_fall || is_at_slowest,
+        "{:#}",
+        run.report().await["floods"]
+    );
 
     for floods in estimates {
         let flood = floods
