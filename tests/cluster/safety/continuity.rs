@@ -35,6 +35,8 @@ async fn a_resumed_watch_is_not_synced_until_it_has_replayed_its_backlog() {
     let relay = t.relay();
     let link = TcpRelay::start(relay.server.address);
     let proxy = t.proxy_via(&link.url(), &[]).await;
+    // A watch by name would have no other object in its backlog.
+    t.use_many_config_maps(&proxy).await;
     let [drifting, steady] = ["a", "b"].map(|name| t.apply_config_map(name, "1"));
     proxy.until_local(&drifting).await;
     proxy.until_local(&steady).await;
