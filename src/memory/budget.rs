@@ -30,6 +30,8 @@ pub enum MemoryUse {
     /// The window that all streaming lists share. It is on top of [`TOTAL`], so that an operator's
     /// start leaves room for its writes.
     SharedWindow,
+    /// The part of the shared window that counts within [`TOTAL`] while it may be full.
+    LoadingLists,
     /// What it takes to inflate a watch, for as long as that lasts.
     Inflating,
     /// Chunks of a body that wait for their reader.
@@ -64,7 +66,7 @@ impl MemoryUse {
             Self::OwnDecoding => TOTAL,
             Self::Body | Self::Decoding => 8 * MIB,
             Self::Window | Self::WatchWindow | Self::Inflating => 3 * MIB,
-            Self::SharedWindow => SHARED_WINDOW_BYTES,
+            Self::SharedWindow | Self::LoadingLists => SHARED_WINDOW_BYTES,
             Self::Unwritten => 2 * MIB,
         }
     }

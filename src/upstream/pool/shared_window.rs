@@ -9,7 +9,7 @@
 //! itself, and later streaming lists get another connection.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -19,25 +19,47 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::connection_class::NARROW_WINDOW;
-use crate::memory::SHARED_WINDOW_BYTES;
+use crate::memory::{Charge, MemoryUse, SHARED_WINDOW_BYTES};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// Readers that take less than this in one interval lose little to the narrow window.
 const SLOW_BYTES: usize = 512 * 1024;
 /// A busy apiserver can take some seconds to begin a list. After this many checks all have loaded.
 const SLOW_CHECKS_WHEN_LOADED: u64 = 30;
+/// While the window may be full, other traffic gives up this much, so that both fit in the
+/// sidecar's memory limit. It keeps room for the largest request that the apiserver takes.
+const LOADING_BYTES: usize = SHARED_WINDOW_BYTES / 2;
 
 /// What the streams of the connection have been sent, and what their readers have taken.
-#[derive(Default)]
 pub struct SharedWindow {
     streams: Mutex<HashMap<StreamId, FlowControl>>,
     read_since_check: AtomicUsize,
+    checks_since_add: AtomicU64,
+    is_drained: AtomicBool,
+    loading: Mutex<Charge>,
+}
+
+impl Default for SharedWindow {
+    fn default() -> Self {
+        Self {
+            streams: Mutex::default(),
+            read_since_check: AtomicUsize::new(0),
+            checks_since_add: AtomicU64::new(0),
+            is_drained: AtomicBool::new(false),
+            loading: Mutex::new(Charge::new(MemoryUse::LoadingLists)),
+        }
+    }
 }
 
 impl SharedWindow {
     /// Follows a stream until [`Self::remove`].
     pub fn add(&self, stream: FlowControl) {
         self.streams.lock().insert(stream.stream_id(), stream);
+        self.checks_since_add.store(0, Relaxed);
+        // A reply can begin after the window is gone, and no check would then end the charge.
+        if !self.is_drained.load(Relaxed) {
+            self.loading.lock().record(LOADING_BYTES);
+        }
     }
 
     /// Lets go of a stream, which h2 resets only once all its handles are dropped.
@@ -56,6 +78,7 @@ impl SharedWindow {
         let mut slow_checks = 0;
         loop {
             sleep(CHECK_INTERVAL).await;
+            self.update_loading_charge();
             if self.read_since_check.swap(0, Relaxed) >= SLOW_BYTES {
                 slow_checks = 0;
                 continue;
@@ -74,9 +97,20 @@ impl SharedWindow {
             // What was sent under the wide windows may still be on its way.
             sleep(CHECK_INTERVAL).await;
             if self.unread_beyond(NARROW_WINDOW as usize) == 0 {
+                self.is_drained.store(true, Relaxed);
+                self.loading.lock().record(0);
                 return;
             }
         }
+    }
+
+    /// A watch outlasts its list by minutes, and then leaves the budget to other traffic.
+    fn update_loading_charge(&self) {
+        let checks = self.checks_since_add.fetch_add(1, Relaxed);
+        let may_be_full =
+            checks < SLOW_CHECKS_WHEN_LOADED || self.unread_beyond(NARROW_WINDOW as usize) > 0;
+        let bytes = if may_be_full { LOADING_BYTES } else { 0 };
+        self.loading.lock().record(bytes);
     }
 
     fn unread_beyond(&self, allowance: usize) -> usize {
