@@ -64,7 +64,9 @@ impl Runs {
             println!("{line}");
             let is_near = |end: f64| (end / real - 1.0).abs() <= 0.1;
             let is_close = is_near(full[1]) && (is_near(full[0]) || !shows_all_rights);
-            if !is_close || !(low - pass..=high + pass).contains(&real) {
+            // Leaving out the bodies cannot raise the high end, which may be up to a tenth short.
+            let is_in_range = low - pass <= real && real.min(full[1]) <= high + pass;
+            if !is_close || !is_in_range {
                 misses.push(line);
             }
         }
