@@ -44,7 +44,10 @@ impl CopiedAddress {
         let is_workload = matches!(route.verb, Verb::Create | Verb::Update | Verb::Patch)
             && route.subresource.is_empty()
             && WORKLOADS.contains(&(route.resource.group, route.resource.plural));
-        let body = exchange.request.body.filter(|_| is_workload)?;
+        if !is_workload {
+            return None;
+        }
+        let body = exchange.request.body?;
         let has = |text: &str| memmem::find(body, text.as_bytes()).is_some();
         let has_address = has(&self.host)
             && (has_number(body, &self.host_and_port)

@@ -25,10 +25,13 @@ pub fn keep(caller: &HeaderMap, upstream: &mut HeaderMap) -> Option<Charge> {
 
 /// Makes `reply` plain, if it is gzipped because of [`keep`], which has returned `charge`.
 pub fn inflate(mut reply: Response<ReplyBody>, charge: Option<Charge>) -> Response<ReplyBody> {
-    let is_gzipped = || BodyFormat::of(reply.headers()).is_some_and(|format| format.gzip);
-    let Some(charge) = charge.filter(|_| is_gzipped()) else {
+    let Some(charge) = charge else {
         return reply;
     };
+    let is_gzipped = BodyFormat::of(reply.headers()).is_some_and(|format| format.gzip);
+    if !is_gzipped {
+        return reply;
+    }
     reply.headers_mut().remove(header::CONTENT_ENCODING);
     reply.headers_mut().remove(header::CONTENT_LENGTH);
     reply.map(|body| body.inflated(charge))
