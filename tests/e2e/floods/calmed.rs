@@ -85,9 +85,10 @@ async fn assert_calmed(
     let seconds = within.max(10);
     let measure = async {
         sleep(Duration::from_secs(within)).await;
-        run.rate(seconds).await
+        run.sample(seconds).await
     };
-    let calmed = beside_others(&run, measure).await;
+    let sample = beside_others(&run, measure).await;
+    let calmed = sample.rate();
     let fall = 1.0 - calmed / direct;
     let conflicts = run.printed("conflict");
     println!(
@@ -110,8 +111,10 @@ async fn assert_calmed(
         let flood = flood.unwrap_or_else(|| panic!("no {kind} in {floods:#}"));
         let [low, high] = ["calm_saves_low", "calm_saves_high"]
             .map(|end| flood[end].as_f64().unwrap() / flood["requests"].as_f64().unwrap());
-        println!("  estimated: {low:.3} to {high:.3}");
-        assert!(low <= fall + 0.02 && high >= 0.85, "{flood:#}");
+        // The machine's speed varies, so the fall is taken from the very requests that were estimated.
+        let fall = 1.0 - sample.rate_like(flood) / flood["per_second"].as_f64().unwrap();
+        println!("  estimated: {low:.3} to {high:.3}, of {fall:.3}");
+        assert!(low <= fall + 0.02 && high >= fall - 0.1, "{flood:#}");
     }
     run
 }

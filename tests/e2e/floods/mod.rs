@@ -7,6 +7,7 @@ mod healthy;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use testbed::audit::Record;
 use testbed::estimate::{estimate_json, without_bodies};
 use testbed::{Call, Crd, Fixture, Process, Proxy, eventually};
 use tokio::time::sleep;
@@ -16,6 +17,29 @@ use crate::scenarios::busy_plane;
 
 const DIRECT: Option<&[&str]> = None;
 const CALM: Option<&[&str]> = Some(&["--calm"]);
+
+/// The requests that reached the apiserver in some time.
+struct Sample {
+    requests: Vec<Record>,
+    seconds: f64,
+}
+
+impl Sample {
+    /// In requests a second.
+    fn rate(&self) -> f64 {
+        self.requests.len() as f64 / self.seconds
+    }
+
+    /// The rate of the requests that have the verb and resource of one of `estimate`'s floods.
+    fn rate_like(&self, flood: &Value) -> f64 {
+        // Each run has an API group of its own.
+        let plural = flood["resource"].as_str().unwrap().split('.').next();
+        let is_like = |request: &&Record| {
+            request.verb == flood["verb"] && Some(request.object.resource.as_str()) == plural
+        };
+        self.requests.iter().filter(is_like).count() as f64 / self.seconds
+    }
+}
 
 struct Run {
     t: Fixture,
@@ -83,13 +107,21 @@ impl Run {
         eventually("the status", is_there).await;
     }
 
-    /// The requests a second that reach the apiserver, over the next `seconds`.
-    async fn rate(&self, seconds: u64) -> f64 {
-        let count = || self.t.plane.audit.requests(&self.t.user.name).len();
-        let before = count();
+    /// What reaches the apiserver over the next `seconds`.
+    async fn sample(&self, seconds: u64) -> Sample {
+        let so_far = || self.t.plane.audit.requests(&self.t.user.name);
+        let start = Instant::now();
+        let before = so_far().len();
         sleep(Duration::from_secs(seconds)).await;
         self.operator.assert_running();
-        (count() - before) as f64 / seconds as f64
+        Sample {
+            requests: so_far().split_off(before),
+            seconds: start.elapsed().as_secs_f64(),
+        }
+    }
+
+    async fn rate(&self, seconds: u64) -> f64 {
+        self.sample(seconds).await.rate()
     }
 
     fn printed(&self, word: &str) -> usize {
