@@ -18,6 +18,12 @@ pub fn registry(tally: &Tally, engine: &Engine) -> Result<Registry> {
     add_outcomes_by_class(&registry, tally)?;
     add_forwards_by_reason(&registry, tally)?;
     add_mismatches_and_coalesced_events(&registry, tally)?;
+    register_counter(
+        &registry,
+        "kube_hush_compared_answers_total",
+        "Answers that observe mode has compared with the apiserver's, right or wrong.",
+    )?
+    .inc_by(engine.compared_answers());
     add_watches(&registry, engine)?;
     add_floods(&registry, engine)?;
     add_memory_usage(&registry, engine.usage())?;

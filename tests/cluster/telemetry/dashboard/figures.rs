@@ -87,6 +87,9 @@ fn scrape(run: &Run, minute: u64) -> Vec<(&'static str, String, u64)> {
         ),
     ];
     let saved = if run.mode == "enforce" { run.no_ops } else { 0 };
+    // Half of what could be saved gets a reply that can't be compared.
+    let compared = (run.no_ops - saved) * age / 2;
+    samples.push(("compared_answers_total", String::new(), compared));
     for (outcome, a_minute) in [
         ("saved", saved),
         ("saveable", run.no_ops - saved),
@@ -119,7 +122,9 @@ impl History {
             for minute in run.minutes.clone() {
                 let time = START + 60 * minute;
                 for (name, labels, value) in scrape(&run, minute) {
-                    writeln!(text, "kube_hush_{name}{{{target},{labels}}} {value} {time}").unwrap();
+                    let labels = format!("{target},{labels}");
+                    let labels = labels.trim_end_matches(',');
+                    writeln!(text, "kube_hush_{name}{{{labels}}} {value} {time}").unwrap();
                 }
             }
         }
@@ -217,7 +222,7 @@ async fn wrong_answers_and_floods_name_their_operator_even_when_they_are_over() 
     history
         .assert_shows("Safety by operator", "Wrong answers", &wrong)
         .await;
-    let compared = 90 * HALFWAY + (80 + 35) * END;
+    let compared = (90 * HALFWAY + (80 + 35) * END) / 2;
     for (name, value) in [("wrong", 2.0), ("compared", compared as f64)] {
         history
             .assert_shows("Wrong answers", name, &[("", value)])
