@@ -38,7 +38,7 @@ impl<'a> ServiceAccount<'a> {
 ///
 /// A pod that fits no pattern stands for itself. `None` for a name that no pod can have.
 pub fn workload_of(pod: &str) -> Option<String> {
-    if !is_dns_name(pod) || pod.starts_with('-') {
+    if !is_dns_name(pod) {
         return None;
     }
     if let Some(name) = deployment_of(pod) {

@@ -66,6 +66,7 @@ pub struct EstimateFlags {
 enum Format {
     Text,
     Json,
+    Yaml,
     Html,
 }
 
@@ -150,6 +151,7 @@ pub fn main(flags: EstimateFlags) -> anyhow::Result<ExitCode> {
     terminal::print(&match format {
         Format::Text => findings.to_text(layout, terminal_width()),
         Format::Json => serde_json::to_string_pretty(&findings)? + "\n",
+        Format::Yaml => serde_saphyr::to_string(&findings)?,
         Format::Html => findings.to_html(),
     })?;
     Ok(ExitCode::SUCCESS)

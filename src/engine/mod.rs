@@ -93,6 +93,7 @@ pub use floods::{
 use health::{CheckFor, HealthChecks};
 use http::{HeaderMap, StatusCode};
 pub use inspection::Inspection;
+pub use intake::governs_other_requests;
 use leases::Leases;
 use objects::AbandonedForwards;
 pub use objects::Outcome;
@@ -102,6 +103,7 @@ pub use rules::leases::guard::is_conclusive_read;
 pub use rules::{
     caller::{CallerClass, CallerFacts, CallerToken, classify_caller, replaced_token_grace},
     eligibility::{Policy, is_always_forwarded},
+    invalidation::SETTLING,
     leases::{
         election::{is_client_go, is_election},
         hand_back::HandBack,

@@ -1,6 +1,6 @@
 //! The users that a log names, and what its records say about each.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -11,14 +11,28 @@ use crate::api::account::{ServiceAccount, workload_of};
 /// The users after this many are counted together, as [`OTHER_USERS`].
 const MAX_ACCOUNTS: usize = 50_000;
 const OTHER_USERS: &str = "(other users)";
-const MAX_WORKLOADS: usize = 8;
+const MAX_COUNTED_WORKLOADS: usize = 256;
+const MAX_NAMED_WORKLOADS: usize = 8;
 /// These run each of their controllers under a service account, but outside any workload.
 const CONTROL_PLANE_PROGRAMS: [&str; 3] = [
     "kube-controller-manager",
     "cloud-controller-manager",
     "kube-scheduler",
 ];
-const COMMAND_LINE_TOOLS: [&str; 4] = ["kubectl", "oc", "Helm", "k9s"];
+const COMMAND_LINE_TOOLS: [&str; 6] = ["kubectl", "oc", "helm", "k9s", "terraform", "hashicorp"];
+/// The usual accounts of the pod network's agents. They have `hostNetwork`, which rules out a sidecar.
+const NETWORK_AGENTS: [&str; 10] = [
+    "kube-proxy",
+    "antrea-agent",
+    "aws-node",
+    "calico-node",
+    "canal",
+    "cilium",
+    "flannel",
+    "kindnet",
+    "kube-router",
+    "weave-net",
+];
 /// The controller manager's accounts, less any `-controller`, for logs without user agents.
 const BUILT_IN_CONTROLLERS: &str = "attachdetach certificate clusterrole-aggregation cronjob \
     daemon-set deployment disruption endpoint endpointslice endpointslicemirroring \
@@ -47,9 +61,9 @@ impl AccountId {
 #[derive(Default)]
 pub struct Account {
     pub user: String,
-    /// The workloads of its pods, as `kind/name`. Only the first few by name are kept, so that the
-    /// order of the log changes nothing.
-    pub workloads: BTreeSet<String>,
+    /// The records of each of its workloads, by `kind/name`. Past a limit only the first by name are
+    /// kept, so that the order of the log changes nothing.
+    workloads: BTreeMap<String, u64>,
     /// Whether it has sent a sidecar's own requests. The log then shows only what was forwarded.
     pub has_sidecar: bool,
     /// The sources that have any of its records.
@@ -59,6 +73,7 @@ pub struct Account {
     has_own_program: bool,
     /// The pod of the last event, so that the workload is not worked out again for each event.
     last_pod: String,
+    last_workload: Option<String>,
 }
 
 /// What is behind an account, which decides whether it can have a sidecar.
@@ -67,7 +82,7 @@ pub struct Account {
 pub enum AccountKind {
     /// A service account that pods use. Only these are advised to try a sidecar.
     Workload,
-    /// A kubelet, the apiserver, the scheduler or a controller manager.
+    /// A kubelet, the apiserver, the scheduler, a controller manager or an agent of the pod network.
     Kubernetes,
     /// A person, or a program that is not known to run in a pod.
     Other,
@@ -84,6 +99,9 @@ impl Account {
                 AccountKind::Other
             };
         };
+        if NETWORK_AGENTS.contains(&account.name) {
+            return AccountKind::Kubernetes;
+        }
         // A token that names a pod settles it: a virtual cluster's control plane is a workload.
         if !self.workloads.is_empty() {
             return AccountKind::Workload;
@@ -98,20 +116,38 @@ impl Account {
         }
     }
 
+    /// Returns the busiest workloads of its pods as `kind/name`, in that order.
+    pub fn workloads(&self) -> Vec<String> {
+        let mut workloads = Vec::from_iter(&self.workloads);
+        workloads.sort_by_key(|(_, records)| Reverse(**records));
+        workloads.truncate(MAX_NAMED_WORKLOADS);
+        Vec::from_iter(workloads.into_iter().map(|(name, _)| name.clone()))
+    }
+
     fn observe(&mut self, event: &Event<'_>) {
         self.has_sidecar |= event.user_agent.starts_with("kube-hush/");
         let program = event.user_agent.split('/').next().unwrap_or_default();
+        let program = program.trim_end_matches(".exe");
         self.is_controller_manager |= CONTROL_PLANE_PROGRAMS.contains(&program);
-        self.has_own_program |= !COMMAND_LINE_TOOLS.contains(&program);
-        let pod = truncate_name(&event.pod);
-        if self.last_pod == pod {
+        let is_program = |tool: &&str| tool.eq_ignore_ascii_case(program);
+        self.has_own_program |= !COMMAND_LINE_TOOLS.iter().any(is_program);
+        self.count_record_of(truncate_name(&event.pod));
+    }
+
+    fn count_record_of(&mut self, pod: &str) {
+        if self.last_pod != pod {
+            pod.clone_into(&mut self.last_pod);
+            self.last_workload = workload_of(pod);
+        }
+        let Some(workload) = &self.last_workload else {
+            return;
+        };
+        if let Some(records) = self.workloads.get_mut(workload) {
+            *records += 1;
             return;
         }
-        pod.clone_into(&mut self.last_pod);
-        if let Some(workload) = workload_of(pod) {
-            self.workloads.insert(workload);
-        }
-        if self.workloads.len() > MAX_WORKLOADS {
+        self.workloads.insert(workload.clone(), 1);
+        if self.workloads.len() > MAX_COUNTED_WORKLOADS {
             self.workloads.pop_last();
         }
     }

@@ -18,8 +18,12 @@ use super::{
 const MAX_SILENCE: Duration = Duration::from_mins(5);
 /// In a log of bursts, a silence is missing data only if it is this many times the usual one.
 const UNUSUAL_SILENCE: u32 = 10;
-/// Fewer records than this are scattered, and show no regular bursts.
-const MIN_RECORDS_IN_BURSTS: u64 = 100;
+/// What lasts longer is taken for an export of its own, and not for a burst.
+const LONGEST_BURST: Duration = Duration::from_mins(30);
+/// A burst weighs as much as it lasts, and a single record this much.
+const LEAST_WEIGHT: Duration = Duration::from_secs(1);
+/// Less than this is a few scattered records, which show no regular bursts.
+const LEAST_WEIGHT_OF_BURSTS: Duration = Duration::from_secs(5);
 const MICROS_A_MINUTE: u64 = 60_000_000;
 /// How many equal slices the covered time is cut into, for the chart.
 pub const SLICES: usize = 60;
@@ -27,19 +31,12 @@ pub const SLICES: usize = 60;
 /// A set of sources, with one bit for each.
 pub type SourceSet = u64;
 
-/// A time in which records followed each other closely.
-#[derive(Clone, Copy)]
-struct Activity {
-    span: Span,
-    records: u64,
-}
-
 /// When each source has records. A source is an apiserver if the export names it, and else a file.
 #[derive(Default)]
 pub struct Sources {
     numbers: HashMap<u64, usize>,
-    /// For each source, its records by the minute since 1970.
-    minutes: Vec<BTreeMap<u64, Activity>>,
+    /// For each source, the span of its records in each minute since 1970.
+    minutes: Vec<BTreeMap<u64, Span>>,
 }
 
 impl Sources {
@@ -62,12 +59,7 @@ impl Sources {
         };
         if let Some(time) = time {
             let minute = self.minutes[number].entry(time.0 / MICROS_A_MINUTE);
-            let activity = minute.or_insert(Activity {
-                span: Span::at(time),
-                records: 0,
-            });
-            activity.span.include(time);
-            activity.records += 1;
+            minute.or_insert(Span::at(time)).include(time);
         }
         1 << number
     }
@@ -75,17 +67,19 @@ impl Sources {
     /// Works out what the sources cover of `period`.
     pub fn coverage(&self, period: Period) -> Coverage {
         let minutes = self.minutes.iter().flat_map(BTreeMap::values).copied();
-        let max_silence = max_silence(&join(minutes.clone(), MAX_SILENCE));
-        let within_period = |activities: Vec<Activity>| -> Vec<Span> {
-            let clamp = |activity: Activity| period.clamp(activity.span);
-            activities.into_iter().filter_map(clamp).collect()
+        let busy = join(minutes.clone(), MAX_SILENCE);
+        let max_silence = max_silence(&busy);
+        let within_period = |spans: Vec<Span>| -> Vec<Span> {
+            let clamp = |span: Span| period.clamp(span);
+            spans.into_iter().filter_map(clamp).collect()
         };
-        let of_source = |minutes: &BTreeMap<u64, Activity>| {
+        let of_source = |minutes: &BTreeMap<u64, Span>| {
             within_period(join(minutes.values().copied(), max_silence))
         };
         let by_source: Vec<_> = self.minutes.iter().map(of_source).collect();
         Coverage {
             spans: within_period(join(minutes, max_silence)),
+            busy_time: length(&within_period(busy)),
             beside: by_source
                 .iter()
                 .map(|it| running_beside(it, &by_source))
@@ -96,17 +90,14 @@ impl Sources {
     }
 }
 
-/// Sorts activities, and joins those that are no more than `max_silence` apart.
-fn join(activities: impl Iterator<Item = Activity>, max_silence: Duration) -> Vec<Activity> {
-    let mut sorted: Vec<_> = activities.collect();
-    sorted.sort_by_key(|activity| activity.span.first);
-    let mut joined: Vec<Activity> = Vec::new();
+/// Sorts spans, and joins those that are no more than `max_silence` apart.
+fn join(spans: impl Iterator<Item = Span>, max_silence: Duration) -> Vec<Span> {
+    let mut sorted: Vec<_> = spans.collect();
+    sorted.sort_by_key(|span| span.first);
+    let mut joined: Vec<Span> = Vec::new();
     for next in sorted {
         match joined.last_mut() {
-            Some(last) if next.span.first.since(last.span.last) <= max_silence => {
-                last.span.include(next.span.last);
-                last.records += next.records;
-            }
+            Some(last) if next.first.since(last.last) <= max_silence => last.include(next.last),
             _ => joined.push(next),
         }
     }
@@ -117,21 +108,20 @@ fn join(activities: impl Iterator<Item = Activity>, max_silence: Duration) -> Ve
 ///
 /// A log that was filtered to one operator may be only its passes, half an hour apart. Leaving out
 /// the time between them would overstate its rate many times.
-fn max_silence(activities: &[Activity]) -> Duration {
-    let records: u64 = activities.iter().map(|activity| activity.records).sum();
-    let is_burst = |it: &&Activity| it.span.length() < MAX_SILENCE && 2 * it.records < records;
-    let in_bursts: u64 = activities
-        .iter()
-        .filter(is_burst)
-        .map(|it| it.records)
-        .sum();
-    if 2 * in_bursts <= records || in_bursts < MIN_RECORDS_IN_BURSTS {
+fn max_silence(busy: &[Span]) -> Duration {
+    let weight = |span: &Span| span.length().max(LEAST_WEIGHT);
+    let total: Duration = busy.iter().map(weight).sum();
+    let longest = busy.iter().map(weight).max().unwrap_or_default();
+    if longest >= LONGEST_BURST || 2 * longest >= total || total < LEAST_WEIGHT_OF_BURSTS {
         return MAX_SILENCE;
     }
-    let silence = |pair: &[Activity]| pair[1].span.first.since(pair[0].span.last);
-    let mut silences: Vec<_> = activities.windows(2).map(silence).collect();
+    // A stray record says nothing of how far apart the bursts are.
+    let stray_weight = total.div_f64(10.0 * busy.len() as f64);
+    let bursts = Vec::from_iter(busy.iter().filter(|span| weight(span) >= stray_weight));
+    let silence = |pair: &[&Span]| pair[1].first.since(pair[0].last);
+    let mut silences: Vec<_> = bursts.windows(2).map(silence).collect();
     silences.sort();
-    // Each burst has under half of the records, so there is a silence between two.
+    // The strays weigh under a tenth together, and each burst under half. So there are two bursts.
     silences[(silences.len() - 1) / 2] * UNUSUAL_SILENCE
 }
 
@@ -165,6 +155,8 @@ fn length(spans: &[Span]) -> Duration {
 /// The times that a cluster's log covers. Each list of spans is in order, and none overlap.
 pub struct Coverage {
     spans: Vec<Span>,
+    /// The covered time without any silence of over [`MAX_SILENCE`].
+    busy_time: Duration,
     by_source: Vec<Vec<Span>>,
     /// For each source, those that run beside it.
     beside: Vec<SourceSet>,
@@ -188,12 +180,21 @@ impl Coverage {
         if !numbers.clone().any(is_elsewhere) {
             return self.length();
         }
-        let activities = numbers
+        let spans = numbers
             .filter(|number| !is_elsewhere(*number))
-            .flat_map(|number| &self.by_source[number])
-            .map(|&span| Activity { span, records: 0 });
-        let joined = join(activities, self.max_silence);
-        joined.iter().map(|activity| activity.span.length()).sum()
+            .flat_map(|number| &self.by_source[number]);
+        length(&join(spans.copied(), self.max_silence))
+    }
+
+    /// Returns the time in long silences that count as covered, because the log is in bursts.
+    pub fn between_bursts(&self) -> Duration {
+        self.length().saturating_sub(self.busy_time)
+    }
+
+    /// Returns `time`, or the start of the next span if it is not covered.
+    pub fn first_covered_from(&self, time: Timestamp) -> Timestamp {
+        let span = self.spans.get(self.span_index(time));
+        span.map_or(time, |span| span.first.max(time))
     }
 
     /// Returns the time from the start of the first span to the end of the last. Stray records,

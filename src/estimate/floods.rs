@@ -244,7 +244,9 @@ impl FloodFinder {
         };
         let totals = self.floods.entry(key).or_default();
         totals.add(logged, !std::mem::replace(&mut tries.is_counted, true));
-        // With `--calm`, only one try in each `spacing` would have been made.
+        // With `--calm`, only one try in each `spacing` would have been made. The first tries set
+        // that, and the proxy may not find them as slow as they were here.
+        let spacing = spacing.min(gap * retry::SLOWDOWN);
         let saved = 1.0 - gap.div_duration_f64(spacing.max(gap).max(Duration::from_micros(1)));
         totals.saved_low += saved;
         totals.saved_high += saved;

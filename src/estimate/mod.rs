@@ -41,6 +41,7 @@ mod rights;
 mod savings;
 mod scenario;
 mod sensitivity;
+mod settling;
 mod sort;
 mod stages;
 mod status_bursts;

@@ -11,6 +11,7 @@ use super::{
     replay::{Disposition, FakeApiserver, Replay, Step},
     scenario::{Bound, ByBound, ByPreset, Preset, Scenario},
     sensitivity::Sensitivity,
+    settling::Settling,
     sort::decode,
     tally::Cost,
     top_objects::{ObjectCounter, TopObject},
@@ -49,6 +50,7 @@ pub struct SavingsPass<'a> {
     coverage: &'a Coverage,
     /// When the current process made its last request so far.
     last_request: Option<Timestamp>,
+    settling: Settling,
     /// Indexed by account.
     savings: Vec<AccountSavings>,
     current: Option<Process>,
@@ -88,6 +90,7 @@ impl<'a> SavingsPass<'a> {
             traffic,
             coverage,
             last_request: None,
+            settling: Settling::default(),
             savings: vec![AccountSavings::default(); traffic.tallies.len()],
             current: None,
             replays: Vec::new(),
@@ -112,8 +115,10 @@ impl<'a> SavingsPass<'a> {
             id: request.facts.process,
             span: self.coverage.span_index(time),
         });
-        if let Some(last) = self.last_request.replace(time) {
-            self.savings[account.index()].process_time += time.since(last);
+        // A watch that ends in the log may have begun long before it.
+        let covered_time = self.coverage.first_covered_from(time);
+        if let Some(last) = self.last_request.replace(covered_time) {
+            self.savings[account.index()].process_time += covered_time.since(last);
         }
 
         let path = request.path();
@@ -128,6 +133,9 @@ impl<'a> SavingsPass<'a> {
             transitions.high.is_body_unique = true;
         }
         self.start_replays(sensitivity, account, time);
+        // A watch that opens meanwhile can still be joined later.
+        let is_settling = class != Class::Watches && self.settling.lasts_at(time);
+        self.settling.observe(&route, time);
 
         let mut is_saved = ByBound::both(false);
         for run in &mut self.replays {
@@ -135,7 +143,7 @@ impl<'a> SavingsPass<'a> {
             if class == Class::Lists && run.sensitivity == Sensitivity::OF_WATCHES {
                 run.replay.observe_list(&route);
             }
-            if run.sensitivity != sensitivity {
+            if run.sensitivity != sensitivity || is_settling {
                 continue;
             }
             let step = Step {
@@ -221,6 +229,7 @@ impl<'a> SavingsPass<'a> {
         }
         self.replays.clear();
         self.last_request = None;
+        self.settling = Settling::default();
     }
 
     fn finish_account(&mut self, account: AccountId) {

@@ -18,8 +18,6 @@ const IDLE: Duration = Duration::from_secs(120);
 const LEARNING_PASSES: usize = 4;
 /// They fit into the idle time.
 const ESTIMATED_PASSES: usize = 45;
-/// kopf is forwarded about 20 times more than its log foretells, which a short run would magnify.
-const ESTIMATED_PASSES_OF_KOPF: usize = 75;
 
 #[derive(Debug)]
 struct Cost {
@@ -79,11 +77,7 @@ async fn idle(operator: Operator) {
     };
     let sides = join_all([Way::Direct, Way::Proxied, Way::Quiet].map(start)).await;
     let costs = join_all(sides.iter().map(Cost::of));
-    let passes = match operator {
-        Operator::Kopf => ESTIMATED_PASSES_OF_KOPF,
-        _ => ESTIMATED_PASSES,
-    };
-    let (costs, runs) = tokio::join!(costs, Runs::after(passes, &sides));
+    let (costs, runs) = tokio::join!(costs, Runs::after(ESTIMATED_PASSES, &sides));
     let [direct, default, quiet] = [0, 1, 2].map(|at| costs[at].total());
     println!("{operator:?}: {direct} directly, {default} by default, {quiet} quietly\n{costs:#?}");
 

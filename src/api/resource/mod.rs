@@ -93,10 +93,10 @@ impl fmt::Display for Resource<'_> {
     }
 }
 
-/// Whether `text` is made of lower-case letters, digits and hyphens, with single dots between, and
-/// is no longer than a DNS name. Groups, plurals, namespaces and pods all have such names.
+/// Whether `text` is made of lower-case letters, digits and hyphens, with single dots between, has
+/// no hyphen first, and is no longer than a DNS name. Groups, plurals, namespaces and pods all have such names.
 pub fn is_dns_name(text: &str) -> bool {
     let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     let is_label = |label: &str| !label.is_empty() && label.bytes().all(is_allowed);
-    text.len() <= MAX_DNS_NAME && text.split('.').all(is_label)
+    text.len() <= MAX_DNS_NAME && !text.starts_with('-') && text.split('.').all(is_label)
 }

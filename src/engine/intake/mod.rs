@@ -25,9 +25,13 @@ use crate::api::resource::Resource;
 pub fn needs_to_read(store: &Store, resource: Resource<'_>) -> bool {
     store.shown.follows(resource)
         || store.objects.tracks(resource)
-        || resource == Resource::CRDS
         || store.observations.observes(resource)
-        || Governs::of(resource).is_some()
+        || governs_other_requests(resource)
+}
+
+/// Whether an object of the resource can change how the cluster treats requests on others.
+pub fn governs_other_requests(resource: Resource<'_>) -> bool {
+    resource == Resource::CRDS || Governs::of(resource).is_some()
 }
 
 /// Something about the resource has passed through that could not be read. It may have said anything.

@@ -84,11 +84,15 @@ impl Advice {
         if !self.worth.is_advised() {
             return None;
         }
-        let workload = account
-            .workloads
+        let workloads = account.workloads();
+        let workload = workloads
             .iter()
             .find(|workload| !workload.starts_with("pod/"))
             .map_or("TYPE/NAME", String::as_str);
+        if account.has_sidecar {
+            // Its report knows more than the log, and a trial would stop it from enforcing.
+            return Some(format!("kube-hush report {workload} -n {namespace}"));
+        }
         let flags = if self.preset == Preset::Quiet {
             " --preset quiet"
         } else if self.needs_calm {

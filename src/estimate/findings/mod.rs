@@ -25,7 +25,7 @@ pub use flaws::InputFlaws;
 use flaws::MIN_LENGTH;
 use floods::FloodFinding;
 pub use output::Findings;
-use output::{AccountFinding, Amount, PerDay};
+use output::{AccountFinding, Amount, PerDay, Worth};
 use rates::Rates;
 pub use text::Layout;
 
@@ -80,9 +80,14 @@ impl LogTotals<'_> {
         let total = sum(accounts.iter().map(|(_, account)| account.total));
         accounts.retain(|(id, _)| self.selection.contains(*id));
 
+        let is_unjudged = |(_, it): &&(_, AccountFinding)| it.verdict == Worth::Unknown;
+        let unjudged = match no_verdict {
+            Some(_) => 0,
+            None => accounts.iter().filter(is_unjudged).count(),
+        };
         let span = self.coverage.span();
         Findings {
-            notes: notes::for_log(&self),
+            notes: notes::for_log(&self, &floods, unjudged),
             cluster: self.cluster,
             clusters: self.clusters,
             no_verdict,
@@ -148,7 +153,7 @@ impl LogTotals<'_> {
             user: account.user.clone(),
             namespace: namespace.map(Into::into),
             kind: account.kind(),
-            workloads: account.workloads.iter().cloned().collect(),
+            workloads: account.workloads(),
             seconds: covered.as_secs_f64(),
             total,
             split: Category::ALL

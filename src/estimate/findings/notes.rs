@@ -2,30 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use super::{LogTotals, output::SavedRange};
+use super::{
+    LogTotals, flaws::MIN_LENGTH, floods::FloodFinding, output::SavedRange, words::counted,
+};
 use crate::{
     estimate::{
         accounts::{Account, AccountKind},
         scenario::ByPreset,
         tally::{Category, Tally},
     },
-    terminal,
+    terminal::seconds,
 };
 
 /// This many other clusters are named.
 const NAMED_CLUSTERS: usize = 5;
 
-/// Returns the notes about the log as a whole.
-pub fn for_log(log: &LogTotals<'_>) -> Vec<String> {
+/// Returns the notes about the log as a whole. `unjudged` accounts get no verdict, although it does.
+pub fn for_log(log: &LogTotals<'_>, floods: &[FloodFinding], unjudged: usize) -> Vec<String> {
     let tallies = log.tallies;
     let rescued = log.flaws.rescued_records;
     let unreadable = log.flaws.unreadable_records;
     let mut notes = Vec::from_iter(other_clusters(log));
     let missing = log.coverage.missing();
     if !missing.is_zero() {
-        let missing = terminal::seconds(missing.as_secs_f64());
+        let missing = seconds(missing.as_secs_f64());
         notes.push(format!(
             "The log has gaps of {missing} in all, which no rate counts."
+        ));
+    }
+    let between_bursts = log.coverage.between_bursts();
+    if !between_bursts.is_zero() {
+        notes.push(format!(
+            "The log is in bursts, and the {} between them count as idle time. If those are gaps \
+             in the export, every rate is too low: estimate one longer piece.",
+            seconds(between_bursts.as_secs_f64())
+        ));
+    }
+    notes.extend(brief_floods(log, floods));
+    if unjudged > 0 {
+        notes.push(format!(
+            "No verdict on {}, whose apiserver's log covers under {}.",
+            counted(unjudged as u64, "account"),
+            seconds(MIN_LENGTH.as_secs_f64())
         ));
     }
     let has_any = |category| {
@@ -45,12 +63,14 @@ pub fn for_log(log: &LogTotals<'_>) -> Vec<String> {
     }
     if rescued > 0 {
         notes.push(format!(
-            "{rescued} records were cut short. They count, without their bodies."
+            "Cut short, and counted without bodies: {}.",
+            counted(rescued, "record")
         ));
     }
     if unreadable > 0 {
         notes.push(format!(
-            "{unreadable} records were unreadable, and are left out."
+            "Unreadable, and left out: {}.",
+            counted(unreadable, "record")
         ));
     }
     let undated: u64 = tallies.iter().map(|tally| tally.undated).sum();
@@ -60,6 +80,20 @@ pub fn for_log(log: &LogTotals<'_>) -> Vec<String> {
         ));
     }
     notes
+}
+
+/// A flood that came and went can be most of a log's requests, and may never come again.
+fn brief_floods(log: &LogTotals<'_>, floods: &[FloodFinding]) -> Option<String> {
+    let length = log.coverage.length();
+    let largest = floods.first()?;
+    let is_brief = length >= MIN_LENGTH && 2.0 * largest.seconds < length.as_secs_f64();
+    is_brief.then(|| {
+        format!(
+            "The month assumes that floods recur as in this log: the largest for {} in every {}.",
+            seconds(largest.seconds),
+            seconds(length.as_secs_f64())
+        )
+    })
 }
 
 fn other_clusters(log: &LogTotals<'_>) -> Option<String> {
@@ -90,7 +124,9 @@ pub fn for_account(
     match account.kind() {
         AccountKind::Workload => {}
         AccountKind::Kubernetes => {
-            notes.push("It is a part of Kubernetes, so it cannot have a sidecar.".into());
+            notes.push(
+                "It is a part of Kubernetes or its network, so it cannot have a sidecar.".into(),
+            );
         }
         AccountKind::Other => notes.push(
             "It is not a pod's service account. If it is a program, `kube-hush run` can start it."

@@ -37,21 +37,26 @@ impl Findings {
         format!("{cluster} logs {requests} requests a month: {bytes}, which cost {cost}.")
     }
 
-    /// Says what the advised sidecars would save together.
+    /// Says what the advised sidecars would save together, unless `--user` has left some out.
     pub(super) fn saving(&self) -> Option<String> {
+        if self.requests < self.total.requests {
+            return None;
+        }
         let total = self.total.per_day?;
         let advised = self.accounts.iter().filter(|it| it.verdict.is_advised());
         let count = advised.clone().count();
         let of_all = format!("of {}", counted(self.accounts.len() as u64, "account"));
         if count == 0 {
-            return Some("No account is worth a sidecar.".into());
+            let has_unjudged = self.accounts.iter().any(|it| it.verdict == Worth::Unknown);
+            let which = if has_unjudged { " with a verdict" } else { "" };
+            return Some(format!("No account{which} is worth a sidecar."));
         }
         let (mut low, mut high) = (PerDay::default(), PerDay::default());
         for account in advised {
             low += account.best_saving().low_per_day.unwrap_or_default();
             high += account.best_saving().high_per_day.unwrap_or_default();
         }
-        Some(format!(
+        let saving = format!(
             "Sidecars for {count} {of_all} would save {} of the requests, and {} a month.",
             range(
                 low.requests / total.requests,
@@ -59,7 +64,11 @@ impl Findings {
                 percent
             ),
             range(low.dollars, high.dollars, monthly_dollars)
-        ))
+        );
+        if self.accounts.iter().any(|it| it.calm_saves_high > 0) {
+            return Some(saving + " That is before --calm.");
+        }
+        Some(saving)
     }
 
     /// Says what the figures come from.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Timestamp,
     finder::{EventFinder, Surroundings},
-    locale::{self, DateOrder},
+    locale::{self, DateOrder, TimeProblem},
     window::{MAX_RECORD_BYTES, Window},
 };
 
@@ -135,13 +135,16 @@ fn column_name(cell: &str) -> String {
 /// A row's cells, each with the name of its column.
 type Row = Map<String, Value>;
 
+/// The file stops in the middle of a row.
+pub struct UnfinishedRow;
+
 /// Searches each row for events. `window` must be at the start of the file.
 pub fn read(
     header: Header,
     date_order: Option<DateOrder>,
     window: &mut Window<impl Read>,
     finder: &mut EventFinder<'_>,
-) {
+) -> Result<(), UnfinishedRow> {
     window.consume(header.end);
     finder.query.is_query = true;
     let mut date_order = date_order.or_else(|| find_date_order(&header, window.peek()));
@@ -158,19 +161,23 @@ pub fn read(
             {
                 match locale::parse_time(cell, date_order) {
                     Ok(time) => *cell = time.0.to_string(),
+                    Err(_) if locale::order_shown_by(cell).is_some() => {
+                        finder.time_problem = Some(TimeProblem::OtherOrder);
+                    }
                     Err(problem) => finder.time_problem = Some(problem),
                 }
             }
         }
         let json = Value::Object(row).to_string();
         finder.search(json.as_bytes(), Surroundings::default());
-    });
+    })
 }
 
 /// Looks ahead for a day after the 12th, which tells how the dates before it are meant.
 fn find_date_order(header: &Header, rows: &[u8]) -> Option<DateOrder> {
     let mut order = None;
-    for_each_row(header, &mut Window::new(rows), |row| {
+    // These are only the first rows, so the last of them may well be unfinished.
+    let _ = for_each_row(header, &mut Window::new(rows), |row| {
         order = order.or_else(|| order_shown_by(&row?));
     });
     order
@@ -187,7 +194,7 @@ fn for_each_row(
     header: &Header,
     window: &mut Window<impl Read>,
     mut visit: impl FnMut(Option<Row>),
-) {
+) -> Result<(), UnfinishedRow> {
     let mut reader = ReaderBuilder::new().delimiter(header.delimiter).build();
     let mut cells = vec![0; MAX_RECORD_BYTES];
     let mut cell_ends = [0; MAX_COLUMNS];
@@ -195,6 +202,7 @@ fn for_each_row(
         let input = window.peek();
         let (mut result, bytes_read, bytes_written, mut cell_count) =
             reader.read_record(input, &mut cells, &mut cell_ends);
+        let mut is_unfinished = false;
         if result == ReadRecordResult::InputEmpty && input.len() < MAX_RECORD_BYTES {
             // The last row may lack its newline. An empty input tells the reader to finish the row.
             let (last_result, _, _, more_cells) = reader.read_record(
@@ -204,11 +212,16 @@ fn for_each_row(
             );
             result = last_result;
             cell_count += more_cells;
+            let has_open_quote = memchr::memchr_iter(b'"', input).count() % 2 == 1;
+            is_unfinished = has_open_quote || cell_count < header.columns.len();
         }
         match result {
-            ReadRecordResult::End => return,
+            ReadRecordResult::End => return Ok(()),
             ReadRecordResult::Record => {
                 visit(Some(row(&header.columns, &cells, &cell_ends[..cell_count])));
+                if is_unfinished {
+                    return Err(UnfinishedRow);
+                }
                 window.consume(bytes_read);
             }
             ReadRecordResult::InputEmpty

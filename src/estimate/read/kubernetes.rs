@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::{
     Event, Stage, StatusReason, Timestamp,
-    locale::parse_count,
+    locale::parse_size,
     partial_json::{for_each_member, object_or_array, text_of, text_of_first},
 };
 
@@ -52,7 +52,7 @@ pub fn set_field<'a>(event: &mut Event<'a>, key: &[u8], value: &'a [u8]) -> bool
         b"stageTimestamp" | b"StageReceivedTime" => {
             event.logged = Timestamp::parse(&text_of(value));
         }
-        b"_BilledSize" => event.stated_bytes = parse_count(value),
+        b"_BilledSize" => event.stated_bytes = parse_size(value),
         // These are of no use, and must not be searched for wrapped events either.
         b"kind" | b"apiVersion" | b"level" | b"annotations" => {}
         _ => return set_flattened_field(event, key, value),

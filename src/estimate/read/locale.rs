@@ -22,7 +22,9 @@ pub enum TimeProblem {
         "Its times have no seconds, as after a spreadsheet has saved them. Use the original export"
     )]
     NoSeconds,
-    #[error("Export it as JSON, or with times such as 2026-01-31T08:00:00Z")]
+    #[error("Some of its dates contradict --date-order, or the order of day and month in others")]
+    OtherOrder,
+    #[error("Use the platform's own JSON, or write the times as in 2026-01-31T08:00:00Z")]
     Unreadable,
 }
 
@@ -58,7 +60,9 @@ pub fn parse_time(text: &str, order: Option<DateOrder>) -> Result<Timestamp, Tim
         [days, fraction] if fraction.len() >= MIN_DECIMALS_OF_DAYS => {
             return from_spreadsheet_days(days, fraction).ok_or(TimeProblem::Unreadable);
         }
-        [_, _, _] | [_, _, _, _, _] => return Err(TimeProblem::NoSeconds),
+        [_, _, _] | [_, _, _, _, _] if text.matches(':').count() < 2 => {
+            return Err(TimeProblem::NoSeconds);
+        }
         [a, b, c, ref clock @ ..] if matches!(clock.len(), 3 | 4) => ([a, b, c], clock),
         _ => return Err(TimeProblem::Unreadable),
     };
@@ -127,7 +131,7 @@ fn from_spreadsheet_days(days: &str, fraction: &str) -> Option<Timestamp> {
 
 /// Parses a positive whole number from a JSON value. A string may have any locale's separators.
 ///
-/// Sizes and counts are whole, so three digits after a separator are thousands.
+/// Sizes and counts are whole, so three digits after a lone separator are thousands.
 pub fn parse_count(value: &[u8]) -> Option<u64> {
     let text = text_of(value);
     let is_plain = !value.starts_with(b"\"") || text.contains(['e', 'E']);
@@ -139,18 +143,32 @@ pub fn parse_count(value: &[u8]) -> Option<u64> {
     (count > 0).then_some(count)
 }
 
+/// As [`parse_count`], for a column that a spreadsheet may show with decimals.
+pub fn parse_size(value: &[u8]) -> Option<u64> {
+    // This could be 700 with decimals, or 700,000.
+    if let [whole, "000"] = digit_groups(&text_of(value))[..]
+        && whole.len() == 3
+    {
+        return None;
+    }
+    parse_count(value)
+}
+
 fn parse_grouped(text: &str) -> Option<u64> {
     if text.chars().any(|c| c.is_alphabetic() || c == '-') {
         return None;
     }
-    let mut groups = digit_groups(text);
-    match groups[..] {
-        // This could be 700 with decimals, or 700,000.
-        [whole, "000"] if whole.len() == 3 => return None,
-        [first, .., last] if last.len() != 3 || first.len() > 3 => drop(groups.pop()),
-        _ => {}
-    }
-    groups.concat().parse().ok()
+    let groups = digit_groups(text);
+    let mut separators = text.trim().matches(|c: char| !c.is_ascii_digit());
+    let first_separator = separators.next();
+    let has_two_kinds = separators.any(|later| Some(later) != first_separator);
+    let whole = match groups[..] {
+        [first, .., last] if has_two_kinds || last.len() != 3 || first.len() > 3 => {
+            &groups[..groups.len() - 1]
+        }
+        _ => &groups[..],
+    };
+    whole.concat().parse().ok()
 }
 
 #[cfg(test)]
@@ -186,6 +204,7 @@ mod tests {
             ("2/3/2025, 9:19:25.391 AM", TimeProblem::Ambiguous),
             ("2/25/2025 9:19", TimeProblem::NoSeconds),
             ("19:25.4", TimeProblem::NoSeconds),
+            ("25 Feb 2025 09:19:25", TimeProblem::Unreadable),
             ("2/25/25 9:19:25", TimeProblem::Unreadable),
             ("25.2.2025 9:19:25 +01", TimeProblem::Unreadable),
             ("25.2.2025 9:19:25 PST", TimeProblem::Unreadable),
@@ -197,7 +216,7 @@ mod tests {
 
     #[test]
     fn a_size_may_have_any_separators() {
-        let parse = |text: &str| parse_count(format!("\"{text}\"").as_bytes());
+        let parse = |text: &str| parse_size(format!("\"{text}\"").as_bytes());
         for text in [
             "12345",
             "12.345",
@@ -206,11 +225,14 @@ mod tests {
             "12'345",
             "12.345,00",
             "12,345.0",
+            "12.345,678",
+            "12 345,678",
             "12345.000",
             "1,2345E+04",
         ] {
             assert_eq!(parse(text), Some(12_345), "{text}");
         }
         assert_eq!(["700.000", "12 kB", "-5", ""].map(parse), [None; 4]);
+        assert_eq!(parse_count(b"\"700,000\""), Some(700_000));
     }
 }

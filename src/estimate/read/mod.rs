@@ -17,6 +17,7 @@
 //!   the crates in `fuzz/Cargo.toml`.
 
 mod csv;
+mod ending;
 mod event;
 mod file_type;
 mod finder;
@@ -36,6 +37,7 @@ mod yaml;
 
 use std::io::{self, Read};
 
+use ending::{Ending, Opening};
 pub use event::{Event, Stage, StatusReason};
 use finder::EventFinder;
 pub use finder::RecordCounts;
@@ -63,8 +65,8 @@ pub fn read(
     date_order: Option<DateOrder>,
     on_event: &mut dyn FnMut(&Event<'_>),
 ) -> ReadSummary {
-    let mut window = match unpack::to_utf8(input) {
-        Ok(text) => Window::new(text),
+    let mut text = match unpack::to_utf8(input) {
+        Ok(text) => Ending::new(text),
         Err(error) => {
             return ReadSummary {
                 counts: RecordCounts::default(),
@@ -75,18 +77,20 @@ pub fn read(
             };
         }
     };
+    let mut window = Window::new(&mut text);
     let looks_like = file_type::guess(window.peek());
-    let closing_byte = closing_byte(window.peek());
+    let opening = Opening::of(window.peek());
     let mut finder = EventFinder::new(on_event);
+    let mut has_unfinished_row = false;
     if let Some(header) = csv::Header::find(window.peek()) {
-        csv::read(header, date_order, &mut window, &mut finder);
+        has_unfinished_row = csv::read(header, date_order, &mut window, &mut finder).is_err();
     } else if yaml::has_events(window.peek()) {
         yaml::read(&mut window, &mut finder);
     } else {
         finder::stream::read(&mut window, &mut finder);
     }
-    let is_unclosed = closing_byte.is_some() && window.last_byte != closing_byte;
-    let cut_off = if is_unclosed || window.failure.is_some() {
+    let failure = window.failure;
+    let cut_off = if has_unfinished_row || text.is_unfinished(opening) || failure.is_some() {
         Some(CutOff::Unfinished)
     } else {
         finder.query.cut_off(finder.counts.total())
@@ -94,19 +98,8 @@ pub fn read(
     ReadSummary {
         counts: finder.counts,
         looks_like,
-        failure: window.failure,
+        failure,
         cut_off,
         time_problem: finder.time_problem,
-    }
-}
-
-/// Returns the byte that a file must end with, if it starts as a JSON array or an indented object.
-///
-/// A file of lines needs none: without its end it is just a shorter log.
-fn closing_byte(start: &[u8]) -> Option<u8> {
-    match start.trim_ascii_start() {
-        [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Some(b']'),
-        [b'{', b'\r' | b'\n', ..] => Some(b'}'),
-        _ => None,
     }
 }

@@ -22,8 +22,6 @@ pub struct Window<R> {
     pub position: u64,
     /// The error that ended the stream early. The bytes before the error can still be read.
     pub failure: Option<io::Error>,
-    /// The last byte read so far that is not white space.
-    pub last_byte: Option<u8>,
 }
 
 impl<R: Read> Window<R> {
@@ -37,7 +35,6 @@ impl<R: Read> Window<R> {
             searched: 0,
             position: 0,
             failure: None,
-            last_byte: None,
         }
     }
 
@@ -107,11 +104,7 @@ impl<R: Read> Window<R> {
                     self.input = None;
                     return;
                 }
-                Ok(length) => {
-                    let text = self.buffer[self.end..][..length].trim_ascii_end();
-                    self.last_byte = text.last().copied().or(self.last_byte);
-                    self.end += length;
-                }
+                Ok(length) => self.end += length,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => {
                     self.input = None;

@@ -37,6 +37,14 @@ fn only_a_workload_is_advised() {
             "kubectl/v1.34.3",
             "not_worth",
         ),
+        ("system:serviceaccount:ci:a", "kubectl.exe/v1", "not_worth"),
+        ("system:serviceaccount:ci:a", "Terraform/1", "not_worth"),
+        (
+            "system:serviceaccount:kube-system:kube-proxy",
+            "",
+            "not_worth",
+        ),
+        ("system:serviceaccount:--help:a", "manager/v1", "not_worth"),
     ] {
         let fields = json!({"user": {"username": user}, "userAgent": agent});
         assert_eq!(verdict(&fields), expected, "{user}");
@@ -77,5 +85,35 @@ fn the_command_observes_first_and_has_the_preset_only_if_that_is_needed() {
     assert_eq!(
         [&patches["verdict"], &patches["command"]],
         ["perhaps", command]
+    );
+}
+
+#[test]
+fn a_watch_from_before_the_log_is_no_second_pod() {
+    let each_second = (600..1320).map(|second| apply(second, object(7, 1, 1)));
+    let watch = event(600, "watch", "/apis/apps/v1/deployments?watch=true");
+    let early = with(watch, json!({"requestReceivedTimestamp": time(0)}));
+    let log = Vec::from_iter(each_second.chain([early]));
+    assert_eq!(mine(&log)["verdict"], "worth");
+}
+
+#[test]
+fn the_command_names_the_busiest_workload_of_an_account() {
+    let user = json!({"username": ME, "extra": {"a/pod-name": ["admission-0"]}});
+    let other = with(event(5, "get", "/api"), json!({"user": user}));
+    let account = mine(&[busy(), vec![other]].concat());
+    assert_eq!(
+        account["workloads"],
+        json!(["deployment/mine", "statefulset/admission"])
+    );
+    assert!(account["command"].to_string().contains("deployment/mine"));
+}
+
+#[test]
+fn an_account_with_a_sidecar_is_sent_to_its_report() {
+    let own = with(event(5, "get", "/api"), json!({"userAgent": "kube-hush/1"}));
+    assert_eq!(
+        mine(&[busy(), vec![own]].concat())["command"],
+        "kube-hush report deployment/mine -n ops"
     );
 }

@@ -56,6 +56,34 @@ fn a_missing_night_is_left_out_but_the_pauses_between_passes_count() {
 }
 
 #[test]
+fn a_log_in_bursts_says_so_whatever_their_length_and_beside_strays_and_duplicates() {
+    for seconds in [60, 290, 330] {
+        let burst = |hour: u64| steady(ME, WEEK + hour * 3600..WEEK + hour * 3600 + seconds);
+        let strays = (0..30).flat_map(|hour| steady(ME, hour * 7200..hour * 7200 + 1));
+        let bursts = Vec::from_iter((0..24).flat_map(burst));
+        let expected = json_of(&bursts, &options());
+        assert!(expected["seconds"].as_f64() > Some(23.0 * 3600.0));
+        assert!(expected["notes"].to_string().contains("is in bursts"));
+        let stray_days = Vec::from_iter(strays.step_by(12));
+        let messy = [stray_days, bursts.clone(), bursts].concat();
+        assert_eq!(json_of(&messy, &options())["seconds"], expected["seconds"]);
+    }
+    assert!(!text(&busy(), Layout::Summary).contains("is in bursts"));
+}
+
+#[test]
+fn an_account_on_an_apiserver_with_too_short_a_log_is_said_to_have_no_verdict() {
+    let logs = [steady("long", 0..3600), steady("short", 3300..3600)];
+    let findings = findings_of_files(&logs.map(|log| lines(&log)), &options()).unwrap();
+    let text = findings.to_text(Layout::Summary, 100);
+    assert!(
+        text.contains("No account with a verdict is worth"),
+        "{text}"
+    );
+    assert!(text.contains("No verdict on 1 account, whose"), "{text}");
+}
+
+#[test]
 fn each_account_is_measured_by_the_log_of_its_own_apiserver() {
     let logs = [
         lines(&steady("long", 0..7200)),
@@ -138,8 +166,23 @@ fn an_export_that_is_cut_off_gets_no_verdict() {
     };
     let whole = rows(700, json!({"ExpectedRows": "700"}));
     assert!(json_of_files(std::slice::from_ref(&whole))["no_verdict"].is_null());
+    let compact = format!(r#"{{"rows":{}}}"#, rows(700, json!({})));
+    let indented = format!("{:#}", serde_json::from_str::<Value>(&compact).unwrap());
+    let after_inner_brace = indented.rfind("\n    }").unwrap() + 6;
+    let csv = portal_csv(",", "1", |m, s| format!("2/25/2025, 9:{m:02}:{s:02} AM"));
+    for file in [&compact, &indented, csv.trim_end()] {
+        assert!(json_of_files(&[file.into()])["no_verdict"].is_null());
+    }
     for (file, words) in [
         (whole[..whole.len() - 100].into(), "ends in the middle"),
+        (compact[..compact.len() - 2].into(), "ends in the middle"),
+        (indented[..after_inner_brace].into(), "ends in the middle"),
+        (csv[..csv.len() - 3].into(), "ends in the middle"),
+        (csv[..csv.len() - 6].into(), "ends in the middle"),
+        (
+            rows(700, json!({"ExpectedRows": "700,000"})),
+            "700 of the 700000 rows",
+        ),
         (
             rows(700, json!({"ExpectedRows": "900"})),
             "700 of the 900 rows",
@@ -189,11 +232,12 @@ fn times_that_would_need_a_guess_get_no_verdict() {
     for (file, words) in [(ambiguous.clone(), "--date-order"), (rounded, "no seconds")] {
         assert_no_verdict(&json_of_files(&[file]), "unreadable_times", words);
     }
-    let mut log = AuditLog::new(Some(DateOrder::DayFirst));
-    log.read("the file", ambiguous.as_bytes()).unwrap();
-    let findings = log.estimate(&options(), &Progress::hidden()).unwrap();
-    assert_eq!(
-        serde_json::to_value(findings).unwrap()["from"],
-        "2025-03-02T09:00:00Z"
-    );
+    let day_first = |file: &str| {
+        let mut log = AuditLog::new(Some(DateOrder::DayFirst));
+        log.read("the file", file.as_bytes()).unwrap();
+        serde_json::to_value(log.estimate(&options(), &Progress::hidden()).unwrap()).unwrap()
+    };
+    assert_eq!(day_first(&ambiguous)["from"], "2025-03-02T09:00:00Z");
+    let month_first = day_first(&ambiguous.replace("2/3/", "2/25/"));
+    assert_no_verdict(&month_first, "unreadable_times", "contradict --date-order");
 }

@@ -41,7 +41,17 @@ fn a_loop_comes_before_the_accounts_and_is_worth_a_sidecar() {
         "{text}"
     );
     assert_eq!(mine(&events)["verdict"], "unknown");
-    assert_eq!(mine(&in_long_log(events))["verdict"], "worth");
+    let events = in_long_log(events);
+    assert_eq!(mine(&events)["verdict"], "worth");
+    let text = super::text(&events, Layout::Summary);
+    assert!(
+        text.replace('\n', " ").contains("That is before --calm"),
+        "{text}"
+    );
+    assert!(
+        text.contains("the largest for 19s in every 16m 30s"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -78,6 +88,17 @@ fn a_storm_has_its_status_and_a_firm_saving() {
     ] {
         assert!(text.contains(words), "{text}");
     }
+}
+
+#[test]
+fn a_storm_that_began_slowly_is_not_promised_more_than_the_proxys_slowdown() {
+    let tries = burst(3000, |_| refused(422, "Invalid", event(0, "patch", OBJECT)));
+    // The first tries are 80 ms apart.
+    let (first, rest) = tries.split_at(48);
+    let events = Vec::from_iter(first.iter().step_by(4).chain(rest).cloned());
+    let flood = json_of(&events, &options())["floods"][0].take();
+    let [saved, all] = ["calm_saves_low", "requests"].map(|it| flood[it].as_f64().unwrap());
+    assert!((0.94..=0.95).contains(&(saved / all)), "{flood}");
 }
 
 #[test]

@@ -121,3 +121,14 @@ fn names_stay_text_and_no_content_is_shown() {
         assert!(!output.contains("hidden-value"));
     }
 }
+
+#[test]
+fn the_page_of_one_user_says_nothing_of_what_the_cluster_could_save() {
+    let log = [busy(), hundred(|at| by("quiet", event(at, "get", "/api")))].concat();
+    let page = |users: Vec<String>| {
+        let options = Options { users, ..options() };
+        findings(&log, &options).unwrap().to_html()
+    };
+    assert!(page(Vec::new()).contains("Sidecars for 1 of 2 accounts"));
+    assert!(!page(vec!["quiet".into()]).contains("No account"));
+}

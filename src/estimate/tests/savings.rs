@@ -23,6 +23,22 @@ fn a_repeated_no_op_is_saved_once_it_is_learnt() {
 }
 
 #[test]
+fn nothing_is_saved_for_five_seconds_after_the_first_list_of_what_governs_other_requests() {
+    let applies = Vec::from_iter((1..=100).map(|second| apply(second, object(7, 1, 1))));
+    let saved_beside_lists = |collection: &str| {
+        let lists = [0, 50].map(|second| event(second, "list", collection));
+        saved(&[&applies[..], &lists].concat())[0]
+    };
+    let usual = saved_beside_lists("/api/v1/nodes");
+    for collection in [
+        "/api/v1/namespaces",
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+    ] {
+        assert_eq!(saved_beside_lists(collection), usual - 4, "{collection}");
+    }
+}
+
+#[test]
 fn writes_that_change_something_are_never_saved() {
     let log = hundred(|second| apply(second, object(7 + second, second, 1)));
     assert_eq!(saved(&log), [0; 4]);

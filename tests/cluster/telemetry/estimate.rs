@@ -84,6 +84,8 @@ async fn the_output_may_be_json_or_a_page_that_loads_nothing() {
     assert_eq!(json, on_sample(&["--json"], "").await);
     let best = serde_json::from_str::<Value>(&json).unwrap()["accounts"][0].take();
 
+    let yaml = on_sample(&["-o", "yaml"], "").await;
+    assert!(yaml.contains("\nrequests: 7580\n"), "{yaml}");
     let page = on_sample(&["--output=html"], "").await;
     let evidence = [&best["command"], &best["top_objects"][0]["audit_id"]];
     for part in evidence.map(|it| it.as_str().unwrap()) {
@@ -109,7 +111,7 @@ async fn bad_input_is_named() {
             "no user whose name holds \"nobody\"",
         ),
         ("audit.log --cluster prod", "no cluster \"prod\""),
-        ("audit.log -o yaml", "text, json, html"),
+        ("audit.log -o xml", "text, json, yaml, html"),
         ("audit.log --until 2001-01-01", "the log runs from 20"),
         (
             "audit.log --since 1h --until 2h",

@@ -16,7 +16,7 @@ const STORM_RETRIES: u32 = 10;
 const QUICK_RETRY: Duration = Duration::from_secs(1);
 /// Tries are spaced this many times wider than they came. The spacing follows their own pace, since
 /// one request may be tried for many objects in turn.
-const SLOWDOWN: u32 = 20;
+pub const SLOWDOWN: u32 = 20;
 /// No try waits longer, so that one which would now succeed does so within 2 s.
 pub const LONGEST_DELAY: Duration = Duration::from_millis(1750);
 /// A storm is over after this long without a failure.
