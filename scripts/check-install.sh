@@ -17,7 +17,7 @@ install_and_try() {
   cargo clean --quiet --package kube-hush --release
   cargo install --locked --root "$work/$route" "$@"
   local binary=$work/$route/bin/kube-hush
-  "$binary" proxy --help >/dev/null
+  "$binary" estimate examples/audit.jsonl.gz | grep 'would save'
   "$binary" inject -f "$sample" --image kube-hush:test >"$work/injected.yaml"
   grep -q 'image: kube-hush:test' "$work/injected.yaml"
   "$binary" uninject -f "$work/injected.yaml" | cmp - "$sample"
@@ -30,4 +30,5 @@ install_and_try git --git "file://$PWD" kube-hush "$@"
 
 cargo package --locked --no-verify --allow-dirty --target-dir "$work/packaged"
 tar -xzf "$work"/packaged/package/kube-hush-*.crate -C "$work"
+cmp examples/audit.jsonl.gz "$work"/kube-hush-*/examples/audit.jsonl.gz
 install_and_try package --path "$work"/kube-hush-* "$@"
