@@ -218,7 +218,7 @@ fn print_outcomes(file: &str, rewrite: &RewrittenFile, action: Action) {
     for workload in &rewrite.workloads {
         let outcome = match &workload.outcome {
             Outcome::Changed(notices) if notices.is_empty() => changed.to_owned(),
-            Outcome::Changed(notices) => format!("{changed}; {}", notices.join("; ")),
+            Outcome::Changed(notices) => format!("{changed}; {}", one_line(&notices.join("; "))),
             Outcome::Unchanged => unchanged.to_owned(),
             Outcome::Skipped(cause) => format!("passed over: {cause}; --name would inject it"),
             Outcome::Refused(cause) => format!("left as it was: {cause}"),

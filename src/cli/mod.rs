@@ -74,7 +74,7 @@ enum Command {
     /// Print a shell's script for completing these commands
     Completions { shell: Shell },
     /// Print this program's version
-    Version(output::OutputFlags),
+    Version(version::VersionFlags),
 }
 
 /// Runs the command that the command line names, and prints its error, if any.
@@ -135,7 +135,7 @@ fn dispatch(command: Command, role: Role) -> anyhow::Result<ExitCode> {
         Command::Uninject(flags) => inject::uninject(flags)?,
         Command::Probe(flags) => probe::main(&flags)?,
         Command::Completions { shell } => completions(shell)?,
-        Command::Version(output) => version::main(&output)?,
+        Command::Version(flags) => version::main(&flags)?,
     };
     Ok(code)
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     client,
-    cluster::{self, FetchError, Reports},
+    cluster::{self, FetchError, Reports, Workload},
     report::Report,
     terminal,
 };
@@ -101,9 +101,10 @@ async fn report_on_cluster(flags: &ReportFlags) -> anyhow::Result<()> {
     let (cluster, selection) = flags.cluster.find()?;
     let client = client::connect(&cluster).await?;
     let mut reports = Reports::gather(&client, &selection, flags.price.price_per_gb).await?;
-    reports.advise_enforcing(|workload, namespace| {
+    let try_command = |workload: &Workload, namespace: &str| {
         flags.cluster.command("try", workload, namespace) + " --mode enforce"
-    });
+    };
+    reports.advise_enforcing(&client, try_command).await;
     let format = flags.output.format();
     if flags.rbac {
         // Standard output is for objects that can be applied.

@@ -2,9 +2,21 @@
 
 use std::{fmt, process::ExitCode};
 
+use clap::Args;
 use serde::Serialize;
 
 use super::output::OutputFlags;
+
+/// The flags of `kube-hush version`.
+#[derive(Args)]
+pub struct VersionFlags {
+    #[command(flatten)]
+    output: OutputFlags,
+
+    /// As with kubectl, ask no server. It never does
+    #[arg(long)]
+    client: bool,
+}
 
 #[derive(Serialize)]
 struct Version {
@@ -18,8 +30,8 @@ impl fmt::Display for Version {
 }
 
 /// Prints this program's version. It needs no cluster.
-pub fn main(output: &OutputFlags) -> anyhow::Result<ExitCode> {
+pub fn main(flags: &VersionFlags) -> anyhow::Result<ExitCode> {
     let version = env!("CARGO_PKG_VERSION");
-    output.format().print(&Version { version })?;
+    flags.output.format().print(&Version { version })?;
     Ok(ExitCode::SUCCESS)
 }

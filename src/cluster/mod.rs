@@ -19,5 +19,5 @@ pub use check::{Findings, check};
 pub use fetch::{FetchError, fetch};
 pub use reports::Reports;
 pub use selection::Selection;
-pub use try_inject::{SettingsChange, TemplateChange, TryError, TryInject};
+pub use try_inject::{Reverted, SettingsChange, TemplateChange, TryError, TryInject};
 pub use workload::{ParseWorkloadError, Workload};

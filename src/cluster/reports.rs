@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     pod_report::report_of,
-    pods::Pod,
+    pods::{Pod, sidecar_of},
     selection::{ListError, Selection},
     workload::Workload,
 };
@@ -59,6 +59,8 @@ fn as_text<S: Serializer>(workload: &Workload, serializer: S) -> Result<S::Ok, S
 pub struct UnreachablePod {
     namespace: String,
     pod: String,
+    #[serde(skip)]
+    workload: Workload,
     error: String,
 }
 
@@ -108,6 +110,7 @@ impl Reports {
                 Err(error) => unreachable.push(UnreachablePod {
                     namespace: pod.namespace().to_owned(),
                     pod: pod.name().to_owned(),
+                    workload: pod.workload(),
                     error: error.to_string(),
                 }),
             }
@@ -117,9 +120,19 @@ impl Reports {
             // Each workload has its own step.
             total.to_enforce = None;
         }
+        let mut workloads = sums.into_ranking(price_per_gb);
+        for report in &mut workloads {
+            // The pod that gave no report may be the leader, and have found wrong answers.
+            let is_own = |pod: &UnreachablePod| {
+                pod.namespace == report.namespace && pod.workload == report.workload
+            };
+            if unreachable.iter().any(is_own) {
+                report.priced.to_enforce = None;
+            }
+        }
         Ok(Self {
             total,
-            workloads: sums.into_ranking(price_per_gb),
+            workloads,
             unreachable,
             too_early_pods,
         })
@@ -127,16 +140,21 @@ impl Reports {
 
     /// Says how to enforce in each workload whose answers have all been right. `try_command` gives
     /// the command for a workload and its namespace.
-    pub fn advise_enforcing(&mut self, try_command: impl Fn(&Workload, &str) -> String) {
+    pub async fn advise_enforcing(
+        &mut self,
+        client: &Client,
+        try_command: impl Fn(&Workload, &str) -> String,
+    ) {
         for report in &mut self.workloads {
-            let Some(step) = &mut report.priced.to_enforce else {
+            if report.priced.to_enforce.is_none() {
                 continue;
-            };
-            *step = if report.can_try_mode {
+            }
+            let step = if report.can_try_mode && !report.is_injected_by_webhook(client).await {
                 try_command(&report.workload, &report.namespace)
             } else {
                 "set the annotation kube-hush/mode to enforce in its pod template".into()
             };
+            report.priced.to_enforce = Some(step);
         }
     }
 }
@@ -222,6 +240,12 @@ impl WorkloadReport {
     ];
     /// The columns up to `PODS` hold numbers.
     const NUMBER_COLUMNS: usize = 5;
+
+    /// `try` would write such a sidecar into the template, where the webhook no longer upgrades it.
+    async fn is_injected_by_webhook(&self, client: &Client) -> bool {
+        let stored = self.workload.get(client, &self.namespace).await;
+        stored.is_ok_and(|workload| sidecar_of(&workload["spec"]["template"]).is_none())
+    }
 
     fn row(&self) -> [String; 8] {
         let priced = &self.priced;

@@ -1,6 +1,9 @@
 {{- /* The image that the webhook runs and injects. */}}
 {{- define "kube-hush.image" }}
 {{- $image := .Values.image }}
+{{- if and $image.digest (contains "@" $image.tag) }}
+{{- fail "image.tag has a digest already; give it there or in image.digest" }}
+{{- end }}
 {{- required "set image.repository to where you have pushed the image" $image.repository }}
 {{- if or $image.tag (not $image.digest) }}:{{ default .Chart.AppVersion $image.tag }}{{ end }}
 {{- with $image.digest }}@{{ . }}{{ end }}

@@ -36,13 +36,13 @@ impl Messages<'_> {
 
     /// Says how the sidecar is to run, and warns if the workload will be down.
     pub fn plan(&self, change: &TemplateChange) {
-        if let Some(sidecar) = change.sidecar() {
+        if let Some(sidecar) = change.effective_settings() {
             if sidecar.is_observing() {
                 say("mode observe: the sidecar forwards every request, and checks its own answers");
             } else {
                 say("mode enforce: the sidecar itself answers requests that would change nothing");
             }
-            say(&format!("settings: {}", change.settings()));
+            say(&format!("settings: {}", change.chosen_settings()));
         }
         if change.causes_downtime() {
             say(&format!(
@@ -57,7 +57,7 @@ impl Messages<'_> {
     pub fn dry_run(&self, change: &TemplateChange) {
         let outcome = if change.is_no_op() {
             "would stay as it is"
-        } else if change.sidecar().is_some() {
+        } else if change.effective_settings().is_some() {
             "would get this sidecar"
         } else {
             "would lose its sidecar"

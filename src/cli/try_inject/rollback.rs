@@ -3,12 +3,13 @@
 
 use std::{io, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
+use futures_util::FutureExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::messages::{Messages, say};
 use crate::{
-    cluster::{TemplateChange, TryError, TryInject},
+    cluster::{Reverted, TemplateChange, TryError, TryInject},
     terminal::printable,
 };
 
@@ -35,6 +36,7 @@ pub async fn apply_or_revert(
         }
         // The template may have been stored all the same, as when only the reply was lost.
         Err(error) => error.to_string(),
+        Ok(()) if interrupts.next().now_or_never().is_some() => "interrupted".to_owned(),
         Ok(()) if timeout.is_zero() || !change.brings_new_pods() => return Ok(()),
         Ok(()) => {
             say(&format!(
@@ -52,14 +54,13 @@ pub async fn apply_or_revert(
     };
 
     say("undoing the change");
-    let reverted = tokio::select! {
-        reverted = revert(target, change) => reverted.map_err(anyhow::Error::from),
-        () = interrupts.next() => Err(anyhow!("interrupted")),
-    };
     // A pod's own words can be in these.
     let cause = printable(&cause);
-    match reverted {
-        Ok(()) => bail!("{cause}. {workload} has its earlier template again"),
+    match revert(target, change).await {
+        Ok(Reverted::Wholly) => bail!("{cause}. {workload} has its earlier template again"),
+        Ok(Reverted::ToNoSidecar) => bail!(
+            "{cause}. Someone else has changed {workload} meanwhile. That stays, and it now has no sidecar"
+        ),
         Err(error) => bail!(
             "{cause}. Undoing it has failed: {}. The sidecar may stay until `{}`",
             printable(&error.to_string()),
@@ -68,20 +69,43 @@ pub async fn apply_or_revert(
     }
 }
 
-/// Puts the earlier template back. It outlasts any outage, or the failed sidecar would stay.
-async fn revert(target: &TryInject<'_>, change: &TemplateChange) -> Result<(), TryError> {
+/// Undoes the change. It outlasts any outage, or the failed sidecar would stay.
+///
+/// No signal ends the first attempt, since people press Ctrl-C twice, and a closing terminal hangs
+/// up twice. After that, Ctrl-C is the user's way out.
+async fn revert(target: &TryInject<'_>, change: &TemplateChange) -> anyhow::Result<Reverted> {
+    let first_error = match target.revert(change).await {
+        Ok(reverted) => return Ok(reverted),
+        Err(error) => error,
+    };
+    // A new listener does not hear of earlier signals.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        reverted = keep_reverting(target, change, first_error) => Ok(reverted?),
+        _ = interrupt.recv() => bail!("interrupted"),
+    }
+}
+
+async fn keep_reverting(
+    target: &TryInject<'_>,
+    change: &TemplateChange,
+    mut error: TryError,
+) -> Result<Reverted, TryError> {
     let mut denials = 0;
     loop {
-        let Err(error) = target.revert(change).await else {
-            return Ok(());
-        };
         if error.is_denial() && denials < MAX_DENIALS {
             denials += 1;
         } else if !error.may_pass() {
             return Err(error);
         }
-        say(&format!("still undoing the change: {error}"));
+        say(&format!(
+            "still undoing the change; Ctrl-C gives up: {error}"
+        ));
         tokio::time::sleep(REVERT_PAUSE).await;
+        error = match target.revert(change).await {
+            Ok(reverted) => return Ok(reverted),
+            Err(error) => error,
+        };
     }
 }
 
@@ -101,7 +125,7 @@ impl Interrupts {
         })
     }
 
-    /// Waits for a signal. During a rollback that is the user's way out of an outage.
+    /// Waits for a signal.
     async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}

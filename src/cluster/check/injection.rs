@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{findings::SubjectFindings, stored_workload::StoredWorkload};
 use crate::{
     api::quantity::Quantity,
-    inject::pod::{is_our_volume, list},
+    inject::pod::{LEAST_MEMORY_LIMIT, is_our_volume, list},
 };
 
 /// Reports each annotation in `template` that `sidecar` does not follow, if that is the Kustomize
@@ -13,7 +13,7 @@ use crate::{
 pub fn check_annotations(template: &Value, sidecar: &Value, findings: &mut SubjectFindings<'_>) {
     let is_from_component = list(&sidecar["env"])
         .iter()
-        .any(|variable| variable["name"] == "KUBE_HUSH_MODE");
+        .any(|variable| variable["name"] == "KUBE_HUSH_MODE" && variable["valueFrom"].is_object());
     if !is_from_component {
         return;
     }
@@ -53,6 +53,18 @@ pub fn check_requests(template: &Value, sidecar: &Value, findings: &mut SubjectF
                 "pass its manifest through `kube-hush inject`",
             );
         }
+    }
+}
+
+/// Reports a memory limit that is too low, as the Kustomize component copies from a small operator.
+pub fn check_memory_limit(sidecar: &Value, findings: &mut SubjectFindings<'_>) {
+    if let Some(limit) = Quantity::of(&sidecar["resources"]["limits"]["memory"])
+        && limit.amount < LEAST_MEMORY_LIMIT
+    {
+        findings.problem(
+            format!("its sidecar's memory limit, {}, is too low", limit.text),
+            "pass its manifest through `kube-hush inject`",
+        );
     }
 }
 

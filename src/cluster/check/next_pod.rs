@@ -62,6 +62,7 @@ pub async fn check(
     if let Some(sidecar) = sidecar_of(&template) {
         injection::check_annotations(&template, sidecar, findings);
         injection::check_requests(&template, sidecar, findings);
+        injection::check_memory_limit(sidecar, findings);
         check_injected(client, workload, &template, findings).await
     } else if asks_webhook {
         check_asking_webhook(client, workload, &template, findings).await

@@ -32,12 +32,12 @@ impl TemplateChange {
     }
 
     /// All settings of the new template's sidecar, if it has one.
-    pub fn sidecar(&self) -> Option<Settings> {
+    pub fn effective_settings(&self) -> Option<Settings> {
         Settings::read(self.new_template())
     }
 
     /// The settings that the user has given or that were kept, without the defaults.
-    pub fn settings(&self) -> &Settings {
+    pub fn chosen_settings(&self) -> &Settings {
         &self.settings
     }
 
@@ -63,11 +63,34 @@ impl TemplateChange {
 
     /// Whether the rollout leaves the workload without any pod for a while.
     pub fn causes_downtime(&self) -> bool {
-        let spec = &self.after["spec"];
-        let surge = &spec["strategy"]["rollingUpdate"]["maxSurge"];
-        let never_surges = self.after["kind"] == "StatefulSet" || *surge == 0 || *surge == "0%";
-        let stops_all = self.strategy() == "Recreate" || (never_surges && spec["replicas"] == 1);
+        let stops_all = match self.after["spec"]["replicas"].as_u64() {
+            Some(replicas) => self.most_unavailable(replicas) >= replicas,
+            // A DaemonSet goes from node to node.
+            None => false,
+        };
         stops_all && self.brings_new_pods()
+    }
+
+    /// How many of `replicas` pods the controller may stop before a new one is ready.
+    fn most_unavailable(&self, replicas: u64) -> u64 {
+        if self.strategy() == "Recreate" {
+            return replicas;
+        }
+        if self.after["kind"] == "StatefulSet" {
+            return 1;
+        }
+        let limits = &self.after["spec"]["strategy"]["rollingUpdate"];
+        let unavailable = &limits["maxUnavailable"];
+        let percent = str_or_empty(unavailable)
+            .trim_end_matches('%')
+            .parse::<u64>();
+        let most = match percent {
+            Ok(percent) => replicas * percent / 100,
+            Err(_) => unavailable.as_u64().unwrap_or(0),
+        };
+        // Without a surge, one has to go even if the percentage rounds down to none.
+        let never_surges = limits["maxSurge"] == 0 || limits["maxSurge"] == "0%";
+        most.max(u64::from(never_surges))
     }
 
     /// How the controller replaces pods, such as `Recreate`.

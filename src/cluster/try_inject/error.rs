@@ -18,7 +18,7 @@ pub enum TryError {
         "only a Deployment, a StatefulSet or a DaemonSet replaces its pods; use `kube-hush inject` on the manifest"
     )]
     KindHasNoRollout,
-    #[error("name the sidecar's image with --image or KUBE_HUSH_IMAGE")]
+    #[error("name the sidecar's image, of this release, with --image or KUBE_HUSH_IMAGE")]
     NoImage,
     /// The new pods would not work, and the findings say why.
     #[error("{0} is left as it was")]

@@ -24,7 +24,11 @@ use kube::Client;
 use serde_json::Value;
 pub use settings::SettingsChange;
 
-use super::{Selection, Workload, pods::Pod, selection::ListError};
+use super::{
+    Selection, Workload,
+    pods::{Pod, sidecar_of},
+    selection::ListError,
+};
 use crate::inject::pod;
 
 /// A Deployment, StatefulSet or DaemonSet on which to try the sidecar.
@@ -32,6 +36,14 @@ pub struct TryInject<'a> {
     client: &'a Client,
     namespace: &'a str,
     workload: &'a Workload,
+}
+
+/// How a change has been undone.
+pub enum Reverted {
+    /// The template is as it was before.
+    Wholly,
+    /// Someone else had changed the template meanwhile, as `kubectl rollout restart` does.
+    ToNoSidecar,
 }
 
 impl<'a> TryInject<'a> {
@@ -78,12 +90,23 @@ impl<'a> TryInject<'a> {
         Ok(())
     }
 
-    /// Puts back the template from before `change`.
-    pub async fn revert(&self, change: &TemplateChange) -> Result<(), TryError> {
-        let stored = self
-            .replace_template(change.new_template(), change.old_template())
-            .await?;
-        self.delete_stuck_pods(&stored).await
+    /// Undoes `change`, however much of it has been written.
+    pub async fn revert(&self, change: &TemplateChange) -> Result<Reverted, TryError> {
+        let current = self.get().await?;
+        let current = template_of(&current);
+        let (old, new) = (change.old_template(), change.new_template());
+        let halfway = pod::uninject(old)?;
+        let (wanted, reverted) = if [old, &halfway, new].contains(&current) {
+            (old.clone(), Reverted::Wholly)
+        } else if sidecar_of(current).is_none_or(|sidecar| Some(sidecar) == sidecar_of(new)) {
+            // Their change must stay, and the sidecar that has failed must not.
+            (pod::uninject(current)?, Reverted::ToNoSidecar)
+        } else {
+            return Err(TryError::TemplateChanged(self.workload.clone()));
+        };
+        let stored = self.replace_template(current, &wanted).await?;
+        self.delete_stuck_pods(&stored).await?;
+        Ok(reverted)
     }
 
     async fn get(&self) -> Result<Value, TryError> {

@@ -1,5 +1,6 @@
 //! Working out the new pod template. Nothing here stores anything.
 
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
 use super::{
@@ -8,6 +9,7 @@ use super::{
     template_of,
 };
 use crate::{
+    client::JsonApi,
     cluster::{
         Findings,
         check::{StoredWorkload, SubjectFindings, admission},
@@ -82,14 +84,30 @@ impl TryInject<'_> {
             return settings;
         }
         let pod = workload.pod_from(workload.template());
-        match admission::dry_run(self.client, self.namespace, &pod).await {
-            Ok(admitted) => Settings::read(&admitted.object).unwrap_or_default(),
-            // The user may lack the right to create pods. A running pod is the next best witness.
-            Err(_) => {
-                let pods = self.pods().await.unwrap_or_default();
-                let running = pods.iter().find_map(|pod| Settings::read(pod.json()));
-                running.unwrap_or_default()
-            }
+        if let Ok(admitted) = admission::dry_run(self.client, self.namespace, &pod).await
+            && let Some(settings) = Settings::read(&admitted.object)
+        {
+            return settings;
+        }
+        if !self.may_ask_webhook(workload).await {
+            return Settings::default();
+        }
+        // The webhook may be down, or the user may lack the right to create pods. A running pod is
+        // the next best witness.
+        let pods = self.pods().await.unwrap_or_default();
+        let running = pods.iter().find_map(|pod| Settings::read(pod.json()));
+        running.unwrap_or_default()
+    }
+
+    /// Whether the template or its namespace asks for a sidecar, or that cannot be told.
+    async fn may_ask_webhook(&self, workload: &StoredWorkload) -> bool {
+        if let Ok(Some(choice)) = pod::wants_sidecar(workload.template()) {
+            return choice;
+        }
+        let namespaces = JsonApi::of::<Namespace>(self.client, None);
+        match namespaces.get(self.namespace).await {
+            Ok(namespace) => matches!(pod::wants_sidecar(&namespace), Ok(Some(true))),
+            Err(_) => true,
         }
     }
 }

@@ -37,7 +37,11 @@ impl Settings {
     pub fn read(pod: &Value) -> Option<Self> {
         let sidecar = sidecar_of(pod)?;
         let mut settings = Self::default();
-        settings.insert("image", str_or_empty(&sidecar["image"]));
+        settings.read_variables(sidecar);
+        // A sidecar without this hook has an image that is too old to run it.
+        if sidecar["lifecycle"]["postStart"].is_object() {
+            settings.insert("image", str_or_empty(&sidecar["image"]));
+        }
         for (name, field) in RESOURCES {
             if let Some(amount) = sidecar.pointer(field) {
                 settings.insert(name, str_or_empty(amount));
@@ -48,15 +52,19 @@ impl Settings {
                 settings.insert("secret", str_or_empty(&volume["secret"]["secretName"]));
             }
         }
-        // `kubectl set env` is the quickest way to stop a sidecar from enforcing.
-        for variable in list(&sidecar["env"]) {
-            if variable["name"] == "KUBE_HUSH_MODE" {
-                settings.insert("mode", str_or_empty(&variable["value"]));
-            }
-        }
         settings.read_arguments(sidecar);
         settings.read_wiring(pod);
         Some(settings)
+    }
+
+    /// Injection sets none of these, but `kubectl set env` is the quickest way to change a sidecar.
+    fn read_variables(&mut self, sidecar: &Value) {
+        for variable in list(&sidecar["env"]) {
+            if let Some(name) = str_or_empty(&variable["name"]).strip_prefix("KUBE_HUSH_") {
+                let name = name.to_lowercase().replace('_', "-");
+                self.insert(&name, str_or_empty(&variable["value"]));
+            }
+        }
     }
 
     fn read_arguments(&mut self, sidecar: &Value) {
@@ -179,14 +187,15 @@ mod tests {
             "name": SIDECAR,
             "image": "a",
             "ports": [{"name": METRICS_PORT, "containerPort": 9444}],
-            "env": [{"name": "KUBE_HUSH_MODE", "value": "Observe"}],
+            "lifecycle": {"postStart": {}},
+            "env": [{"name": "KUBE_HUSH_MODE", "value": "Observe"}, {"name": "KUBE_HUSH_MAX_AGE", "value": "5m"}],
             "args": ["proxy", "--calm", "--exclude", "pods", "--exclude=nodes", "--state-dir=/$$a"],
         }]}});
         let settings = Settings::read(&pod).unwrap();
         assert!(settings.is_observing());
         assert_eq!(
             settings.to_string(),
-            "calm=true exclude=pods,nodes image=a mode=Observe 'state-dir=/$a'"
+            "calm=true exclude=pods,nodes image=a max-age=5m mode=Observe 'state-dir=/$a'"
         );
     }
 }

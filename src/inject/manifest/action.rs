@@ -106,6 +106,7 @@ fn inject<'a>(
     let context = admission::context(workload.namespace(), pod, admission_objects);
     let injector = injector.for_kind(workload.kind);
     let injected = injector.inject(pod, &context)?;
+    notices.extend(notice_of_dropped_flags(pod, &injected));
     if context.limit_ranges.is_none() {
         let unbounded = AdmissionContext {
             limit_ranges: Some(Vec::new()),
@@ -115,6 +116,34 @@ fn inject<'a>(
         notices.extend(notice_of_requests(&injected, &modest));
     }
     Ok(injected)
+}
+
+/// `--set` is stored nowhere, so injecting again without it takes a sidecar out of observe mode.
+fn notice_of_dropped_flags(before: &Value, after: &Value) -> Option<String> {
+    let kept = flags_of_sidecar(after);
+    let mut dropped = flags_of_sidecar(before);
+    dropped.retain(|(name, _)| kept.iter().all(|(other, _)| other != name));
+    if dropped.is_empty() {
+        return None;
+    }
+    let settings = dropped
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    Some(format!(
+        "its sidecar no longer has {}; repeat --set to keep a setting",
+        Vec::from_iter(settings).join(" ")
+    ))
+}
+
+/// The name and the value of each `--NAME=VALUE`, which is the form that injection writes.
+fn flags_of_sidecar(pod: &Value) -> Vec<(&str, &str)> {
+    let Some(sidecar) = pod::containers(pod).find(|container| container["name"] == SIDECAR) else {
+        return Vec::new();
+    };
+    let arguments = pod::list(&sidecar["args"]).iter();
+    arguments
+        .filter_map(|word| word.as_str()?.strip_prefix("--")?.split_once('='))
+        .collect()
 }
 
 /// Says so if the sidecar in `injected` requests more than in `modest`, where no LimitRange is feared.

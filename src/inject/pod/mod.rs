@@ -38,4 +38,5 @@ pub use names::{LABEL, METRICS_PORT, SIDECAR};
 pub use patch::{Injector, has_replaced_fields, is_injected, is_our_volume, uninject};
 pub use proxy_command::{CheckedFlags, ProxyCommand, ProxyFlagsError};
 pub use refusal::Refusal;
+pub use resources::LEAST_MEMORY_LIMIT;
 pub use wiring::is_address_overridden;

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use crate::{
     report::summary::{Comparison, PricedReport},
-    terminal::printable,
+    terminal::{printable, seconds},
 };
 
 impl PricedReport {
@@ -22,6 +22,11 @@ impl PricedReport {
         };
         writeln!(out, "Observe mode: {counts}.")?;
         match comparison {
+            Comparison::AllRight if self.report.is_too_early() => writeln!(
+                out,
+                "It has observed for only {}. Let it see a resync and a real change first.",
+                seconds(self.report.uptime_seconds)
+            )?,
             Comparison::AllRight => {}
             Comparison::SomeWrong => {
                 write!(
@@ -31,7 +36,10 @@ impl PricedReport {
                 let resources = Vec::from_iter(self.report.mismatched_resources.iter().cloned());
                 if !resources.is_empty() {
                     let resources = printable(&resources.join(","));
-                    write!(out, ", and --exclude can leave {resources} alone")?;
+                    write!(
+                        out,
+                        ". Adding {resources} to the setting `exclude` avoids it"
+                    )?;
                 }
                 writeln!(out, ".")?;
             }

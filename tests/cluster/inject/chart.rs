@@ -189,6 +189,17 @@ async fn a_missing_image_or_a_mistyped_value_is_named() {
         ("affinity.nodeAfinity.a=b", "'nodeAffinity'"),
         ("resources.limit.cpu=1", "'limit'"),
         ("resources.limits.memory=1GB", "/resources/limits/memory"),
+        ("resources.limits.memroy=1Gi", "'memroy'"),
+        ("podSecurityContext.runAsUsr=1", "'runAsUsr'"),
+        ("securityContext.runAsUsr=1", "'runAsUsr'"),
+        ("sidecar.max-age=1.2.3s", "/sidecar/max-age"),
+        (
+            &format!(
+                "image.tag=1@sha256:{0},image.digest=sha256:{0}",
+                "a".repeat(64)
+            ),
+            "has a digest already",
+        ),
         ("tolerations[0].efect=NoSchedule", "'effect'"),
         ("podAnnotations.a=true", "want string"),
         ("sidecar.preset=quite", "must be 'quiet'"),

@@ -220,6 +220,30 @@ async fn a_trial_keeps_the_mode_that_the_webhook_gives() {
 }
 
 #[tokio::test]
+async fn a_trial_keeps_the_mode_of_the_running_pods_while_the_webhook_is_down() {
+    let test = restricted().await;
+    let injected = inject(&unlabelled_pod().to_string(), &["--set=mode=observe"]).await;
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "operator-1", "uid": "1", "controller": true});
+    let deployment = deployment_of(labelled_pod());
+    let mut labels = deployment["spec"]["selector"]["matchLabels"].clone();
+    labels["pod-template-hash"] = "1".into();
+    let owned = json!({"metadata": {"labels": labels, "ownerReferences": [owner]}});
+    let pod = with(serde_json::from_str(&injected.success()).unwrap(), owned);
+    let create = Call::post(&test.collection("v1", "pods"), &pod);
+    test.admin.send(&create).await.ok();
+
+    // Without the label, that pod is only left over from an earlier trial.
+    for (manifest, mode) in [
+        (deployment_of(unlabelled_pod()), "mode enforce:"),
+        (deployment, "mode observe:"),
+    ] {
+        deploy(&test, &manifest).await;
+        let planned = in_cluster(&test, &format!("{TRY} --dry-run")).await;
+        assert!(planned.stderr.contains(mode), "{planned:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_mode_that_would_not_hold_is_refused() {
     let test = restricted().await;
     let annotated = json!({"metadata": {"annotations": {"kube-hush/mode": "enforce"}}});
@@ -293,6 +317,26 @@ async fn an_interrupted_trial_is_undone() {
 }
 
 #[tokio::test]
+async fn a_rollback_takes_the_sidecar_out_of_a_template_that_was_restarted_meanwhile() {
+    let test = restricted().await;
+    let original = deploy(&test, &manifest()).await;
+    let arguments = "try operator --image hush:1 --timeout 1h";
+    let trial = Process::spawn(&mut without_image(&test, arguments));
+    trial.wait_for_output("waiting for a pod").await;
+    let restarted = json!({"metadata": {"annotations": {"restartedAt": "now"}}});
+    let restart = json!({"spec": {"template": restarted}});
+    let restart = Call::merge_patch(&path(&test), &restart);
+    test.admin.send(&restart).await.ok();
+    trial.signal(Signal::SIGINT);
+    let finished = trial.wait().await;
+    assert!(
+        finished.stderr.contains("it now has no sidecar"),
+        "{finished:?}"
+    );
+    assert_eq!(template(&test).await, with(original, restarted));
+}
+
+#[tokio::test]
 async fn it_warns_before_a_rollout_that_leaves_no_pod_running() {
     let test = restricted().await;
     let recreate = json!({"type": "Recreate"});
@@ -315,6 +359,24 @@ async fn it_warns_before_a_rollout_that_leaves_no_pod_running() {
             "deployments",
             json!({"spec": {"strategy": no_surge}}),
             true,
+        ),
+        (
+            "e",
+            "deployments",
+            json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}}),
+            true,
+        ),
+        (
+            "f",
+            "deployments",
+            json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "100%"}}, "replicas": 3}}),
+            true,
+        ),
+        (
+            "g",
+            "deployments",
+            json!({"spec": {"strategy": no_surge, "replicas": 2}}),
+            false,
         ),
         (
             "d",
@@ -340,7 +402,7 @@ async fn it_warns_before_a_rollout_that_leaves_no_pod_running() {
 }
 
 #[tokio::test]
-async fn a_sidecar_of_an_earlier_release_keeps_its_mode() {
+async fn a_sidecar_of_an_earlier_release_keeps_its_mode_and_needs_a_new_image() {
     let test = Fixture::new().await;
     test.service_account("default").await;
     let released = documents(include_str!("fixtures/f6433a4/operator.yaml"));
@@ -349,9 +411,25 @@ async fn a_sidecar_of_an_earlier_release_keeps_its_mode() {
     let arguments = pod["spec"]["initContainers"][0]["args"].as_array_mut();
     arguments.unwrap().push("--mode=observe".into());
     deploy(&test, &deployment_of(pod)).await;
+    let refused = Process::run(&mut without_image(&test, TRY)).await;
+    assert!(
+        refused.stderr.contains("image, of this release"),
+        "{refused:?}"
+    );
     in_cluster(&test, &format!("{TRY} --image hush:2"))
         .await
         .success();
     assert_eq!(sidecar(&test).await["image"], "hush:2");
     assert!(has_flag(&test, "--mode=observe").await);
+}
+
+#[tokio::test]
+async fn injecting_again_names_the_settings_that_it_drops() {
+    let first = inject(&manifest().to_string(), &["--set=mode=observe"]).await;
+    assert!(!first.stderr.contains("no longer has"), "{first:?}");
+    let again = inject(&first.success(), &[]).await;
+    assert!(
+        again.stderr.contains("no longer has mode=observe;"),
+        "{again:?}"
+    );
 }

@@ -257,6 +257,6 @@ async fn version_is_a_command_as_well_as_a_flag() {
         async |arguments: &[&str]| Process::run(kube_hush().args(arguments)).await.success();
     assert_eq!(print(&["version"]).await, print(&["--version"]).await);
     let json: serde_json::Value =
-        serde_json::from_str(&print(&["version", "-ojson"]).await).unwrap();
+        serde_json::from_str(&print(&["version", "--client", "-ojson"]).await).unwrap();
     assert_eq!(json["version"], env!("CARGO_PKG_VERSION"));
 }

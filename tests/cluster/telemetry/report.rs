@@ -88,8 +88,9 @@ async fn observe_mode_reports_what_would_be_saved() {
     let text = report_text(&proxy).await;
     assert!(text.contains("kube-hush would have saved 3 requests"));
     let verdict = "Observe mode: 3 answers compared with the apiserver's, 0 wrong.\n\
-        To enforce: start the proxy with --mode enforce\n";
+        It has observed for only ";
     assert!(text.starts_with(verdict), "{text}");
+    assert!(text.contains("\nTo enforce: start the proxy with --mode enforce\n"));
     assert_eq!(report["compared"], 3);
     assert_eq!(report["comparison"], "all_right");
 }
@@ -122,6 +123,8 @@ async fn the_verdict_counts_only_what_was_compared_and_one_wrong_answer_turns_it
     until_saveable(&proxy, &version).await;
     until_saveable(&proxy, &list).await;
     assert_eq!(report_json(&proxy).await["compared"], 2);
+    let metrics = proxy.metrics().await;
+    assert_eq!(metrics.count("kube_hush_compared_answers_total", &[]), 2);
 
     relay.hold_own_watches();
     t.admin.send(&t.apply_config_map("a", "1")).await.ok();
@@ -134,7 +137,7 @@ async fn the_verdict_counts_only_what_was_compared_and_one_wrong_answer_turns_it
     .await;
     let text = report_text(&proxy).await;
     let verdict = "Observe mode: 3 answers compared with the apiserver's, 1 wrong.\n\
-        Do not enforce yet. The proxy's log says what differed, and --exclude can leave configmaps alone.\n";
+        Do not enforce yet. The proxy's log says what differed. Adding configmaps to the setting `exclude` avoids it.\n";
     assert!(
         text.starts_with(verdict) && !text.contains("To enforce"),
         "{text}"

@@ -32,6 +32,8 @@ use super::{
 const HEADROOM_MIB: f64 = 64.0;
 /// `--max-memory` is not lowered below this.
 const MIN_MAX_MEMORY_MIB: f64 = 4.0;
+/// In bytes. With less, not even the smallest store fits.
+pub const LEAST_MEMORY_LIMIT: f64 = (HEADROOM_MIB + 2.0 * MIN_MAX_MEMORY_MIB) * 1024.0 * 1024.0;
 /// With a lower CPU limit, relaying a large list would take minutes.
 const ADEQUATE_MILLICORES: f64 = 100.0;
 

@@ -215,7 +215,7 @@ async fn it_names_what_the_component_ignores_or_wastes() {
     );
     let mut manifest = deployment_of(pod);
     manifest["spec"]["template"]["spec"]["containers"][0]["resources"] =
-        json!({"requests": {"cpu": "2"}});
+        json!({"requests": {"cpu": "2"}, "limits": {"memory": "30Mi"}});
     let manifest = manifest.to_string();
     let dir =
         overlay(json!({"resources": ["a.json"], "components": ["repository/manifests/component"]}));
@@ -223,9 +223,10 @@ async fn it_names_what_the_component_ignores_or_wastes() {
     store(&test, "deployments", &kustomize(dir.path()).await[0]).await;
     let found = in_cluster(&test, "check operator").await.stdout;
     assert!(
-        found.contains("kube-hush/exclude") && found.contains("found 1 problem."),
+        found.contains("kube-hush/exclude") && found.contains("found 2 problems."),
         "{found}"
     );
+    assert!(found.contains("limit, 30Mi, is too low"), "{found}");
     assert!(found.contains("as much cpu as the operator, 2"), "{found}");
 
     let built = kustomize(dir.path()).await[0].to_string();

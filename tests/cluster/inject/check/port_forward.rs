@@ -154,16 +154,17 @@ async fn the_report_of_an_observing_workload_gives_the_command_that_enforces() {
         proxy.admin.get("/report").await["compared"] == 1
     })
     .await;
-    let _kubelet = start_node(&test, &proxy, &["a", "b"]).await;
+    let _kubelet = start_node(&test, &proxy, &["a", "b", "refused"]).await;
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "operator-1", "uid": "1", "controller": true});
-    let change_pods = async |metadata: Value| {
-        for name in ["a", "b"] {
+    let change_pods = async |names: &[&str], metadata: &Value| {
+        for name in names {
             let patch = json!({"metadata": metadata});
             let call = Call::merge_patch(&test.path("v1", "pods", name), &patch);
             test.admin.send(&call).await.ok();
         }
     };
-    change_pods(json!({"labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]})).await;
+    let owned = json!({"labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]});
+    change_pods(&["a", "b"], &owned).await;
 
     let report = in_cluster(&test, "report operator --context test")
         .await
@@ -195,10 +196,20 @@ async fn the_report_of_an_observing_workload_gives_the_command_that_enforces() {
         test.admin.get(&path).await["spec"]["template"]["spec"]["initContainers"][0].take();
     assert!(list(&sidecar["args"]).contains(&json!("--mode=enforce")));
 
-    change_pods(json!({"annotations": {"kube-hush/mode": "observe"}})).await;
-    let report = in_cluster(&test, "report operator").await.success();
+    let advice = async || in_cluster(&test, "report operator").await.success();
+    let set_mode = |mode: Value| json!({"annotations": {"kube-hush/mode": mode}});
+    change_pods(&["a", "b"], &set_mode("observe".into())).await;
+    assert!(advice().await.contains("To enforce: set the annotation"));
+
+    // Now the pods have their sidecar from the webhook, as far as anyone can tell.
+    change_pods(&["a", "b"], &set_mode(Value::Null)).await;
+    in_cluster(&test, "try --undo operator").await.success();
+    assert!(advice().await.contains("To enforce: set the annotation"));
+
+    change_pods(&["refused"], &owned).await;
+    let report = advice().await;
     assert!(
-        report.contains("To enforce: set the annotation"),
+        report.contains("No report from pod") && !report.contains("To enforce"),
         "{report}"
     );
 }
