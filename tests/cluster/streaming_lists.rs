@@ -13,7 +13,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::json;
 use testbed::server::respond;
-use testbed::{Call, Client, Fixture, Protocol, Proxy, Relay, Stream, eventually};
+use testbed::{Call, Client, Fixture, Protocol, Proxy, Relay, Stream, TcpRelay, eventually};
 
 const MIB: usize = 1 << 20;
 const STREAMING: &str = "sendInitialEvents=true&resourceVersionMatch=NotOlderThan";
@@ -31,15 +31,19 @@ fn event(kind: &str, version: usize, padding: usize) -> Bytes {
 
 /// Plays events without end to each request with `x-play`. Gives the count of bytes that it has sent.
 fn play_endlessly(relay: &Relay) -> Arc<AtomicUsize> {
+    play_in_frames(relay, event("ADDED", 1, 60_000))
+}
+
+fn play_in_frames(relay: &Relay, frame: Bytes) -> Arc<AtomicUsize> {
     let sent = Arc::new(AtomicUsize::new(0));
     let counter = sent.clone();
     relay.intercept(move |call, upstream| {
-        let counter = counter.clone();
+        let (counter, frame) = (counter.clone(), frame.clone());
         async move {
             if !call.headers.contains_key("x-play") {
                 return upstream.forward(call).await;
             }
-            let events = stream::repeat(event("ADDED", 1, 60_000)).map(move |event| {
+            let events = stream::repeat(frame).map(move |event| {
                 counter.fetch_add(event.len(), Relaxed);
                 Ok(Frame::data(event))
             });
@@ -103,6 +107,54 @@ async fn stalled_ones_share_one_window_and_hold_up_no_other_watch() {
         let _unread = client.stream(&played).await;
         tokio::time::sleep(Duration::from_millis(500)).await;
         sent.load(Relaxed) - before >= 4 * MIB
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stalled_one_of_small_events_cuts_no_other_watch() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let sent = play_in_frames(&relay, event("ADDED", 1, 0));
+    let proxy = t.proxy_via(&relay.url(), &[]).await;
+    let client = slow_reader(&proxy);
+    let mut live = client.stream(&watch(&t, "resourceVersion=0")).await;
+    let played = watch(&t, STREAMING).header("x-play", "");
+    let _stalled = client.stream(&played).await;
+    eventually("a full window", async || sent.load(Relaxed) >= 6 * MIB).await;
+
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    live.event_where(|event| event["type"] == "ADDED").await;
+}
+
+#[tokio::test]
+async fn a_stalled_one_keeps_the_window_after_its_connection_is_cut() {
+    let t = Fixture::new().await;
+    let relay = t.relay();
+    let sent = play_endlessly(&relay);
+    let link = TcpRelay::start(relay.url()["https://".len()..].parse().unwrap());
+    let proxy = t.proxy_via(&link.url(), &[]).await;
+    let client = slow_reader(&proxy);
+    let mut live = client.stream(&watch(&t, "resourceVersion=0")).await;
+    let played = watch(&t, STREAMING).header("x-play", "");
+    let stalled = client.stream(&played).await;
+    eventually("a full window", async || sent.load(Relaxed) >= 6 * MIB).await;
+    // This event comes behind all that the stalled one was sent.
+    t.admin.send(&t.apply_config_map("a", "1")).await.ok();
+    live.event_where(|event| event["type"] == "ADDED").await;
+    link.cut();
+    live.wait_for_end().await;
+
+    let sent_to_another = async || {
+        let before = sent.load(Relaxed);
+        let _unread = client.stream(&played).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        sent.load(Relaxed) - before
+    };
+    assert!(sent_to_another().await < 2 * MIB);
+    drop(stalled);
+    eventually("a later one to get the window", async || {
+        sent_to_another().await >= 4 * MIB
     })
     .await;
 }

@@ -40,6 +40,9 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 const MAX_STREAMS: usize = 1000;
 /// The lowest limit on a frame's size that HTTP/2 lets a receiver set.
 const MIN_FRAME_LIMIT: u32 = 16 * 1024;
+/// h2 counts up to 256 bytes for each small unread frame, and closes the connection past this total.
+/// Its default, half the shared window, is too little for a gzipped watch with a frame for each event.
+const SHARED_FRAME_OVERHEAD: usize = 2 * SHARED_WINDOW_BYTES;
 
 /// An open HTTP/2 connection to the apiserver. It closes once its pool and all its replies have
 /// dropped it.
@@ -213,6 +216,9 @@ fn settings(class: ConnectionClass, has_shared_window: bool) -> Builder {
         .max_concurrent_reset_streams(MAX_STREAMS)
         .max_local_error_reset_streams(None)
         .enable_push(false);
+    if has_shared_window {
+        builder.data_frame_budget(SHARED_FRAME_OVERHEAD);
+    }
     builder
 }
 
@@ -245,13 +251,13 @@ async fn drive(
     mut io: Connection<Stream>,
     pinger: Pinger,
     state: Arc<ConnectionState>,
-    shared_window_charge: Charge,
+    mut shared_window_charge: Charge,
     connection: Weak<H2Connection>,
 ) {
     let gone_silent = AbortOnDropHandle::new(tokio::spawn(pinger.run_until_silent()));
     let ended_cleanly = tokio::select! {
         biased;
-        ended = run(&mut io, &state, shared_window_charge, &connection) => ended.is_ok(),
+        ended = run(&mut io, &state, &mut shared_window_charge, &connection) => ended.is_ok(),
         _ = gone_silent => {
             tracing::warn!("closing a connection to the apiserver that has gone silent");
             state.is_silent.store(true, Relaxed);
@@ -259,6 +265,18 @@ async fn drive(
         }
     };
     state.is_closing.store(true, Relaxed);
+    count_if_lost(&state, &connection, ended_cleanly);
+    drop(io);
+    // h2 keeps what a stalled reader has not taken, even after the connection has ended.
+    if let Some(window) = &state.shared_window
+        && window.has_stalled_reader()
+    {
+        window.until_drained().await;
+    }
+    drop(shared_window_charge);
+}
+
+fn count_if_lost(state: &ConnectionState, connection: &Weak<H2Connection>, ended_cleanly: bool) {
     if connection.strong_count() == 0 {
         // The proxy itself has let go of the connection, so nothing was lost.
         return;
@@ -275,7 +293,7 @@ async fn drive(
 async fn run(
     io: &mut Connection<Stream>,
     state: &ConnectionState,
-    shared_window_charge: Charge,
+    shared_window_charge: &mut Charge,
     connection: &Weak<H2Connection>,
 ) -> Result<(), h2::Error> {
     if let Some(window) = &state.shared_window {
@@ -293,7 +311,7 @@ async fn run(
         io.set_target_window_size(CONNECTION_WINDOW);
         tokio::select! {
             ended = &mut *io => return ended,
-            () = window.until_drained() => drop(shared_window_charge),
+            () = window.until_drained() => shared_window_charge.record(0),
         }
     }
     io.await

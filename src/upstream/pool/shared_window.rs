@@ -91,12 +91,17 @@ impl SharedWindow {
         }
     }
 
-    /// Returns when no stream has more unread than the narrow window.
+    /// Whether a stream has more unread than the narrow window.
+    pub fn has_stalled_reader(&self) -> bool {
+        self.unread_beyond(NARROW_WINDOW as usize) > 0
+    }
+
+    /// Returns when no reader is stalled.
     pub async fn until_drained(&self) {
         loop {
             // What was sent under the wide windows may still be on its way.
             sleep(CHECK_INTERVAL).await;
-            if self.unread_beyond(NARROW_WINDOW as usize) == 0 {
+            if !self.has_stalled_reader() {
                 self.is_drained.store(true, Relaxed);
                 self.loading.lock().record(0);
                 return;
@@ -107,8 +112,7 @@ impl SharedWindow {
     /// A watch outlasts its list by minutes, and then leaves the budget to other traffic.
     fn update_loading_charge(&self) {
         let checks = self.checks_since_add.fetch_add(1, Relaxed);
-        let may_be_full =
-            checks < SLOW_CHECKS_WHEN_LOADED || self.unread_beyond(NARROW_WINDOW as usize) > 0;
+        let may_be_full = checks < SLOW_CHECKS_WHEN_LOADED || self.has_stalled_reader();
         let bytes = if may_be_full { LOADING_BYTES } else { 0 };
         self.loading.lock().record(bytes);
     }
