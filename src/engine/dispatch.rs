@@ -33,7 +33,7 @@ impl Engine {
         let permission = self.policy.permits(&incoming);
         let mut notes = Notes::default();
         if incoming.route.verb == Verb::List {
-            self.floods.listed(incoming.route);
+            self.floods.listed(incoming.route, incoming.headers);
         }
         if permission.is_ok()
             && let Some(join) = self.try_stream(&incoming, &mut notes, now)

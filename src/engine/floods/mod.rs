@@ -52,6 +52,7 @@ use crate::api::{
     body::WriteTarget,
     event::{Event, EventKind, Frame},
     fields,
+    impersonation::Impersonation,
     media::ContentType,
     object::{ExpectedForm, Object, ReplyObjects, Shape},
     reply::Reply,
@@ -296,7 +297,8 @@ impl Floods {
             from = ResourceVersion::parse(version.as_bytes()).ok();
         }
         let key = WatchKey::of(route, headers);
-        let (id, resume) = self.watches.open(key, from, now);
+        let impersonates = Impersonation::of(headers).is_some();
+        let (id, resume) = self.watches.open(key, from, impersonates, now);
         Some(ThinnedWatch {
             resume,
             key,
@@ -310,8 +312,11 @@ impl Floods {
     }
 
     /// A list has been asked for, whether or not it is then forwarded.
-    pub(super) fn listed(&mut self, route: &Route<'_>) {
-        self.watches.listed(watch_key::selection(route));
+    pub(super) fn listed(&mut self, route: &Route<'_>, headers: &HeaderMap) {
+        // A tenant's list does not fill the cache of the client that was told to list again.
+        if !Impersonation::of(headers).is_some() {
+            self.watches.listed(watch_key::selection(route));
+        }
     }
 
     /// An earlier process has reordered the events of this watch, so its client has to list again.

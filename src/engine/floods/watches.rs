@@ -81,10 +81,14 @@ impl Watches {
     }
 
     /// A watch is about to be served. `from` is the version that it resumes from.
+    ///
+    /// One that impersonates keeps its events in order. Its renewal may name other groups or extras,
+    /// and so have another key, under which it would not find its queue.
     pub fn open(
         &mut self,
         key: WatchKey,
         from: Option<ResourceVersion>,
+        impersonates: bool,
         now: Instant,
     ) -> (WatchId, Resume) {
         if from.is_none() && !self.shared.contains_key(&key) {
@@ -95,7 +99,8 @@ impl Watches {
             Some(from) => self.hand_over(key, from, now),
             None => (Queue::default(), Resume::AsAsked),
         };
-        queue.keeps_order = self.shared.contains_key(&key)
+        queue.keeps_order = impersonates
+            || self.shared.contains_key(&key)
             || self.watches.len() + self.lost.len() >= MAX_REORDERING;
         self.last_id += 1;
         let watch = Watch {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::world::{COLLECTION, SECOND, WRITE_TIME, World, arrive, calming};
 use crate::api::media::Encoding;
-use crate::engine::{Calming, FloodKind, Policy, Settings};
+use crate::engine::{Calming, FloodKind, Incoming, Policy, Settings};
 
 const DIRECT: f64 = 200.0;
 
@@ -272,6 +272,49 @@ fn a_renewal_does_not_start_the_flood_again() {
     }
     assert!(world.writes - writes < 40, "{}", world.writes - writes);
     assert_eq!(world.relists, 0);
+}
+
+#[test]
+fn a_renewal_that_impersonates_other_groups_misses_no_event() {
+    let renew_as = |world: &mut World, group: &str| {
+        world.cut_watch();
+        let headers = &mut world.headers;
+        headers.insert("impersonate-user", "tenant".parse().unwrap());
+        headers.insert("impersonate-group", group.parse().unwrap());
+        world.resume();
+    };
+    let mut world = world(1);
+    renew_as(&mut world, "before");
+    world.work(SECOND, World::stamp);
+    assert_ne!(world.cache, world.stored);
+    world.store("user", "other", &json!({}));
+    world.deliver();
+    renew_as(&mut world, "after");
+    world.deliver();
+    assert_eq!(world.cache, world.stored);
+}
+
+#[test]
+fn a_tenants_list_does_not_stand_for_the_list_that_a_lost_410_asked_for() {
+    let mut world = calmed();
+    world.store("user", "other", &json!({}));
+    world.deliver();
+    world.restart_proxy();
+    world.loses_next_410 = true;
+    world.resume();
+    arrive(Method::GET, COLLECTION, "", |list| {
+        let mut headers = list.headers.clone();
+        headers.insert("impersonate-user", "tenant".parse().unwrap());
+        let headers = &headers;
+        drop(
+            world
+                .engine
+                .request(Incoming { headers, ..list }, world.now),
+        );
+    });
+    world.resume();
+    world.deliver();
+    assert_eq!(world.cache, world.stored);
 }
 
 #[test]

@@ -91,6 +91,8 @@ pub struct World {
     pub echo_comes_first: bool,
     pub loses_next_410: bool,
     pub shows_only_metadata: bool,
+    /// Of the informer's watches.
+    pub headers: HeaderMap,
     pub cache: BTreeMap<String, Value>,
     last_version: u64,
     pub queue: VecDeque<String>,
@@ -120,6 +122,7 @@ impl World {
             echo_comes_first: false,
             loses_next_410: false,
             shows_only_metadata: false,
+            headers: json_headers(),
             cache: BTreeMap::new(),
             last_version: 0,
             queue: VecDeque::new(),
@@ -397,7 +400,7 @@ impl World {
         arrive(Method::GET, COLLECTION, &self.query(), |it| {
             self.engine
                 .floods()
-                .open_watch(it.route, it.headers, self.now)
+                .open_watch(it.route, &self.headers, self.now)
         })
     }
 
@@ -440,8 +443,14 @@ impl World {
         }
         let now = self.now;
         let inspection = arrive(Method::GET, COLLECTION, &self.query(), |it| {
-            self.engine
-                .begin_inspection(it.route, it.headers, now, StatusCode::OK, it.headers, now)
+            self.engine.begin_inspection(
+                it.route,
+                &self.headers,
+                now,
+                StatusCode::OK,
+                it.headers,
+                now,
+            )
         });
         self.watch = Some(OpenWatch {
             thinned,
