@@ -78,7 +78,8 @@ pub fn status(
     if was_refused_last_time {
         return;
     }
-    if refusal == Refusal::Forbidden && request.user.is_some() {
+    let concerns_one_user = refusal == Refusal::Forbidden && request.user.is_some();
+    if concerns_one_user && store.rights.has_room_for_refusal() {
         return store.rights.refused(&request.user, request.resource, now);
     }
     store.invalidations.invalidate(request.resource, now);

@@ -18,9 +18,14 @@ pub struct Deadlines {
 }
 
 impl Deadlines {
+    /// Whether this many more scopes would each get a deadline of their own.
+    pub fn has_room_for(&self, scopes: usize) -> bool {
+        self.by_scope.len() + scopes <= MAX_DEADLINES
+    }
+
     /// Moves the scope's deadline to `until`, unless it is later already.
     pub fn extend(&mut self, mut scope: ScopeHash, until: Instant) {
-        if self.by_scope.len() >= MAX_DEADLINES {
+        if !self.has_room_for(1) {
             scope = ScopeHash::EVERYTHING;
         }
         let deadline = self.by_scope.entry(scope).or_insert(until);

@@ -167,6 +167,12 @@ impl Rights {
         self.doubts.extend(scope, sent_before);
     }
 
+    /// Whether [`Self::refused`] can be called. A full table would leave only a doubt about
+    /// everything, which a review ends.
+    pub fn has_room_for_refusal(&self) -> bool {
+        self.doubts.has_room_for(2)
+    }
+
     /// An impersonated user has had a 403 on `resource`. Its other rights need a new review, and on
     /// that resource only a forward will do. Other users keep their evidence.
     pub fn refused(&mut self, user: &Impersonation, resource: ScopeHash, now: Instant) {
