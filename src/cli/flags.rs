@@ -111,6 +111,9 @@ pub struct ProxyFlags {
     max_stale: Option<Duration>,
 
     /// Let one renewal of a Lease stand for those that follow within this long (0 for never)
+    ///
+    /// Failover after a lost node is slower. It is in no preset, because one leader at a time then
+    /// rests on assumptions about clocks and rivals: read docs/promises.md first.
     #[arg(long, env = "KUBE_HUSH_STRETCH_LEASES", value_name = "DURATION", value_parser = values::duration_or_zero)]
     stretch_leases: Option<Duration>,
 

@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{coverage::SourceSet, read::Event, truncate::truncate_name};
-use crate::api::account::{ServiceAccount, workload_of};
+use crate::{
+    api::account::{ServiceAccount, workload_of},
+    report::AuditProfile,
+};
 
 /// The users after this many are counted together, as [`OTHER_USERS`].
 const MAX_ACCOUNTS: usize = 50_000;
@@ -68,6 +71,8 @@ pub struct Account {
     pub has_sidecar: bool,
     /// The sources that have any of its records.
     pub sources: SourceSet,
+    has_bodies: bool,
+    has_free_records: bool,
     is_controller_manager: bool,
     /// Whether it has used anything but the tools of a person or a pipeline.
     has_own_program: bool,
@@ -126,6 +131,8 @@ impl Account {
 
     fn observe(&mut self, event: &Event<'_>) {
         self.has_sidecar |= event.user_agent.starts_with("kube-hush/");
+        self.has_bodies |= event.request.is_some() || event.response.is_some();
+        self.has_free_records |= event.is_free;
         let program = event.user_agent.split('/').next().unwrap_or_default();
         let program = program.trim_end_matches(".exe");
         self.is_controller_manager |= CONTROL_PLANE_PROGRAMS.contains(&program);
@@ -193,6 +200,17 @@ impl Accounts {
     /// Returns the accounts in the order of their ids.
     pub fn iter(&self) -> impl Iterator<Item = (AccountId, &Account)> {
         (0..).map(AccountId).zip(&self.all)
+    }
+
+    /// Returns the audit profile that fits the log, if it is plainly not a sidecar's default.
+    pub fn audit_profile(&self) -> Option<AuditProfile> {
+        if self.all.iter().any(|account| account.has_free_records) {
+            Some(AuditProfile::Gke)
+        } else if self.all.iter().any(|account| account.has_bodies) {
+            None
+        } else {
+            Some(AuditProfile::Metadata)
+        }
     }
 
     /// Selects for each name the account with exactly that name, or else all whose name contains

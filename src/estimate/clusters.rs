@@ -37,6 +37,8 @@ pub enum ClusterError {
     TooMany,
     #[error("--cluster: the log has no cluster {name:?}. It names {known:?}")]
     NoSuchCluster { name: String, known: Vec<String> },
+    #[error("--cluster: the log's records name no cluster, so leave the flag out")]
+    Unnamed,
 }
 
 /// Every cluster in the input.
@@ -73,10 +75,16 @@ impl Clusters {
             .zip(&self.0)
             .filter(|(_, cluster)| is_meant(cluster))
             .max_by_key(|(_, cluster)| (cluster.records, &cluster.id))
-            .ok_or_else(|| ClusterError::NoSuchCluster {
-                name: name.unwrap_or_default().into(),
-                known: self.names(),
-            })
+            .ok_or_else(|| self.not_found(name.unwrap_or_default()))
+    }
+
+    fn not_found(&self, name: &str) -> ClusterError {
+        let known = self.names();
+        if known.is_empty() {
+            return ClusterError::Unnamed;
+        }
+        let name = name.into();
+        ClusterError::NoSuchCluster { name, known }
     }
 
     /// Returns a cluster's name, unless the input names no cluster at all.

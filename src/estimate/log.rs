@@ -135,6 +135,7 @@ impl AuditLog {
             cluster: self.clusters.name_of(cluster),
             clusters: self.clusters.names(),
             accounts,
+            audit_profile: accounts.audit_profile(),
             selection: &selection,
             tallies: &traffic.tallies,
             floods: &traffic.floods,

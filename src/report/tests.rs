@@ -183,6 +183,19 @@ fn a_sum_is_ready_to_enforce_only_if_every_proxy_counts_and_none_was_wrong() {
 }
 
 #[test]
+fn a_trial_of_under_an_hour_is_told_to_go_on() {
+    for (uptime, is_early) in [(3500, true), (3600, false)] {
+        let mut json = served();
+        json["mode"] = "observe".into();
+        json["compared"] = 10.into();
+        json["uptime_seconds"] = uptime.into();
+        let text = read(&json).priced(0.5).to_string();
+        assert_eq!(text.contains("Ask again after an hour"), is_early, "{text}");
+        assert_eq!(text.contains("To enforce: "), !is_early, "{text}");
+    }
+}
+
+#[test]
 fn the_largest_numbers_cause_no_panic() {
     let text = served().to_string().replace("900", &u64::MAX.to_string());
     let mut sum = Report::read(text.replace("43200.0", "1e300").as_bytes()).unwrap();

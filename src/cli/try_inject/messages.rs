@@ -91,7 +91,9 @@ impl Messages<'_> {
                 "the label of {workload} still asks the webhook for a sidecar; undo once more to turn that off"
             ));
         } else {
-            say(&format!("took the sidecar out of {workload}"));
+            say(&format!(
+                "took the sidecar out of the template of {workload}. Its pods are now being replaced; `kubectl rollout status` waits for that"
+            ));
         }
     }
 

@@ -8,7 +8,7 @@ use crate::{
         accounts::{Account, AccountKind},
         scenario::{ByPreset, Preset},
     },
-    report::worth::is_worth_a_sidecar,
+    report::{AuditProfile, worth::is_worth_a_sidecar},
 };
 
 /// `--preset quiet` has drawbacks, so it is advised only if it saves this many times as much.
@@ -78,9 +78,15 @@ impl Advice {
     }
 
     /// Returns the command that tries a sidecar. `namespace` is that of a service account.
+    /// With `profile`, the sidecar's report prices records as the log has them.
     ///
     /// Only names that Kubernetes allows get into the command, so it is safe to paste.
-    pub fn next_command(&self, account: &Account, namespace: &str) -> Option<String> {
+    pub fn next_command(
+        &self,
+        account: &Account,
+        namespace: &str,
+        profile: Option<AuditProfile>,
+    ) -> Option<String> {
         if !self.worth.is_advised() {
             return None;
         }
@@ -100,9 +106,11 @@ impl Advice {
         } else {
             ""
         };
-        Some(format!(
-            "kube-hush try {workload} -n {namespace} --mode observe{flags}"
-        ))
+        let command = format!("kube-hush try {workload} -n {namespace} --mode observe{flags}");
+        Some(match profile {
+            Some(profile) => format!("{command} --set audit-profile={}", profile.label()),
+            None => command,
+        })
     }
 }
 

@@ -37,13 +37,14 @@ use super::{
     scenario::ByPreset,
     tally::{Category, Tally},
 };
-use crate::api::account::ServiceAccount;
+use crate::{api::account::ServiceAccount, report::AuditProfile};
 
 /// Everything that the passes over one cluster's log have found.
 pub struct LogTotals<'a> {
     pub cluster: Option<String>,
     pub clusters: Vec<String>,
     pub accounts: &'a Accounts,
+    pub audit_profile: Option<AuditProfile>,
     pub selection: &'a Selection,
     /// Indexed by account.
     pub tallies: &'a [Tally],
@@ -166,9 +167,11 @@ impl LogTotals<'_> {
             calm_saves_high: calm_saves,
             assumed_rights: savings.assumed_rights.clone(),
             verdict: advice.worth,
+            has_sidecar: account.has_sidecar,
             preset: advice.preset,
             timeline: tally.timeline.clone(),
-            command: namespace.and_then(|namespace| advice.next_command(account, namespace)),
+            command: namespace
+                .and_then(|namespace| advice.next_command(account, namespace, self.audit_profile)),
             notes: notes::for_account(account, &saved, &savings.assumed_rights),
             top_objects: savings.top_objects.clone(),
         }

@@ -67,6 +67,8 @@ pub struct AccountFinding {
     /// The resources on which the high end assumes a right to watch.
     pub assumed_rights: BTreeSet<String>,
     pub verdict: Worth,
+    #[serde(skip)]
+    pub has_sidecar: bool,
     /// The flags whose saving stands for the account in a summary.
     #[serde(skip)]
     pub preset: Preset,

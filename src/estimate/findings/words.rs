@@ -135,6 +135,7 @@ impl AccountFinding {
         match (self.verdict, self.kind) {
             (Worth::Unknown, _) => "-",
             (Worth::Yes, _) if self.calm_saves_high > 0 => "yes: it floods",
+            (_, AccountKind::Workload) if self.has_sidecar => "it has one",
             (Worth::Yes, _) => "yes",
             (Worth::Perhaps, _) => "perhaps",
             (Worth::No, AccountKind::Workload) => "no: too little",
@@ -318,7 +319,7 @@ fn largest(label: &str, counts: &BTreeMap<impl Display, u64>) -> Option<String> 
 fn category_name(category: Category) -> &'static str {
     match category {
         Category::NoOpWrites => "no-op writes",
-        Category::UnclearWrites => "unclear writes",
+        Category::UnclearWrites => "perhaps no-op writes",
         Category::RealWrites => "real writes",
         Category::Reads => "reads",
         Category::Lists => "lists",

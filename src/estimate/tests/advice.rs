@@ -77,14 +77,16 @@ fn the_command_observes_first_and_has_the_preset_only_if_that_is_needed() {
     let each_second = |verb| watching(&Vec::from_iter((0..660).map(|at| event(at, verb, OBJECT))));
     let command = "kube-hush try deployment/mine -n ops --mode observe";
     assert_eq!(mine(&busy())["command"], command);
+    // These logs have no bodies, so a report at EKS's levels would overstate the bytes.
+    let profile = "--set audit-profile=metadata";
     assert_eq!(
         mine(&each_second("get"))["command"],
-        format!("{command} --preset quiet")
+        format!("{command} --preset quiet {profile}")
     );
     let patches = mine(&each_second("patch"));
     assert_eq!(
         [&patches["verdict"], &patches["command"]],
-        ["perhaps", command]
+        ["perhaps", &format!("{command} {profile}")]
     );
 }
 
@@ -112,8 +114,10 @@ fn the_command_names_the_busiest_workload_of_an_account() {
 #[test]
 fn an_account_with_a_sidecar_is_sent_to_its_report() {
     let own = with(event(5, "get", "/api"), json!({"userAgent": "kube-hush/1"}));
+    let log = [busy(), vec![own]].concat();
     assert_eq!(
-        mine(&[busy(), vec![own]].concat())["command"],
+        mine(&log)["command"],
         "kube-hush report deployment/mine -n ops"
     );
+    assert!(text(&log, Layout::Summary).contains("it has one\n"));
 }

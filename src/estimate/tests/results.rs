@@ -63,6 +63,9 @@ fn gkes_activity_log_is_free() {
         ],
         [0.0; 2]
     );
+    let busy = mine(&Vec::from_iter((0..660).map(entry)));
+    let command = busy["command"].as_str().unwrap();
+    assert!(command.ends_with("--set audit-profile=gke"), "{command}");
 }
 
 #[test]

@@ -7,6 +7,9 @@ use crate::{
     terminal::{printable, seconds},
 };
 
+/// One default `--max-age`, in which an operator usually resyncs and has something real to do.
+const ADVISED_TRIAL_SECONDS: f64 = 3600.0;
+
 impl PricedReport {
     /// Writes how many answers were compared, how many were wrong, and what to do next. It writes
     /// nothing unless the proxy runs in observe mode.
@@ -21,10 +24,11 @@ impl PricedReport {
             None => format!("{wrong} answers wrong"),
         };
         writeln!(out, "Observe mode: {counts}.")?;
+        let is_early = self.report.uptime_seconds < ADVISED_TRIAL_SECONDS;
         match comparison {
-            Comparison::AllRight if self.report.is_too_early() => writeln!(
+            Comparison::AllRight if is_early => writeln!(
                 out,
-                "It has observed for only {}. Let it see a resync and a real change first.",
+                "It has observed for only {}. Ask again after an hour, which covers more.",
                 seconds(self.report.uptime_seconds)
             )?,
             Comparison::AllRight => {}
@@ -53,6 +57,7 @@ impl PricedReport {
             )?,
         }
         match &self.to_enforce {
+            Some(step) if is_early => writeln!(out, "To enforce sooner: {}", printable(step)),
             Some(step) => writeln!(out, "To enforce: {}", printable(step)),
             None => Ok(()),
         }

@@ -126,12 +126,16 @@ fn write_headline(f: &mut Formatter<'_>, priced: &PricedReport) -> fmt::Result {
     }
     writeln!(
         f,
-        "{}: {:.0} requests and {} of audit log a day, {} a month at {} a GB ({} profile)",
+        "{}: {:.0} requests and {} of audit log a day, {} a month at {} a GB",
         phrases.net,
         report.net_requests_per_day,
         size(report.net_audit_bytes_per_day),
         dollars(priced.net_dollars_per_month),
         price(priced.price_per_gb),
+    )?;
+    writeln!(
+        f,
+        "Bytes and dollars assume the audit policy of --audit-profile {}.",
         printable(&report.audit_profile),
     )
 }
@@ -304,7 +308,7 @@ fn write_resources(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         "LOG SAVED",
         "VERB",
         "RESOURCE",
-        "TOP REASON",
+        "WHY FORWARDED",
     ];
     table(f, head, 3, rows.into_iter())?;
     if hidden_requests > 0 {
@@ -347,7 +351,11 @@ fn write_causes(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         ]
     });
     let head = ["REQUESTS", "VERB", "RESOURCE", "OBJECT", "CAUSE"];
-    table(f, head, 1, rows)
+    table(f, head, 1, rows)?;
+    writeln!(
+        f,
+        "`kube-hush proxy --help` explains each flag, and `try --set NAME=VALUE` gives it to a sidecar."
+    )
 }
 
 fn resource_cell(resource: &str) -> String {

@@ -110,7 +110,7 @@ async fn bad_input_is_named() {
             "audit.log --user nobody",
             "no user whose name holds \"nobody\"",
         ),
-        ("audit.log --cluster prod", "no cluster \"prod\""),
+        ("audit.log --cluster prod", "name no cluster"),
         ("audit.log -o xml", "text, json, yaml, html"),
         ("audit.log --until 2001-01-01", "the log runs from 20"),
         (

@@ -90,7 +90,7 @@ async fn observe_mode_reports_what_would_be_saved() {
     let verdict = "Observe mode: 3 answers compared with the apiserver's, 0 wrong.\n\
         It has observed for only ";
     assert!(text.starts_with(verdict), "{text}");
-    assert!(text.contains("\nTo enforce: start the proxy with --mode enforce\n"));
+    assert!(text.contains("\nTo enforce sooner: start the proxy with --mode enforce\n"));
     assert_eq!(report["compared"], 3);
     assert_eq!(report["comparison"], "all_right");
 }

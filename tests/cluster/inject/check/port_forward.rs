@@ -180,7 +180,7 @@ async fn the_report_of_an_observing_workload_gives_the_command_that_enforces() {
     let steps = Vec::from_iter(
         report
             .lines()
-            .filter_map(|line| line.strip_prefix("To enforce: kube-hush ")),
+            .filter_map(|line| line.strip_prefix("To enforce sooner: kube-hush ")),
     );
     let [step] = steps[..] else {
         panic!("{report}")
@@ -199,12 +199,20 @@ async fn the_report_of_an_observing_workload_gives_the_command_that_enforces() {
     let advice = async || in_cluster(&test, "report operator").await.success();
     let set_mode = |mode: Value| json!({"annotations": {"kube-hush/mode": mode}});
     change_pods(&["a", "b"], &set_mode("observe".into())).await;
-    assert!(advice().await.contains("To enforce: set the annotation"));
+    assert!(
+        advice()
+            .await
+            .contains("To enforce sooner: set the annotation")
+    );
 
     // Now the pods have their sidecar from the webhook, as far as anyone can tell.
     change_pods(&["a", "b"], &set_mode(Value::Null)).await;
     in_cluster(&test, "try --undo operator").await.success();
-    assert!(advice().await.contains("To enforce: set the annotation"));
+    assert!(
+        advice()
+            .await
+            .contains("To enforce sooner: set the annotation")
+    );
 
     change_pods(&["refused"], &owned).await;
     let report = advice().await;
