@@ -60,10 +60,10 @@ async fn on_sample(flags: &[&str], columns: &str) -> String {
 }
 
 #[tokio::test]
-async fn the_sample_prints_what_the_manual_shows_or_fits_a_narrower_terminal() {
+async fn the_sample_prints_what_the_readme_shows_or_fits_a_narrower_terminal() {
     let screen = on_sample(&[], "").await;
     assert!(
-        include_str!("../../../docs/estimate.md").contains(&screen),
+        include_str!("../../../README.md").contains(&screen),
         "{screen}"
     );
     let narrow = on_sample(&["-o", "text"], "60").await;
