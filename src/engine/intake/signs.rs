@@ -174,3 +174,44 @@ fn invalidate(store: &mut Store, invalidation: Invalidation<'_>, stored_by: Inst
     };
     store.invalidations.invalidate(scope, in_force_by);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use http::HeaderMap;
+
+    use super::*;
+    use crate::engine::Settings;
+
+    const SECRETS: Resource<'_> = Resource {
+        group: "",
+        plural: "secrets",
+    };
+
+    /// Whether everyone's earlier replies end, once this many tenants have each had a 403.
+    fn ends_every_reply(tenants: usize) -> bool {
+        let sent = Instant::now();
+        let now = sent + Duration::from_secs(1);
+        let mut store = Store::new(Settings::for_tests(), false, sent);
+        for tenant in 0..tenants {
+            let mut headers = HeaderMap::new();
+            headers.insert("impersonate-user", tenant.into());
+            let request = RequestSummary {
+                id: Id::of(tenant),
+                resource: ScopeHash::of(SECRETS),
+                caller: Caller::Operator,
+                user: Impersonation::of(&headers),
+                is_plain_write: false,
+            };
+            status(&mut store, &request, StatusCode::FORBIDDEN, None, now);
+        }
+        store.invalidations.cover(SECRETS, "a", sent)
+    }
+
+    #[test]
+    fn a_tenants_403_counts_for_everyone_once_there_is_no_room_to_keep_it_apart() {
+        assert!(!ends_every_reply(100));
+        assert!(ends_every_reply(5000));
+    }
+}
