@@ -177,14 +177,21 @@ async fn a_selector_that_the_platform_keeps_adding_to_a_webhook_is_named() {
         json!([{"key": "control-plane", "operator": "DoesNotExist"}]),
     );
     let mut events = proxy.client.watch(&collection).await;
-    for _ in 0..100 {
-        proxy.send(&ours).await.ok();
-        let version = t.admin.send(&theirs).await.resource_version();
-        events
-            .event_where(|event| version_of(event) == version)
-            .await;
-    }
-    let flood = flood(&proxy).await;
+    // `managedFields` names the other writer only once a second has passed, however many turns that takes.
+    let flood = within("a flood with another writer", async {
+        loop {
+            proxy.send(&ours).await.ok();
+            let version = t.admin.send(&theirs).await.resource_version();
+            events
+                .event_where(|event| version_of(event) == version)
+                .await;
+            let flood = proxy.admin.get("/report").await["floods"][0].clone();
+            if flood["other_writer"].is_string() {
+                return flood;
+            }
+        }
+    })
+    .await;
     assert_eq!(
         [&flood["kind"], &flood["other_writer"]],
         ["fight", "platform"]
