@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::ResourceVersion,
     engine::{
-        rules::floods::run::{BUSY_RESOURCE, LONGEST_GAP, NOTABLE_RATE, Pace},
+        rules::floods::run::{BUSY_RESOURCE, LONGEST_GAP, MANY_LOOPS, NOTABLE_RATE, Pace},
         store::{Cache, Weighed},
         types::{ObjectKey, ResourceKey, ScopeHash},
     },
@@ -211,6 +211,7 @@ impl Loops {
         let Some((Some(class), _)) = self.objects.change(key, add) else {
             return false;
         };
+        let pace = self.pace_if_not_calmed(key, now);
         let resource = self.resources.touch(&ResourceKey::new(key.resource()));
         let (Some(resource), Some(object)) = (resource, self.objects.touch(key)) else {
             return false;
@@ -222,7 +223,7 @@ impl Loops {
         }
         if object.calmed.is_none() {
             let is_busy = resource.rate.per_second(now) >= BUSY_RESOURCE;
-            let pace = match object.run.pace() {
+            let pace = match pace {
                 Some(Pace::Even(_)) if !is_busy => return false,
                 Some(pace) => pace,
                 None => return false,
@@ -241,6 +242,32 @@ impl Loops {
             self.begin_hold(key, shortest_hold.unwrap_or_default(), now);
         }
         true
+    }
+
+    /// The pace of the object's run, if it has one and has yet to be calmed.
+    fn pace_if_not_calmed(&self, key: &ObjectKey, now: Instant) -> Option<Pace> {
+        let object = self.objects.peek(key)?;
+        if object.calmed.is_some() {
+            return None;
+        }
+        let pace = object.run.pace();
+        if matches!(pace, Some(Pace::Quick(_))) {
+            return pace;
+        }
+        if let Some(short_pace) = object.run.short_pace()
+            && self.has_many_loops(key, now)
+        {
+            return Some(short_pace);
+        }
+        pace
+    }
+
+    /// Whether many objects of the same resource as `key` are calmed.
+    fn has_many_loops(&self, key: &ObjectKey, now: Instant) -> bool {
+        let objects = self.objects.iter();
+        let calmed = objects
+            .filter(|(other, object)| other.resource() == key.resource() && object.is_calmed(now));
+        calmed.take(MANY_LOOPS).count() == MANY_LOOPS
     }
 
     fn begin_hold(&mut self, key: &ObjectKey, shortest: Duration, now: Instant) {

@@ -8,6 +8,11 @@ use std::time::Duration;
 /// A write that follows the last within this long may have been woken by its echo.
 const QUICK_GAP: Duration = Duration::from_millis(500);
 const QUICK_RUN: u32 = 40;
+/// Once this many objects of a resource are calmed, a short run is enough for the next. A work queue
+/// may start their loops one after another, and a thousand whole runs take too long.
+pub const MANY_LOOPS: usize = 10;
+/// Two of Flux's passes in a row are still fewer writes.
+const SHORT_RUN: u32 = 20;
 /// When a thousand objects loop, each waits long for its turn. Its writes are then evenly spaced,
 /// unlike those of a pass with several steps.
 const EVEN_RUN: u32 = 16;
@@ -84,6 +89,11 @@ impl Run {
             return Some(Pace::Even(self.even.mean()));
         }
         None
+    }
+
+    /// The pace of a short run, which counts only beside [`MANY_LOOPS`].
+    pub fn short_pace(&self) -> Option<Pace> {
+        (self.quick.count >= SHORT_RUN).then(|| Pace::Quick(self.quick.mean()))
     }
 }
 

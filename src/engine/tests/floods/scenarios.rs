@@ -51,6 +51,48 @@ fn loops_fall_by_95_percent_in_time_and_have_no_conflict() {
     }
 }
 
+/// controller-runtime serves events before the objects of its first list. So an object's loop begins
+/// only when those before it are calmed, and each one's run adds to the time.
+#[test]
+fn a_thousand_loops_that_begin_one_after_another_fall_in_time_on_a_slow_apiserver() {
+    let direct = DIRECT / 2.0;
+    let slow_pass = |world: &mut World, name: &str| {
+        world.pass(WRITE_TIME);
+        world.stamp(name);
+    };
+    let mut world = world(1000);
+    let mut listed = std::mem::take(&mut world.queue);
+    let end = world.now + 300 * SECOND;
+    while world.now < end {
+        match world.queue.pop_front().or_else(|| listed.pop_front()) {
+            Some(name) => slow_pass(&mut world, &name),
+            None => world.pass(SECOND),
+        }
+    }
+    assert_eq!(listed.len(), 0);
+    let rate = world.work(300 * SECOND, slow_pass);
+    assert!(rate < 0.05 * direct, "{rate}");
+    assert_eq!(world.conflicts, 0);
+}
+
+#[test]
+fn only_many_loops_shorten_the_run_and_two_healthy_passes_in_a_row_are_still_none() {
+    for (loops, writes, is_held) in [(9, 39, false), (10, 39, true), (10, 16, false)] {
+        let mut world = world(loops);
+        world.work(3 * SECOND, World::stamp);
+        world.store("user", "new", &json!({"spec": {"n": 0}}));
+        world.deliver();
+        for _ in 0..writes {
+            world.stamp("new");
+        }
+        assert_eq!(
+            world.conflicts > 0,
+            is_held,
+            "{loops} loops, {writes} writes"
+        );
+    }
+}
+
 #[test]
 fn without_the_flag_or_in_observe_mode_a_loop_is_only_named() {
     for (calm, observe_only) in [(false, false), (true, true)] {
