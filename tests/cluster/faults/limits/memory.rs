@@ -6,9 +6,21 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use testbed::server::{Server, read_call, respond};
-use testbed::{Authority, Call, Crd, Fixture, Kubeconfig, Protocol, ProxyBuilder, eventually};
+use testbed::{
+    Authority, Call, Crd, Fixture, Kubeconfig, Protocol, Proxy, ProxyBuilder, eventually,
+};
 
 use crate::faults::support::{MIB, apply_widget, drift, send_later, stored_value};
+
+/// Counts the forwards that a stalled machine can cause for an object whose proof is still kept.
+async fn forwards_for_timing(proxy: &Proxy) -> usize {
+    let metrics = proxy.metrics().await;
+    let mut count = 0;
+    for reason in ["unusual_pause", "lagging", "no_watch"] {
+        count += metrics.count("kube_hush_forwarded_requests_total", &[("reason", reason)]);
+    }
+    count
+}
 
 #[tokio::test]
 #[ignore = "slow: scripts/slow-tests runs it"]
@@ -25,7 +37,12 @@ async fn the_store_evicts_the_least_recently_used_and_that_only_causes_forwards(
     proxy.until_local(&busy).await;
     for name in 0..OBJECTS {
         proxy.until_local(&apply(name)).await;
-        proxy.send(&busy).await.local();
+        let before = forwards_for_timing(&proxy).await;
+        let is_local = proxy.send(&busy).await.is_local();
+        if !is_local && forwards_for_timing(&proxy).await == before {
+            proxy.print_reasons().await;
+            panic!("the busy object lost its proof after object {name}");
+        }
     }
 
     drift(&t, "0").await;
