@@ -10,14 +10,13 @@ use testbed::{
     Authority, Call, Crd, Fixture, Kubeconfig, Protocol, Proxy, ProxyBuilder, eventually,
 };
 
-use crate::faults::support::{MIB, apply_widget, drift, send_later, stored_value};
+use crate::faults::support::{MIB, apply_widget, drift, forwards_for, send_later, stored_value};
 
 /// Counts the forwards that a stalled machine can cause for an object whose proof is still kept.
 async fn forwards_for_timing(proxy: &Proxy) -> usize {
-    let metrics = proxy.metrics().await;
     let mut count = 0;
     for reason in ["unusual_pause", "lagging", "no_watch"] {
-        count += metrics.count("kube_hush_forwarded_requests_total", &[("reason", reason)]);
+        count += forwards_for(proxy, reason).await;
     }
     count
 }
